@@ -1,0 +1,11 @@
+"""The one error that a user is meant to read."""
+
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Bad usage or bad input. The message names the file, the place and the cause, not content."""
+
+
+def unknown(what: str, name: object, choices: Iterable[object]) -> InputError:
+    return InputError(f"unknown {what} {name!r}; choose from: {', '.join(map(str, choices))}")

@@ -1,0 +1,1 @@
+"""The system under study: T3 Code's pipeline. It holds no counters and imports no probe."""

@@ -1,0 +1,116 @@
+"""One SQLite connection, and statements that are compiled once.
+
+SQLAlchemy Core builds every statement at import. Running the compiled text through
+`exec_driver_sql` skips Core's per-call cache lookup, and engine listeners still see each call.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import ClauseElement, CursorResult, Select, StaticPool, create_engine
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from workbench.pipeline.transport.jstext import well_formed
+
+# Plumbing: whoever asks where a statement came from wants the caller of this module.
+__tracebackhide__ = True
+
+Row = dict[str, Any]
+
+_CACHED_STATEMENTS = 200
+
+
+class Statement:
+    """A Core construct whose `bindparam` names are filled from a mapping on each run."""
+
+    def __init__(self, construct: ClauseElement) -> None:
+        compiled = construct.compile(dialect=sqlite.dialect())
+        assert isinstance(compiled, SQLCompiler)
+        self.sql = compiled.string
+        self.columns = construct.selected_columns.keys() if isinstance(construct, Select) else []
+        self._names = compiled.positiontup or []
+        self._constants = {
+            name: bind.value for bind, name in compiled.bind_names.items() if bind.value is not None
+        }
+
+    def arguments(self, values: Mapping[str, Any]) -> tuple[Any, ...]:
+        if self._constants:
+            values = {**self._constants, **values}
+        return tuple(
+            [
+                well_formed(value) if type(value) is str and not value.isascii() else value
+                for value in map(values.__getitem__, self._names)
+            ]
+        )
+
+
+class Database:
+    def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
+        self._driver = connect()
+        self.engine = create_engine(
+            "sqlite://",
+            creator=lambda: self._driver,
+            poolclass=StaticPool,
+            pool_reset_on_return=None,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+        )
+        self.connection = self.engine.connect()
+
+    @classmethod
+    def open(cls, path: Path, *, durable: bool = False) -> Self:
+        """Open or create a file with T3's pragmas. Only a `durable` one waits for the disk."""
+        database = cls(lambda: connect(path.absolute().as_uri()))
+        database._driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+        database._driver.execute("PRAGMA foreign_keys = ON")
+        database._driver.execute("PRAGMA journal_mode = WAL")
+        return database
+
+    def run(self, statement: Statement, values: Mapping[str, Any] = {}) -> CursorResult[Any]:
+        return self.connection.exec_driver_sql(statement.sql, statement.arguments(values))
+
+    def all(self, statement: Statement, values: Mapping[str, Any] = {}) -> list[Row]:
+        rows = self.run(statement, values).fetchall()
+        return [dict(zip(statement.columns, row, strict=True)) for row in rows]
+
+    def one(self, statement: Statement, values: Mapping[str, Any] = {}) -> Row | None:
+        row = self.run(statement, values).first()
+        return None if row is None else dict(zip(statement.columns, row, strict=True))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """A plain `BEGIN`, or a savepoint inside one. An exception undoes the block."""
+        nested = self._driver.in_transaction
+        self._driver.execute("SAVEPOINT nested" if nested else "BEGIN")
+        try:
+            yield
+            self._driver.execute("RELEASE nested" if nested else "COMMIT")
+        except BaseException:
+            # On a full disk SQLite has already rolled everything back.
+            if self._driver.in_transaction:
+                undo = ("ROLLBACK TO nested", "RELEASE nested") if nested else ("ROLLBACK",)
+                for statement in undo:
+                    self._driver.execute(statement)
+            raise
+
+    def close(self) -> None:
+        self.connection.close()
+        self.engine.dispose()
+        self._driver.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(uri: str) -> sqlite3.Connection:
+    # A server opens its database on one thread and then uses it only on its event loop's.
+    return sqlite3.connect(
+        uri, uri=True, cached_statements=_CACHED_STATEMENTS, check_same_thread=False
+    )

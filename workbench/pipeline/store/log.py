@@ -1,0 +1,143 @@
+"""The append-only event log."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from sqlalchemy import (
+    Column,
+    MetaData,
+    Select,
+    Table,
+    Text,
+    bindparam,
+    func,
+    insert,
+    literal_column,
+    select,
+)
+
+from workbench.pipeline.store.database import Database, Row, Statement
+from workbench.pipeline.store.event import Event
+from workbench.pipeline.store.rows import matching
+from workbench.pipeline.store.schema import index, integer, nullable, serial, text
+from workbench.pipeline.transport.jsontext import stringify
+
+PAGE_ROWS = 500
+PAGE_BYTES = 8 * 2**20
+
+events = Table(
+    "orchestration_events",
+    MetaData(),
+    serial("sequence"),
+    Column("event_id", Text, nullable=False, unique=True),
+    *text("aggregate_kind", "stream_id"),
+    *integer("stream_version"),
+    *text("event_type", "occurred_at"),
+    *nullable("command_id", "causation_event_id", "correlation_id"),
+    *text("actor_kind", "payload_json", "metadata_json"),
+    sqlite_autoincrement=True,
+)
+
+_STREAM = ("aggregate_kind", "stream_id")
+INDEXES = (
+    index(events, "idx_orch_events_stream_version", *_STREAM, "stream_version", unique=True),
+    index(events, "idx_orch_events_stream_sequence", *_STREAM, "sequence"),
+    index(events, "idx_orch_events_command_id", "command_id"),
+    index(events, "idx_orch_events_correlation_id", "correlation_id"),
+)
+
+_ZERO, _ONE = literal_column("0", type_=None), literal_column("1", type_=None)
+_NEXT_VERSION = select(func.coalesce(func.max(events.c.stream_version) + _ONE, _ZERO)).where(
+    matching(events, *_STREAM)
+)
+_APPEND = Statement(
+    insert(events).values(
+        {column.name: bindparam(column.name) for column in events.c}
+        | {"stream_version": _NEXT_VERSION.scalar_subquery()}
+    )
+)
+_HEAD = Statement(select(func.coalesce(func.max(events.c.sequence), _ZERO)))
+_PROVIDER_METADATA = frozenset({"providerTurnId", "providerItemId", "adapterKey"})
+
+
+def paged(query: Select[Any]) -> Statement:
+    """Narrow a query on the log to the page after a sequence."""
+    after = events.c.sequence > bindparam("after")
+    return Statement(query.where(after).order_by(events.c.sequence).limit(PAGE_ROWS))
+
+
+_PAGE = paged(select(events))
+
+
+def append(db: Database, event: Event) -> int:
+    """Store the event in one statement, under its own sequence if it has one."""
+    row = {
+        "sequence": event.sequence or None,
+        "event_id": event.event_id,
+        "aggregate_kind": event.aggregate_kind,
+        "stream_id": event.aggregate_id,
+        "event_type": event.type,
+        "occurred_at": event.occurred_at,
+        "command_id": event.command_id,
+        "causation_event_id": event.causation_event_id,
+        "correlation_id": event.correlation_id,
+        "actor_kind": _actor(event),
+        "payload_json": stringify(event.payload),
+        "metadata_json": stringify(event.metadata),
+    }
+    return int(db.run(_APPEND, row).lastrowid)
+
+
+def head(db: Database) -> int:
+    return int(db.run(_HEAD).scalar_one())
+
+
+def read(db: Database, after: int = 0) -> Iterator[Event]:
+    for row in read_rows(db, _PAGE, after):
+        yield from_row(row, json.loads(row["payload_json"]), json.loads(row["metadata_json"]))
+
+
+def read_rows(db: Database, page: Statement, after: int = 0) -> Iterator[Row]:
+    """Hold one page at a time, bounded by rows and by size. No cursor stays open in between."""
+    while rows := _read_page(db, page, after):
+        after = rows[-1]["sequence"]
+        yield from rows
+        rows.clear()
+
+
+def from_row(row: Row, payload: Any, metadata: Any) -> Event:
+    return Event(
+        sequence=row["sequence"],
+        event_id=row["event_id"],
+        aggregate_kind=row["aggregate_kind"],
+        aggregate_id=row["stream_id"],
+        occurred_at=row["occurred_at"],
+        command_id=row["command_id"],
+        causation_event_id=row["causation_event_id"],
+        correlation_id=row["correlation_id"],
+        metadata=metadata,
+        type=row["event_type"],
+        payload=payload,
+    )
+
+
+def _read_page(db: Database, page: Statement, after: int) -> list[Row]:
+    rows, size = [], 0
+    with closing(db.run(page, {"after": after})) as result:
+        for values in result:
+            rows.append(dict(zip(page.columns, values, strict=True)))
+            size += len(rows[-1]["payload_json"])
+            if size >= PAGE_BYTES:
+                break
+    return rows
+
+
+def _actor(event: Event) -> str:
+    origin, colon, _ = (event.command_id or "").partition(":")
+    if colon and origin in ("provider", "server"):
+        return origin
+    if not _PROVIDER_METADATA.isdisjoint(event.metadata):
+        return "provider"
+    return "server" if event.command_id is None else "client"

@@ -1,0 +1,1 @@
+"""T3 Code's first generation: events, projections, command model and wire shapes."""

@@ -1,0 +1,1 @@
+"""Events become rows. `variants` assembles the projectors into T3's three designs."""

@@ -1,0 +1,69 @@
+"""Each projector's position in the log."""
+
+from sqlalchemy import bindparam, literal_column, select
+from sqlalchemy.dialects.sqlite import insert
+
+from workbench.pipeline.store.database import Database, Statement
+from workbench.pipeline.store.rows import upsert
+from workbench.pipeline.v1.tables import cursors
+
+PROJECTORS = (
+    "projects",
+    "thread-sessions",
+    "thread-turns",
+    "thread-messages",
+    "thread-proposed-plans",
+    "thread-activities",
+    "checkpoints",
+    "pending-approvals",
+    "threads",
+)
+_NAMES = {projector: f"projection.{projector}" for projector in PROJECTORS}
+
+_READ = Statement(select(cursors.c.projector, cursors.c.last_applied_sequence))
+_PUT = upsert(cursors)
+_ALL_NINE = insert(cursors).values(
+    [
+        {
+            "projector": literal_column(f"'{name}'"),
+            "last_applied_sequence": bindparam("sequence"),
+            "updated_at": bindparam("at"),
+        }
+        for name in _NAMES.values()
+    ]
+)
+_PUT_ALL = Statement(
+    _ALL_NINE.on_conflict_do_update(
+        index_elements=["projector"],
+        set_={name: _ALL_NINE.excluded[name] for name in ("last_applied_sequence", "updated_at")},
+    )
+)
+
+
+class CursorError(RuntimeError):
+    """A live event does not directly follow what the projectors have applied."""
+
+
+def read(db: Database) -> dict[str, int]:
+    """A projector without a cursor is at 0. Cursors of unknown projectors are ignored."""
+    stored = {name: sequence for name, sequence in db.run(_READ).fetchall()}  # noqa: C416
+    return {projector: stored.get(name, 0) for projector, name in _NAMES.items()}
+
+
+def lowest(db: Database) -> int:
+    return min(read(db).values())
+
+
+def check(db: Database, sequence: int) -> None:
+    for projector, position in read(db).items():
+        if position != sequence - 1:
+            raise CursorError(f"cannot project event {sequence}: {projector} is at {position}")
+
+
+def move(db: Database, projector: str, sequence: int, at: str) -> None:
+    row = {"projector": _NAMES[projector], "last_applied_sequence": sequence, "updated_at": at}
+    db.run(_PUT, row)
+
+
+def move_all(db: Database, sequence: int, at: str) -> None:
+    db.run(_PUT_ALL, {"sequence": sequence, "at": at})

@@ -1,0 +1,95 @@
+"""T3's three projection designs: before its streaming fix, the fix's first commit, and after."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+
+from workbench.pipeline.store import log
+from workbench.pipeline.store.database import Database
+from workbench.pipeline.store.event import Event
+from workbench.pipeline.store.rows import upsert
+from workbench.pipeline.v1 import tables
+from workbench.pipeline.v1.events import decode
+from workbench.pipeline.v1.projection import (
+    approvals,
+    collections,
+    cursors,
+    projects,
+    sessions,
+    summary,
+    threads,
+    turns,
+)
+from workbench.pipeline.v1.projection.projector import Projection, Projectors
+
+# T3 bootstraps with its event store's default read limit, and reports success on reaching it.
+BOOTSTRAP_LIMIT = 1000
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """Every projector sees every event, in a transaction of its own with its own cursor write."""
+
+    name: str
+    projectors: Projectors = field(repr=False)
+
+    def project(self, db: Database, event: Event) -> None:
+        for projector in self.projectors:
+            self._advance(db, projector, event)
+
+    def bootstrap(self, db: Database) -> None:
+        """Each projector finishes its batch before the next starts, so replay can differ from live."""
+        for projector in self.projectors:
+            backlog = log.read(db, after=cursors.read(db)[projector])
+            for event in islice(backlog, BOOTSTRAP_LIMIT):
+                self._advance(db, projector, decode(event))
+
+    def _advance(self, db: Database, projector: str, event: Event) -> None:
+        with db.transaction():
+            if handler := self.projectors[projector].get(event.type):
+                handler(db, event)
+            cursors.move(db, projector, event.sequence, event.occurred_at)
+
+
+class Routed(Broadcast):
+    """Live events go only to their subscribers, in one transaction with one cursor write."""
+
+    def project(self, db: Database, event: Event) -> None:
+        with db.transaction():
+            cursors.check(db, event.sequence)
+            for handlers in self.projectors.values():
+                if handler := handlers.get(event.type):
+                    handler(db, event)
+            cursors.move_all(db, event.sequence, event.occurred_at)
+
+
+_BEFORE_THE_FIX: Projectors = {
+    "projects": projects.HANDLERS,
+    "thread-messages": collections.messages(upsert(tables.messages)),
+    "thread-proposed-plans": collections.plans(upsert(tables.plans)),
+    "thread-activities": collections.activities(upsert(tables.activities)),
+    "thread-sessions": sessions.HANDLERS,
+    "thread-turns": turns.HANDLERS,
+    "checkpoints": {},
+    "pending-approvals": approvals.UNGUARDED,
+    "threads": threads.handlers(summary.RESCAN),
+}
+
+_AFTER_THE_FIX: Projectors = {
+    "projects": projects.HANDLERS,
+    "thread-sessions": sessions.HANDLERS,
+    "thread-turns": turns.HANDLERS,
+    "thread-messages": collections.messages(upsert(tables.messages, guard=("thread_id", "role"))),
+    "thread-proposed-plans": collections.plans(upsert(tables.plans, guard=("thread_id",))),
+    "thread-activities": collections.activities(
+        upsert(tables.activities, guard=("thread_id", "kind"))
+    ),
+    "checkpoints": {},
+    "pending-approvals": approvals.GUARDED,
+    "threads": threads.handlers(summary.SCOPED_AND_GUARDED),
+}
+
+RESCAN = Broadcast("rescan", _BEFORE_THE_FIX)
+SCOPED = Broadcast("scoped", {**_BEFORE_THE_FIX, "threads": threads.handlers(summary.SCOPED)})
+ROUTED = Routed("routed", _AFTER_THE_FIX)
+
+PROJECTIONS: dict[str, Projection] = {each.name: each for each in (RESCAN, SCOPED, ROUTED)}

@@ -1,0 +1,1 @@
+"""What a v1 client receives: snapshots read from the tables, and events, both slimmed."""

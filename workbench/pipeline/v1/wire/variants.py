@@ -1,0 +1,48 @@
+"""What a v1 server does to stored activities on their way to a client."""
+
+from typing import Protocol, runtime_checkable
+
+from workbench.pipeline.transport.jsontext import Json
+from workbench.pipeline.v1.wire.slimming import slim_payload
+from workbench.pipeline.v1.wire.superseded import drop_superseded
+
+
+@runtime_checkable
+class Wire(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def snapshot_activities(self, activities: list[Json]) -> list[Json]:
+        """A thread's stored activities, in order, as its snapshot lists them."""
+
+    def stream_activity(self, activity: Json) -> Json:
+        """One activity as a live or replayed event carries it."""
+
+
+class Raw:
+    """Ships stored bodies as they are."""
+
+    name = "raw"
+
+    def snapshot_activities(self, activities: list[Json]) -> list[Json]:
+        return activities
+
+    def stream_activity(self, activity: Json) -> Json:
+        return activity
+
+
+class Slimmed:
+    """Slims every payload on every read. Snapshots also leave superseded activities out."""
+
+    name = "slimmed"
+
+    def snapshot_activities(self, activities: list[Json]) -> list[Json]:
+        return [self.stream_activity(activity) for activity in drop_superseded(activities)]
+
+    def stream_activity(self, activity: Json) -> Json:
+        return activity | {"payload": slim_payload(activity["payload"])}
+
+
+RAW, SLIMMED = Raw(), Slimmed()
+
+WIRES: dict[str, Wire] = {RAW.name: RAW, SLIMMED.name: SLIMMED}
