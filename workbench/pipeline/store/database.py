@@ -1,7 +1,8 @@
 """One SQLite connection, and statements that are compiled once.
 
-SQLAlchemy Core builds every statement at import. Running the compiled text through
-`exec_driver_sql` skips Core's per-call cache lookup, and engine listeners still see each call.
+SQLAlchemy Core builds every statement at import, and engine listeners see each call. Writes run as
+compiled text, which skips Core's work on their many parameters. Reads run as constructs, because
+only then does Core cache the description of their many columns.
 """
 
 import sqlite3
@@ -31,8 +32,9 @@ class Statement:
         compiled = construct.compile(dialect=sqlite.dialect())
         assert isinstance(compiled, SQLCompiler)
         self.sql = compiled.string
-        self.columns = construct.selected_columns.keys() if isinstance(construct, Select) else []
-        self._names = compiled.positiontup or []
+        self.query = construct if isinstance(construct, Select) else None
+        self.columns = [] if self.query is None else self.query.selected_columns.keys()
+        self.names = compiled.positiontup or []
         self._constants = {
             name: bind.value for bind, name in compiled.bind_names.items() if bind.value is not None
         }
@@ -43,7 +45,7 @@ class Statement:
         return tuple(
             [
                 well_formed(value) if type(value) is str and not value.isascii() else value
-                for value in map(values.__getitem__, self._names)
+                for value in map(values.__getitem__, self.names)
             ]
         )
 
@@ -71,7 +73,11 @@ class Database:
         return database
 
     def run(self, statement: Statement, values: Mapping[str, Any] = {}) -> CursorResult[Any]:
-        return self.connection.exec_driver_sql(statement.sql, statement.arguments(values))
+        arguments = statement.arguments(values)
+        if statement.query is None:
+            return self.connection.exec_driver_sql(statement.sql, arguments)
+        named = dict(zip(statement.names, arguments, strict=True))
+        return self.connection.execute(statement.query, named)
 
     def all(self, statement: Statement, values: Mapping[str, Any] = {}) -> list[Row]:
         rows = self.run(statement, values).fetchall()

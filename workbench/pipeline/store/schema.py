@@ -37,8 +37,9 @@ def index(table: Table, name: str, *columns: str, unique: bool = False) -> Index
 
 def create(db: Database, tables: Iterable[Table], indexes: Iterable[Index]) -> None:
     """`MetaData.create_all` orders indexes by chance, and SQLite breaks ties by that order."""
+    existing = set(db.connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars())
     with db.transaction():
-        for table in tables:
-            db.connection.execute(CreateTable(table, if_not_exists=True))
-        for each in indexes:
-            db.connection.execute(CreateIndex(each, if_not_exists=True))
+        for each in (*tables, *indexes):
+            if each.name not in existing:
+                ddl = CreateTable(each) if isinstance(each, Table) else CreateIndex(each)
+                db.connection.execute(ddl)

@@ -28,6 +28,7 @@ class Pipeline:
             (log.events, receipts.receipts, *tables.TABLES),
             (*log.INDEXES, *receipts.INDEXES, *tables.INDEXES),
         )
+        projection.attach(self.db)
 
     @property
     def engine(self) -> Engine:
@@ -36,8 +37,12 @@ class Pipeline:
     def apply(self, event: Event) -> Event:
         """Append and project one event, or change nothing. Returns it as stored and decoded."""
         with self.db.transaction():
-            stored = decode(event, log.append(self.db, event))
-            self.projection.project(self.db, stored)
+            return self.record(event)
+
+    def record(self, event: Event) -> Event:
+        """Like `apply`, inside the caller's transaction."""
+        stored = decode(event, log.append(self.db, event))
+        self.projection.project(self.db, stored)
         return stored
 
     def load(self, events: Iterable[Event]) -> None:
@@ -48,7 +53,7 @@ class Pipeline:
                 for event in batch:
                     if event.sequence > position + 1:
                         cursors.move_all(self.db, event.sequence - 1, event.occurred_at)
-                    position = self.apply(event).sequence
+                    position = self.record(event).sequence
 
     def append(self, events: Iterable[Event]) -> None:
         """Store events without projecting them, which leaves a backlog for `catch_up`."""
@@ -68,7 +73,8 @@ class Pipeline:
             yield position
 
     def close(self) -> None:
-        self.db.close()
+        with self.db:
+            self.projection.detach(self.db)
 
     def __enter__(self) -> Self:
         return self

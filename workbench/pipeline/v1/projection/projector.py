@@ -16,6 +16,12 @@ class Projection(Protocol):
     @property
     def name(self) -> str: ...
 
+    def attach(self, db: Database) -> None:
+        """Add any tables or indexes of the design's own to a database that may hold history."""
+
+    def detach(self, db: Database) -> None:
+        """Leave T3's tables complete before the database closes."""
+
     def project(self, db: Database, event: Event) -> None:
         """Apply one stored, decoded event to the tables, and advance the cursors."""
 

@@ -23,7 +23,9 @@ def on_kept_turns(rows: list[Row], turns: list[Row], turn_count: int) -> list[Ro
 def kept_messages(messages: list[Row], turns: list[Row], turn_count: int) -> list[Row]:
     """Messages tied to a kept turn; then each role is topped up with its oldest turnless ones."""
     turn_ids = {turn["turn_id"] for turn in turns}
-    named = {turn[link] for turn in turns for link in ("pending_message_id", "assistant_message_id")}
+    named = {
+        turn[link] for turn in turns for link in ("pending_message_id", "assistant_message_id")
+    }
     kept = {
         row["message_id"]
         for row in messages

@@ -1,6 +1,5 @@
 """T3's three projection designs: before its streaming fix, the fix's first commit, and after."""
 
-from dataclasses import dataclass, field
 from itertools import islice
 
 from workbench.pipeline.store import log
@@ -23,43 +22,6 @@ from workbench.pipeline.v1.projection.projector import Projection, Projectors
 
 # T3 bootstraps with its event store's default read limit, and reports success on reaching it.
 BOOTSTRAP_LIMIT = 1000
-
-
-@dataclass(frozen=True)
-class Broadcast:
-    """Every projector sees every event, in a transaction of its own with its own cursor write."""
-
-    name: str
-    projectors: Projectors = field(repr=False)
-
-    def project(self, db: Database, event: Event) -> None:
-        for projector in self.projectors:
-            self._advance(db, projector, event)
-
-    def bootstrap(self, db: Database) -> None:
-        """Each projector finishes its batch before the next starts, so replay can differ from live."""
-        for projector in self.projectors:
-            backlog = log.read(db, after=cursors.read(db)[projector])
-            for event in islice(backlog, BOOTSTRAP_LIMIT):
-                self._advance(db, projector, decode(event))
-
-    def _advance(self, db: Database, projector: str, event: Event) -> None:
-        with db.transaction():
-            if handler := self.projectors[projector].get(event.type):
-                handler(db, event)
-            cursors.move(db, projector, event.sequence, event.occurred_at)
-
-
-class Routed(Broadcast):
-    """Live events go only to their subscribers, in one transaction with one cursor write."""
-
-    def project(self, db: Database, event: Event) -> None:
-        with db.transaction():
-            cursors.check(db, event.sequence)
-            for handlers in self.projectors.values():
-                if handler := handlers.get(event.type):
-                    handler(db, event)
-            cursors.move_all(db, event.sequence, event.occurred_at)
 
 
 _BEFORE_THE_FIX: Projectors = {
@@ -88,8 +50,62 @@ _AFTER_THE_FIX: Projectors = {
     "threads": threads.handlers(summary.SCOPED_AND_GUARDED),
 }
 
-RESCAN = Broadcast("rescan", _BEFORE_THE_FIX)
-SCOPED = Broadcast("scoped", {**_BEFORE_THE_FIX, "threads": threads.handlers(summary.SCOPED)})
-ROUTED = Routed("routed", _AFTER_THE_FIX)
+
+class Rescan:
+    """Every projector sees every event, in a transaction of its own with its own cursor write.
+
+    Any change to a thread recomputes its whole summary.
+    """
+
+    name = "rescan"
+    projectors = _BEFORE_THE_FIX
+
+    def attach(self, db: Database) -> None:
+        pass
+
+    def detach(self, db: Database) -> None:
+        pass
+
+    def project(self, db: Database, event: Event) -> None:
+        for projector in self.projectors:
+            self._advance(db, projector, event)
+
+    def bootstrap(self, db: Database) -> None:
+        """A projector finishes its batch before the next starts, so replay can differ from live."""
+        for projector in self.projectors:
+            backlog = log.read(db, after=cursors.read(db)[projector])
+            for event in islice(backlog, BOOTSTRAP_LIMIT):
+                self._advance(db, projector, decode(event))
+
+    def _advance(self, db: Database, projector: str, event: Event) -> None:
+        with db.transaction():
+            if handler := self.projectors[projector].get(event.type):
+                handler(db, event)
+            cursors.move(db, projector, event.sequence, event.occurred_at)
+
+
+class Scoped(Rescan):
+    """An event recomputes only the summary fields that it can affect."""
+
+    name = "scoped"
+    projectors: Projectors = {**_BEFORE_THE_FIX, "threads": threads.handlers(summary.SCOPED)}
+
+
+class Routed(Scoped):
+    """Live events go only to their subscribers, in one transaction with one cursor write."""
+
+    name = "routed"
+    projectors = _AFTER_THE_FIX
+
+    def project(self, db: Database, event: Event) -> None:
+        with db.transaction():
+            cursors.check(db, event.sequence)
+            for handlers in self.projectors.values():
+                if handler := handlers.get(event.type):
+                    handler(db, event)
+            cursors.move_all(db, event.sequence, event.occurred_at)
+
+
+RESCAN, SCOPED, ROUTED = Rescan(), Scoped(), Routed()
 
 PROJECTIONS: dict[str, Projection] = {each.name: each for each in (RESCAN, SCOPED, ROUTED)}

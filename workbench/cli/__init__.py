@@ -1,0 +1,47 @@
+"""The `workbench` command. Each command imports what it needs when it runs, for a quick start."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from workbench.cli import lab, measuring, sources
+from workbench.errors import InputError
+from workbench.text import printable
+
+app = typer.Typer(
+    help="Measure what T3 Code's pipeline costs, how that cost grows, and what causes it.",
+    epilog="Exit status: 0 done, 1 a check or a point failed, 2 bad usage or input.",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+)
+for name, command in {
+    "report": measuring.report,
+    "list": measuring.list_studies,
+    "run": measuring.run,
+    "replay": sources.replay,
+    "snapshot": sources.snapshot,
+}.items():
+    app.command(name)(command)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
+
+
+def main() -> None:
+    # Being terminated cleans up like Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="workbench")
+    except InputError as error:
+        _refuse(str(error))
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        _refuse(f"{where}{error.strerror or error}")
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"workbench: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,115 @@
+"""The commands that run studies."""
+
+import os
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench.cli.options import AsJson, Full, Jobs, SourceOption, Variants, output, remark
+from workbench.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.results.table import Results
+    from workbench.studies.plan import Plan
+
+
+def report(
+    studies: Annotated[
+        list[str] | None, typer.Argument(metavar="[STUDY]...", help="[default: all]")
+    ] = None,
+    source: SourceOption = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("report"),
+    full: Full = False,
+    variants: Variants = None,
+    jobs: Jobs = None,
+) -> None:
+    """Write a self-contained index.html, and results.json."""
+    from workbench.reports.report import check_destination, write_report
+    from workbench.studies.plan import make_plans
+
+    plans = make_plans(studies or (), variants or (), full=full, on_source=source is not None)
+    check_destination(out)
+    results = measure(plans, source, jobs)
+    output(f"{write_report(results, [plan.study for plan in plans], out)}\n")
+    exit_on_failures(results)
+
+
+def list_studies() -> None:
+    """List the studies, with their parameters and variants."""
+    from workbench.results.metrics import show_setting
+    from workbench.studies.catalog import studies
+
+    for study in studies():
+        lines = [f"{study.name}: {study.question}"]
+        lines.append(f"  variants: {', '.join(variant.name for variant in study.variants)}")
+        for each in study.parameters:
+            quick, full = (",".join(map(show_setting, each.values(full=f))) for f in (False, True))
+            longer = f"; --full: {full}" if full != quick else ""
+            lines.append(f"  {each.name}={quick}  ({each.about}{longer})")
+        if study.on_source is not None:
+            names = [each.name for each in study.on_source.get("parameters", study.parameters)]
+            lines.append(f"  with --source: {', '.join(['thread', *names])}")
+        output("\n".join(lines) + "\n\n")
+
+
+def run(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="A name, or module:name.")],
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=V1,V2", help="Values of a parameter. Repeatable."),
+    ] = None,
+    variants: Variants = None,
+    source: SourceOption = None,
+    as_json: AsJson = False,
+    full: Full = False,
+    jobs: Jobs = None,
+) -> None:
+    """Run one study."""
+    import sys
+
+    from workbench.studies.plan import make_plan
+
+    # A user's own variant may print.
+    with redirect_stdout(sys.stderr):
+        values = _parse_settings(settings or ())
+        plan = make_plan(study, variants, values, full=full, on_source=source is not None)
+        results = measure([plan], source, jobs)
+    output(results.to_json() if as_json else f"{results!r}\n")
+    exit_on_failures(results)
+
+
+def measure(plans: Sequence["Plan"], source: Path | None, jobs: int | None) -> "Results":
+    from workbench.studies.sweep import run_plans
+
+    return run_plans(plans, source, jobs=jobs or min(os.cpu_count() or 1, 8))
+
+
+def exit_on_failures(results: "Results") -> None:
+    failures = [note for note in results.notes if note.kind == "failure"]
+    for note in failures:
+        remark(f"{note.study}: {note.text}")
+    if failures:
+        raise typer.Exit(1)
+
+
+def _parse_settings(settings: Sequence[str]) -> dict[str, list[object]]:
+    parsed: dict[str, list[object]] = {}
+    for setting in settings:
+        name, _, values = setting.partition("=")
+        if not name.strip() or not values.strip():
+            raise InputError(f"--set takes KEY=V1,V2, not {setting!r}")
+        parsed.setdefault(name.strip(), []).extend(map(_scalar, values.split(",")))
+    return parsed
+
+
+def _scalar(text: str) -> object:
+    import tomllib
+
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text.strip()
+    return value if isinstance(value, str | int | float) else text.strip()

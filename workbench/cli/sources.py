@@ -1,0 +1,67 @@
+"""The commands that read someone's own log."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.cli.options import SourceArgument, output, remark
+from workbench.errors import InputError
+
+
+def replay(
+    source: SourceArgument,
+    into: Annotated[Path, typer.Option(metavar="NEW.sqlite", help="Must not exist yet.")],
+    variant: Annotated[
+        str, typer.Option(metavar="NAME", help="rescan, scoped, routed, or module:name.")
+    ] = "routed",
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Store every event, then project as start-up does.")
+    ] = False,
+) -> None:
+    """Write a log's events and projections into a new database."""
+    from workbench.pipeline.v1.projection.projector import Projection
+    from workbench.pipeline.v1.projection.variants import PROJECTIONS
+    from workbench.studies.variants import resolve_variant
+    from workbench.workloads.source import replay as replaying
+    from workbench.workloads.source.reader import open_source
+
+    projection = resolve_variant(variant, PROJECTIONS.values(), Projection)
+    with open_source(source) as opened:
+        replaying.replay(opened, into, projection, rebuild=rebuild)
+    how = "rebuilt" if rebuild else "projected live"
+    output(f"{into}: {opened.tally.events:,} events, {how} by {projection.name}.\n")
+    for line in opened.tally.remarks():
+        remark(line)
+
+
+def snapshot(
+    source: SourceArgument,
+    thread: Annotated[str | None, typer.Option(metavar="ID", help="This thread.")] = None,
+    shell: Annotated[bool, typer.Option("--shell", help="The sidebar.")] = False,
+    variant: Annotated[
+        str, typer.Option(metavar="NAME", help="raw, slimmed, or module:name.")
+    ] = "slimmed",
+    at: Annotated[
+        int | None, typer.Option(metavar="SEQUENCE", min=0, help="Just after this event.")
+    ] = None,
+) -> None:
+    """Print the JSON body that a client would get, byte for byte."""
+    from workbench.pipeline.transport.jsontext import stringify
+    from workbench.pipeline.v1.wire.snapshots import ThreadNotFound, shell_snapshot, thread_snapshot
+    from workbench.pipeline.v1.wire.variants import WIRES, Wire
+    from workbench.studies.variants import resolve_variant
+    from workbench.workloads.source.reader import open_source
+    from workbench.workloads.source.replay import projected
+
+    if shell == (thread is not None):
+        raise InputError("give either --thread ID or --shell")
+    wire = resolve_variant(variant, WIRES.values(), Wire)
+    with open_source(source) as opened, projected(opened, at) as db:
+        try:
+            body = shell_snapshot(db) if thread is None else thread_snapshot(db, thread, wire)
+        except ThreadNotFound as error:
+            raise InputError(f"{source}: {error}; --shell lists the open ones") from None
+    output(stringify(body))
+    for line in opened.tally.remarks():
+        remark(line)

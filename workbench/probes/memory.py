@@ -1,0 +1,77 @@
+"""The memory probe: Python's heap, as memray sees it."""
+
+import gc
+import sysconfig
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from workbench.files import refuse_existing, scratch_directory
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+
+
+@dataclass
+class HeapUse:
+    """Sizes are None where memray does not run, which is Windows."""
+
+    retained_bytes: int | None = None
+    peak_bytes: int | None = None
+    retained_by_site: dict[str, int] = field(default_factory=dict, repr=False)
+    peak_by_site: dict[str, int] = field(default_factory=dict, repr=False)
+
+
+@contextmanager
+def record_memory(capture: str | Path | None = None) -> Iterator[HeapUse]:
+    """Measure what the block allocates and still holds when it ends, and its peak on the way.
+
+    Give a new `capture` path to keep memray's own file, for its flame graph.
+    """
+    heap = HeapUse()
+    if find_spec("memray") is None:
+        yield heap
+        return
+    import memray
+
+    with scratch_directory() as scratch:
+        path = Path(capture or scratch / "capture.bin")
+        refuse_existing(path)
+        gc.collect()  # also empties free lists, whose reuse memray would not see
+        with memray.Tracker(
+            path,
+            # Otherwise objects up to 512 bytes hide inside pymalloc's arenas.
+            trace_python_allocators=True,
+            file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS,
+        ):
+            yield heap
+            gc.collect()
+        with memray.FileReader(path) as reader:
+            heap.retained_by_site = _by_site(reader.get_leaked_allocation_records())
+            heap.peak_by_site = _by_site(reader.get_high_watermark_allocation_records())
+    heap.retained_bytes = sum(heap.retained_by_site.values())
+    heap.peak_bytes = sum(heap.peak_by_site.values())
+
+
+def _by_site(records: Iterable[Any]) -> dict[str, int]:
+    import memray
+
+    sizes: Counter[str] = Counter()
+    for record in records:
+        stack = record.stack_trace()
+        # pymalloc maps whole arenas, and the objects inside them are already counted one by one.
+        if not (record.allocator == memray.AllocatorType.MMAP and record.size % 2**18 == 0):
+            sizes[_site(stack)] += record.size
+    return dict(sizes.most_common())
+
+
+def _site(stack: list[tuple[str, str, int]]) -> str:
+    """The innermost named function outside the standard library. Lines move between revisions."""
+    for function, file, _ in stack:
+        standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
+        if not standard and (function == "<module>" or "<" not in function + file):
+            return f"{function} ({Path(file).name})"
+    return "the interpreter"

@@ -1,0 +1,36 @@
+"""The wire probe: which fields a JSON body's bytes are in, and what really crosses a socket."""
+
+from collections import Counter
+from collections.abc import Callable, Container
+
+
+def bytes_by_field(
+    value: object, encode: Callable[[object], bytes], names: Container[str] | None = None
+) -> dict[str, int]:
+    """Split a compact encoding by path, such as `thread.messages[].text`. The parts sum exactly.
+
+    Keys can be content too. With `names`, any other key shows as `*`.
+    """
+    sizes: Counter[str] = Counter()
+    members: dict[tuple[str, str], tuple[str, int]] = {}
+
+    def member(path: str, key: str) -> tuple[str, int]:
+        shown = key if names is None or key in names else "*"
+        return f"{path}.{shown}" if path else shown, len(encode(key)) + len(":")
+
+    def visit(node: object, path: str, label_bytes: int) -> None:
+        if not isinstance(node, dict | list):
+            sizes[path] += label_bytes + len(encode(node))
+            return
+        sizes[path] += label_bytes + len("[]") + max(len(node) - 1, 0)
+        if isinstance(node, list):
+            for item in node:
+                visit(item, f"{path}[]", 0)
+            return
+        for key, child in node.items():
+            if (path, key) not in members:
+                members[path, key] = member(path, key)
+            visit(child, *members[path, key])
+
+    visit(value, "", 0)
+    return {path or "(top level)": size for path, size in sizes.most_common()}

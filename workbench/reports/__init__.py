@@ -1,0 +1,1 @@
+"""Results made visible: charts, tables, the HTML report and exports."""

@@ -1,0 +1,73 @@
+"""A study's view as a part of the report: its finding, its picture and its numbers."""
+
+import io
+import warnings
+from dataclasses import dataclass
+
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from workbench.reports import charts, headlines
+from workbench.reports.pivot import Pivot, pivot
+from workbench.reports.theme import MUTED, themed
+from workbench.results.table import Results
+from workbench.studies.study import View
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    headline: str
+    details: list[tuple[str, str]]
+    about: str
+    svg: Markup
+    table: Pivot
+
+
+def exhibit(results: Results, view: View) -> Exhibit | None:
+    """`results` are one study's. None if they hold nothing for this view."""
+    shown = _held(results, view).where(metric=list(view.metrics))
+    rows = [row for row in shown.rows if row.metric == view.metrics[0] and row.value is not None]
+    if not rows:
+        return None
+    if series := charts.lines_along(rows, view.along):
+        headline, details = headlines.growth_headline(series), headlines.growth_details(series)
+    else:
+        headline = headlines.bars_headline(rows, view.along)
+        details = headlines.bars_details(rows, view.along)
+    return Exhibit(headline, details, view.about, svg(figure(shown, view)), pivot(shown))
+
+
+def figure(results: Results, view: View) -> Figure:
+    panels = [rows for metric in view.metrics if (rows := results.where(metric=metric).rows)]
+    long_labels = any(len(str(value)) > 16 for value in results.distinct(view.along))
+    columns = 1 if long_labels or len(panels) == 1 else 2
+    lines = -(-len(panels) // columns)
+    size = 11 if columns == 2 else 8.5, lines * charts.panel_height(panels[0], view.along) + 0.3
+    with themed():
+        drawing = Figure(figsize=size, layout="constrained")
+        for number, rows in enumerate(panels, start=1):
+            ax = drawing.add_subplot(lines, columns, number)
+            charts.draw(ax, rows, view.along, view.ceilings.get(rows[0].metric))
+        caption = charts.caption(results, int(size[0] * 16))
+        drawing.supxlabel(caption, x=0.01, ha="left", size=7.5, color=MUTED)
+    return drawing
+
+
+def svg(drawing: Figure) -> Markup:
+    text = io.StringIO()
+    with themed(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser picks the font
+        drawing.savefig(
+            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    document = text.getvalue()
+    return Markup(document[document.index("<svg") :])
+
+
+def _held(results: Results, view: View) -> Results:
+    for name in results.settable.get(results.rows[0].study, ()):
+        if name != view.along and (values := results.distinct(name)):
+            wanted = view.hold.get(name, values[0])
+            if wanted is not None:
+                results = results.where(**{name: wanted if wanted in values else values[-1]})
+    return results

@@ -1,0 +1,53 @@
+"""How charts look. The theme applies only while one is drawn."""
+
+import zlib
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import matplotlib
+
+INK, MUTED = "#1f2328", "#59636e"
+
+
+class Look(NamedTuple):
+    color: str
+    marker: str
+    hatch: str
+
+
+# Okabe and Ito's palette. Marker and hatch tell variants apart in greyscale.
+_BEFORE = Look("#D55E00", "o", "")
+_BETWEEN = Look("#E69F00", "s", "////")
+_AFTER = Look("#0072B2", "^", "....")
+_OTHERS = (
+    Look("#CC79A7", "D", "xxxx"),
+    Look("#56B4E9", "v", "\\\\\\\\"),
+    Look("#555555", "P", "||||"),
+    Look("#882255", "X", "----"),
+)
+_LOOKS = {
+    **dict.fromkeys(("rescan", "full", "raw", "streaming", "naive"), _BEFORE),
+    **dict.fromkeys(("scoped", "stripped"), _BETWEEN),
+    **dict.fromkeys(("routed", "slim", "slimmed", "buffered", "bounded", "t3"), _AFTER),
+    "windowed": _OTHERS[0],
+    "lean": Look("#009E73", "*", "++++"),
+}
+
+_SETTINGS: Any = {
+    "font.size": 9.5,
+    "text.color": INK,
+    "text.parse_math": False,  # labels may hold a user's dollar signs
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "svg.fonttype": "none",
+    "svg.hashsalt": "workbench",
+}
+
+
+def look_of(variant: str) -> Look:
+    return _LOOKS.get(variant) or _OTHERS[zlib.crc32(variant.encode()) % len(_OTHERS)]
+
+
+def themed() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(_SETTINGS)

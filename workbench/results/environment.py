@@ -1,0 +1,39 @@
+"""The versions that a measurement depends on."""
+
+import platform
+import sqlite3
+import subprocess
+import zlib
+from importlib.metadata import version
+
+
+def runtime() -> dict[str, str]:
+    return {
+        "python": platform.python_version(),
+        "sqlite": sqlite3.sqlite_version,
+        "zlib": zlib.ZLIB_RUNTIME_VERSION,
+        "brotli": version("brotli"),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "workbench": version("projection-workbench"),
+    }
+
+
+def revision() -> dict[str, str]:
+    """The Git commit of the working directory, which is where a user's own variants live."""
+    try:
+        return {
+            "revision": _git("describe", "--always", "--dirty", "--exclude=*"),
+            "committed_at": _git("show", "--no-patch", "--format=%cI"),
+        }
+    except (OSError, subprocess.CalledProcessError):
+        return {"revision": f"v{version('projection-workbench')}"}
+
+
+def _git(*arguments: str) -> str:
+    done = subprocess.run(["git", *arguments], capture_output=True, check=True, text=True)
+    return done.stdout.strip()
+
+
+def caption(environment: dict[str, str]) -> str:
+    names = {"revision": "revision", "python": "Python", "sqlite": "SQLite", "zlib": "zlib"}
+    return ", ".join(f"{names[key]} {environment[key]}" for key in names if key in environment)

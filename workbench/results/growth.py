@@ -1,0 +1,95 @@
+"""How one metric grows along one parameter, and what is behind the growth."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from workbench.results.fit import UNCLEAR, Fit, fit
+from workbench.results.metrics import kind_of, label, show
+from workbench.results.row import Params, Row, cause_changes, describe, is_size, largest_cause
+
+
+@dataclass(frozen=True, repr=False)
+class Growth:
+    along: str
+    rows: tuple[Row, ...]  # measured, in ascending size, alike in everything else
+
+    @property
+    def sizes(self) -> list[float]:
+        return [float(row.params[self.along]) for row in self.rows]
+
+    @property
+    def values(self) -> list[float]:
+        return [row.value or 0 for row in self.rows]
+
+    @property
+    def held(self) -> Params:
+        return {name: value for name, value in self.rows[0].params.items() if name != self.along}
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        first = self.rows[0]
+        held = describe(dict(sorted(self.held.items())))
+        return first.study, first.variant, held, first.metric, self.along
+
+    @cached_property
+    def fit(self) -> Fit:
+        return fit(self.sizes, self.values, kind_of(self.rows[0].metric))
+
+    @property
+    def shape(self) -> str:
+        """One of flat, logarithmic, linear, quadratic and unclear."""
+        return self.fit.shape
+
+    @property
+    def cause(self) -> tuple[str, float] | None:
+        """The statement, field or allocation site that grew most, and its share of the growth."""
+        if self.shape == "flat":
+            return None
+        changes = cause_changes(self.rows[0], self.rows[-1])
+        return largest_cause(changes, self.values[-1] - self.values[0])
+
+    @property
+    def summary(self) -> str:
+        first, last, along = self.rows[0], self.rows[-1], label(self.along)
+        trend = (
+            f"no clear shape in {along}" if self.shape == UNCLEAR else f"{self.shape} in {along}"
+        )
+        return (
+            f"{trend}, {show(first.value, first.unit)} at {show(self.sizes[0])} "
+            f"and {show(last.value, last.unit)} at {show(self.sizes[-1])}"
+        )
+
+    def __repr__(self) -> str:
+        text = f"{self.rows[0].metric} of {self.rows[0].variant}: {self.summary}."
+        return text + (
+            f"\n{self.cause[1]:.0%} of the growth: {self.cause[0]}" if self.cause else ""
+        )
+
+
+def growths(rows: Iterable[Row], along: str | None = None) -> list[Growth]:
+    """Every series of two or more sizes, along one numeric parameter or along each."""
+    series: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
+    for row in rows:
+        for name, size in row.params.items():
+            if along in (None, name) and is_size(size) and row.value is not None:
+                series[Growth(name, (row,)).key].append(row)
+    return [
+        Growth(key[-1], tuple(sorted(members, key=lambda row: float(row.params[key[-1]]))))
+        for key, members in series.items()
+        if len(members) > 1
+    ]
+
+
+def steepest(rows: Iterable[Row]) -> list[Growth]:
+    """For each variant and parameter, the series most worth reading. Timings are left out."""
+    candidates: defaultdict[tuple[str, str, str], list[Growth]] = defaultdict(list)
+    for growth in growths(row for row in rows if kind_of(row.metric) != "time"):
+        candidates[growth.rows[0].study, growth.along, growth.rows[0].variant].append(growth)
+    return [max(each, key=_interest) for each in candidates.values()]
+
+
+def _interest(growth: Growth) -> tuple[bool, bool, float]:
+    rise = (growth.values[-1] + 1) / (abs(growth.values[0]) + 1)
+    return growth.shape != "flat" and rise > 1.1, growth.cause is not None, rise

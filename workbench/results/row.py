@@ -1,0 +1,79 @@
+"""One measurement, and a remark about a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import quantiles
+
+from workbench.results.metrics import show, show_setting
+
+Setting = str | int | float | bool
+Params = Mapping[str, Setting]
+
+OTHER_CAUSES = "(everything else)"
+
+
+@dataclass(frozen=True)
+class Row:
+    study: str
+    variant: str
+    params: Params
+    metric: str
+    value: float | None  # None if it could not be measured here
+    unit: str
+    samples: tuple[float, ...] = ()  # of a timing, whose value is their median
+    causes: Mapping[str, float] = field(default_factory=dict)  # statements, fields or sites
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        """What makes two rows, from different runs, the same measurement."""
+        return self.study, self.variant, describe(dict(sorted(self.params.items()))), self.metric
+
+    @property
+    def quartiles(self) -> tuple[float, float] | None:
+        if len(self.samples) < 2:
+            return None
+        lower, _, upper = quantiles(self.samples, method="inclusive")
+        return lower, upper
+
+    @property
+    def shown(self) -> str:
+        """The value for people. A timing adds half its interquartile range."""
+        spread = self.quartiles
+        if spread is None or not self.value:
+            return show(self.value, self.unit)
+        return f"{show(self.value, self.unit)} ±{(spread[1] - spread[0]) / 2 / self.value:.0%}"
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: str  # source, agreement, difference, remark or failure
+    study: str
+    text: str
+
+
+def describe(params: Params) -> str:
+    return ", ".join(f"{name}={show_setting(value)}" for name, value in params.items())
+
+
+def is_size(value: object) -> bool:
+    return type(value) in (int, float)
+
+
+def largest_cause(parts: Mapping[str, float], total: float) -> tuple[str, float] | None:
+    """The named part that accounts for most of a total or a rise, and its share."""
+    named = {name: part for name, part in parts.items() if name != OTHER_CAUSES and part > 0}
+    if not named or total <= 0:
+        return None
+    name = max(named, key=named.__getitem__)
+    return name, min(named[name] / total, 1.0)
+
+
+def cause_changes(before: Row, after: Row) -> dict[str, float]:
+    """How each cause changed between two rows, largest rise first."""
+    changes = {
+        name: after.causes.get(name, 0) - before.causes.get(name, 0)
+        for name in {**after.causes, **before.causes}
+    }
+    return {
+        name: changes[name] for name in sorted(changes, key=lambda n: -changes[n]) if changes[name]
+    }

@@ -1,0 +1,123 @@
+"""Results: immutable rows that filter, fit, plot and display themselves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from workbench.errors import InputError, unknown
+from workbench.files import new_file
+from workbench.results import document
+from workbench.results.growth import Growth, growths
+from workbench.results.row import Note, Row, Setting, describe
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_COLUMNS = ("study", "variant", "metric")
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    rows: tuple[Row, ...]
+    environment: dict[str, str] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    # By study. A row's other parameters describe what was found, and cannot be set.
+    settable: Mapping[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        return cls(*document.read(Path(path)))
+
+    def to_json(self) -> str:
+        return document.write(self.rows, self.environment, self.notes, self.settable)
+
+    def save(self, path: str | Path) -> None:
+        """Write a new JSON file. An existing one is an error."""
+        with new_file(Path(path)) as draft:
+            draft.write_text(self.to_json(), encoding="utf-8")
+
+    def where(self, **wanted: Setting | list[Setting]) -> Self:
+        """The rows with this study, variant, metric or parameter value, or one of a list of them."""
+        known = [*_COLUMNS, *self.parameters()]
+        for name in wanted.keys() - set(known) if self.rows else ():
+            raise unknown("column", name, known)
+        rows = tuple(
+            row
+            for row in self.rows
+            if all(
+                _cell(row, name) in (value if isinstance(value, list) else [value])
+                for name, value in wanted.items()
+            )
+        )
+        studies = {"", wanted.get("study") if not rows else "", *(row.study for row in rows)}
+        return replace(self, rows=rows, notes=tuple(n for n in self.notes if n.study in studies))
+
+    def distinct(self, name: str) -> list[Setting]:
+        """The values of a column or a parameter, in order of appearance."""
+        cells = (_cell(row, name) for row in self.rows)
+        return list(dict.fromkeys(cell for cell in cells if cell is not None))
+
+    def parameters(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row.params))
+
+    def row(self, metric: str, **wanted: Setting) -> Row:
+        found = self.where(metric=metric, **wanted)
+        if len(found.rows) != 1:
+            raise found._not_one(f"row of {metric}", wanted)
+        return found.rows[0]
+
+    def value(self, metric: str, **wanted: Setting) -> float | None:
+        return self.row(metric, **wanted).value
+
+    def causes(self, metric: str, **wanted: Setting) -> "pd.DataFrame":
+        """The statements, fields or allocation sites that make up one value, largest first."""
+        import pandas as pd
+
+        row = self.row(metric, **wanted)
+        frame = pd.DataFrame(list(row.causes.items()), columns=["cause", metric])
+        return frame.assign(share=(frame[metric] / (row.value or 1)).round(3))
+
+    def growth(self, metric: str, along: str | None = None, **wanted: Setting) -> Growth:
+        """How one series grows, and why."""
+        found = self.where(metric=metric, **wanted)
+        series = growths(found.rows, along)
+        if len(series) != 1:
+            raise found._not_one(f"series of {metric} at two or more sizes", wanted)
+        return series[0]
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = ["study", "variant", *self.parameters(), "metric"]
+        return pd.DataFrame(
+            [[*(_cell(row, name) for name in columns), row.value, row.unit] for row in self.rows],
+            columns=[*columns, "value", "unit"],
+        )
+
+    def plot(self, metric: str, along: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Lines along a numeric parameter, or bars along any other, by variant."""
+        from workbench.reports.charts import plot
+
+        return plot(self, metric, along, ax)
+
+    def __repr__(self) -> str:
+        from workbench.reports.terminal import results_text
+
+        return results_text(self)
+
+    def _repr_html_(self) -> str:
+        from workbench.reports.html import results_html
+
+        return results_html(self)
+
+    def _not_one(self, what: str, wanted: Mapping[str, Setting]) -> InputError:
+        varying = [name for name in (*_COLUMNS, *self.parameters()) if len(self.distinct(name)) > 1]
+        hint = f"; narrow it by {', '.join(varying)}" if varying else ""
+        return InputError(f"expected one {what} with {describe(wanted) or 'no filter'}{hint}")
+
+
+def _cell(row: Row, name: str) -> Setting | None:
+    value: Setting | None = getattr(row, name) if name in _COLUMNS else row.params.get(name)
+    return value

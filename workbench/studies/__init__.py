@@ -1,0 +1,1 @@
+"""Workload × variant × probes → results. `catalog` lists the studies and `sweep` runs them."""

@@ -1,0 +1,87 @@
+"""What the SQL studies share: prebuilt histories, and readings from a trace."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import select
+
+from workbench.files import scratch_directory
+from workbench.pipeline.store.database import Database
+from workbench.pipeline.store.event import Event
+from workbench.pipeline.v1 import tables
+from workbench.pipeline.v1.pipeline import Pipeline
+from workbench.pipeline.v1.projection.projector import Projection
+from workbench.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.probes.trace import Call, SqlTrace
+from workbench.results.row import Params
+from workbench.studies.study import Answer, Point, Reading
+from workbench.studies.variants import resolve_variant
+from workbench.workloads.fixtures import thread_with_activities
+
+_COLLECTIONS = "|".join(
+    table.name for table in (tables.messages, tables.activities, tables.plans, tables.approvals)
+)
+_WHOLE_THREAD = re.compile(rf"SCAN ({_COLLECTIONS})\b|SEARCH ({_COLLECTIONS})\b.*\(thread_id=\?\)")
+
+
+@contextmanager
+def scratch_pipeline(
+    history: Iterable[Event] = (), variant: object = "routed"
+) -> Iterator[Pipeline]:
+    """A throwaway v1 database that already holds `history`, ready to apply events as `variant`."""
+    projection = resolve_variant(variant, PROJECTIONS.values(), Projection)
+    with scratch_directory() as scratch:
+        build_history(scratch / "state.sqlite", history)
+        with Pipeline(scratch / "state.sqlite", projection) as pipeline:
+            yield pipeline
+
+
+def build_history(path: Path, events: Iterable[Event]) -> None:
+    """Always as `routed`: under `rescan`, building a history takes quadratic time."""
+    with Pipeline(path) as pipeline:
+        pipeline.load(events)
+
+
+def history_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) -> Path:
+    """The point's own copy of its source thread, or of a history that is built once."""
+    original = (
+        point.thread.path
+        if point.thread
+        else point.fixture(key, lambda path: build_history(path, events()))
+    )
+    return Path(shutil.copyfile(original, point.scratch / "state.sqlite"))
+
+
+def activities_copy(point: Point) -> Path:
+    return history_copy(
+        point,
+        f"activities={point.params.get('activities')}",
+        lambda: thread_with_activities(point["activities"]),
+    )
+
+
+def is_scan(call: Call) -> bool:
+    """Whether SQLite's plan reads all of a thread's messages, activities, plans or approvals."""
+    statement = call.statement
+    deletes = statement.fingerprint.upper().startswith("DELETE")
+    return not deletes and any(_WHOLE_THREAD.match(step) for step in statement.plan)
+
+
+def sql_readings(trace: SqlTrace, at: Params) -> Iterator[Reading]:
+    scans = SqlTrace([call for call in trace.calls if is_scan(call)])
+    for metric in trace.metrics:
+        yield Reading(metric, getattr(trace, metric), trace.causes(metric), at)
+        if metric == "statements":
+            yield Reading("scans", scans.statements, scans.causes(metric), at)
+
+
+def table_answers(path: Path) -> Iterator[Answer]:
+    with Database.open(path) as db:
+        for table in tables.TABLES:
+            columns = [column for column in table.c if column.name != "row_id"]
+            order = columns[:2] if table is tables.turns else table.primary_key
+            rows = db.connection.execute(select(*columns).order_by(*order))
+            yield Answer.of(table.name.removeprefix("projection_"), map(tuple, rows))

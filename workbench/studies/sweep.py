@@ -1,0 +1,124 @@
+"""A sweep measures every point of one or more studies, and gathers them into results."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.files import scratch_directory
+from workbench.results import environment
+from workbench.results.row import Note, describe
+from workbench.results.table import Results
+from workbench.studies.plan import Plan, make_plan
+from workbench.studies.runner import local_processes, run_tasks
+from workbench.studies.study import Study
+from workbench.studies.task import Outcome, Task
+from workbench.workloads.source.reader import open_source
+from workbench.workloads.source.sample import Sample, sample_threads
+
+Measured = list[tuple[Task, Outcome]]
+
+
+def sweep(
+    study: str | Study,
+    /,
+    *,
+    variant: object = None,
+    source: str | Path | None = None,
+    full: bool = False,
+    jobs: int = 1,
+    executor: Executor | None = None,
+    **settings: object,
+) -> Results:
+    """Measure every combination of a study's parameters, for each variant.
+
+    A setting, like `variant`, is one value or a list. Unset ones take the study's quick defaults,
+    or its `full` ones. With a `source`, the study measures some of that log's own threads.
+    """
+    plan = make_plan(study, variant, settings, full=full, on_source=source is not None)
+    return run_plans([plan], source, jobs=jobs, executor=executor)
+
+
+def run_plans(
+    plans: Sequence[Plan],
+    source: str | Path | None = None,
+    *,
+    jobs: int = 1,
+    executor: Executor | None = None,
+) -> Results:
+    with scratch_directory() as shared:
+        sample = Sample({}, [])
+        if source is not None:
+            with open_source(source) as opened:
+                sample = sample_threads(opened, shared, plans[0].threads)
+            threads = {"thread": list(sample.threads)}
+            plans = [replace(plan, values=threads | dict(plan.values)) for plan in plans]
+        tasks = [task for plan in plans for task in _tasks(plan, shared, sample)]
+        outcomes: dict[int, Outcome] = {}
+        with nullcontext(executor) if executor else local_processes(jobs) as pool:
+            run_tasks(tasks, pool, lambda task, outcome: outcomes.update({id(task): outcome}))
+    measured = [(task, outcomes[id(task)]) for task in tasks]
+    return Results(
+        tuple(row for _, outcome in measured for row in outcome.rows),
+        _environment(measured) | ({"source": Path(source).name} if source else {}),
+        (
+            *(Note("source", "", remark) for remark in sample.remarks),
+            *(note for plan in plans for note in _agreement(plan.study.name, measured)),
+            *_failures(measured),
+        ),
+        {plan.study.name: list(plan.values) for plan in plans},
+    )
+
+
+def _tasks(plan: Plan, shared: Path, sample: Sample) -> Iterator[Task]:
+    study = plan.study
+    for variant, params in plan.points():
+        thread = sample.threads.get(str(params.get("thread")))
+        yield Task(study.name, study.measure, variant, params, shared, thread)
+        if study.time:
+            yield Task(study.name, study.time, variant, params, shared, thread, timed=True)
+
+
+def _environment(measured: Measured) -> dict[str, str]:
+    first, *others = [each.runtime for _, each in measured if each.runtime] or [
+        environment.runtime()
+    ]
+    for other in others:
+        for key in (key for key in first if other[key] != first[key]):
+            raise InputError(f"workers differ in {key}: {first[key]} and {other[key]}")
+    return first | environment.revision()
+
+
+def _agreement(study: str, measured: Measured) -> Iterator[Note]:
+    """Compare each variant's answers with the first variant's, point by point."""
+    reference: dict[tuple[str, str], tuple[str, str]] = {}
+    compared: dict[str, None] = {}
+    differing: defaultdict[str, list[str]] = defaultdict(list)
+    for task, outcome in measured:
+        for aspect, digest in outcome.answers.items() if task.study == study else ():
+            name, point = task.variant.name, describe(task.params)
+            first, expected = reference.setdefault((point, aspect), (name, digest))
+            if name != first:
+                compared[aspect] = None
+            if digest != expected:
+                differing[f"{name} differs from {first} in {aspect}"].append(point)
+    agreed = [
+        each for each in compared if not any(key.endswith(f" in {each}") for key in differing)
+    ]
+    if agreed:
+        yield Note("agreement", study, f"All variants agree on: {', '.join(agreed)}.")
+    for difference, points in differing.items():
+        others = f" and {len(points) - 1} more" if len(points) > 1 else ""
+        yield Note("difference", study, f"{difference}, at {points[0]}{others}.")
+
+
+def _failures(measured: Measured) -> Iterator[Note]:
+    lines = (
+        (task.study, f"{task.variant.name} at {describe(task.params)} failed: {outcome.failure}")
+        for task, outcome in measured
+        if outcome.failure
+    )
+    return (Note("failure", study, text) for study, text in dict.fromkeys(lines))

@@ -1,0 +1,41 @@
+"""Finding a variant from what a user gave: a name, `module:name`, a class or an object."""
+
+import importlib
+import sys
+from collections.abc import Iterable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError, unknown
+
+
+def resolve_variant(given: object, built_in: Iterable[Any], job: type | None = None) -> Any:
+    known = {variant.name: variant for variant in built_in}
+    variant = given
+    if isinstance(given, str):
+        if given in known:
+            return known[given]
+        if ":" not in given:
+            raise unknown("variant", given, [*known, "or module:name"])
+        variant = import_object(given)
+    if isinstance(variant, type):
+        variant = variant()
+    name = getattr(variant, "name", None)
+    if not isinstance(name, str):
+        raise InputError(f"variant {given!r} needs a `name`")
+    if job is not None and not isinstance(variant, job):
+        methods = [each for each in vars(job) if not each.startswith("_")]
+        raise InputError(f"variant {name!r} is not a {job.__name__}: it needs {', '.join(methods)}")
+    return variant
+
+
+def import_object(reference: str) -> object:
+    """`module:name`, where the module may be in the working directory."""
+    module, _, name = reference.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return reduce(getattr, name.split("."), importlib.import_module(module))
+    except Exception as error:
+        raise InputError(f"cannot load {reference!r}: {type(error).__name__}: {error}") from error

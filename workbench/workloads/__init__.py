@@ -1,0 +1,1 @@
+"""What goes in: synthetic conversations, published fixtures, and logs read from files."""

@@ -1,0 +1,116 @@
+"""Reads the event log of a T3 database without writing to it, or beside it."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import column, inspect, select
+from sqlalchemy.exc import DBAPIError
+
+from workbench.pipeline.store import log
+from workbench.pipeline.store.database import Database, Row, Statement, connect
+from workbench.pipeline.store.event import Event
+from workbench.pipeline.store.rows import select_by
+from workbench.pipeline.transport import jsontext
+from workbench.workloads.source.entry import MAX_EVENT_BYTES, TOO_LARGE, Entry, Place
+
+_VERSION = "application_event_version"
+_NEXT_SEQUENCES = log.paged(select(log.events.c.sequence))
+_ONE_ROW: Statement = select_by(log.events, "sequence")
+_TEXT_COLUMNS = (
+    *("event_id", "aggregate_kind", "stream_id", "event_type", "occurred_at"),
+    *("payload_json", "metadata_json"),
+)
+
+
+class T3Database:
+    unit = "events"
+
+    def __init__(self, path: Path, place: Place) -> None:
+        with explaining_sql(place):
+            self.db = Database(lambda: _connect_read_only(path))
+            try:
+                self.columns = self._read_schema(place)
+                self.size = log.head(self.db)
+            except BaseException:
+                self.db.close()
+                raise
+
+    def _read_schema(self, place: Place) -> dict[str, set[str]]:
+        inspector = inspect(self.db.connection)
+        columns = {
+            table: {each["name"] for each in inspector.get_columns(table)}
+            for table in inspector.get_table_names()
+            if table.startswith(("orchestration_", "projection_"))
+        }
+        if log.events.name not in columns:
+            raise place.error(f"a SQLite database, but not T3's: it has no {log.events.name} table")
+        if missing := set(log.events.c.keys()) - columns[log.events.name]:
+            raise place.error(f"{log.events.name} has no column {min(missing)}")
+        return columns
+
+    def read(self, place: Place, reached: Callable[[int], None]) -> Iterator[Entry]:
+        query = select(log.events)
+        if _VERSION in self.columns[log.events.name]:
+            query = query.where((column(_VERSION) == 1) | (log.events.c.aggregate_kind != "thread"))
+        # A live server keeps appending. Stopping at the head makes every pass read the same log.
+        page = log.paged(query.where(log.events.c.sequence <= self.size))
+        place.unit, place.number = "sequence", 0
+        with explaining_sql(place):
+            try:
+                for row in log.read_rows(self.db, page):
+                    place.number = row["sequence"]
+                    yield Entry(_event(row), len(row["payload_json"]))
+                    reached(place.number)
+            except DBAPIError:
+                self._seek_unreadable_row(place)
+                raise
+
+    def _seek_unreadable_row(self, place: Place) -> None:
+        """A whole page failed. Read its rows one by one, so that the error names the right one."""
+        after, place.unit = place.number, "after sequence"
+        for row in self.db.all(_NEXT_SEQUENCES, {"after": after}):
+            place.unit, place.number = "sequence", row["sequence"]
+            self.db.one(_ONE_ROW, row)
+
+
+@contextmanager
+def explaining_sql(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error) as wrapped:
+        error = wrapped.orig if isinstance(wrapped, DBAPIError) else wrapped
+        match getattr(error, "sqlite_errorname", None):
+            case "SQLITE_TOOBIG":
+                raise place.error(TOO_LARGE) from None
+            case "SQLITE_CORRUPT" | "SQLITE_NOTADB":
+                raise place.error("the database is cut off or damaged") from None
+            case None:  # Python's own message would quote the text
+                raise place.error("a column is not UTF-8 text") from None
+        raise place.error(error) from None
+
+
+def _connect_read_only(path: Path) -> sqlite3.Connection:
+    # Even a read-only connection creates -wal and -shm files. Without a journal no server has
+    # the database open, so it can be read as immutable, which creates nothing.
+    path = path.resolve()
+    in_use = any(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-journal"))
+    connection = connect(f"{path.as_uri()}?{'mode=ro' if in_use else 'immutable=1'}")
+    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_EVENT_BYTES)
+    return connection
+
+
+def _event(row: Row) -> Event:
+    for name in _TEXT_COLUMNS:
+        if not isinstance(row[name], str):
+            raise ValueError(f"{name} must be text")
+    parsed = []
+    for name in ("payload_json", "metadata_json"):
+        try:
+            parsed.append(jsontext.parse(row[name]))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        if not isinstance(parsed[-1], dict):
+            raise ValueError(f"{name} must hold an object")
+    return log.from_row(row, *parsed)

@@ -1,0 +1,46 @@
+"""What the readers share: what they yield, what they refuse, and how they say so."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from gzip import BadGzipFile
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.errors import InputError
+from workbench.pipeline.store.event import Event
+
+MAX_EVENT_BYTES = 256 * 2**20
+TOO_LARGE = f"one event is over {MAX_EVENT_BYTES // 2**20} MiB"
+
+
+class Entry(NamedTuple):
+    event: Event
+    characters: int  # as stored, which is enough to rank threads by
+    unknown_envelope_fields: frozenset[str] = frozenset()
+
+
+class Place:
+    """Where a reader is, so that any failure can name it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.unit, self.number = path, "", 0
+
+    def error(self, cause: object) -> InputError:
+        where = f" {self.unit} {self.number}:" if self.unit else ""
+        return InputError(f"{self.path}:{where} {cause}")
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except EOFError:
+            raise self.error("the gzip file is cut off") from None
+        except (BadGzipFile, zlib.error):
+            raise self.error("the gzip data is damaged") from None
+        except OSError as error:
+            raise self.error(error.strerror or error) from None
+        except UnicodeDecodeError:
+            raise self.error("not UTF-8 text; save the log as UTF-8") from None
+        except ValueError as error:
+            raise self.error(error) from None

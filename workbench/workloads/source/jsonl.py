@@ -1,0 +1,41 @@
+"""Reads a JSON Lines event log, one line at a time."""
+
+import gzip
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from workbench.pipeline.transport import jsontext
+from workbench.pipeline.transport.shapes import fields
+from workbench.pipeline.v1.events import Envelope, from_json
+from workbench.workloads.source.entry import MAX_EVENT_BYTES, TOO_LARGE, Entry, Place
+
+
+class JsonLines:
+    unit = "B"
+
+    def __init__(self, path: Path, *, gzipped: bool) -> None:
+        self._path, self._gzipped = path, gzipped
+        self.size = path.stat().st_size
+
+    def read(self, place: Place, reached: Callable[[int], None]) -> Iterator[Entry]:
+        place.unit, place.number = "line", 1
+        with self._path.open("rb") as file:
+            # Binary lines end at LF only. Text mode would also split inside events, at a lone CR.
+            stream = gzip.GzipFile(fileobj=file) if self._gzipped else file
+            while line := stream.readline(MAX_EVENT_BYTES + 1):
+                if len(line) > MAX_EVENT_BYTES:
+                    raise place.error(TOO_LARGE)
+                if text := line.decode("utf-8-sig").strip():
+                    yield _entry(text)
+                place.number += 1
+                if place.number % 200 == 0:
+                    reached(file.tell())
+
+
+def _entry(line: str) -> Entry:
+    value = jsontext.parse(line)
+    if not isinstance(value, dict) or "sequence" not in value:
+        raise ValueError("not a T3 event: expected a JSON object with a sequence")
+    if isinstance(value.get("event"), dict):
+        raise ValueError("this is a v2 event, and only v1 logs can be read")
+    return Entry(from_json(value), len(line), frozenset(value.keys() - fields(Envelope).keys()))

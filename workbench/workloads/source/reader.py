@@ -1,0 +1,125 @@
+"""Opens a source by its content, and checks and counts each event that it yields."""
+
+import gzip
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench.files import scratch_directory
+from workbench.pipeline.store.event import Event
+from workbench.pipeline.transport.shapes import unknown_fields
+from workbench.pipeline.v1.events import decode
+from workbench.pipeline.v1.payloads import PAYLOADS
+from workbench.progress import progress_bar
+from workbench.workloads.source.database import T3Database
+from workbench.workloads.source.jsonl import JsonLines
+from workbench.workloads.source.entry import Entry, Place
+
+_GZIP_MAGIC, _SQLITE_MAGIC = b"\x1f\x8b", b"SQLite format 3\0"
+_MOST_NAMES_SHOWN = 8
+
+
+@dataclass
+class Tally:
+    events: int = 0
+    head: int = 0
+    missing_sequences: int = 0
+    unknown_types: Counter[str] = field(default_factory=Counter)
+    unknown_fields: Counter[str] = field(default_factory=Counter)
+    unknown_envelope_fields: Counter[str] = field(default_factory=Counter)
+
+    def add(self, entry: Entry) -> None:
+        event = entry.event
+        self.events += 1
+        self.missing_sequences += event.sequence - self.head - 1
+        self.head = event.sequence
+        self.unknown_envelope_fields.update(sorted(entry.unknown_envelope_fields))
+        if event.type not in PAYLOADS:
+            self.unknown_types[event.type] += 1
+            return
+        for path in unknown_fields(PAYLOADS[event.type], event.payload):
+            self.unknown_fields[f"{event.type} {path}"] += 1
+
+    def remarks(self) -> list[str]:
+        remarks = [
+            f"{what}: {_listing(counts)}."
+            for what, counts in (
+                (
+                    "Unknown event types, kept in the log and projected to nothing",
+                    self.unknown_types,
+                ),
+                ("Unknown payload fields, kept in the log", self.unknown_fields),
+                ("Unknown envelope fields, which have no column", self.unknown_envelope_fields),
+            )
+            if counts
+        ]
+        if self.missing_sequences:
+            remarks.append(f"{self.missing_sequences:,} sequences up to {self.head:,} are absent.")
+        return remarks
+
+
+def _listing(counts: Counter[str]) -> str:
+    shown = [f"{name[:80]!r} × {count:,}" for name, count in counts.most_common(_MOST_NAMES_SHOWN)]
+    more = len(counts) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")
+
+
+class Source:
+    def __init__(self, path: Path, reader: JsonLines | T3Database) -> None:
+        self.path, self.reader = path, reader
+        self.tally = Tally()  # of the latest pass
+        self.place = Place(path)
+
+    def events(self) -> Iterator[Event]:
+        """Every event, exactly as stored. A bad one raises an `InputError` that names its place."""
+        return (entry.event for entry in self.entries())
+
+    def entries(self) -> Iterator[Entry]:
+        tally = self.tally = Tally()
+        place = self.place = Place(self.path)
+        with progress_bar("Reading", self.reader.size, self.reader.unit) as bar, place.explaining():
+            for entry in self.reader.read(place, lambda reached: bar.update(reached - bar.n)):
+                event = entry.event
+                if event.sequence <= tally.head:
+                    raise place.error(f"sequence {event.sequence} must be above {tally.head}")
+                decode(event)
+                tally.add(entry)
+                yield entry
+        if not tally.events:
+            raise Place(self.path).error("the log holds no events")
+
+
+@contextmanager
+def open_source(path: str | Path) -> Iterator[Source]:
+    """Open a T3 database or a JSON Lines event log, gzipped or not, for reading."""
+    path = Path(path).expanduser()
+    place = Place(path)
+    with ExitStack() as stack:
+        with place.explaining():
+            reader = _reader(path, place, stack)
+        yield Source(path, reader)
+
+
+def _reader(path: Path, place: Place, stack: ExitStack) -> JsonLines | T3Database:
+    if path.exists() and not path.is_file():
+        raise place.error("not a file; name a T3 database or a JSON Lines event log")
+    with path.open("rb") as file:
+        start = file.read(len(_SQLITE_MAGIC))
+    if gzipped := start.startswith(_GZIP_MAGIC):
+        with gzip.open(path) as unzipped:
+            start = unzipped.read(len(_SQLITE_MAGIC))
+    if not start:
+        raise place.error("the file is empty")
+    if start != _SQLITE_MAGIC:
+        return JsonLines(path, gzipped=gzipped)
+    if gzipped:
+        copy = stack.enter_context(scratch_directory()) / "source.sqlite"
+        with gzip.open(path) as unzipped, copy.open("wb") as file:
+            shutil.copyfileobj(unzipped, file)
+        path = copy
+    database = T3Database(path, place)
+    stack.enter_context(closing(database.db))
+    return database
