@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 import typer
@@ -19,13 +20,14 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
 )
-for name, command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "report": measuring.report,
     "list": measuring.list_studies,
     "run": measuring.run,
     "replay": sources.replay,
     "snapshot": sources.snapshot,
-}.items():
+}
+for name, command in _COMMANDS.items():
     app.command(name)(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
 

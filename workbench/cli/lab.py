@@ -26,4 +26,4 @@ def lab(context: typer.Context) -> None:
             remark(f"Copied {folder / notebook.name}")
     # The working directory stays the root, so that files beside the notebooks can be opened too.
     arguments = ["--LabApp.default_url=/lab/tree/notebooks/00-tour.ipynb", *context.args]
-    LabApp.launch_instance(arguments)
+    LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]

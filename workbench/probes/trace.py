@@ -82,7 +82,7 @@ class SqlTrace:
         frame = pd.DataFrame(rows, columns=["fingerprint", *sums, "plan", "caller"])
         how = dict.fromkeys(sums, "sum") | {"plan": "first", "caller": "first"}
         table = frame.groupby("fingerprint", sort=False, as_index=False).agg(how)
-        return table if self.counts_vm_steps else table.assign(vm_steps=pd.NA)
+        return table if self.counts_vm_steps else table.assign(vm_steps=None)
 
     def __repr__(self) -> str:
         totals = ", ".join(f"{name} {getattr(self, name):,}" for name in self.metrics)

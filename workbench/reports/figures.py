@@ -39,7 +39,7 @@ def exhibit(results: Results, view: View) -> Exhibit | None:
 
 def figure(results: Results, view: View) -> Figure:
     panels = [rows for metric in view.metrics if (rows := results.where(metric=metric).rows)]
-    long_labels = any(len(str(value)) > 16 for value in results.distinct(view.along))
+    long_labels = any(len(headlines.short(value)) > 16 for value in results.distinct(view.along))
     columns = 1 if long_labels or len(panels) == 1 else 2
     lines = -(-len(panels) // columns)
     size = 11 if columns == 2 else 8.5, lines * charts.panel_height(panels[0], view.along) + 0.3

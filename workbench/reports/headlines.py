@@ -1,5 +1,6 @@
 """What a set of rows shows, in a sentence. Charts take their titles from here."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -7,6 +8,8 @@ from workbench.results.fit import UNCLEAR
 from workbench.results.growth import Growth
 from workbench.results.metrics import label, show, show_setting
 from workbench.results.row import Row, describe, largest_cause
+
+_UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def sentence(text: str) -> str:
@@ -85,6 +88,7 @@ def bars_details(rows: Sequence[Row], along: str) -> list[tuple[str, str]]:
 
 def short(value: object, width: int = 38) -> str:
     text = "".join(each if each.isprintable() else "?" for each in show_setting(value))
+    text = _UUID.sub(r"\1…", text)
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 

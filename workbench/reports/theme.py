@@ -5,6 +5,10 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import matplotlib
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from workbench.results.metrics import show
 
 INK, MUTED = "#1f2328", "#59636e"
 
@@ -40,6 +44,7 @@ _SETTINGS: Any = {
     "axes.titlesize": 10.5,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
+    "legend.fontsize": 8.5,
     "svg.fonttype": "none",
     "svg.hashsalt": "workbench",
 }
@@ -51,3 +56,8 @@ def look_of(variant: str) -> Look:
 
 def themed() -> AbstractContextManager[None]:
     return matplotlib.rc_context(_SETTINGS)
+
+
+def format_axis(axis: Axis, unit: str) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: show(value, unit) if value else "0"))
+    axis.set_minor_locator(NullLocator())

@@ -53,13 +53,12 @@ class Growth:
     @property
     def summary(self) -> str:
         first, last, along = self.rows[0], self.rows[-1], label(self.along)
-        trend = (
-            f"no clear shape in {along}" if self.shape == UNCLEAR else f"{self.shape} in {along}"
-        )
-        return (
-            f"{trend}, {show(first.value, first.unit)} at {show(self.sizes[0])} "
-            f"and {show(last.value, last.unit)} at {show(self.sizes[-1])}"
-        )
+        start, end = show(first.value, first.unit), show(last.value, last.unit)
+        small, large = show(self.sizes[0]), show(self.sizes[-1])
+        if start == end and self.shape == "flat":
+            return f"flat at {start}, from {small} to {large} {along}"
+        shape = "no clear shape" if self.shape == UNCLEAR else self.shape
+        return f"{shape}, from {start} at {small} to {end} at {large} {along}"
 
     def __repr__(self) -> str:
         text = f"{self.rows[0].metric} of {self.rows[0].variant}: {self.summary}."

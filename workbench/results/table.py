@@ -39,7 +39,7 @@ class Results:
             draft.write_text(self.to_json(), encoding="utf-8")
 
     def where(self, **wanted: Setting | list[Setting]) -> Self:
-        """The rows with this study, variant, metric or parameter value, or one of a list of them."""
+        """The rows with this study, variant, metric or parameter value, or any in a list."""
         known = [*_COLUMNS, *self.parameters()]
         for name in wanted.keys() - set(known) if self.rows else ():
             raise unknown("column", name, known)

@@ -68,7 +68,9 @@ def streaming(path: Path, point: Point) -> Iterator[tuple[Pipeline, NextDelta, P
         if point.thread:
             message_id, found = _newest_answer(history)
         else:
-            message_id, found = "answer", {}
+            # A turn of its own, so that the rows read are the same wherever the history stopped.
+            history.apply(scribe.session("running", "turn"))
+            message_id, turn_id, found = "answer", turn_id and "turn", {}
             so_far = Text(random.Random(0)).prose(point["message_bytes"])
             history.apply(scribe.delta(message_id, so_far, turn_id))
     with Pipeline(path, point.variant) as pipeline:

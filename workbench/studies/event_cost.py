@@ -1,7 +1,7 @@
 """Which types of event read a thread's history?"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -16,6 +16,8 @@ from workbench.pipeline.v1.projection.projector import Projection
 from workbench.pipeline.v1.projection.variants import PROJECTIONS
 from workbench.pipeline.v1.tables import threads, turns
 from workbench.probes.sql import record_sql
+from workbench.results.growth import growths
+from workbench.results.row import Row
 from workbench.studies.rig import activities_copy, sql_readings, table_answers
 from workbench.studies.study import Answer, Parameter, Point, Reading, Study, View
 from workbench.workloads.fixtures import every_event_type
@@ -75,6 +77,17 @@ def _last_of_each_kind(
     yield from table_answers(path)
 
 
+def growing_events(rows: Sequence[Row]) -> Iterator[str]:
+    series = growths((row for row in rows if row.metric == "vm_steps"), "activities")
+    for variant, own in groupby(series, lambda each: each.rows[0].variant):
+        rises = {str(each.held["event"]): each.values[-1] / each.values[0] for each in own}
+        growing = [event for event in sorted(rises, key=lambda e: -rises[e]) if rises[event] > 1.1]
+        yield (
+            f"Under {variant}, VM steps grow with history for {len(growing)} of {len(rises)} "
+            f"kinds of event{': ' * bool(growing)}{'; '.join(growing)}."
+        )
+
+
 _ABOUT = "Any bar that stands out belongs to an event that reads history."
 
 STUDY = Study(
@@ -91,6 +104,7 @@ STUDY = Study(
     variants=tuple(PROJECTIONS.values()),
     job=Projection,
     measure=measure,
+    conclude=growing_events,
     method=(
         "One event of every type is appended and projected after a light user's history. "
         "The revert undoes only the last turn."
@@ -98,6 +112,7 @@ STUDY = Study(
     views=(View(("vm_steps",), along="event", about=_ABOUT, hold={"activities": 1000}),),
     on_source={
         "parameters": (),
+        "conclude": None,
         "measure": measure_own_thread,
         "method": "Each thread is replayed, and its last event of each type is measured in place.",
         "views": (View(("vm_steps",), along="event", about=_ABOUT),),

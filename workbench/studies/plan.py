@@ -89,7 +89,9 @@ def _takes(study: Study, variant: str) -> bool:
 
 
 def _several(given: object) -> list[Any]:
-    many = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    many: list[Any] = (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
     # NumPy's scalars become Python's.
     return [each.item() if hasattr(each, "dtype") else each for each in many]
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from workbench.errors import InputError, unknown
 from workbench.files import staged
-from workbench.results.row import Params, Setting, is_size
+from workbench.results.row import Params, Row, Setting, is_size
 
 
 @dataclass(frozen=True)
@@ -122,5 +122,6 @@ class Study:
     job: type | None = None  # the Protocol that a user's own variant must meet
     method: str = ""
     views: Sequence[View] = ()
+    conclude: Callable[[Sequence[Row]], Iterable[str]] | None = None  # findings that no chart makes
     # How the study differs on someone's own log. The sweep adds a `thread` parameter.
     on_source: Mapping[str, Any] | None = None

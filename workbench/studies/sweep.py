@@ -67,6 +67,7 @@ def run_plans(
         (
             *(Note("source", "", remark) for remark in sample.remarks),
             *(note for plan in plans for note in _agreement(plan.study.name, measured)),
+            *(note for plan in plans for note in _conclusions(plan.study, measured)),
             *_failures(measured),
         ),
         {plan.study.name: list(plan.values) for plan in plans},
@@ -113,6 +114,12 @@ def _agreement(study: str, measured: Measured) -> Iterator[Note]:
     for difference, points in differing.items():
         others = f" and {len(points) - 1} more" if len(points) > 1 else ""
         yield Note("difference", study, f"{difference}, at {points[0]}{others}.")
+
+
+def _conclusions(study: Study, measured: Measured) -> Iterator[Note]:
+    rows = [row for task, outcome in measured if task.study == study.name for row in outcome.rows]
+    if study.conclude and rows:
+        yield from (Note("remark", study.name, text) for text in study.conclude(rows))
 
 
 def _failures(measured: Measured) -> Iterator[Note]:

@@ -70,4 +70,5 @@ class Task:
         frame = next(each for each in reversed(frames) if "sqlalchemy" not in each.filename)
         # An exception's text could quote someone's log.
         detail = "" if self.thread else f": {str(error).partition(chr(10))[0]}"
-        return f"{type(error).__name__}{detail} (in {frame.name}, {Path(frame.filename).name}:{frame.lineno})"
+        place = f"{frame.name}, {Path(frame.filename).name}:{frame.lineno}"
+        return f"{type(error).__name__}{detail} (in {place})"

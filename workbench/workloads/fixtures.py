@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from workbench.pipeline.clock import ManualClock, seeded_ids
 from workbench.pipeline.store.event import Event
@@ -31,8 +32,8 @@ def thread_with_activities(activities: int) -> Iterator[Event]:
 def busy_threads(threads: int, *, open_request: bool) -> Iterator[Event]:
     """The shape of T3's command-model benchmark, whose script is unpublished.
 
-    Each thread has 300 assistant deltas, 500 activities with 2,000 bytes of output and 20 checkpoints
-    of 50 files. With `open_request`, the first activity is an approval that nobody answers.
+    Each thread has 300 assistant deltas, 500 activities with 2,000 bytes of output and 20
+    checkpoints of 50 files. With `open_request`, the first activity is an unanswered approval.
     We assume 16-character deltas, one answer a turn, and short ids such as `t12-a345`.
     """
     return numbered(_busy_threads(threads, open_request))
@@ -70,7 +71,7 @@ def every_event_type(thread_id: str, turns: int) -> list[Event]:
     scribe = Scribe(thread_id, clock=ManualClock("2026-06-01T00:00:00.000Z"))
     now, turn_id = scribe.now, "next-turn"
 
-    def event(name: str, **fields: object) -> Event:
+    def event(name: str, **fields: Any) -> Event:
         return scribe.event(f"thread.{name}", **fields)
 
     def change(name: str, **fields: object) -> Event:

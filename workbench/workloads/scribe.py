@@ -13,7 +13,7 @@ PROJECT_ID = "project-1"
 
 
 class Scribe:
-    """Each event is `tick` seconds after the last. Events have no sequence until they are stored."""
+    """Each event is `tick` seconds after the last, and has no sequence until it is stored."""
 
     def __init__(
         self,
@@ -85,13 +85,14 @@ class Scribe:
         role: str = "assistant",
         streaming: bool = False,
     ) -> Event:
+        attachments: Json = {"attachments": []} if role == "user" else {}
         return self.event(
             "thread.message-sent",
             origin="" if role == "user" else "provider",
             messageId=message_id,
             role=role,
             text=text,
-            **({"attachments": []} if role == "user" else {}),
+            **attachments,
             turnId=turn_id,
             streaming=streaming,
             **self._times(),
@@ -104,7 +105,7 @@ class Scribe:
         return self.message(message_id, text, turn_id, streaming=True)
 
     def turn_requested(self, message_id: str) -> Event:
-        modes = {"runtimeMode": "full-access", "interactionMode": "default"}
+        modes: Json = {"runtimeMode": "full-access", "interactionMode": "default"}
         return self.event(
             "thread.turn-start-requested", messageId=message_id, **modes, createdAt=self.now
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import (
     Column,
+    Integer,
     MetaData,
     Select,
     Table,
@@ -48,7 +49,7 @@ INDEXES = (
     index(events, "idx_orch_events_correlation_id", "correlation_id"),
 )
 
-_ZERO, _ONE = literal_column("0", type_=None), literal_column("1", type_=None)
+_ZERO, _ONE = literal_column("0", Integer), literal_column("1", Integer)
 _NEXT_VERSION = select(func.coalesce(func.max(events.c.stream_version) + _ONE, _ZERO)).where(
     matching(events, *_STREAM)
 )

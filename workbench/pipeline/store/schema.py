@@ -39,7 +39,9 @@ def create(db: Database, tables: Iterable[Table], indexes: Iterable[Index]) -> N
     """`MetaData.create_all` orders indexes by chance, and SQLite breaks ties by that order."""
     existing = set(db.connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars())
     with db.transaction():
-        for each in (*tables, *indexes):
+        for table in tables:
+            if table.name not in existing:
+                db.connection.execute(CreateTable(table))
+        for each in indexes:
             if each.name not in existing:
-                ddl = CreateTable(each) if isinstance(each, Table) else CreateIndex(each)
-                db.connection.execute(ddl)
+                db.connection.execute(CreateIndex(each))

@@ -15,8 +15,8 @@ from workbench.pipeline.v1.events import decode
 from workbench.pipeline.v1.payloads import PAYLOADS
 from workbench.progress import progress_bar
 from workbench.workloads.source.database import T3Database
-from workbench.workloads.source.jsonl import JsonLines
 from workbench.workloads.source.entry import Entry, Place
+from workbench.workloads.source.jsonl import JsonLines
 
 _GZIP_MAGIC, _SQLITE_MAGIC = b"\x1f\x8b", b"SQLite format 3\0"
 _MOST_NAMES_SHOWN = 8
@@ -57,7 +57,9 @@ class Tally:
             if counts
         ]
         if self.missing_sequences:
-            remarks.append(f"{self.missing_sequences:,} sequences up to {self.head:,} are absent.")
+            remarks.append(
+                f"{self.missing_sequences:,} sequences up to {self.head:,} hold no v1 event."
+            )
         return remarks
 
 

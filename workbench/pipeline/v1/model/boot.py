@@ -1,4 +1,4 @@
-"""A starting server loads its model from the tables, without messages, activities or checkpoints."""
+"""A starting server loads its model from the tables, less messages, activities and checkpoints."""
 
 from collections import defaultdict
 

@@ -132,7 +132,7 @@ class Full:
         return sequence is not None, sequence or 0, activity["createdAt"], activity["id"]
 
     def _pins(self, activity: Json, activities: list[Json]) -> bool:
-        """An async question outlives the cap until it is resolved. A stale failure does not count."""
+        """An async question outlives the cap until resolved. A stale failure does not count."""
         if not is_async_question(activity):
             return activity["kind"] in self.pinned_kinds
         request_id = text_field(activity["payload"], "requestId")

@@ -9,6 +9,7 @@ from workbench.pipeline.transport.jsontext import stringify
 from workbench.pipeline.v1 import payloads, queries
 from workbench.pipeline.v1.lifecycle import TURN_ENDINGS
 from workbench.pipeline.v1.projection.columns import blank
+from workbench.pipeline.v1.projection.projector import Handlers
 from workbench.pipeline.v1.projection.revert import kept_turns
 from workbench.pipeline.v1.tables import turns
 
@@ -147,7 +148,7 @@ def _fill(turn: Row, column: str, value: object) -> None:
         turn[column] = value
 
 
-HANDLERS = {
+HANDLERS: Handlers = {
     "thread.turn-start-requested": request_turn,
     "thread.session-set": follow_session,
     "thread.message-sent": note_answer,

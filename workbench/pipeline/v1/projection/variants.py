@@ -36,6 +36,7 @@ _BEFORE_THE_FIX: Projectors = {
     "threads": threads.handlers(summary.RESCAN),
 }
 
+_FIRST_COMMIT: Projectors = {**_BEFORE_THE_FIX, "threads": threads.handlers(summary.SCOPED)}
 _AFTER_THE_FIX: Projectors = {
     "projects": projects.HANDLERS,
     "thread-sessions": sessions.HANDLERS,
@@ -88,7 +89,7 @@ class Scoped(Rescan):
     """An event recomputes only the summary fields that it can affect."""
 
     name = "scoped"
-    projectors: Projectors = {**_BEFORE_THE_FIX, "threads": threads.handlers(summary.SCOPED)}
+    projectors = _FIRST_COMMIT
 
 
 class Routed(Scoped):

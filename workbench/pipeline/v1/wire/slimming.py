@@ -1,4 +1,4 @@
-"""Cut a tool activity's `data` down to what a client draws: commands, paths and one-line previews."""
+"""Cut a tool activity's `data` down to what a client draws: commands, paths and short previews."""
 
 import math
 import re
