@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import zlib
 from pathlib import Path
 
 import pytest
@@ -35,3 +36,9 @@ def reference():
     if not root.is_dir():
         pytest.skip("T3's reference outputs are absent; set T3_REFERENCE to their folder")
     return Reference(root)
+
+
+@pytest.fixture
+def classic_zlib():
+    if "ng" in zlib.ZLIB_RUNTIME_VERSION:
+        pytest.skip("zlib-ng compresses to other sizes than the zlib that T3's captures used")

@@ -1,0 +1,67 @@
+import sys
+from dataclasses import dataclass
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import write_log
+from workbench import Scribe, workload
+from workbench.cli import main
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+    def refusal(self):
+        """The one line that bad input gets."""
+        assert (self.status, self.out, self.err.count("\n")) == (2, "", 1), self
+        return self.err
+
+
+@pytest.fixture
+def cli(monkeypatch, capsysbinary, tmp_path):
+    """Runs `workbench` in this process, from an empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["workbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Finished(stopped.value.code, *(each.decode() for each in capsysbinary.readouterr()))
+
+    return run
+
+
+@pytest.fixture
+def scribe():
+    return Scribe()
+
+
+@pytest.fixture(scope="session")
+def small_events():
+    """Three short threads with a little of everything."""
+    often = {"request_share": 0.3, "plan_share": 0.5, "revert_share": 0.3}
+    small = {"activities_per_turn": 6, "activity_payload_bytes": 400, "deltas_per_message": 4}
+    return list(workload("light-streaming", threads=3, turns=3, **often, **small).events())
+
+
+@pytest.fixture
+def small_log(tmp_path, small_events):
+    return write_log(tmp_path / "events.jsonl", small_events)

@@ -1,0 +1,43 @@
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+from tests.results.handmade import results, row, series
+from workbench import Study
+from workbench.reports.report import report_html
+
+HOSTILE = "<script>$\\frac$\x1b[2J"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def test_the_title_states_the_finding_and_the_theme_does_not_leak():
+    before = dict(matplotlib.rcParams)
+    ax = results(*series(lambda n: 6 * n), *series(lambda n: 0, variant="b")).plot("vm_steps")
+    assert "linear for a; flat for b" in ax.get_title("left").replace("\n", " ")
+    assert ax.get_xscale() == "log"
+    assert dict(matplotlib.rcParams) == before
+
+
+def test_zero_stays_visible_beside_a_log_axis():
+    rows = [row(value, n=n) for n, value in [(1, 0), (30, 10), (900, 9000)]]
+    ax = results(*rows).plot("vm_steps")
+    assert (ax.get_yscale(), ax.get_ylim()[0]) == ("symlog", 0)
+
+
+def test_bars_start_at_zero():
+    ax = results(row(900, kind="x"), row(990, kind="y")).plot("vm_steps")
+    assert ax.get_xlim()[0] == 0
+
+
+def test_names_stay_text_in_every_view():
+    hostile = results(*series(lambda n: n, variant=HOSTILE, cause=HOSTILE), source=HOSTILE)
+    study = Study(name="s", question=HOSTILE, parameters=(), variants=(), measure=list)
+    hostile.plot("vm_steps").figure.canvas.draw()
+    for page in (report_html(hostile, [study]), hostile._repr_html_()):
+        assert "<script>" not in page and "&lt;script&gt;" in page
+    assert "\x1b" not in repr(hostile)

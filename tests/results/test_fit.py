@@ -1,0 +1,36 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from workbench.results.fit import fit
+
+SIZES = [10, 100, 1000, 10_000]
+CURVES = {"logarithmic": math.log, "linear": float, "quadratic": lambda n: n * n}
+
+
+@pytest.mark.parametrize("shape", CURVES)
+@given(st.integers(0, 50), st.integers(5, 500))
+def test_a_shape_is_found_whatever_its_constants(shape, constant, factor):
+    assert fit(SIZES, [constant + factor * CURVES[shape](n) for n in SIZES]).shape == shape
+
+
+def test_a_quadratic_may_have_a_linear_part():
+    assert fit(SIZES, [500 * n + n * n for n in SIZES]).shape == "quadratic"
+
+
+@pytest.mark.parametrize(
+    "values", [[5, 5, 90, 90], [9, 7, 5, 3], [5, 900, 20, 400], [n**1.5 for n in SIZES]]
+)
+def test_steps_falls_and_other_powers_are_unclear(values):
+    assert fit(SIZES, values).shape == "unclear"
+
+
+def test_two_points_prove_nothing():
+    assert fit([1, 2], [5, 5]).shape == "unclear"
+
+
+def test_noise_that_is_flat_for_a_timing_is_not_flat_for_a_count():
+    wobble = [100, 120, 95, 115]
+    assert (fit(SIZES, wobble, "time").shape, fit(SIZES, wobble).shape) == ("flat", "unclear")

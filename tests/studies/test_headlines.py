@@ -1,0 +1,66 @@
+"""The findings that the README and the report lead with."""
+
+import pytest
+
+from workbench import sweep
+
+
+@pytest.fixture(scope="module")
+def deltas():
+    return sweep("delta-cost", activities=[4, 30, 200, 600], message_bytes=100)
+
+
+@pytest.mark.parametrize(
+    ("variant", "statements", "scans"), [("rescan", 20, 4), ("scoped", 14, 0), ("routed", 7, 0)]
+)
+def test_a_delta_runs_a_fixed_number_of_statements(deltas, variant, statements, scans):
+    own = deltas.where(variant=variant, activities=[4, 200])
+    for in_turn in (False, True):
+        counted = own.where(metric="statements", in_turn=in_turn).rows
+        assert [row.value for row in counted] == [statements + 3 * in_turn] * 2
+    assert {row.value for row in own.where(metric="scans").rows} == {scans}
+
+
+def test_only_rescan_works_harder_as_history_grows(deltas):
+    before, after = (
+        deltas.growth("vm_steps", variant=v, in_turn=True) for v in ("rescan", "routed")
+    )
+    assert (before.shape, after.shape) == ("linear", "flat")
+    assert "projection_thread_activities" in before.cause[0]
+    assert [note.kind for note in deltas.notes] == ["agreement"]
+
+
+def test_a_growing_message_costs_disk_and_no_vm_steps():
+    sizes = [1000, 50_000, 200_000]
+    grown = sweep("delta-cost", variant="routed", activities=4, in_turn=True, message_bytes=sizes)
+    assert (grown.growth("wal_bytes").shape, grown.growth("vm_steps").shape) == ("linear", "flat")
+
+
+def test_slimming_lowers_a_snapshots_slope_and_keeps_it_linear():
+    sizes = sweep("snapshot-size", turns=[1, 4, 16], generation="v1")
+    raw, slimmed = (sizes.growth("json_bytes", variant=name) for name in ("raw", "slimmed"))
+    assert raw.shape == slimmed.shape == "linear"
+    assert raw.values[-1] > 5 * slimmed.values[-1]
+    assert raw.cause[0] == "thread.activities[].payload.data.item.aggregatedOutput"
+    assert any(note.kind == "difference" and "bodies" in note.text for note in sizes.notes)
+
+
+def test_the_slim_model_is_near_the_published_size_per_thread():
+    kept = sweep("retained-memory", threads=2, variant=["full", "slim"])
+    for variant, is_open, published in [
+        ("full", False, 71e6),
+        ("slim", False, 0.26e6),
+        ("slim", True, 4.7e6),
+    ]:
+        size = kept.value("json_bytes", variant=variant, open_request=is_open)
+        assert size / 2 == pytest.approx(published / 60, rel=0.2)
+
+
+def test_after_the_fix_only_questions_and_reverts_read_every_activity():
+    costs = sweep("event-cost", variant="routed", activities=[40, 200]).where(metric="rows_read")
+    assert {row.params["event"] for row in costs.rows if row.value > 200} == {
+        "activity: user-input.requested",
+        "activity: user-input.resolved",
+        "user-input-response-requested",
+        "reverted",
+    }

@@ -1,0 +1,48 @@
+"""What many tests share: reading tables back, writing logs, and running the command."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+from workbench.pipeline.transport.jsontext import stringify
+from workbench.pipeline.v1.events import to_json
+from workbench.pipeline.v1.tables import TABLES
+
+
+def read_tables(path):
+    """Every v1 projection table, in key order, with JSON columns parsed."""
+    with closing(sqlite3.connect(path)) as connection:
+        connection.row_factory = sqlite3.Row
+        return {table.name: _rows(connection, table) for table in TABLES}
+
+
+def _rows(connection, table):
+    columns = [name for name in table.c.keys() if name != "row_id"]  # noqa: SIM118
+    order = "1, 2" if "row_id" in table.c else "1"
+    rows = connection.execute(f"SELECT {', '.join(columns)} FROM {table.name} ORDER BY {order}")
+    return [
+        {
+            name: json.loads(row[name]) if name.endswith("_json") and row[name] else row[name]
+            for name in columns
+        }
+        for row in rows
+    ]
+
+
+def log_text(events):
+    return "".join(f"{stringify(to_json(event))}\n" for event in events)
+
+
+def write_log(path, events):
+    path.write_text(log_text(events), encoding="utf-8")
+    return path
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "workbench", *map(str, arguments)]
+
+
+def run_process(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, encoding="utf-8", **options)
