@@ -24,8 +24,13 @@ benchmark: $(READY)  ## Time the workbench against bare SQLite
 	$(BIN)/pytest tests/benchmarks $(ARGS)
 
 notebooks: $(READY)  ## Run the notebooks again and save their outputs
-	PATH="$(abspath $(BIN)):$$PATH" jupyter nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+	PATH="$(abspath $(BIN)):$$PATH" TQDM_DISABLE=1 jupyter nbconvert --to notebook --execute \
+		--inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+docs/delta-cost.png: $(READY)  ## Draw the README's chart
+	$(BIN)/python -c "from workbench import sweep; \
+		sweep('delta-cost', full=True, message_bytes=1000, in_turn=True) \
+		.plot('vm_steps').figure.savefig('$@', dpi=120)"
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -55,7 +55,7 @@ def test_steps_that_were_not_counted_are_missing_rather_than_zero(connection):
 
 def test_the_probe_lets_go_after_a_failure(connection):
     with pytest.raises(Exception, match="no such table"), record_sql(connection.engine) as trace:
-        connection.exec_driver_sql("SELECT * FROM nothing")
+        connection.exec_driver_sql("SELECT * FROM absent")
     assert traced(connection, "SELECT 1").statements == trace.statements == 1
 
 

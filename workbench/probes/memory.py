@@ -13,6 +13,7 @@ from typing import Any
 from workbench.files import refuse_existing, scratch_directory
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_DEEPEST_STACK = 50
 
 
 @dataclass
@@ -61,7 +62,8 @@ def _by_site(records: Iterable[Any]) -> dict[str, int]:
 
     sizes: Counter[str] = Counter()
     for record in records:
-        stack = record.stack_trace()
+        # Without a limit memray hides as many outer frames as were open when tracking began.
+        stack = record.stack_trace(max_stacks=_DEEPEST_STACK)
         # pymalloc maps whole arenas, and the objects inside them are already counted one by one.
         if not (record.allocator == memray.AllocatorType.MMAP and record.size % 2**18 == 0):
             sizes[_site(stack)] += record.size

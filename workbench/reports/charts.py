@@ -28,13 +28,16 @@ def plot(results: Results, metric: str, along: str | None = None, ax: Axes | Non
         raise unknown("parameter", along, results.parameters())
     if len(results.distinct("study")) > 1:
         raise InputError(f"several studies have {metric}; choose one with .where(study=...)")
-    with themed():
-        if ax is None:
-            from matplotlib import pyplot
+    if ax is None:
+        from matplotlib import pyplot
 
-            size = 7.6, panel_height(results.rows, along) + 0.4
-            figure, ax = pyplot.subplots(figsize=size, layout="constrained")
+        # Outside the theme, whose exit would undo Jupyter's switch to showing figures inline.
+        size = 7.6, panel_height(results.rows, along) + 0.4
+        figure = pyplot.figure(figsize=size, layout="constrained")
+        with themed():
+            ax = figure.add_subplot()
             figure.supxlabel(caption(results, 125), x=0.01, ha="left", size=7.5, color=MUTED)
+    with themed():
         draw(ax, results.rows, along)
     return ax
 

@@ -23,8 +23,9 @@ def draw_lines(ax: Axes, series: Sequence[Growth], name: str, ceiling: float | N
     sizes = sorted({size for each in series for size in each.sizes})
     values = [value for each in series for value in each.values]
     log_x = _log_scale(ax, "x", sizes, _GEOMETRIC)
-    # Beside a log x axis, a linear y axis would make linear growth look explosive.
+    # With only one log axis, linear growth would look explosive, or seem to level off.
     log_y = _log_scale(ax, "y", values, 4 if log_x else _GEOMETRIC)
+    log_x = log_x or (log_y and _log_scale(ax, "x", sizes, 2))
     _draw_series(ax, series)
     if ceiling is not None:
         ax.axhline(ceiling, ls="--", color=MUTED, lw=1)

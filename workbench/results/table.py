@@ -76,7 +76,7 @@ class Results:
         import pandas as pd
 
         row = self.row(metric, **wanted)
-        frame = pd.DataFrame(list(row.causes.items()), columns=["cause", metric])
+        frame = pd.DataFrame(list(row.causes.items()), columns=["cause", metric]).set_index("cause")
         return frame.assign(share=(frame[metric] / (row.value or 1)).round(3))
 
     def growth(self, metric: str, along: str | None = None, **wanted: Setting) -> Growth:

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import Engine
+from sqlalchemy import Engine, select
 
 from workbench.pipeline.store import log, receipts, schema
 from workbench.pipeline.store.database import Database
@@ -33,6 +33,10 @@ class Pipeline:
     @property
     def engine(self) -> Engine:
         return self.db.engine
+
+    def thread_ids(self) -> list[str]:
+        oldest_first = select(tables.threads.c.thread_id).order_by(tables.threads.c.created_at)
+        return list(self.db.connection.scalars(oldest_first))
 
     def apply(self, event: Event) -> Event:
         """Append and project one event, or change nothing. Returns it as stored and decoded."""

@@ -1,0 +1,26 @@
+# From the checkout: conda env create -f environment.yml && conda activate workbench
+name: workbench
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - aiohttp>=3.13.3,<4
+  - brotli-python>=1.1
+  - ipywidgets>=8
+  - jinja2>=3.1
+  - jupyterlab>=4
+  - lazy-loader>=0.4
+  - loky>=3.5
+  - matplotlib-base>=3.9
+  - memray>=1.15  # has no Windows build: remove this line there
+  - numpy>=1.26
+  - pandas>=2.2
+  - rich>=13
+  - sqlalchemy>=2.0.30
+  - tqdm>=4.66
+  - typer>=0.16
+  - typing_extensions>=4.12
+  - pip
+  - pip:
+      - --editable .[dev]

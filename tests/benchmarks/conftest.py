@@ -1,0 +1,68 @@
+"""Speed as a ratio to a floor: the least that SQLite and JSON could do for the same job."""
+
+import json
+import sqlite3
+from contextlib import closing
+from statistics import median
+from time import perf_counter
+
+import pytest
+
+_ratios = []
+
+
+def seconds(work, rounds):
+    def once():
+        started = perf_counter()
+        work()
+        return perf_counter() - started
+
+    return median(once() for _ in range(rounds))
+
+
+@pytest.fixture
+def write_floor(tmp_path):
+    """One 500-byte insert and commit, into a WAL file with no secondary index."""
+    with closing(sqlite3.connect(tmp_path / "floor.sqlite", isolation_level=None)) as connection:
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE floor (body TEXT)"
+        )
+        body = ("x" * 500,)
+
+        def insert_many():
+            for _ in range(500):
+                connection.execute("INSERT INTO floor VALUES (?)", body)
+
+        yield lambda: seconds(insert_many, 9) / 500
+
+
+@pytest.fixture
+def read_floor():
+    """Selecting a log's events in order, and parsing each payload."""
+
+    def read(path):
+        with closing(sqlite3.connect(path)) as connection:
+            query = "SELECT payload_json FROM orchestration_events ORDER BY sequence"
+            for (payload,) in connection.execute(query):
+                json.loads(payload)
+
+    return lambda path, rounds=5: seconds(lambda: read(path), rounds)
+
+
+@pytest.fixture
+def beside(benchmark, request):
+    """Call after the benchmark, with the floor's time, to record how many floors it took."""
+
+    def record(floor_seconds, name, target=None):
+        if not benchmark.disabled:
+            ratio = benchmark.stats.stats.median / floor_seconds
+            benchmark.extra_info[name] = ratio
+            _ratios.append((request.node.name, ratio, name, target))
+
+    return record
+
+
+def pytest_terminal_summary(terminalreporter):
+    for test, ratio, name, target in _ratios:
+        verdict = f" (target {target}: {'met' if ratio <= target else 'MISSED'})" if target else ""
+        terminalreporter.write_line(f"{test}: {ratio:.3g} {name.replace('_', ' ')}{verdict}")

@@ -1,0 +1,111 @@
+import json
+import shutil
+from contextlib import nullcontext
+from functools import reduce
+
+import pytest
+
+from tests.benchmarks.conftest import seconds
+from workbench import Scribe, record_sql, scratch_pipeline, thread_snapshot, workload
+from workbench.pipeline.transport.jsontext import encode
+from workbench.pipeline.v1.events import decode
+from workbench.pipeline.v1.model.state import empty_state
+from workbench.pipeline.v1.model.variants import MODELS
+from workbench.pipeline.v1.pipeline import Pipeline
+from workbench.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.pipeline.v1.wire.variants import WIRES
+from workbench.workloads.fixtures import thread_with_activities
+
+DELTAS_PER_ROUND = 50
+
+
+def counters(trace):
+    return {metric: getattr(trace, metric) for metric in trace.metrics}
+
+
+class Streaming:
+    """A thread of 200 activities in mid-answer. Each round streams a new message."""
+
+    def __init__(self, pipeline):
+        self.pipeline, self.scribe = pipeline, Scribe(pipeline.thread_ids()[0])
+        pipeline.apply(self.scribe.session("running", "turn"))
+
+    def next_round(self):
+        message = self.scribe.new_id()
+        return ([self.scribe.delta(message, "word", "turn") for _ in range(DELTAS_PER_ROUND)],), {}
+
+    def apply(self, deltas):
+        for delta in deltas:
+            self.pipeline.apply(delta)
+
+
+@pytest.mark.parametrize("variant", PROJECTIONS)
+def test_delta(benchmark, beside, write_floor, variant):
+    with scratch_pipeline(thread_with_activities(200), variant) as pipeline:
+        stream = Streaming(pipeline)
+        (deltas,), _ = stream.next_round()
+        stream.apply(deltas[:-1])
+        with record_sql(pipeline.engine) as trace:
+            stream.apply(deltas[-1:])
+        benchmark.extra_info.update(counters(trace))
+        benchmark.pedantic(stream.apply, setup=stream.next_round, rounds=15)
+    beside(write_floor() * DELTAS_PER_ROUND, "write_floors", {"routed": 40}.get(variant))
+
+
+@pytest.mark.parametrize(("vm_steps", "target"), [(False, 2), (True, 3)])
+def test_probe_overhead(benchmark, beside, vm_steps, target):
+    with scratch_pipeline(thread_with_activities(200)) as pipeline:
+        stream = Streaming(pipeline)
+
+        def apply(deltas, probed=True):
+            with record_sql(pipeline.engine, vm_steps=vm_steps) if probed else nullcontext():
+                stream.apply(deltas)
+
+        rounds = [stream.next_round()[0][0] for _ in range(15)]
+        unprobed = seconds(lambda: apply(rounds.pop(), probed=False), len(rounds))
+        benchmark.pedantic(apply, setup=stream.next_round, rounds=15)
+    beside(unprobed, "unprobed_floors", target)
+
+
+@pytest.fixture(scope="module")
+def events():
+    return list(workload("light-streaming", threads=4, turns=2).events())
+
+
+@pytest.fixture
+def stored(tmp_path, events):
+    with Pipeline(tmp_path / "log.sqlite") as pipeline:
+        pipeline.append(events)
+    return tmp_path / "log.sqlite"
+
+
+@pytest.mark.parametrize("variant", ["routed"])
+def test_rebuild(benchmark, beside, read_floor, stored, tmp_path, variant):
+    def copy():
+        return (shutil.copyfile(stored, tmp_path / "copy.sqlite"),), {}
+
+    def rebuild(path):
+        with Pipeline(path, PROJECTIONS[variant]) as pipeline:
+            list(pipeline.catch_up())
+
+    with record_sql() as trace:
+        rebuild(*copy()[0])
+    benchmark.extra_info.update(counters(trace))
+    benchmark.pedantic(rebuild, setup=copy, rounds=3)
+    beside(read_floor(stored), "read_floors")
+
+
+@pytest.mark.parametrize("variant", MODELS)
+def test_model_fold(benchmark, beside, read_floor, stored, events, variant):
+    decoded = [decode(event) for event in events]
+    state = benchmark(reduce, MODELS[variant].fold, decoded, empty_state())
+    benchmark.extra_info["json_bytes"] = len(encode(state))
+    beside(read_floor(stored), "read_floors")
+
+
+@pytest.mark.parametrize("variant", WIRES)
+def test_snapshot_encoding(benchmark, beside, variant):
+    with scratch_pipeline(thread_with_activities(1000)) as pipeline:
+        snapshot = thread_snapshot(pipeline.db, pipeline.thread_ids()[0], WIRES[variant])
+    benchmark.extra_info["json_bytes"] = len(benchmark(encode, snapshot))
+    beside(seconds(lambda: json.dumps(snapshot).encode(), 15), "json_dumps_floors")

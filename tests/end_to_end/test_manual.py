@@ -1,0 +1,81 @@
+"""The README, the manual and the notebooks run, and leave nothing out."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import workbench
+from workbench.cli import app
+from workbench.studies.catalog import NAMES
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+
+
+def text(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def examples(page, language):
+    return "".join(re.findall(rf"^```{language}\n(.*?)^```", text(page), re.DOTALL | re.MULTILINE))
+
+
+@pytest.fixture(autouse=True)
+def beside_the_data(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize(
+    ("page", "language"),
+    [
+        (p.relative_to(ROOT).as_posix(), each)
+        for p in PAGES
+        for each in ("python", "sh")
+        if examples(p, each)
+    ],
+)
+def test_the_examples_of_a_page_run_in_order(page, language):
+    runner = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+    done = subprocess.run([*runner, examples(page, language)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_in_a_fresh_kernel_and_draws_its_saved_charts(path):
+    def charts(notebook):
+        outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+        return sum("image/png" in output.get("data", ()) for output in outputs)
+
+    notebook = nbformat.read(path, as_version=4)
+    saved = charts(notebook)
+    plots = sum(cell.source.count(".plot(") for cell in notebook.cells if cell.cell_type == "code")
+    assert charts(NotebookClient(notebook).execute()) == saved >= plots
+    assert notebook.cells[0].source.partition("\n")[0].endswith("?")
+    assert path.stat().st_size < 250_000
+
+
+def test_every_command_study_and_public_name_is_documented():
+    for command in app.registered_commands:
+        assert f"## `workbench {command.name or command.callback.__name__}`" in text(
+            "docs/commands.md"
+        )
+    for study in NAMES:
+        assert f"## `{study}`" in text("docs/studies.md")
+    manual = "".join(map(text, PAGES))
+    assert [name for name in workbench.__all__ if not re.search(rf"\b{name}\b", manual)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_within_the_project_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text(page)):
+        assert (page.parent / target).exists(), target
