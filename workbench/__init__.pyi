@@ -8,6 +8,7 @@ from .probes.memory import record_memory as record_memory
 from .probes.sql import record_sql as record_sql
 from .results.table import Results as Results
 from .studies.fields import json_bytes_by_field as json_bytes_by_field
+from .studies.parity.check import check_parity as check_parity
 from .studies.rig import scratch_pipeline as scratch_pipeline
 from .studies.study import Answer as Answer
 from .studies.study import Parameter as Parameter

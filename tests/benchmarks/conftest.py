@@ -20,20 +20,33 @@ def seconds(work, rounds):
     return median(once() for _ in range(rounds))
 
 
-@pytest.fixture
-def write_floor(tmp_path):
-    """One 500-byte insert and commit, into a WAL file with no secondary index."""
-    with closing(sqlite3.connect(tmp_path / "floor.sqlite", isolation_level=None)) as connection:
+class WriteFloor:
+    """One 500-byte insert and commit, into a WAL file with no secondary index.
+
+    Sample it between a benchmark's rounds, so that both meet the same load on the machine.
+    """
+
+    def __init__(self, connection):
+        self._connection, self._samples = connection, []
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE floor (body TEXT)"
         )
-        body = ("x" * 500,)
 
-        def insert_many():
-            for _ in range(500):
-                connection.execute("INSERT INTO floor VALUES (?)", body)
+    def sample(self):
+        body, started = ("x" * 500,), perf_counter()
+        for _ in range(1000):
+            self._connection.execute("INSERT INTO floor VALUES (?)", body)
+        self._samples.append((perf_counter() - started) / 1000)
 
-        yield lambda: seconds(insert_many, 9) / 500
+    @property
+    def seconds(self):
+        return median(self._samples)
+
+
+@pytest.fixture
+def write_floor(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "floor.sqlite", isolation_level=None)) as connection:
+        yield WriteFloor(connection)
 
 
 @pytest.fixture

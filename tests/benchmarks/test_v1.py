@@ -48,8 +48,10 @@ def test_delta(benchmark, beside, write_floor, variant):
         with record_sql(pipeline.engine) as trace:
             stream.apply(deltas[-1:])
         benchmark.extra_info.update(counters(trace))
-        benchmark.pedantic(stream.apply, setup=stream.next_round, rounds=15)
-    beside(write_floor() * DELTAS_PER_ROUND, "write_floors", {"routed": 40}.get(variant))
+        benchmark.pedantic(
+            stream.apply, setup=lambda: write_floor.sample() or stream.next_round(), rounds=21
+        )
+    beside(write_floor.seconds * DELTAS_PER_ROUND, "write_floors", {"routed": 40}.get(variant))
 
 
 @pytest.mark.parametrize(("vm_steps", "target"), [(False, 2), (True, 3)])

@@ -26,6 +26,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": measuring.run,
     "replay": sources.replay,
     "snapshot": sources.snapshot,
+    "serve": sources.serve,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)

@@ -47,8 +47,9 @@ def snapshot(
     ] = None,
 ) -> None:
     """Print the JSON body that a client would get, byte for byte."""
+    from workbench.pipeline.refusals import ThreadNotFound
     from workbench.pipeline.transport.jsontext import stringify
-    from workbench.pipeline.v1.wire.snapshots import ThreadNotFound, shell_snapshot, thread_snapshot
+    from workbench.pipeline.v1.wire.snapshots import shell_snapshot, thread_snapshot
     from workbench.pipeline.v1.wire.variants import WIRES, Wire
     from workbench.studies.variants import resolve_variant
     from workbench.workloads.source.reader import open_source
@@ -65,3 +66,31 @@ def snapshot(
     output(stringify(body))
     for line in opened.tally.remarks():
         remark(line)
+
+
+def serve(
+    source: SourceArgument,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="On loopback; 0 picks a free one.")
+    ] = 3773,
+) -> None:
+    """Serve T3's HTTP and WebSocket API over a private copy of a log, until Ctrl-C."""
+    from contextlib import suppress
+    from threading import Event
+
+    from workbench.pipeline.transport.server import HOST, serving
+    from workbench.pipeline.v1.engine import Engine
+    from workbench.pipeline.v1.service import v1_service
+    from workbench.workloads.source.reader import open_source
+    from workbench.workloads.source.replay import private_copy
+
+    with (
+        open_source(source) as opened,
+        private_copy(opened) as pipeline,
+        serving(v1_service(Engine(pipeline)), port) as server,
+        suppress(KeyboardInterrupt),
+    ):
+        output(f"Serving a private copy at http://{HOST}:{server.port}/api/orchestration/shell\n")
+        # Without a timeout, Windows would not deliver Ctrl-C.
+        while not Event().wait(1):
+            pass

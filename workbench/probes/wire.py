@@ -1,4 +1,4 @@
-"""The wire probe: which fields a JSON body's bytes are in, and what really crosses a socket."""
+"""The wire probe: which fields a JSON body's bytes are in."""
 
 from collections import Counter
 from collections.abc import Callable, Container

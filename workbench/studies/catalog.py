@@ -6,13 +6,17 @@ from workbench.errors import InputError, unknown
 from workbench.studies.study import Study
 from workbench.studies.variants import import_object
 
-# Each is the `STUDY` of the module with its name, imported on first use.
-NAMES = (
-    "delta-cost",
-    "snapshot-size",
-    "retained-memory",
-    "event-cost",
-)
+# Each study is the `STUDY` of its module, which is imported on first use.
+_MODULES = {
+    "delta-cost": "delta_cost",
+    "snapshot-size": "snapshot_size",
+    "retained-memory": "retained_memory",
+    "event-cost": "event_cost",
+    "delivery": "delivery",
+    "parity": "parity.study",
+    "transfer": "transfer.study",
+}
+NAMES = tuple(_MODULES)
 
 
 def find_study(given: str | Study) -> Study:
@@ -22,7 +26,7 @@ def find_study(given: str | Study) -> Study:
     if ":" in given:
         study = import_object(given)
     elif given in NAMES:
-        study = import_module(f"workbench.studies.{given.replace('-', '_')}").STUDY
+        study = import_module(f"workbench.studies.{_MODULES[given]}").STUDY
     else:
         raise unknown("study", given, [*NAMES, "or module:name"])
     if not isinstance(study, Study):

@@ -45,14 +45,14 @@ def build_history(path: Path, events: Iterable[Event]) -> None:
         pipeline.load(events)
 
 
-def history_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) -> Path:
-    """The point's own copy of its source thread, or of a history that is built once."""
-    original = (
-        point.thread.path
-        if point.thread
-        else point.fixture(key, lambda path: build_history(path, events()))
-    )
+def private_fixture(point: Point, key: str, build: Callable[[Path], object]) -> Path:
+    """The point's own copy of its source thread, or of a database that is built once."""
+    original = point.thread.path if point.thread else point.fixture(key, build)
     return Path(shutil.copyfile(original, point.scratch / "state.sqlite"))
+
+
+def history_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) -> Path:
+    return private_fixture(point, key, lambda path: build_history(path, events()))
 
 
 def activities_copy(point: Point) -> Path:

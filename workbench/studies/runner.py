@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
@@ -56,7 +57,10 @@ def local_processes(jobs: int) -> Iterator[Executor | None]:
 
     pool = loky.ProcessPoolExecutor(jobs, initializer=_defer_to_the_parent)
     try:
-        yield pool
+        with warnings.catch_warnings():
+            # loky replaces a worker that a large point has grown, and calls that a leak.
+            warnings.filterwarnings("ignore", "A worker", module="loky")
+            yield pool
     finally:
         pool.shutdown(kill_workers=True)
 

@@ -34,7 +34,7 @@ def measure(point: Point) -> Iterator[Reading | Answer]:
     with Database.open(path) as db:
         execute = db.connection.execute
         snapshot = thread_snapshot(db, execute(select(threads)).one().thread_id, point.variant)
-        stored = {kind: size for kind, size in execute(_STORED_BY_TYPE)}
+        stored = {row[0]: row[1] for row in execute(_STORED_BY_TYPE)}
         if point.thread:
             snapshot["snapshotSequence"] = point.thread.log_head
             found = {"turns": execute(select(func.count(turns.c.turn_id))).scalar_one()}

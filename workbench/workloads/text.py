@@ -30,6 +30,16 @@ class Text:
         """Exactly `size` ASCII characters of test runs, search hits and log lines."""
         return self._fill(size, _pool("output"))
 
+    def digests(self, size: int) -> str:
+        """Exactly `size` characters of lines with a hash in each, as in T3's transfer fixtures."""
+        bits = self._rng.getrandbits
+        lines = (
+            f"{line:06} src/{_NOUNS[line % 17]}/index.py operation=verify-projection-state "
+            f"cursor={bits(32)} digest={bits(128):032x} status=completed\n"
+            for line in range(1, size // 100 + 2)
+        )
+        return "".join(lines)[:size]
+
     def path(self) -> str:
         return _path(self._rng)
 

@@ -1,8 +1,9 @@
 import pytest
 
 from workbench import Scribe, scratch_pipeline, thread_snapshot
+from workbench.pipeline.refusals import ThreadNotFound
 from workbench.pipeline.v1.wire.slimming import slim_payload
-from workbench.pipeline.v1.wire.snapshots import ThreadNotFound, shell_snapshot
+from workbench.pipeline.v1.wire.snapshots import shell_snapshot
 from workbench.pipeline.v1.wire.superseded import drop_superseded
 from workbench.pipeline.v1.wire.variants import RAW
 

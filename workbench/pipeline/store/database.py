@@ -7,7 +7,7 @@ only then does Core cache the description of their many columns.
 
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -102,6 +102,10 @@ class Database:
                 for statement in undo:
                     self._driver.execute(statement)
             raise
+
+    def copy_to(self, path: Path) -> None:
+        with closing(sqlite3.connect(path)) as copy:
+            self._driver.backup(copy)
 
     def close(self) -> None:
         self.connection.close()

@@ -2,6 +2,8 @@
 
 from sqlalchemy import MetaData, Table
 
+from workbench.pipeline.refusals import Rejected
+from workbench.pipeline.store.database import Row
 from workbench.pipeline.store.rows import select_by, upsert
 from workbench.pipeline.store.schema import index, integer, key, nullable, text
 
@@ -22,3 +24,21 @@ INDEXES = (
 
 GET = select_by(receipts, "command_id")
 PUT = upsert(receipts)
+
+
+def row(command_id: str, aggregate: tuple[str, str], at: str, sequence: int, error: str) -> Row:
+    return {
+        "command_id": command_id,
+        "aggregate_kind": aggregate[0],
+        "aggregate_id": aggregate[1],
+        "accepted_at": at,
+        "result_sequence": sequence,
+        "status": "rejected" if error else "accepted",
+        "error": error or None,
+    }
+
+
+def answer(receipt: Row) -> int:
+    if receipt["status"] != "accepted":
+        raise Rejected(f"previously rejected: {receipt['error']}")
+    return int(receipt["result_sequence"])

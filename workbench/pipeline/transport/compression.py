@@ -16,3 +16,15 @@ ENCODERS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": lambda body: gzip.compress(body, DEFLATE_LEVEL, mtime=0),
     "deflate": lambda body: zlib.compress(body, DEFLATE_LEVEL),
 }
+
+
+def negotiate(body: bytes, accept_encoding: str) -> tuple[bytes, str | None]:
+    """The body as it is sent to a client with this header, and its content encoding if any."""
+    offers = (
+        offer.replace(" ", "").partition(";q=") for offer in accept_encoding.lower().split(",")
+    )
+    accepted = {name: not marker or bool(weight.strip("0.")) for name, marker, weight in offers}
+    for name, compress in ENCODERS.items():
+        if len(body) >= SMALLEST_COMPRESSED_BODY and accepted.get(name, accepted.get("*")):
+            return compress(body), name
+    return body, None

@@ -5,7 +5,7 @@ their order on the wire. Unlike T3 it keeps unknown keys: real logs come from ne
 """
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from types import NoneType, UnionType
@@ -50,7 +50,7 @@ def decoder(shape: Any) -> Decoder:
     if shape is Any:
         return lambda value: value
     if is_typeddict(shape):
-        return _record(shape)
+        return record_decoder(fields(shape))
     if origin is NotRequired:
         return decoder(arguments[0])
     if origin in (Union, UnionType):
@@ -101,9 +101,9 @@ def _when_absent(hint: Any) -> object:
     return None if hint is Any or NoneType in get_args(hint) else _REQUIRED
 
 
-def _record(shape: Any) -> Decoder:
+def record_decoder(hints: Mapping[str, Any]) -> Decoder:
     is_object = _instance(dict)
-    plan = [(key, decoder(hint), _when_absent(hint)) for key, hint in fields(shape).items()]
+    plan = [(key, decoder(hint), _when_absent(hint)) for key, hint in hints.items()]
 
     def decode(value: Any) -> Json:
         is_object(value)

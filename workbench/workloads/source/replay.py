@@ -14,6 +14,7 @@ from workbench.pipeline.v1 import tables
 from workbench.pipeline.v1.pipeline import Pipeline
 from workbench.pipeline.v1.projection import cursors
 from workbench.pipeline.v1.projection.projector import Projection
+from workbench.pipeline.v1.projection.variants import ROUTED
 from workbench.progress import progress_bar
 from workbench.workloads.source.database import T3Database, explaining_sql
 from workbench.workloads.source.entry import Place
@@ -59,6 +60,20 @@ def projected(source: Source, at: int | None = None) -> Iterator[Database]:
                 f"{source.path}: no sequence {at}; the log ends at {source.tally.head}"
             )
         yield pipeline.db
+
+
+@contextmanager
+def private_copy(source: Source) -> Iterator[Pipeline]:
+    """The whole source in a database that may be written to, and that is then thrown away."""
+    with scratch_directory() as scratch:
+        copy, reader = scratch / "copy.sqlite", source.reader
+        with explaining_sql(Place(source.path)):
+            if isinstance(reader, T3Database) and _is_current(reader):
+                reader.db.copy_to(copy)
+            else:
+                replay(source, copy, ROUTED)
+        with Pipeline(copy) as pipeline:
+            yield pipeline
 
 
 @contextmanager

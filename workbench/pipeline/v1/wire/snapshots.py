@@ -2,6 +2,7 @@
 
 from sqlalchemy import func, select
 
+from workbench.pipeline.refusals import ThreadNotFound
 from workbench.pipeline.store.database import Database, Row, Statement
 from workbench.pipeline.store.rows import matching
 from workbench.pipeline.transport.jsontext import Json
@@ -34,10 +35,6 @@ _OPEN_SESSIONS = Statement(
 )
 _OPEN_LATEST_TURNS = Statement(select(turns).join(threads, IS_LATEST_TURN).where(_IS_OPEN))
 _CURSORS_UPDATED = Statement(select(func.max(cursor_rows.c.updated_at)))
-
-
-class ThreadNotFound(LookupError):
-    """Clients cannot open an unknown, archived or deleted thread. The message says which."""
 
 
 def thread_snapshot(db: Database, thread_id: str, wire: Wire = SLIMMED) -> Json:

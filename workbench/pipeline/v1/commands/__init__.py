@@ -1,0 +1,1 @@
+"""Commands become events. `decider` lists them; nothing here does I/O."""
