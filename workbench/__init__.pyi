@@ -1,4 +1,5 @@
 from .errors import InputError as InputError
+from .magic import load_ipython_extension as load_ipython_extension
 from .pipeline.v1.model.slim import Slim as Slim
 from .pipeline.v1.projection.variants import Routed as Routed
 from .pipeline.v1.wire.snapshots import thread_snapshot as thread_snapshot
@@ -6,6 +7,9 @@ from .pipeline.v1.wire.variants import Slimmed as Slimmed
 from .probes.disk import record_disk as record_disk
 from .probes.memory import record_memory as record_memory
 from .probes.sql import record_sql as record_sql
+from .results.budgets import check_budgets as check_budgets
+from .results.comparison import compare as compare
+from .results.history import History as History
 from .results.table import Results as Results
 from .studies.fields import json_bytes_by_field as json_bytes_by_field
 from .studies.parity.check import check_parity as check_parity

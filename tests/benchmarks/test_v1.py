@@ -1,7 +1,7 @@
 import json
 import shutil
-from contextlib import nullcontext
 from functools import reduce
+from statistics import median
 
 import pytest
 
@@ -17,10 +17,6 @@ from workbench.pipeline.v1.wire.variants import WIRES
 from workbench.workloads.fixtures import thread_with_activities
 
 DELTAS_PER_ROUND = 50
-
-
-def counters(trace):
-    return {metric: getattr(trace, metric) for metric in trace.metrics}
 
 
 class Streaming:
@@ -40,14 +36,13 @@ class Streaming:
 
 
 @pytest.mark.parametrize("variant", PROJECTIONS)
-def test_delta(benchmark, beside, write_floor, variant):
+def test_delta(benchmark, costs, beside, write_floor, variant):
     with scratch_pipeline(thread_with_activities(200), variant) as pipeline:
         stream = Streaming(pipeline)
         (deltas,), _ = stream.next_round()
         stream.apply(deltas[:-1])
-        with record_sql(pipeline.engine) as trace:
+        with costs.recorded_in(benchmark):
             stream.apply(deltas[-1:])
-        benchmark.extra_info.update(counters(trace))
         benchmark.pedantic(
             stream.apply, setup=lambda: write_floor.sample() or stream.next_round(), rounds=21
         )
@@ -57,16 +52,19 @@ def test_delta(benchmark, beside, write_floor, variant):
 @pytest.mark.parametrize(("vm_steps", "target"), [(False, 2), (True, 3)])
 def test_probe_overhead(benchmark, beside, vm_steps, target):
     with scratch_pipeline(thread_with_activities(200)) as pipeline:
-        stream = Streaming(pipeline)
+        stream, unprobed = Streaming(pipeline), []
 
-        def apply(deltas, probed=True):
-            with record_sql(pipeline.engine, vm_steps=vm_steps) if probed else nullcontext():
+        def probed_round(deltas):
+            with record_sql(pipeline.engine, vm_steps=vm_steps):
                 stream.apply(deltas)
 
-        rounds = [stream.next_round()[0][0] for _ in range(15)]
-        unprobed = seconds(lambda: apply(rounds.pop(), probed=False), len(rounds))
-        benchmark.pedantic(apply, setup=stream.next_round, rounds=15)
-    beside(unprobed, "unprobed_floors", target)
+        def unprobed_round():
+            (deltas,), _ = stream.next_round()
+            unprobed.append(seconds(lambda: stream.apply(deltas), 1))
+            return stream.next_round()
+
+        benchmark.pedantic(probed_round, setup=unprobed_round, rounds=21)
+    beside(median(unprobed), "unprobed_floors", target)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +80,7 @@ def stored(tmp_path, events):
 
 
 @pytest.mark.parametrize("variant", ["routed"])
-def test_rebuild(benchmark, beside, read_floor, stored, tmp_path, variant):
+def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, variant):
     def copy():
         return (shutil.copyfile(stored, tmp_path / "copy.sqlite"),), {}
 
@@ -90,9 +88,8 @@ def test_rebuild(benchmark, beside, read_floor, stored, tmp_path, variant):
         with Pipeline(path, PROJECTIONS[variant]) as pipeline:
             list(pipeline.catch_up())
 
-    with record_sql() as trace:
+    with costs.recorded_in(benchmark):
         rebuild(*copy()[0])
-    benchmark.extra_info.update(counters(trace))
     benchmark.pedantic(rebuild, setup=copy, rounds=3)
     beside(read_floor(stored), "read_floors")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from workbench import sweep
-from workbench.studies.transfer.study import CEILINGS
+from workbench.workloads.transfer_v1 import CEILINGS
 
 T3_MEASURED = {
     "total_wire_bytes": 11_500,

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from workbench.cli import lab, measuring, sources
+from workbench.cli import gate, lab, measuring, sources
 from workbench.errors import InputError
 from workbench.text import printable
 
@@ -24,6 +24,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "report": measuring.report,
     "list": measuring.list_studies,
     "run": measuring.run,
+    "compare": gate.compare,
+    "check": gate.check,
+    "history": gate.history,
+    "export": gate.export,
     "replay": sources.replay,
     "snapshot": sources.snapshot,
     "serve": sources.serve,

@@ -1,14 +1,24 @@
 """The commands that run studies."""
 
 import os
+import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.options import AsJson, Full, Jobs, SourceOption, Variants, output, remark
+from workbench.cli.options import (
+    AsJson,
+    Full,
+    Jobs,
+    Scheduler,
+    SourceOption,
+    Variants,
+    output,
+    remark,
+)
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +35,7 @@ def report(
     full: Full = False,
     variants: Variants = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a self-contained index.html, and results.json."""
     from workbench.reports.report import check_destination, write_report
@@ -32,7 +43,7 @@ def report(
 
     plans = make_plans(studies or (), variants or (), full=full, on_source=source is not None)
     check_destination(out)
-    results = measure(plans, source, jobs)
+    results = measure(plans, source, jobs, scheduler)
     output(f"{write_report(results, [plan.study for plan in plans], out)}\n")
     exit_on_failures(results)
 
@@ -66,25 +77,47 @@ def run(
     as_json: AsJson = False,
     full: Full = False,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    profiles: Annotated[
+        Path | None,
+        typer.Option(metavar="NEW_DIR", help="Also write Perfetto traces and flame graphs here."),
+    ] = None,
 ) -> None:
     """Run one study."""
-    import sys
-
     from workbench.studies.plan import make_plan
 
     # A user's own variant may print.
     with redirect_stdout(sys.stderr):
         values = _parse_settings(settings or ())
         plan = make_plan(study, variants, values, full=full, on_source=source is not None)
-        results = measure([plan], source, jobs)
+        results = measure([plan], source, jobs, scheduler, profiles)
     output(results.to_json() if as_json else f"{results!r}\n")
     exit_on_failures(results)
 
 
-def measure(plans: Sequence["Plan"], source: Path | None, jobs: int | None) -> "Results":
+def measure(
+    plans: Sequence["Plan"],
+    source: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    profiles: Path | None = None,
+) -> "Results":
+    from workbench.files import refuse_existing
+    from workbench.studies.executors import dask_cluster
+    from workbench.studies.journal import Journal
     from workbench.studies.sweep import run_plans
 
-    return run_plans(plans, source, jobs=jobs or min(os.cpu_count() or 1, 8))
+    if profiles:
+        refuse_existing(profiles)
+    journal = Journal(source, (each for plan in plans for each in plan.references.values()))
+    jobs = jobs or min(os.cpu_count() or 1, 8)
+    with dask_cluster(scheduler) if scheduler else nullcontext() as executor:
+        results = run_plans(
+            plans, source, jobs=jobs, executor=executor, journal=journal, profiles=profiles
+        )
+    if journal.recalled:
+        remark(f"Resumed: {journal.recalled:,} points came from an interrupted run of this code.")
+    return results
 
 
 def exit_on_failures(results: "Results") -> None:

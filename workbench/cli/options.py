@@ -24,6 +24,9 @@ Jobs = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, help="Local processes. [default: one a core, up to 8]"),
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the points on this Dask cluster.")
+]
 
 
 def output(text: str) -> None:

@@ -1,9 +1,11 @@
 """The disk probe: what SQLite appends to its write-ahead log, read from the file itself."""
 
+import sqlite3
 import struct
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +14,32 @@ from sqlalchemy import Connection
 _FILE_HEADER, _FRAME_HEADER = 32, 24
 
 
+_OWNERS = """
+    SELECT pageno, dbstat.name, tbl_name FROM dbstat LEFT JOIN sqlite_master USING (name)
+"""
+_NO_OWNER = "free pages and the file header"
+
+
 @dataclass
 class DiskWrites:
     wal_bytes: int = 0
     commits: int = 0  # that wrote something
-    pages: int = 0
+    # Both stay empty where SQLite was built without `dbstat`.
+    wal_bytes_by_owner: Counter[str] = field(default_factory=Counter, repr=False)
+    commits_by_tables: Counter[str] = field(default_factory=Counter, repr=False)
 
 
 @contextmanager
-def record_disk(connection: Connection) -> Iterator[DiskWrites]:
+def record_disk(connection: Connection, *, causes: bool = False) -> Iterator[DiskWrites]:
     """Count the WAL frames that the block commits on this connection, which must be in WAL mode.
 
-    The log is checkpointed first and then left to grow, so that no frame is overwritten.
+    The log is checkpointed first and then left to grow, so that no frame is overwritten. Finding
+    the `causes`, the table or index that owns each page, reads the whole database.
     """
     driver = connection.connection.driver_connection
+    assert driver is not None
 
     def pragma(text: str) -> Any:
-        assert driver is not None
         return driver.execute(f"PRAGMA {text}").fetchone()
 
     if pragma("journal_mode")[0] != "wal":
@@ -41,16 +52,36 @@ def record_disk(connection: Connection) -> Iterator[DiskWrites]:
     pragma("wal_autocheckpoint = 0")
     try:
         yield writes
-        _count_frames(wal, page_size, writes)
+        commits, frame = _committed_pages(wal, page_size), _FRAME_HEADER + page_size
+        writes.commits, writes.wal_bytes = len(commits), frame * sum(map(len, commits))
+        if causes:
+            with suppress(sqlite3.OperationalError):
+                owners = {page: (name, table) for page, name, table in driver.execute(_OWNERS)}
+                _attribute(commits, owners, frame, writes)
     finally:
         pragma(f"wal_autocheckpoint = {threshold}")
 
 
-def _count_frames(wal: Path, page_size: int, writes: DiskWrites) -> None:
+def _committed_pages(wal: Path, page_size: int) -> list[list[int]]:
+    commits: list[list[int]] = [[]]
     with wal.open("rb") as file:
         for offset in range(_FILE_HEADER, wal.stat().st_size, _FRAME_HEADER + page_size):
             file.seek(offset)
-            _, database_pages = struct.unpack(">II", file.read(8))
-            writes.pages += 1
-            writes.commits += database_pages != 0  # only a commit's last frame carries the size
-    writes.wal_bytes = writes.pages * (_FRAME_HEADER + page_size)
+            page, database_pages = struct.unpack(">II", file.read(8))
+            commits[-1].append(page)
+            if database_pages:  # only a commit's last frame carries the size
+                commits.append([])
+    return commits[:-1]
+
+
+def _attribute(
+    commits: list[list[int]], owners: dict[int, tuple[str, str]], frame: int, writes: DiskWrites
+) -> None:
+    for pages in commits:
+        written = [
+            owners[page] if page > 1 and page in owners else (_NO_OWNER, "") for page in pages
+        ]
+        for name, _ in written:
+            writes.wal_bytes_by_owner[name] += frame
+        tables = sorted({table for _, table in written if table})
+        writes.commits_by_tables[f"a commit to {', '.join(tables)}"] += 1

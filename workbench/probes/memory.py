@@ -1,6 +1,8 @@
 """The memory probe: Python's heap, as memray sees it."""
 
 import gc
+import subprocess
+import sys
 import sysconfig
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from workbench.files import refuse_existing, scratch_directory
+from workbench.files import scratch_directory
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _DEEPEST_STACK = 50
@@ -24,14 +26,23 @@ class HeapUse:
     peak_bytes: int | None = None
     retained_by_site: dict[str, int] = field(default_factory=dict, repr=False)
     peak_by_site: dict[str, int] = field(default_factory=dict, repr=False)
+    capture: bytes = field(default=b"", repr=False)  # memray's own file
+
+    def flame_graph(self) -> str | None:
+        """memray's HTML page of what was retained."""
+        if not self.capture:
+            return None
+        with scratch_directory() as scratch:
+            (scratch / "capture.bin").write_bytes(self.capture)
+            options = "--leaks", "--no-web", "--output", "page.html", "capture.bin"
+            command = sys.executable, "-m", "memray", "flamegraph", *options
+            subprocess.run(command, cwd=scratch, check=True, capture_output=True)
+            return (scratch / "page.html").read_text(encoding="utf-8")
 
 
 @contextmanager
-def record_memory(capture: str | Path | None = None) -> Iterator[HeapUse]:
-    """Measure what the block allocates and still holds when it ends, and its peak on the way.
-
-    Give a new `capture` path to keep memray's own file, for its flame graph.
-    """
+def record_memory() -> Iterator[HeapUse]:
+    """Measure what the block allocates and still holds when it ends, and its peak on the way."""
     heap = HeapUse()
     if find_spec("memray") is None:
         yield heap
@@ -39,8 +50,7 @@ def record_memory(capture: str | Path | None = None) -> Iterator[HeapUse]:
     import memray
 
     with scratch_directory() as scratch:
-        path = Path(capture or scratch / "capture.bin")
-        refuse_existing(path)
+        path = scratch / "capture.bin"
         gc.collect()  # also empties free lists, whose reuse memray would not see
         with memray.Tracker(
             path,
@@ -50,6 +60,7 @@ def record_memory(capture: str | Path | None = None) -> Iterator[HeapUse]:
         ):
             yield heap
             gc.collect()
+        heap.capture = path.read_bytes()
         with memray.FileReader(path) as reader:
             heap.retained_by_site = _by_site(reader.get_leaked_allocation_records())
             heap.peak_by_site = _by_site(reader.get_high_watermark_allocation_records())

@@ -1,7 +1,8 @@
 """What the SQL probe recorded."""
 
+import json
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
 
 from workbench.probes.fingerprint import abbreviate
@@ -83,6 +84,25 @@ class SqlTrace:
         how = dict.fromkeys(sums, "sum") | {"plan": "first", "caller": "first"}
         table = frame.groupby("fingerprint", sort=False, as_index=False).agg(how)
         return table if self.counts_vm_steps else table.assign(vm_steps=None)
+
+    def chrome_trace(self) -> str:
+        """JSON that Perfetto opens: a span for each statement. The probe inflates the times."""
+        origin = self.calls[0].started_ns if self.calls else 0
+        spans = [
+            {
+                "name": abbreviate(call.statement.fingerprint),
+                "cat": "sql",
+                "ph": "X",
+                "pid": 1,
+                "tid": 1,
+                "ts": (call.started_ns - origin) / 1000,
+                "dur": max(call.ended_ns - call.started_ns, 0) / 1000,
+                "args": asdict(call.statement)
+                | {name: getattr(call, name) for name in self.metrics[1:]},
+            }
+            for call in self.calls
+        ]
+        return json.dumps({"traceEvents": spans})
 
     def __repr__(self) -> str:
         totals = ", ".join(f"{name} {getattr(self, name):,}" for name in self.metrics)

@@ -67,10 +67,12 @@ def panel_height(rows: Sequence[Row], along: str) -> float:
     return max(2.4, 1.6 + 0.17 * bars)
 
 
-def draw(ax: Axes, rows: Sequence[Row], along: str, ceiling: float | None = None) -> None:
+def draw(ax: Axes, rows: Sequence[Row], along: str) -> None:
     """`rows` share one metric. Call this inside `themed()`."""
     metric = rows[0].metric
     measured = [row for row in rows if row.value is not None]
+    ceilings = {row.ceiling for row in rows}
+    ceiling = ceilings.pop() if len(ceilings) == 1 else None
     name = label(metric) + (" per operation" if kind_of(metric) == "time" else "")
     if not measured:
         title = f"{headlines.sentence(label(metric))}: not measured on this platform"

@@ -47,7 +47,7 @@ def figure(results: Results, view: View) -> Figure:
         drawing = Figure(figsize=size, layout="constrained")
         for number, rows in enumerate(panels, start=1):
             ax = drawing.add_subplot(lines, columns, number)
-            charts.draw(ax, rows, view.along, view.ceilings.get(rows[0].metric))
+            charts.draw(ax, rows, view.along)
         caption = charts.caption(results, int(size[0] * 16))
         drawing.supxlabel(caption, x=0.01, ha="left", size=7.5, color=MUTED)
     return drawing

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from workbench.results.metrics import Kind
 
@@ -55,6 +56,16 @@ def fit(sizes: Sequence[float], values: Sequence[float], kind: Kind = "exact") -
         if close(curve, error) and square * sizes[-1] ** 2 >= rise / 2:
             return Fit("quadratic", curve)
     return Fit(UNCLEAR)
+
+
+def stays_under(shape: str, sizes: Sequence[float], values: Sequence[float], kind: Kind) -> bool:
+    """Whether no value passes what the shape would make of an earlier one."""
+    term = _TERMS.get(shape, lambda _: 1)
+    points = [(term(max(size, 1)), value) for size, value in zip(sizes, values, strict=True)]
+    return all(
+        later <= earlier * large / small * (1 + max(_FIT_WITHIN[kind], _FLAT_WITHIN[kind]))
+        for (small, earlier), (large, later) in combinations(points, 2)
+    )
 
 
 def _least_squares(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from workbench.results.fit import UNCLEAR, Fit, fit
+from workbench.results.fit import SHAPES, UNCLEAR, Fit, fit, stays_under
 from workbench.results.metrics import kind_of, label, show
 from workbench.results.row import Params, Row, cause_changes, describe, is_size, largest_cause
 
@@ -41,6 +41,12 @@ class Growth:
     def shape(self) -> str:
         """One of flat, logarithmic, linear, quadratic and unclear."""
         return self.fit.shape
+
+    def is_within(self, shape: str) -> bool:
+        """Whether it grows no faster than `shape`. An unclear series is judged by its extremes."""
+        if self.shape != UNCLEAR:
+            return SHAPES.index(self.shape) <= SHAPES.index(shape)
+        return stays_under(shape, self.sizes, self.values, kind_of(self.rows[0].metric))
 
     @property
     def cause(self) -> tuple[str, float] | None:

@@ -31,7 +31,7 @@ _SCALES = {
 
 
 def kind_of(metric: str) -> Kind:
-    if metric.endswith("_ns"):
+    if metric.endswith(("_ns", "_floors")):
         return "time"
     return "heap" if metric.endswith(("retained_bytes", "peak_bytes")) else "exact"
 
@@ -60,6 +60,13 @@ def show(value: float | None, unit: str = "count") -> str:
         )
         return f"{rounded / factor:g} {suffix}"
     return f"{value:,.0f}" if value % 1 == 0 or abs(value) >= 100 else f"{value:.3g}"
+
+
+def show_change(before: float, after: float, unit: str = "count") -> str:
+    """Such as `+17 B (+0.3%)`."""
+    sign = "+" if after > before else "−" if after < before else ""
+    share = f" ({sign}{abs(after / before - 1):,.1%})" if before else ""
+    return f"{sign}{show(abs(after - before), unit)}{share}"
 
 
 def show_setting(value: object) -> str:

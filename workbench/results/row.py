@@ -22,6 +22,7 @@ class Row:
     unit: str
     samples: tuple[float, ...] = ()  # of a timing, whose value is their median
     causes: Mapping[str, float] = field(default_factory=dict)  # statements, fields or sites
+    ceiling: float | None = None  # that a published scenario sets
 
     @property
     def key(self) -> tuple[str, str, str, str]:

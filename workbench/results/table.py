@@ -1,15 +1,16 @@
 """Results: immutable rows that filter, fit, plot and display themselves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from workbench.errors import InputError, unknown
 from workbench.files import new_file
-from workbench.results import document
+from workbench.results.document import Document
+from workbench.results.foreign import read_results
 from workbench.results.growth import Growth, growths
-from workbench.results.row import Note, Row, Setting, describe
+from workbench.results.row import Row, Setting, describe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,19 +20,11 @@ _COLUMNS = ("study", "variant", "metric")
 
 
 @dataclass(frozen=True, repr=False)
-class Results:
-    rows: tuple[Row, ...]
-    environment: dict[str, str] = field(default_factory=dict)
-    notes: tuple[Note, ...] = ()
-    # By study. A row's other parameters describe what was found, and cannot be set.
-    settable: Mapping[str, list[str]] = field(default_factory=dict)
-
+class Results(Document):
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        return cls(*document.read(Path(path)))
-
-    def to_json(self) -> str:
-        return document.write(self.rows, self.environment, self.notes, self.settable)
+        """Our own results file, pytest-benchmark's JSON, or T3's transfer result."""
+        return cls(**vars(read_results(Path(path))))
 
     def save(self, path: str | Path) -> None:
         """Write a new JSON file. An existing one is an error."""

@@ -17,7 +17,7 @@ from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.results.row import Params
 from workbench.studies.rig import activities_copy, sql_readings, table_answers
-from workbench.studies.study import Answer, Parameter, Point, Reading, Study, View
+from workbench.studies.study import Finding, Parameter, Point, Profile, Reading, Study, View
 from workbench.workloads.scribe import Scribe
 from workbench.workloads.text import Text
 
@@ -27,22 +27,23 @@ _DISK_DELTAS, _SAMPLES, _SAMPLE_NS, _MOST_PER_SAMPLE = 5, 7, 3_000_000, 10
 NextDelta = Callable[[str], Event]
 
 
-def measure(point: Point) -> Iterator[Reading | Answer]:
+def measure(point: Point) -> Iterator[Finding]:
     path = activities_copy(point)
     with streaming(path, point) as (pipeline, next_delta, found):
         delta = next_delta(DELTA)
         with record_sql(pipeline.engine) as trace:
             pipeline.apply(delta)
         yield from sql_readings(trace, found)
+        yield Profile(".trace.json", trace.chrome_trace)
         writes = []
         for _ in range(_DISK_DELTAS):
-            with record_disk(pipeline.db.connection) as disk:
+            with record_disk(pipeline.db.connection, causes=True) as disk:
                 pipeline.apply(next_delta(DELTA))
             writes.append(disk)
         # The median delta, since now and then one pays for a page split.
         typical = sorted(writes, key=lambda disk: disk.wal_bytes)[_DISK_DELTAS // 2]
-        yield Reading("wal_bytes", typical.wal_bytes, at=found)
-        yield Reading("commits", typical.commits, at=found)
+        yield Reading("wal_bytes", typical.wal_bytes, typical.wal_bytes_by_owner, found)
+        yield Reading("commits", typical.commits, typical.commits_by_tables, found)
     yield from table_answers(path)
 
 

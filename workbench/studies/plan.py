@@ -1,7 +1,7 @@
 """From what a user asked for to the points that will be measured."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -18,6 +18,7 @@ class Plan:
     variants: Sequence[Any]
     values: Mapping[str, Sequence[Setting]]
     threads: Sequence[str] = ()  # of a source, if some were asked for
+    references: Mapping[str, str] = field(default_factory=dict)  # `module:name`s, by name
 
     def points(self) -> Iterator[tuple[Any, Params]]:
         for variant, *values in product(self.variants, *self.values.values()):
@@ -38,6 +39,7 @@ def make_plan(
     full: bool = False,
     on_source: bool = False,
 ) -> Plan:
+    own = [each for each in (study, *_several(variants)) if isinstance(each, str) and ":" in each]
     study = study_on_source(find_study(study)) if on_source else find_study(study)
     given = {name: _several(values) for name, values in (settings or {}).items()}
     threads = [str(each) for each in given.pop("thread", ())] if on_source else []
@@ -57,6 +59,7 @@ def make_plan(
             for each in study.parameters
         },
         list(dict.fromkeys(threads)),
+        {resolve_variant(each, ()).name: each for each in own},
     )
 
 
@@ -68,16 +71,17 @@ def make_plans(
     on_source: bool = False,
 ) -> list[Plan]:
     """Several studies at their defaults, or all. Each takes those of the variants that it can."""
-    chosen = [find_study(name) for name in dict.fromkeys(names)] or [
-        study for study in studies() if study.on_source is not None or not on_source
+    given = list(dict.fromkeys(names)) or [
+        study.name for study in studies() if study.on_source is not None or not on_source
     ]
+    chosen = list(map(find_study, given))
     taken = {study.name: [each for each in variants if _takes(study, each)] for study in chosen}
     for variant in set(variants).difference(*taken.values()):
         built_in = dict.fromkeys(each.name for study in chosen for each in study.variants)
         raise unknown("variant for these studies", variant, built_in)
     return [
-        make_plan(study, taken[study.name], full=full, on_source=on_source)
-        for study in chosen
+        make_plan(name, taken[study.name], full=full, on_source=on_source)
+        for name, study in zip(given, chosen, strict=True)
         if taken[study.name] or not variants
     ]
 

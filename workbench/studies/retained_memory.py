@@ -19,14 +19,14 @@ from workbench.pipeline.v1.requests import open_requests
 from workbench.probes.memory import record_memory
 from workbench.probes.timing import Timer
 from workbench.studies.fields import json_reading
-from workbench.studies.study import Answer, Parameter, Point, Reading, Study, View
+from workbench.studies.study import Answer, Finding, Parameter, Point, Profile, Reading, Study, View
 from workbench.workloads.fixtures import busy_threads
 
 _WARM_UP_EVENTS, _SAMPLES = 50, 5
 _FIELDS = attrgetter(*Event.__slots__)
 
 
-def measure(point: Point) -> Iterator[Reading | Answer]:
+def measure(point: Point) -> Iterator[Finding]:
     packed = _packed_events(point)
     _fold(point.variant, empty_state(), _arriving_events(packed[:_WARM_UP_EVENTS]))
     with record_memory() as heap:
@@ -34,6 +34,7 @@ def measure(point: Point) -> Iterator[Reading | Answer]:
     yield json_reading(state)
     yield Reading("retained_bytes", heap.retained_bytes, heap.retained_by_site)
     yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site)
+    yield Profile(".flamegraph.html", heap.flame_graph)
     yield from _what_the_decider_reads(state["threads"])
 
 

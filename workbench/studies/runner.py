@@ -1,15 +1,11 @@
 """Runs tasks on any executor: the exact ones side by side, then the timed ones alone."""
 
-import os
-import signal
-import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager
+from concurrent.futures import FIRST_COMPLETED, Executor, wait
 
 from workbench.errors import InputError
 from workbench.progress import progress_bar
+from workbench.studies.executors import LocalProcesses
 from workbench.studies.task import Outcome, Task
 
 Finished = Callable[[Task, Outcome], None]
@@ -30,42 +26,22 @@ def _run_batch(batch: list[Task], executor: Executor | None) -> Iterator[tuple[T
     if executor is None:
         yield from ((task, task.run()) for task in batch)
         return
-    running = {executor.submit(Task.run, task): task for task in batch}
-    while running:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            yield running.pop(future), _outcome(future)
-
-
-def _outcome(future: Future[Outcome]) -> Outcome:
+    running, lost = {executor.submit(Task.run, task): task for task in batch}, []
     try:
-        return future.result()
-    except InputError:
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                task, error = running.pop(future), future.exception()
+                if error is None or isinstance(error, InputError):
+                    yield task, future.result()
+                elif len(batch) > 1:
+                    lost.append(task)
+                else:
+                    yield task, Outcome(failure=f"its worker was lost ({type(error).__name__})")
+    except BaseException:
+        if not isinstance(executor, LocalProcesses):  # which are killed instead
+            for future in running:
+                future.cancel()
         raise
-    except Exception as error:
-        return Outcome(failure=f"its worker was lost ({type(error).__name__})")
-
-
-@contextmanager
-def local_processes(jobs: int) -> Iterator[Executor | None]:
-    """loky rather than the standard pool, because it can send variants defined in a notebook."""
-    if jobs < 1:
-        raise InputError(f"jobs must be 1 or more, not {jobs}")
-    if jobs == 1:
-        yield None
-        return
-    import loky
-
-    pool = loky.ProcessPoolExecutor(jobs, initializer=_defer_to_the_parent)
-    try:
-        with warnings.catch_warnings():
-            # loky replaces a worker that a large point has grown, and calls that a leak.
-            warnings.filterwarnings("ignore", "A worker", module="loky")
-            yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-def _defer_to_the_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.environ["TQDM_DISABLE"] = "1"
-    sys.stdout = sys.stderr  # the parent's stdout may be JSON
+    # A dying process takes its neighbours' points with it. Run alone, only the culprit fails again.
+    for task in lost:
+        yield from _run_batch([task], executor)

@@ -75,6 +75,7 @@ class Reading:
     causes: Mapping[str, float] = field(default_factory=dict)
     at: Params = field(default_factory=dict)  # parameters that were found rather than set
     samples: tuple[float, ...] = ()
+    ceiling: float | None = None
 
     @classmethod
     def timing(cls, samples_ns: Sequence[float], at: Params | None = None) -> Self:
@@ -105,10 +106,18 @@ class View:
     about: str
     # Other parameters are held at their first value, except these: at a value, or None for all.
     hold: Mapping[str, Setting | None] = field(default_factory=dict)
-    ceilings: Mapping[str, float] = field(default_factory=dict)
 
 
-Measure = Callable[[Point], Iterable[Reading | Answer]]
+@dataclass(frozen=True)
+class Profile:
+    """A file for a profile viewer. It is only made when someone asks for profiles."""
+
+    suffix: str
+    render: Callable[[], str | None]
+
+
+Finding = Reading | Answer | Profile
+Measure = Callable[[Point], Iterable[Finding]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +130,7 @@ class Study:
     time: Measure | None = None  # runs once nothing else does
     job: type | None = None  # the Protocol that a user's own variant must meet
     method: str = ""
+    scenario: str = ""  # of a fixed workload: results from different ones are not compared
     views: Sequence[View] = ()
     conclude: Callable[[Sequence[Row]], Iterable[str]] | None = None  # findings that no chart makes
     # How the study differs on someone's own log. The sweep adds a `thread` parameter.

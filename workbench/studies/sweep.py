@@ -1,5 +1,6 @@
 """A sweep measures every point of one or more studies, and gathers them into results."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -8,12 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.errors import InputError
-from workbench.files import scratch_directory
+from workbench.files import new_file, scratch_directory
 from workbench.results import environment
+from workbench.results.foreign import scenario_key
 from workbench.results.row import Note, describe
 from workbench.results.table import Results
+from workbench.studies.executors import local_processes
+from workbench.studies.journal import Journal
 from workbench.studies.plan import Plan, make_plan
-from workbench.studies.runner import local_processes, run_tasks
+from workbench.studies.runner import run_tasks
 from workbench.studies.study import Study
 from workbench.studies.task import Outcome, Task
 from workbench.workloads.source.reader import open_source
@@ -48,7 +52,16 @@ def run_plans(
     *,
     jobs: int = 1,
     executor: Executor | None = None,
+    journal: Journal | None = None,
+    profiles: Path | None = None,
 ) -> Results:
+    outcomes: dict[int, Outcome] = {}
+
+    def finished(task: Task, outcome: Outcome) -> None:
+        outcomes[id(task)] = outcome
+        if journal:
+            journal.remember(task, outcome)
+
     with scratch_directory() as shared:
         sample = Sample({}, [])
         if source is not None:
@@ -56,14 +69,22 @@ def run_plans(
                 sample = sample_threads(opened, shared, plans[0].threads)
             threads = {"thread": list(sample.threads)}
             plans = [replace(plan, values=threads | dict(plan.values)) for plan in plans]
-        tasks = [task for plan in plans for task in _tasks(plan, shared, sample)]
-        outcomes: dict[int, Outcome] = {}
+        tasks = [task for plan in plans for task in _tasks(plan, shared, sample, bool(profiles))]
+        if journal:
+            outcomes |= {id(task): known for task in tasks if (known := journal.recall(task))}
         with nullcontext(executor) if executor else local_processes(jobs) as pool:
-            run_tasks(tasks, pool, lambda task, outcome: outcomes.update({id(task): outcome}))
+            run_tasks([task for task in tasks if id(task) not in outcomes], pool, finished)
     measured = [(task, outcomes[id(task)]) for task in tasks]
+    if journal:
+        journal.forget(tasks)
+    if profiles:
+        _save_profiles(measured, profiles)
+    scenarios = {
+        scenario_key(plan.study.name): plan.study.scenario for plan in plans if plan.study.scenario
+    }
     return Results(
         tuple(row for _, outcome in measured for row in outcome.rows),
-        _environment(measured) | ({"source": Path(source).name} if source else {}),
+        _environment(measured) | scenarios | ({"source": Path(source).name} if source else {}),
         (
             *(Note("source", "", remark) for remark in sample.remarks),
             *(note for plan in plans for note in _agreement(plan.study.name, measured)),
@@ -71,14 +92,25 @@ def run_plans(
             *_failures(measured),
         ),
         {plan.study.name: list(plan.values) for plan in plans},
+        {name: reference for plan in plans for name, reference in plan.references.items()},
     )
 
 
-def _tasks(plan: Plan, shared: Path, sample: Sample) -> Iterator[Task]:
+def _save_profiles(measured: Measured, folder: Path) -> None:
+    with new_file(folder) as draft:
+        draft.mkdir()
+        for task, outcome in measured:
+            point = f"{task.study} {task.variant.name} {describe(task.params)}"
+            for suffix, text in outcome.profiles.items():
+                name = re.sub(r"[^\w=-]+", "_", point)[:200] + suffix
+                (draft / name).write_text(text, encoding="utf-8")
+
+
+def _tasks(plan: Plan, shared: Path, sample: Sample, profiled: bool) -> Iterator[Task]:
     study = plan.study
     for variant, params in plan.points():
         thread = sample.threads.get(str(params.get("thread")))
-        yield Task(study.name, study.measure, variant, params, shared, thread)
+        yield Task(study.name, study.measure, variant, params, shared, thread, profiled=profiled)
         if study.time:
             yield Task(study.name, study.time, variant, params, shared, thread, timed=True)
 

@@ -1,5 +1,6 @@
 """One point's work, in a form that can travel to another process or machine."""
 
+import re
 import tempfile
 import traceback
 from dataclasses import dataclass, field
@@ -10,9 +11,11 @@ from workbench.errors import InputError
 from workbench.results.environment import runtime
 from workbench.results.metrics import unit_of
 from workbench.results.row import OTHER_CAUSES, Params, Row
-from workbench.studies.study import Answer, Measure, Point, Reading
+from workbench.studies.stamps import Stamps, loaded_code
+from workbench.studies.study import Answer, Measure, Point, Profile, Reading
 
 _MOST_CAUSES = 30
+_PLUMBING = re.compile(r"sqlalchemy|store.database\.py")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Outcome:
     answers: dict[str, str] = field(default_factory=dict)
     runtime: dict[str, str] = field(default_factory=dict)
     failure: str | None = None
+    profiles: dict[str, str] = field(default_factory=dict)  # by suffix
+    code: Stamps | None = None  # that it was measured on, if known
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Task:
     shared: Path
     thread: Any = None
     timed: bool = False
+    profiled: bool = False
 
     def run(self) -> Outcome:
         self.shared.mkdir(parents=True, exist_ok=True)  # a remote worker has its own
@@ -47,6 +53,12 @@ class Task:
             [self._row(each) for each in found if isinstance(each, Reading)],
             {each.aspect: each.digest for each in found if isinstance(each, Answer)},
             runtime(),
+            profiles={
+                each.suffix: text
+                for each in found
+                if isinstance(each, Profile) and self.profiled and (text := each.render())
+            },
+            code=loaded_code(),
         )
 
     def _row(self, reading: Reading) -> Row:
@@ -63,11 +75,12 @@ class Task:
             unit_of(reading.metric),
             reading.samples,
             causes,
+            reading.ceiling,
         )
 
     def _explain(self, error: Exception) -> str:
         frames = traceback.extract_tb(error.__traceback__)
-        frame = next(each for each in reversed(frames) if "sqlalchemy" not in each.filename)
+        frame = next(each for each in reversed(frames) if not _PLUMBING.search(each.filename))
         # An exception's text could quote someone's log.
         detail = "" if self.thread else f": {str(error).partition(chr(10))[0]}"
         place = f"{frame.name}, {Path(frame.filename).name}:{frame.lineno}"

@@ -14,7 +14,23 @@ from workbench.workloads.scribe import Scribe
 from workbench.workloads.text import Text
 
 THREAD_ID = "transfer-budget-thread"
-_HISTORY_TURNS, _OUTPUT_BYTES, _ANSWER_CHARACTERS, _DELTA_CHARACTERS = 10, 1000, 4096, 256
+SCENARIO: Json = {
+    "id": "thread-transfer-v1",
+    "historyTurns": 10,
+    "historyCommandToolsPerTurn": 5,
+    "historyMcpResultBytes": 900_000,
+    "measuredCommandTools": 20,
+    "measuredMcpResultBytes": 1_100_000,
+}
+# T3's own limits for it. Equality passes.
+CEILINGS = {
+    "total_wire_bytes": 15_500,
+    "snapshot_wire_bytes": 7_500,
+    "live_wire_bytes": 8_000,
+    "live_decoded_bytes": 68_000,
+    "live_messages": 21,
+}
+_OUTPUT_BYTES, _ANSWER_CHARACTERS, _DELTA_CHARACTERS = 1000, 4096, 256
 
 
 def scribe_for(provider: str, turn: int) -> Scribe:
@@ -28,13 +44,15 @@ def history(provider: str) -> Iterator[Json]:
     scribe = scribe_for(provider, 0)
     for type, event in (("project.create", scribe.project()), ("thread.create", scribe.created())):
         yield {"type": type, "commandId": type, **event.payload}
-    for turn in range(1, _HISTORY_TURNS + 1):
-        yield from _turn(provider, turn, commands=5, result_bytes=900_000)
+    sizes = SCENARIO["historyCommandToolsPerTurn"], SCENARIO["historyMcpResultBytes"]
+    for turn in range(1, SCENARIO["historyTurns"] + 1):
+        yield from _turn(provider, turn, *sizes)
 
 
 def measured_turn(provider: str) -> Iterator[Json]:
     """The client's command, and then the provider's."""
-    return _turn(provider, _HISTORY_TURNS + 1, commands=20, result_bytes=1_100_000)
+    sizes = SCENARIO["measuredCommandTools"], SCENARIO["measuredMcpResultBytes"]
+    return _turn(provider, SCENARIO["historyTurns"] + 1, *sizes)
 
 
 def _turn(name: str, turn: int, commands: int, result_bytes: int) -> Iterator[Json]:

@@ -225,10 +225,8 @@ engine, statements = Engine(Pipeline(Path(sys.argv[1]))), count()
 die = lambda *_: next(statements) == int(sys.argv[2]) and os._exit(9)
 event.listen(engine.db.engine, "after_cursor_execute", die)
 for n in count():
-    message = {"messageId": f"m{n}", "text": "Go."}
-    engine.dispatch(
-        {"type": "thread.turn.start", "commandId": f"c{n}", "threadId": "thread-1", "message": message}
-    )
+    start = {"type": "thread.turn.start", "commandId": f"c{n}", "threadId": "thread-1"}
+    engine.dispatch(start | {"message": {"messageId": f"m{n}", "text": "Go."}})
 """
 
 

@@ -1,17 +1,17 @@
 """One SQLite connection, and statements that are compiled once.
 
-SQLAlchemy Core builds every statement at import, and engine listeners see each call. Writes run as
-compiled text, which skips Core's work on their many parameters. Reads run as constructs, because
-only then does Core cache the description of their many columns.
+SQLAlchemy Core builds every statement at import. Running them through its `Connection` would take
+as long again as SQLite does, so they go to the driver's cursor, and the engine's cursor events are
+fired here: any listener sees them as it would see Core's own.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import ClauseElement, CursorResult, Select, StaticPool, create_engine
+from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -32,8 +32,9 @@ class Statement:
         compiled = construct.compile(dialect=sqlite.dialect())
         assert isinstance(compiled, SQLCompiler)
         self.sql = compiled.string
-        self.query = construct if isinstance(construct, Select) else None
-        self.columns = [] if self.query is None else self.query.selected_columns.keys()
+        self.columns = (
+            construct.selected_columns.keys() if isinstance(construct, SelectBase) else []
+        )
         self.names = compiled.positiontup or []
         self._constants = {
             name: bind.value for bind, name in compiled.bind_names.items() if bind.value is not None
@@ -62,6 +63,8 @@ class Database:
             hide_parameters=True,
         )
         self.connection = self.engine.connect()
+        events: Any = self.connection.dispatch
+        self._before, self._after = events.before_cursor_execute, events.after_cursor_execute
 
     @classmethod
     def open(cls, path: Path, *, durable: bool = False) -> Self:
@@ -72,20 +75,34 @@ class Database:
         database._driver.execute("PRAGMA journal_mode = WAL")
         return database
 
-    def run(self, statement: Statement, values: Mapping[str, Any] = {}) -> CursorResult[Any]:
-        arguments = statement.arguments(values)
-        if statement.query is None:
-            return self.connection.exec_driver_sql(statement.sql, arguments)
-        named = dict(zip(statement.names, arguments, strict=True))
-        return self.connection.execute(statement.query, named)
+    def run(self, statement: Statement, values: Mapping[str, Any] = {}) -> sqlite3.Cursor:
+        return self._execute(statement.sql, statement.arguments(values), many=False)
+
+    def run_many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
+        if arguments := list(map(statement.arguments, rows)):
+            self._execute(statement.sql, arguments, many=True)
 
     def all(self, statement: Statement, values: Mapping[str, Any] = {}) -> list[Row]:
-        rows = self.run(statement, values).fetchall()
-        return [dict(zip(statement.columns, row, strict=True)) for row in rows]
+        columns = statement.columns
+        return [dict(zip(columns, row, strict=True)) for row in self.run(statement, values)]
 
     def one(self, statement: Statement, values: Mapping[str, Any] = {}) -> Row | None:
-        row = self.run(statement, values).first()
+        row = self.run(statement, values).fetchone()
         return None if row is None else dict(zip(statement.columns, row, strict=True))
+
+    def value(self, statement: Statement, values: Mapping[str, Any] = {}) -> Any:
+        """The first column of the first row, if there is one."""
+        row = self.run(statement, values).fetchone()
+        return None if row is None else row[0]
+
+    def _execute(self, sql: str, arguments: Any, *, many: bool) -> sqlite3.Cursor:
+        cursor, connection = self._driver.cursor(), self.connection
+        for before in self._before:
+            sql, arguments = before(connection, cursor, sql, arguments, None, many)
+        (cursor.executemany if many else cursor.execute)(sql, arguments)
+        for after in self._after:
+            after(connection, cursor, sql, arguments, None, many)
+        return cursor
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -88,11 +88,11 @@ def append(db: Database, event: Event) -> int:
         "payload_json": stringify(event.payload),
         "metadata_json": stringify(event.metadata),
     }
-    return int(db.run(_APPEND, row).lastrowid)
+    return db.run(_APPEND, row).lastrowid or 0
 
 
 def head(db: Database) -> int:
-    return int(db.run(_HEAD).scalar_one())
+    return int(db.value(_HEAD))
 
 
 def read(db: Database, after: int = 0) -> Iterator[Event]:

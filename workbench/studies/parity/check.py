@@ -26,7 +26,7 @@ class Parity:
     events: int  # folded, up to any disagreement
     decisions: int
     question: Json | None = None  # the command on which they disagree
-    answers: tuple[str, ...] = ()
+    answers: tuple[str, ...] = ()  # after the example
     example: Sequence[Event] = ()  # a short timeline after which they disagree on it
 
     def __bool__(self) -> bool:
@@ -39,9 +39,12 @@ class Parity:
         after = f"event {self.events:,} ({label(self.example[-1])})" if self.example else "no event"
         lines = [
             f"{both} disagree on {self.question['type']} after {after}.",
-            *(f"  {name}: {text}" for name, text in zip(self.models, self.answers, strict=True)),
-            "The shortest timeline found:",
+            "This shorter timeline is enough:",
             *(f"  {line}" for line in outline(self.example)),
+            *(
+                f"{name} answers: {text}"
+                for name, text in zip(self.models, self.answers, strict=True)
+            ),
         ]
         return "\n".join(map(printable, lines))
 
@@ -79,18 +82,22 @@ def check_parity(
         return found
     # A memory is not tested at every step, so the models may have parted before it was.
     found = _first_disagreement(models, steps, now, always=[found.question])
-    return replace(found, example=shrink(list(found.example), partial(_differ, models, now, found)))
+    answers = partial(_answers, models, now, found.question or {})
+    example = shrink(list(found.example), lambda events: bool(answers(events)))
+    return replace(found, example=example, answers=answers(example))
 
 
-def _differ(
-    models: Sequence[CommandModel], now: str | None, found: Parity, events: list[Event]
-) -> bool:
+def _answers(
+    models: Sequence[CommandModel], now: str | None, question: Json, events: list[Event]
+) -> tuple[str, ...]:
+    """What each model says after these events; nothing if they agree."""
     one, other = (Witness(model, now) for model in models)
     for event in events:
         one.fold(event)
         other.fold(event)
-    assert found.question is not None
-    return one.ask(found.question) != other.ask(found.question)
+    if (mine := one.ask(question)) == (theirs := other.ask(question)):
+        return ()
+    return mine.text, theirs.text + ", with other payloads" * (mine.text == theirs.text)
 
 
 def _first_disagreement(
@@ -112,8 +119,6 @@ def _first_disagreement(
             questions = [step]
         for question in questions + memories * (number == len(steps)):
             decisions += 1
-            if (mine := one.ask(question)) != (theirs := other.ask(question)):
-                same_types = mine.text == theirs.text
-                answers = mine.text, theirs.text + ", with other payloads" * same_types
-                return Parity(names, len(folded), decisions, question, answers, folded)
+            if one.ask(question) != other.ask(question):
+                return Parity(names, len(folded), decisions, question, example=folded)
     return Parity(names, len(folded), decisions)

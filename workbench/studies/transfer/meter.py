@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from workbench.pipeline.transport.client import Client, connected
 from workbench.pipeline.transport.server import Server, serving
@@ -45,14 +45,19 @@ def linked(service: Service) -> Iterator[Link]:
         yield Link(server, client, traffic)
 
 
-def transfer_readings(snapshot: object, opening: Leg, live: Leg) -> Iterator[Reading]:
+def transfer_readings(
+    snapshot: object, opening: Leg, live: Leg, ceilings: Mapping[str, int]
+) -> Iterator[Reading]:
     legs = {"the snapshot": opening.wire_bytes, "the live turn": live.wire_bytes}
     fields: Counter[str] = Counter()
     for message in live.messages:
         fields.update(json_bytes_by_field(json.loads(message)))
-    yield Reading("total_wire_bytes", sum(legs.values()), legs)
-    yield Reading("snapshot_wire_bytes", opening.wire_bytes)
-    yield Reading("live_wire_bytes", live.wire_bytes)
-    yield Reading("live_decoded_bytes", len("".join(live.messages).encode()), fields)
-    yield Reading("live_messages", len(live.messages))
-    yield json_reading(snapshot, "snapshot_decoded_bytes")
+    for reading in (
+        Reading("total_wire_bytes", sum(legs.values()), legs),
+        Reading("snapshot_wire_bytes", opening.wire_bytes),
+        Reading("live_wire_bytes", live.wire_bytes),
+        Reading("live_decoded_bytes", len("".join(live.messages).encode()), fields),
+        Reading("live_messages", len(live.messages)),
+        json_reading(snapshot, "snapshot_decoded_bytes"),
+    ):
+        yield replace(reading, ceiling=ceilings.get(reading.metric))

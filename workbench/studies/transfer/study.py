@@ -1,18 +1,11 @@
 """What does a turn cost on the wire?"""
 
 from workbench.pipeline.v1.wire.variants import WIRES, Wire
+from workbench.results.foreign import scenario_text
 from workbench.studies.study import Parameter, Study, View
 from workbench.studies.transfer import v1
+from workbench.workloads import transfer_v1
 from workbench.workloads.synthetic import PROVIDERS
-
-# T3's own limits for the scenario. Equality passes.
-CEILINGS = {
-    "total_wire_bytes": 15_500,
-    "snapshot_wire_bytes": 7_500,
-    "live_wire_bytes": 8_000,
-    "live_decoded_bytes": 68_000,
-    "live_messages": 21,
-}
 
 _GENERATION = Parameter("generation", ("v1",), about="of T3's pipeline", closed=True)
 _BURST = Parameter("burst", (8,), (1, 8, 50), about="events between acknowledgements", least=1)
@@ -34,6 +27,7 @@ STUDY = Study(
     variants=tuple(WIRES.values()),
     job=Wire,
     measure=v1.measure_scenario,
+    scenario=scenario_text(transfer_v1.SCENARIO),
     method=f"T3's scenario: ten past turns and a live one, each with a 1 MB tool result. {_HOW}",
     views=(
         View(
@@ -41,11 +35,11 @@ STUDY = Study(
             along="provider",
             about="The ceilings are the ones that T3's own CI enforces.",
             hold={"burst": 8},
-            ceilings=CEILINGS,
         ),
     ),
     on_source={
         "parameters": (_GENERATION, _BURST),
+        "scenario": "",
         "measure": v1.measure_own_thread,
         "method": f"Each thread's last turn is played again. {_HOW}",
         "views": (

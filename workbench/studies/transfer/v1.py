@@ -72,7 +72,9 @@ def _measure(
             snapshot = link.client.get(f"/api/orchestration/threads/{quote(start['threadId'], '')}")
         bursts = _bursts(steps, point["burst"])
         live, seen = watch_turn(link, engine, snapshot["snapshotSequence"], start, bursts)
-    yield from transfer_readings(snapshot, opening, live)
+    yield from transfer_readings(
+        snapshot, opening, live, {} if point.thread else transfer_v1.CEILINGS
+    )
     yield Answer.of("the events that arrive", seen)
 
 

@@ -63,7 +63,7 @@ class T3Database:
                     place.number = row["sequence"]
                     yield Entry(_event(row), len(row["payload_json"]))
                     reached(place.number)
-            except DBAPIError:
+            except sqlite3.Error:
                 self._seek_unreadable_row(place)
                 raise
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
-
-from sqlalchemy.exc import IntegrityError
+from sqlite3 import IntegrityError
 
 from workbench.errors import InputError
 from workbench.files import new_file, refuse_existing, scratch_directory
@@ -81,7 +80,7 @@ def storing(source: Source) -> Iterator[None]:
     try:
         yield
     except IntegrityError as error:
-        if "event_id" not in str(error.orig):
+        if "event_id" not in str(error):
             raise
         raise source.place.error("an earlier event has the same id") from None
 

@@ -46,7 +46,7 @@ class CursorError(RuntimeError):
 
 def read(db: Database) -> dict[str, int]:
     """A projector without a cursor is at 0. Cursors of unknown projectors are ignored."""
-    stored = {row[0]: row[-1] for row in db.run(_READ).fetchall()}
+    stored = dict(db.run(_READ))
     return {projector: stored.get(name, 0) for projector, name in _NAMES.items()}
 
 

@@ -63,7 +63,7 @@ def shell_snapshot(db: Database) -> Json:
         project_rows, thread_rows = db.all(_PROJECTS), db.all(_OPEN_THREADS)
         session_of = by_thread(db.all(_OPEN_SESSIONS))
         turn_of = by_thread(db.all(_OPEN_LATEST_TURNS))
-        times = [_NEVER, db.run(_CURSORS_UPDATED).scalar()]
+        times = [_NEVER, db.value(_CURSORS_UPDATED)]
         sequence = cursors.lowest(db)
     times += [row["updated_at"] for row in (*project_rows, *thread_rows, *session_of.values())]
     for turn in turn_of.values():

@@ -1,0 +1,69 @@
+"""Where a sweep's points run: processes on this machine, or a Dask cluster."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
+from typing import Any
+
+from workbench.errors import InputError
+
+
+class LocalProcesses(Executor):
+    """loky's pool, which can send a variant defined in a notebook. A broken one is replaced."""
+
+    def __init__(self, jobs: int) -> None:
+        import loky
+
+        self._start = lambda: loky.ProcessPoolExecutor(jobs, initializer=_defer_to_the_parent)
+        self._pool = self._start()
+
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
+        try:
+            future: Future[Any] = self._pool.submit(work, *arguments, **named)
+        except BrokenExecutor:
+            self._pool = self._start()
+            future = self._pool.submit(work, *arguments, **named)
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._pool.shutdown(wait, kill_workers=True)
+
+
+def _defer_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ["TQDM_DISABLE"] = "1"
+    sys.stdout = sys.stderr  # the parent's stdout may be JSON
+
+
+@contextmanager
+def local_processes(jobs: int) -> Iterator[Executor | None]:
+    if jobs < 1:
+        raise InputError(f"jobs must be 1 or more, not {jobs}")
+    if jobs == 1:
+        yield None
+        return
+    with warnings.catch_warnings(), LocalProcesses(jobs) as pool:
+        # loky replaces a worker that a large point has grown, and calls that a leak.
+        warnings.filterwarnings("ignore", "A worker", module="loky")
+        yield pool
+
+
+@contextmanager
+def dask_cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install projection-workbench[dask]") from None
+    try:
+        client: Any = Client(address, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: cannot reach a Dask scheduler: {error}") from None
+    with client:
+        # Probes watch a whole process, so two points in one would count each other's work.
+        if any(threads > 1 for threads in client.nthreads().values()):
+            raise InputError(f"{address}: start the workers with --nthreads 1")
+        yield client.get_executor(pure=False)
