@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: report lab test lint benchmark notebooks
+.PHONY: report lab test lint gate baseline benchmark notebooks
 
 report: $(READY)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
@@ -20,8 +20,17 @@ lint: $(READY)  ## Check style, types and the layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+gate: benchmark  ## Hold a fresh run to the budgets and the committed baseline
+	$(BIN)/workbench report --out build/gate
+	$(BIN)/workbench check build/gate/results.json
+	$(BIN)/workbench compare data/baseline.json build/gate/results.json
+
+baseline: $(READY)  ## Accept today's costs
+	$(BIN)/workbench report --out build/gate
+	$(BIN)/python -m tests.gate.baseline build/gate/results.json > data/baseline.json
+
 benchmark: $(READY)  ## Time the workbench against bare SQLite
-	$(BIN)/pytest tests/benchmarks $(ARGS)
+	$(BIN)/pytest tests/benchmarks --benchmark-max-time 0.3 --benchmark-columns median,iqr $(ARGS)
 
 notebooks: $(READY)  ## Run the notebooks again and save their outputs
 	PATH="$(abspath $(BIN)):$$PATH" TQDM_DISABLE=1 jupyter nbconvert --to notebook --execute \

@@ -21,6 +21,7 @@ _HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
 _TIME_TOLERANCE, _SIGNIFICANCE = 0.1, 0.01
 _FLAGGED_TOLERANCE = 0.1
 _MORE_IS_BETTER = ("holds",)
+_OVER_BY_DESIGN = ("raw",)  # it is there to show what the ceilings prevent
 # The metrics that each part of the environment can move.
 _AFFECTS = {
     "sqlite": "vm_steps|wal_bytes|scans|_ns$|_floors$",
@@ -67,7 +68,7 @@ def compare(
         *["There is no baseline."] * (not base.rows),
         *(f"{note.study}: {note.text}" for note in new.notes if note.kind == "failure"),
     ]
-    changes.sort(key=lambda each: (get_args(Kind).index(each.kind), not each.causes, -each.weight))
+    changes.sort(key=_worst_first)
     revisions = {
         name: results.environment.get("revision", "unknown")
         for name, results in (("base", base), ("new", new))
@@ -77,6 +78,12 @@ def compare(
         new.environment.get(scenario_key("transfer"), ""),
     )
     return Verdict(title, changes, remarks, pairs, revisions, scenario)
+
+
+def _worst_first(change: Change) -> tuple[int, bool, bool, float]:
+    """A statement or a field says more than an allocation site, and that says more than nothing."""
+    inexact = kind_of(change.row.metric) != "exact"
+    return get_args(Kind).index(change.kind), not change.causes, inexact, -change.weight
 
 
 def _changed_scenarios(base: Results, new: Results) -> list[str]:
@@ -147,9 +154,7 @@ class _Judge:
 
     def value_changes(self, old: Row | None, row: Row) -> Iterator[Change]:
         after, command = row.value or 0, reproduce(self.new, row)
-        # A design that was always over its ceiling is there to show what the ceiling prevents.
-        was_within = old is not None and (old.value or 0) <= (old.ceiling or math.inf)
-        if row.ceiling is not None and after > row.ceiling and was_within:
+        if row.ceiling is not None and after > row.ceiling and row.variant not in _OVER_BY_DESIGN:
             text = f"{row.shown} is over its ceiling of {show(row.ceiling, row.unit)}"
             yield Change("over budget", row, text, leading(row.causes), command)
         if old is None:
@@ -163,7 +168,7 @@ class _Judge:
             yield Change(
                 failing if worse else "improvement",
                 row,
-                f"{show(before, row.unit)} → {show(after, row.unit)}, {show_change(before, after, row.unit)}",
+                show_change(before, after, row.unit),
                 leading(cause_changes(old, row), rise),
                 command,
                 flag,

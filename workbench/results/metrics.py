@@ -63,10 +63,11 @@ def show(value: float | None, unit: str = "count") -> str:
 
 
 def show_change(before: float, after: float, unit: str = "count") -> str:
-    """Such as `+17 B (+0.3%)`."""
+    """Such as `5.9 kB → 5.92 kB, +17 B (+0.3%)`."""
     sign = "+" if after > before else "−" if after < before else ""
     share = f" ({sign}{abs(after / before - 1):,.1%})" if before else ""
-    return f"{sign}{show(abs(after - before), unit)}{share}"
+    ends = f"{show(before, unit)} → {show(after, unit)}"
+    return f"{ends}, {sign}{show(abs(after - before), unit)}{share}"
 
 
 def show_setting(value: object) -> str:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from workbench.errors import InputError
@@ -16,9 +17,9 @@ class LocalProcesses(Executor):
     """loky's pool, which can send a variant defined in a notebook. A broken one is replaced."""
 
     def __init__(self, jobs: int) -> None:
-        import loky
+        from loky import ProcessPoolExecutor
 
-        self._start = lambda: loky.ProcessPoolExecutor(jobs, initializer=_defer_to_the_parent)
+        self._start = partial(ProcessPoolExecutor, jobs, initializer=_defer_to_the_parent)
         self._pool = self._start()
 
     def submit(self, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:

@@ -2,15 +2,13 @@
 
 import os
 import sys
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from workbench import bundled
+from workbench.studies import IMPORTED_NS
 
 Stamps = dict[str, list[int] | None]
-
-_STARTED_NS = time.time_ns()
 
 
 def stamps(paths: Iterable[str | Path]) -> Stamps:
@@ -34,4 +32,4 @@ def loaded_code() -> Stamps | None:
         and isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
     }
     found = stamps([sys.executable, *files, *bundled.DATA.glob("profiles/*")])
-    return None if any(each and max(each[1:]) > _STARTED_NS for each in found.values()) else found
+    return None if any(each and max(each[1:]) > IMPORTED_NS for each in found.values()) else found

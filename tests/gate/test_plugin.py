@@ -1,0 +1,106 @@
+"""The `costs` fixture and the cell magic, on a shop that knows nothing of T3."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from sqlalchemy import create_engine
+
+from workbench import record_sql
+
+
+@pytest.fixture
+def shop():
+    engine = create_engine("sqlite://")
+    with engine.connect() as connection:
+        connection.exec_driver_sql("CREATE TABLE item (id INTEGER PRIMARY KEY, name TEXT)")
+        yield connection.exec_driver_sql
+    engine.dispose()
+
+
+def finder(shop):
+    def prepare(size):
+        shop("REPLACE INTO item VALUES (?, ?)", [(n, f"item {n}") for n in range(size)])
+        return lambda: shop("SELECT id FROM item WHERE name = 'item 3'").all()
+
+    return prepare
+
+
+def test_too_many_statements_fail_with_the_one_that_repeats(costs, shop):
+    message = r"statements is 5, over.*\n  5: SELECT name FROM item"
+    with pytest.raises(AssertionError, match=message), costs.at_most(statements=4):
+        for number in range(5):
+            shop(f"SELECT name FROM item WHERE id = {number}")
+
+
+def test_growth_fails_with_its_shape_and_cause_until_an_index_cures_it(costs, shop):
+    with pytest.raises(AssertionError, match=r"vm_steps.*linear.*\n100% of the growth: SELECT id"):
+        costs.does_not_grow(finder(shop))
+    shop("CREATE INDEX by_name ON item (name)")
+    costs.does_not_grow(finder(shop))
+
+
+def test_work_that_the_probe_cannot_see_does_not_pass(costs):
+    with pytest.raises(AssertionError, match="cost nothing"):
+        costs.does_not_grow(lambda size: list)
+
+
+def test_retained_memory_fails_with_its_site(costs):
+    def hoard():
+        return bytes(500_000)
+
+    with costs.at_most(retained_bytes=100_000):
+        hoard()
+    with pytest.raises(AssertionError, match="hoard"), costs.at_most(retained_bytes=100_000):
+        _kept = hoard()
+
+
+def test_the_plugin_imports_nothing_heavy():
+    code = "import sys, workbench.pytest_plugin; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"sqlalchemy", "pandas", "numpy", "matplotlib", "workbench.guard"} & set(loaded)
+
+
+BENCHMARK = """
+import pytest, sqlalchemy
+
+@pytest.mark.parametrize("n", [1, 10, 100])
+def test_listing(benchmark, costs, n):
+    connection = sqlalchemy.create_engine("sqlite://").connect()
+    def work():
+        for _ in range({queries}):
+            connection.exec_driver_sql("SELECT 1").all()
+    with costs.recorded_in(benchmark):
+        work()
+    benchmark.pedantic(work, rounds=2)
+"""
+
+
+def test_counters_in_pytest_benchmarks_json_are_gated(pytester, cli, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # or no benchmark would run
+    for name, queries in (("base", "1"), ("new", "n")):
+        path = pytester.makepyfile(test_shop=BENCHMARK.format(queries=queries))
+        pytester.runpytest_subprocess(
+            path, f"--benchmark-json={pytester.path / name}", "-p", "no:hypothesispytest"
+        )
+    finished = cli("compare", pytester.path / "base", pytester.path / "new")
+    assert finished.status == 1 and "statements: was flat, now linear" in finished.out
+    assert "cause: +99  SELECT ?" in finished.out
+
+
+def test_the_cell_magic_shows_and_keeps_a_cells_sql(shop):
+    shell = InteractiveShell(user_ns={"shop": shop})
+    shell.run_line_magic("load_ext", "workbench")
+    shown = shell.run_cell_magic("sql_cost", "trace", "rows = shop('SELECT 1').all()")
+    assert shown is shell.user_ns["trace"] and shown.statements == len(shell.user_ns["rows"]) == 1
+
+
+def test_a_chrome_trace_has_a_span_for_each_statement(shop):
+    with record_sql() as trace:
+        shop("SELECT 1").all()
+        shop("SELECT 'secret'").all()
+    first, second = json.loads(trace.chrome_trace())["traceEvents"]
+    assert first["ph"] == "X" and first["ts"] + first["dur"] <= second["ts"]
+    assert second["args"]["rows_read"] == 1 and "secret" not in trace.chrome_trace()
