@@ -7,6 +7,8 @@ from workbench.results.metrics import CARRIES_OVER, kind_of, show_setting
 from workbench.results.row import describe
 from workbench.results.table import Results
 
+_MOST_COLUMNS = 14  # with more metrics, each gets a line of its own
+
 
 @dataclass(frozen=True)
 class Pivot:
@@ -23,6 +25,14 @@ def pivot(results: Results) -> Pivot:
     varying = [name for name in values if len(values[name]) > 1]
     held = describe({name: values[name][0] for name in values if name not in varying})
     metrics = [str(metric) for metric in results.distinct("metric")]
+    if len(metrics) > _MOST_COLUMNS:
+        points = (
+            [show_setting(row.params.get(name, "")) for name in varying] for row in results.rows
+        )
+        lines = [
+            [r.variant, *p, r.metric, r.shown] for r, p in zip(results.rows, points, strict=True)
+        ]
+        return Pivot(results.rows[0].study, ["variant", *varying, "metric"], ["value"], lines, "")
     cells: dict[tuple[str, ...], dict[str, str]] = {}
     for row in results.rows:
         point = row.variant, *(show_setting(row.params.get(name, "")) for name in varying)

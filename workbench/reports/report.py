@@ -22,6 +22,7 @@ class Section:
     study: Study
     exhibits: list[Exhibit]
     notes: list[Note]
+    table: list[list[str]]  # the header first
 
 
 def report_html(results: Results, studies: Sequence[Study]) -> str:
@@ -66,11 +67,12 @@ def write_report(results: Results, studies: Sequence[Study], folder: Path) -> Pa
 
 def _section(results: Results, study: Study) -> Section:
     own = results.where(study=study.name)
-    views = (study.views or [_default_view(own)]) if own.rows else []
+    views = (study.views or [_default_view(own)]) if own.rows and not study.tabulate else []
     return Section(
         study,
         [each for view in views if (each := exhibit(own, view))],
         [note for note in results.notes if note.study == study.name],
+        study.tabulate(own.rows) if study.tabulate else [],
     )
 
 

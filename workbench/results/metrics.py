@@ -21,6 +21,7 @@ _LABELS = {
     "retained_bytes": "retained heap bytes",
     "peak_bytes": "peak heap bytes",
     "elapsed_ns": "time",
+    "burst": "events per burst",
     "message_bytes": "bytes of text",
     "wal_bytes_per_byte": "WAL bytes per byte",
 }

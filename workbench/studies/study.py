@@ -133,5 +133,6 @@ class Study:
     scenario: str = ""  # of a fixed workload: results from different ones are not compared
     views: Sequence[View] = ()
     conclude: Callable[[Sequence[Row]], Iterable[str]] | None = None  # findings that no chart makes
+    tabulate: Callable[[Sequence[Row]], list[list[str]]] | None = None  # in place of charts
     # How the study differs on someone's own log. The sweep adds a `thread` parameter.
     on_source: Mapping[str, Any] | None = None

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine
+from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine, text
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -26,9 +26,11 @@ _CACHED_STATEMENTS = 200
 
 
 class Statement:
-    """A Core construct whose `bindparam` names are filled from a mapping on each run."""
+    """A Core construct, or SQL text, whose named parameters are filled from a mapping."""
 
-    def __init__(self, construct: ClauseElement) -> None:
+    def __init__(self, construct: ClauseElement | str) -> None:
+        if isinstance(construct, str):
+            construct = text(" ".join(construct.split()))
         compiled = construct.compile(dialect=sqlite.dialect())
         assert isinstance(compiled, SQLCompiler)
         self.sql = compiled.string
@@ -119,6 +121,15 @@ class Database:
                 for statement in undo:
                     self._driver.execute(statement)
             raise
+
+    def columns_of(self, table: str) -> set[str]:
+        """Like `has_index`, this asks the schema without telling the engine's listeners."""
+        return {
+            row[0] for row in self._driver.execute("SELECT name FROM pragma_table_info(?)", [table])
+        }
+
+    def has_index(self, name: str) -> bool:
+        return bool(self._driver.execute("SELECT 1 FROM pragma_index_info(?)", [name]).fetchall())
 
     def copy_to(self, path: Path) -> None:
         with closing(sqlite3.connect(path)) as copy:

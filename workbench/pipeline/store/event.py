@@ -24,3 +24,9 @@ class Event(Generic[Payload]):
     metadata: Json = field(default_factory=dict, repr=False)
     type: str
     payload: Payload = field(repr=False)
+    generation: int = 1  # the log's `application_event_version`
+
+    @property
+    def is_v2(self) -> bool:
+        """Project events keep v1's shape in both generations."""
+        return self.generation == 2 and self.aggregate_kind == "thread"

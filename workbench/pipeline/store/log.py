@@ -13,10 +13,12 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
+    column,
     func,
     insert,
     literal_column,
     select,
+    table,
 )
 
 from workbench.pipeline.store.database import Database, Row, Statement
@@ -53,12 +55,18 @@ _ZERO, _ONE = literal_column("0", Integer), literal_column("1", Integer)
 _NEXT_VERSION = select(func.coalesce(func.max(events.c.stream_version) + _ONE, _ZERO)).where(
     matching(events, *_STREAM)
 )
-_APPEND = Statement(
-    insert(events).values(
-        {column.name: bindparam(column.name) for column in events.c}
-        | {"stream_version": _NEXT_VERSION.scalar_subquery()}
-    )
-)
+GENERATION = "application_event_version"  # a column that v2 adds
+_generation = column(GENERATION, Integer)
+
+
+def _insert(*extra: str) -> Statement:
+    names = [*events.c.keys(), *extra]
+    values: Row = {name: bindparam(name) for name in names}
+    values["stream_version"] = _NEXT_VERSION.scalar_subquery()
+    return Statement(insert(table(events.name, *map(column, names))).values(values))
+
+
+_APPEND = {1: _insert(), 2: _insert(GENERATION)}
 _HEAD = Statement(select(func.coalesce(func.max(events.c.sequence), _ZERO)))
 _PROVIDER_METADATA = frozenset({"providerTurnId", "providerItemId", "adapterKey"})
 
@@ -70,6 +78,17 @@ def paged(query: Select[Any]) -> Statement:
 
 
 _PAGE = paged(select(events))
+_IS_V1 = (_generation == _ONE) | (events.c.aggregate_kind != literal_column("'thread'"))
+_V1_PAGE = paged(select(events).where(_IS_V1))
+_V1_HEAD = Statement(
+    select(events.c.sequence).where(_IS_V1).order_by(events.c.sequence.desc()).limit(1)
+)
+_SHARED_PAGE = paged(select(events, _generation))
+
+
+def is_shared(db: Database) -> bool:
+    """Whether the log can hold both generations."""
+    return GENERATION in db.columns_of(events.name)
 
 
 def append(db: Database, event: Event) -> int:
@@ -87,22 +106,35 @@ def append(db: Database, event: Event) -> int:
         "actor_kind": _actor(event),
         "payload_json": stringify(event.payload),
         "metadata_json": stringify(event.metadata),
+        GENERATION: event.generation,
     }
-    return db.run(_APPEND, row).lastrowid or 0
+    return db.run(_APPEND[event.generation], row).lastrowid or 0
 
 
 def head(db: Database) -> int:
     return int(db.value(_HEAD))
 
 
+def v1_head(db: Database) -> int:
+    return int(db.value(_V1_HEAD) or 0) if is_shared(db) else head(db)
+
+
 def read(db: Database, after: int = 0) -> Iterator[Event]:
-    for row in read_rows(db, _PAGE, after):
-        yield from_row(row, json.loads(row["payload_json"]), json.loads(row["metadata_json"]))
+    """What v1 reads, which leaves out v2's events."""
+    return map(parsed, read_rows(db, _V1_PAGE if is_shared(db) else _PAGE, after))
 
 
-def read_rows(db: Database, page: Statement, after: int = 0) -> Iterator[Row]:
+def read_both(db: Database, after: int = 0) -> Iterator[Event]:
+    return map(parsed, read_rows(db, _SHARED_PAGE if is_shared(db) else _PAGE, after))
+
+
+def parsed(row: Row) -> Event:
+    return from_row(row, json.loads(row["payload_json"]), json.loads(row["metadata_json"]))
+
+
+def read_rows(db: Database, page: Statement, after: int = 0, **values: object) -> Iterator[Row]:
     """Hold one page at a time, bounded by rows and by size. No cursor stays open in between."""
-    while rows := _read_page(db, page, after):
+    while rows := _read_page(db, page, values | {"after": after}):
         after = rows[-1]["sequence"]
         yield from rows
         rows.clear()
@@ -121,14 +153,16 @@ def from_row(row: Row, payload: Any, metadata: Any) -> Event:
         metadata=metadata,
         type=row["event_type"],
         payload=payload,
+        generation=row.get(GENERATION, 1),
     )
 
 
-def _read_page(db: Database, page: Statement, after: int) -> list[Row]:
+def _read_page(db: Database, page: Statement, values: Row) -> list[Row]:
     rows, size = [], 0
-    with closing(db.run(page, {"after": after})) as result:
-        for values in result:
-            rows.append(dict(zip(page.columns, values, strict=True)))
+    with closing(db.run(page, values)) as result:
+        names = [description[0] for description in result.description]
+        for cells in result:
+            rows.append(dict(zip(names, cells, strict=True)))
             size += len(rows[-1]["payload_json"])
             if size >= PAGE_BYTES:
                 break
@@ -136,6 +170,8 @@ def _read_page(db: Database, page: Statement, after: int) -> list[Row]:
 
 
 def _actor(event: Event) -> str:
+    if event.is_v2:
+        return "provider" if "rawEventId" in event.metadata else "server"
     origin, colon, _ = (event.command_id or "").partition(":")
     if colon and origin in ("provider", "server"):
         return origin

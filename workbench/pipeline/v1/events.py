@@ -77,6 +77,7 @@ def decode(event: Event, sequence: int = 0) -> Event:
         metadata=event.metadata,
         type=event.type,
         payload=payload,
+        generation=event.generation,
     )
 
 

@@ -51,8 +51,8 @@ class Pipeline:
 
     def load(self, events: Iterable[Event]) -> None:
         """Apply events as if live, many to a commit, stepping the cursors over any gap."""
-        position = log.head(self.db)
-        for batch in _batches(events):
+        position = cursors.lowest(self.db)
+        for batch in batches(events):
             with self.db.transaction():
                 for event in batch:
                     if event.sequence > position + 1:
@@ -61,14 +61,14 @@ class Pipeline:
 
     def append(self, events: Iterable[Event]) -> None:
         """Store events without projecting them, which leaves a backlog for `catch_up`."""
-        for batch in _batches(events):
+        for batch in batches(events):
             with self.db.transaction():
                 for event in batch:
                     log.append(self.db, event)
 
     def catch_up(self) -> Iterator[int]:
         """Repeat bootstrap until no cursor lags, yielding the lowest one after each round."""
-        position, head = cursors.lowest(self.db), log.head(self.db)
+        position, head = cursors.lowest(self.db), log.v1_head(self.db)
         while position < head:
             self.projection.bootstrap(self.db)
             before, position = position, cursors.lowest(self.db)
@@ -87,7 +87,7 @@ class Pipeline:
         self.close()
 
 
-def _batches(events: Iterable[Event]) -> Iterator[Iterator[Event]]:
+def batches(events: Iterable[Event]) -> Iterator[Iterator[Event]]:
     """Lazy batches: a list of 500 events could be gigabytes."""
     remaining = iter(events)
     for first in remaining:

@@ -35,8 +35,8 @@ def v1_service(engine: Engine, wire: Wire = SLIMMED) -> Service:
     return Service(
         routes={
             "/api/orchestration/shell": lambda _: shell_snapshot(engine.db),
-            "/api/orchestration/threads/{thread}": lambda given: thread_snapshot(
-                engine.db, given["thread"], wire
+            "/api/orchestration/threads/{threadId}": lambda given: thread_snapshot(
+                engine.db, given["threadId"], wire
             ),
         },
         methods={

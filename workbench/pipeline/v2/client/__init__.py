@@ -1,0 +1,1 @@
+"""The client's half: its state, its reducer, and how it talks to a server."""

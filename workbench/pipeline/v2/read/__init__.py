@@ -1,0 +1,1 @@
+"""Rows become a thread, a window on it, or a sidebar row."""

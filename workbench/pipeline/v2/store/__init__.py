@@ -1,0 +1,1 @@
+"""Events become rows: the tables, item positions, and the write path."""

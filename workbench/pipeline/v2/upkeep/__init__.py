@@ -1,0 +1,1 @@
+"""What start-up does to the store: import, verify, rebuild and compaction."""

@@ -1,0 +1,36 @@
+"""The wire designs of both generations, and the body that one of them gives for a database."""
+
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.pipeline.generations import owned_by_v2
+from workbench.pipeline.store import log
+from workbench.pipeline.store.database import Database
+from workbench.pipeline.transport.jsontext import Json
+from workbench.pipeline.v1.wire import snapshots
+from workbench.pipeline.v1.wire import variants as v1
+from workbench.pipeline.v2.store.sequences import high_water
+from workbench.pipeline.v2.wire import shell_stream
+from workbench.pipeline.v2.wire import variants as v2
+from workbench.studies.variants import generation_of, resolve_variants
+
+ALL_WIRES = (*v1.WIRES.values(), *v2.WIRES.values())
+
+
+def wires_named(name: str | None) -> dict[str, Any]:
+    """By generation. With no name, each generation's default."""
+    job = v1.Wire, v2.WireV2
+    wires = [v1.SLIMMED, v2.BOUNDED] if name is None else resolve_variants(name, ALL_WIRES, job)
+    return {generation_of(wire): wire for wire in wires}
+
+
+def body_for_a_client(db: Database, thread_id: str | None, wires: dict[str, Any]) -> Json:
+    """A thread's snapshot, or with no thread the shell."""
+    if thread_id is None:
+        has_v2 = log.is_shared(db) and high_water(db)
+        return shell_stream.shell_snapshot(db) if has_v2 else snapshots.shell_snapshot(db)
+    generation = "v2" if owned_by_v2(db, thread_id) else "v1"
+    if generation not in wires:
+        raise InputError(f"thread {thread_id!r} is not one of that variant's generation")
+    read = v2.opening if generation == "v2" else snapshots.thread_snapshot
+    return read(db, thread_id, wires[generation])
