@@ -4,6 +4,7 @@ from .pipeline.v1.model.slim import Slim as Slim
 from .pipeline.v1.projection.variants import Routed as Routed
 from .pipeline.v1.wire.snapshots import thread_snapshot as thread_snapshot
 from .pipeline.v1.wire.variants import Slimmed as Slimmed
+from .pipeline.v2.wire.variants import Bounded as Bounded
 from .probes.disk import record_disk as record_disk
 from .probes.memory import record_memory as record_memory
 from .probes.sql import record_sql as record_sql

@@ -57,7 +57,7 @@ def test_replay_keeps_the_sequences_of_a_log_with_gaps(cli, small_events, option
     finished = cli(
         "replay", write_log(Path("gaps.jsonl"), events), "--into", "new.sqlite", *options
     )
-    assert finished.status == 0 and "hold no v1 event" in finished.err
+    assert finished.status == 0 and "hold no event" in finished.err
     with open_source("new.sqlite") as replayed:
         assert list(replayed.events()) == events
     cursors = read_tables("new.sqlite")["projection_state"]

@@ -55,7 +55,8 @@ def list_studies() -> None:
 
     for study in studies():
         lines = [f"{study.name}: {study.question}"]
-        lines.append(f"  variants: {', '.join(variant.name for variant in study.variants)}")
+        variants = dict.fromkeys(variant.name for variant in study.variants)
+        lines.append(f"  variants: {', '.join(variants)}")
         for each in study.parameters:
             quick, full = (",".join(map(show_setting, each.values(full=f))) for f in (False, True))
             longer = f"; --full: {full}" if full != quick else ""

@@ -13,7 +13,7 @@ def replay(
     source: SourceArgument,
     into: Annotated[Path, typer.Option(metavar="NEW.sqlite", help="Must not exist yet.")],
     variant: Annotated[
-        str, typer.Option(metavar="NAME", help="rescan, scoped, routed, or module:name.")
+        str, typer.Option(metavar="NAME", help="The projection of v1 events.")
     ] = "routed",
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Store every event, then project as start-up does.")
@@ -30,7 +30,8 @@ def replay(
     with open_source(source) as opened:
         replaying.replay(opened, into, projection, rebuild=rebuild)
     how = "rebuilt" if rebuild else "projected live"
-    output(f"{into}: {opened.tally.events:,} events, {how} by {projection.name}.\n")
+    by = "" if opened.has_v2 else f" by {projection.name}"
+    output(f"{into}: {opened.tally.events:,} events, {how}{by}.\n")
     for line in opened.tally.remarks():
         remark(line)
 
@@ -40,8 +41,9 @@ def snapshot(
     thread: Annotated[str | None, typer.Option(metavar="ID", help="This thread.")] = None,
     shell: Annotated[bool, typer.Option("--shell", help="The sidebar.")] = False,
     variant: Annotated[
-        str, typer.Option(metavar="NAME", help="raw, slimmed, or module:name.")
-    ] = "slimmed",
+        str | None,
+        typer.Option(metavar="NAME", help="A wire design. [default: slimmed, or bounded for v2]"),
+    ] = None,
     at: Annotated[
         int | None, typer.Option(metavar="SEQUENCE", min=0, help="Just after this event.")
     ] = None,
@@ -49,18 +51,16 @@ def snapshot(
     """Print the JSON body that a client would get, byte for byte."""
     from workbench.pipeline.refusals import ThreadNotFound
     from workbench.pipeline.transport.jsontext import stringify
-    from workbench.pipeline.v1.wire.snapshots import shell_snapshot, thread_snapshot
-    from workbench.pipeline.v1.wire.variants import WIRES, Wire
-    from workbench.studies.variants import resolve_variant
+    from workbench.studies.bodies import body_for_a_client, wires_named
     from workbench.workloads.source.reader import open_source
     from workbench.workloads.source.replay import projected
 
     if shell == (thread is not None):
         raise InputError("give either --thread ID or --shell")
-    wire = resolve_variant(variant, WIRES.values(), Wire)
-    with open_source(source) as opened, projected(opened, at) as db:
+    wires = wires_named(variant)
+    with open_source(source) as opened, projected(opened, at, thread) as db:
         try:
-            body = shell_snapshot(db) if thread is None else thread_snapshot(db, thread, wire)
+            body = body_for_a_client(db, thread, wires)
         except ThreadNotFound as error:
             raise InputError(f"{source}: {error}; --shell lists the open ones") from None
     output(stringify(body))
@@ -78,16 +78,15 @@ def serve(
     from contextlib import suppress
     from threading import Event
 
+    from workbench.pipeline.generations import service_over
     from workbench.pipeline.transport.server import HOST, serving
-    from workbench.pipeline.v1.engine import Engine
-    from workbench.pipeline.v1.service import v1_service
     from workbench.workloads.source.reader import open_source
     from workbench.workloads.source.replay import private_copy
 
     with (
         open_source(source) as opened,
-        private_copy(opened) as pipeline,
-        serving(v1_service(Engine(pipeline)), port) as server,
+        private_copy(opened) as copy,
+        serving(service_over(copy), port) as server,
         suppress(KeyboardInterrupt),
     ):
         output(f"Serving a private copy at http://{HOST}:{server.port}/api/orchestration/shell\n")

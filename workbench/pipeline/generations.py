@@ -14,6 +14,7 @@ from workbench.pipeline.v1 import events as v1
 from workbench.pipeline.v1 import queries
 from workbench.pipeline.v1.engine import Engine
 from workbench.pipeline.v1.payloads import PAYLOADS
+from workbench.pipeline.v1.pipeline import Pipeline
 from workbench.pipeline.v1.projection import cursors
 from workbench.pipeline.v1.service import v1_service
 from workbench.pipeline.v2 import events as v2
@@ -41,12 +42,16 @@ def thread_of(event: Event) -> str | None:
     return (thread_id := v1.thread_of(event)) and decoder(Trimmed)(thread_id)
 
 
-def owned_by_v2(db: Database, thread_id: str) -> bool:
-    """An imported thread has events of both generations, and belongs to v2."""
+def owned_by_v2(db: Database, thread_id: str | None) -> bool:
+    """An imported thread has events of both generations, and is v2's. None asks for the shell."""
     return log.is_shared(db) and high_water(db, thread_id) > 0
 
 
-def mixed_service(store: Store) -> Service:
+def service_over(writer: Store | Pipeline) -> Service:
+    return _mixed_service(writer) if isinstance(writer, Store) else v1_service(Engine(writer))
+
+
+def _mixed_service(store: Store) -> Service:
     """v2's API, except that a thread which was never imported is still served by v1."""
     db, engine = store.db, Engine(store.v1)
     engine.subscribers.append(store.publish)

@@ -26,9 +26,10 @@ class Section:
 
 
 def report_html(results: Results, studies: Sequence[Study]) -> str:
+    reported = {each.study for each in results.rows} | {each.study for each in results.notes}
     return render(
         "report.html",
-        sections=[_section(results, study) for study in studies],
+        sections=[_section(results, study) for study in studies if study.name in reported],
         published=beside_published(results),
         source_notes=[note.text for note in results.notes if note.kind == "source"],
         environment=results.environment,

@@ -30,10 +30,11 @@ _OTHERS = (
     Look("#882255", "X", "----"),
 )
 _LOOKS = {
-    **dict.fromkeys(("rescan", "full", "raw", "streaming", "naive"), _BEFORE),
-    **dict.fromkeys(("scoped", "stripped"), _BETWEEN),
-    **dict.fromkeys(("routed", "slim", "slimmed", "buffered", "bounded", "t3"), _AFTER),
-    "windowed": _OTHERS[0],
+    **dict.fromkeys(("rescan", "full", "raw", "streaming", "naive", "unweighed"), _BEFORE),
+    **dict.fromkeys(("scoped", "stripped", "snapshot"), _BETWEEN),
+    **dict.fromkeys(("routed", "slim", "resume", "buffered", "bounded", "t3"), _AFTER),
+    **dict.fromkeys(("windowed", "v2"), _OTHERS[0]),
+    "slimmed": _OTHERS[1],
     "lean": Look("#009E73", "*", "++++"),
 }
 

@@ -60,8 +60,8 @@ def measure(point: Point) -> Iterator[Reading]:
     yield Reading("notifications", len(heard))
     yield Reading("relay_requests", len(relay.requests))
     if outage:
-        yield Reading("git_fetches", git and git.fetches)
-        yield Reading("git_warnings", git and len(git.warnings))
+        yield Reading("git_fetches", git.fetches if git else None)
+        yield Reading("git_warnings", len(git.warnings) if git else None)
 
 
 STUDY = Study(

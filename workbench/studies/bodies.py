@@ -4,12 +4,10 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.pipeline.generations import owned_by_v2
-from workbench.pipeline.store import log
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.transport.jsontext import Json
 from workbench.pipeline.v1.wire import snapshots
 from workbench.pipeline.v1.wire import variants as v1
-from workbench.pipeline.v2.store.sequences import high_water
 from workbench.pipeline.v2.wire import shell_stream
 from workbench.pipeline.v2.wire import variants as v2
 from workbench.studies.variants import generation_of, resolve_variants
@@ -27,7 +25,7 @@ def wires_named(name: str | None) -> dict[str, Any]:
 def body_for_a_client(db: Database, thread_id: str | None, wires: dict[str, Any]) -> Json:
     """A thread's snapshot, or with no thread the shell."""
     if thread_id is None:
-        has_v2 = log.is_shared(db) and high_water(db)
+        has_v2 = owned_by_v2(db, None)
         return shell_stream.shell_snapshot(db) if has_v2 else snapshots.shell_snapshot(db)
     generation = "v2" if owned_by_v2(db, thread_id) else "v1"
     if generation not in wires:

@@ -15,6 +15,11 @@ _MODULES = {
     "delivery": "delivery",
     "parity": "parity.study",
     "transfer": "transfer.study",
+    "v2-wire": "v2_wire",
+    "reconnect": "reconnect",
+    "startup": "startup",
+    "background": "background",
+    "invariants": "invariants.study",
 }
 NAMES = tuple(_MODULES)
 

@@ -7,6 +7,7 @@ from workbench.pipeline.transport.jsontext import encode
 from workbench.pipeline.v1.events import Envelope
 from workbench.pipeline.v1.payloads import PAYLOADS
 from workbench.pipeline.v1.wire import slimming
+from workbench.pipeline.v2.store.entities import ENTITIES, LISTS
 from workbench.probes.wire import bytes_by_field
 from workbench.results.row import Params
 from workbench.studies.study import Reading
@@ -22,6 +23,14 @@ _PROVIDER_KEYS = """
     header label usedTokens maxTokens inputTokens cachedInputTokens outputTokens toolUses plan step
     taskId taskType message requestKind requestType responseMode totalFiles truncated usage
 """
+_V2_KEYS = """
+    projection visibleTurnItems position visibility sourceItemId item historyCursor hasMoreHistory
+    latestLocalTurnOrdinal payloadBudgetExceeded nextCursor items driver rawEventId nativeId
+    strength inputIntent createdBy creationSource parentThreadId relationshipToParent rootThreadId
+    fileName diffStr oldStr newStr outputIndicatesFailure subagentId progress markdown summaryText
+    steps explanation checkpointId scopeId contextHandoffId historyOrigin lastVisitedAt ref source
+    targetThreadId delegatedCompletion delivery completionDelivery nativeThreadRef nativeTurnRef
+"""
 
 
 def _declared(shape: Any) -> set[str]:
@@ -34,7 +43,9 @@ def _declared(shape: Any) -> set[str]:
 KNOWN_KEYS = frozenset().union(
     *map(_declared, (Envelope, *PAYLOADS.values())),
     *(slimming.MCP_ITEM_KEYS, slimming.PATH_KEYS, slimming.NESTING_KEYS),
-    (_SNAPSHOT_KEYS + _PROVIDER_KEYS).split(),
+    *(entity.fields for entity in ENTITIES),
+    LISTS,
+    (_SNAPSHOT_KEYS + _PROVIDER_KEYS + _V2_KEYS).split(),
 )
 
 

@@ -9,7 +9,7 @@ from workbench.errors import InputError, unknown
 from workbench.results.row import Params, Setting
 from workbench.studies.catalog import find_study, studies
 from workbench.studies.study import Study
-from workbench.studies.variants import resolve_variant
+from workbench.studies.variants import generation_of, resolve_variant, resolve_variants
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,9 @@ class Plan:
 
     def points(self) -> Iterator[tuple[Any, Params]]:
         for variant, *values in product(self.variants, *self.values.values()):
-            yield variant, dict(zip(self.values, values, strict=True))
+            params = dict(zip(self.values, values, strict=True))
+            if params.get("generation") in (None, generation_of(variant)):
+                yield variant, params
 
 
 def study_on_source(study: Study) -> Study:
@@ -49,7 +51,7 @@ def make_plan(
             raise unknown(f"{study.name} parameter", name, [*names, *["thread"] * on_source])
         if not values:
             raise InputError(f"{name} needs at least one value")
-    return Plan(
+    plan = Plan(
         study,
         _variants(study, _several(variants)) if variants else study.variants,
         {
@@ -61,6 +63,9 @@ def make_plan(
         list(dict.fromkeys(threads)),
         {resolve_variant(each, ()).name: each for each in own},
     )
+    if not any(plan.points()):
+        raise InputError("none of those variants belongs to that generation")
+    return plan
 
 
 def make_plans(
@@ -101,9 +106,8 @@ def _several(given: object) -> list[Any]:
 
 
 def _variants(study: Study, given: list[object]) -> list[Any]:
-    chosen: dict[str, Any] = {}
-    for each in given:
-        variant = resolve_variant(each, study.variants, study.job)
-        if chosen.setdefault(variant.name, variant) is not variant:
+    chosen: dict[tuple[str, str], Any] = {}
+    for variant in (v for each in given for v in resolve_variants(each, study.variants, study.job)):
+        if chosen.setdefault((variant.name, generation_of(variant)), variant) is not variant:
             raise InputError(f"two variants are named {variant.name!r}; give yours its own `name`")
     return list(chosen.values())

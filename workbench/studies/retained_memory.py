@@ -8,6 +8,7 @@ from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
+from workbench.pipeline.clock import ManualClock, seeded_ids
 from workbench.pipeline.store import log
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.store.event import Event
@@ -16,17 +17,25 @@ from workbench.pipeline.v1.events import decode
 from workbench.pipeline.v1.model.state import CommandModel, empty_state
 from workbench.pipeline.v1.model.variants import MODELS
 from workbench.pipeline.v1.requests import open_requests
+from workbench.pipeline.v2.author import Author
+from workbench.pipeline.v2.store.sequences import high_water
+from workbench.pipeline.v2.store.writer import Store
+from workbench.pipeline.v2.wire.thread_stream import ThreadStreams
+from workbench.pipeline.v2.wire.variants import BOUNDED, RAW, WireV2, opening
 from workbench.probes.memory import record_memory
 from workbench.probes.timing import Timer
 from workbench.studies.fields import json_reading
+from workbench.studies.rig import GENERATION, by_generation, newest_thread, v2_copy
 from workbench.studies.study import Answer, Finding, Parameter, Point, Profile, Reading, Study, View
 from workbench.workloads.fixtures import busy_threads
+from workbench.workloads.fixtures_v2 import busy_v2_threads
+from workbench.workloads.render_v2 import request
 
-_WARM_UP_EVENTS, _SAMPLES = 50, 5
+_WARM_UP_EVENTS, _SAMPLES, _MISSED_EVENTS = 50, 5, 20
 _FIELDS = attrgetter(*Event.__slots__)
 
 
-def measure(point: Point) -> Iterator[Finding]:
+def measure_v1(point: Point) -> Iterator[Finding]:
     packed = _packed_events(point)
     _fold(point.variant, empty_state(), _arriving_events(packed[:_WARM_UP_EVENTS]))
     with record_memory() as heap:
@@ -38,13 +47,37 @@ def measure(point: Point) -> Iterator[Finding]:
     yield from _what_the_decider_reads(state["threads"])
 
 
-def time(point: Point) -> Iterator[Reading]:
+def time_v1(point: Point) -> Iterator[Reading]:
     packed, timer, state = _packed_events(point), Timer(), empty_state()
     events = _arriving_events(packed)
     while batch := list(islice(events, math.ceil(len(packed) / _SAMPLES))):
         with timer.sample(len(batch)):
             state = _fold(point.variant, state, batch)
     yield Reading.timing(timer.samples_ns)
+
+
+def measure_v2(point: Point) -> Iterator[Finding]:
+    """v2 has no command model: it reads a thread when asked, and keeps nothing afterwards."""
+    path = v2_copy(
+        point, f"busy {point.params.get('threads')}", lambda: busy_v2_threads(point["threads"])
+    )
+    with Store(path, clock=(clock := ManualClock())) as store:
+        thread_id, streams = (
+            newest_thread(point, store.db),
+            ThreadStreams(store, point.variant, clock.timer),
+        )
+        if point.params.get("open_request"):
+            store.write([request(Author(thread_id, clock, seeded_ids("open")), "approval")])
+        behind = high_water(store.db, thread_id) - _MISSED_EVENTS
+        resume = {"threadId": thread_id, "afterSequence": behind, "acceptBoundedSnapshot": True}
+        opening(store.db, thread_id, point.variant)
+        with record_memory() as heap:
+            opening(store.db, thread_id, point.variant)
+        with record_memory() as resuming:
+            streams.subscribe(resume).close()
+    yield Reading("retained_bytes", heap.retained_bytes, heap.retained_by_site)
+    yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site)
+    yield Reading("resume_peak_bytes", resuming.peak_bytes, resuming.peak_by_site)
 
 
 def _fold(model: CommandModel, state: Json, events: Iterable[Event]) -> Json:
@@ -89,21 +122,24 @@ def _what_the_decider_reads(threads: list[Json]) -> Iterator[Answer]:
 
 _HOW = (
     "JSON bytes are the whole model, encoded. Heap bytes are what memray finds still allocated "
-    "after the fold, and at its peak. Time is per event, over fifths of a separate fold."
+    "after the fold, and at its peak. Time is per event, over fifths of a separate fold. "
+    "In v2 one thread is opened, and then resumed from 20 events back."
 )
+_V2 = "v2 keeps no model. Its peak is that of opening one thread, and is freed afterwards."
 _METRICS = ("json_bytes", "retained_bytes")
 
 STUDY = Study(
     name="retained-memory",
-    question="How much does the command model keep in memory?",
+    question="How much does the server keep in memory?",
     parameters=(
         Parameter("threads", (1, 6, 60), (1, 6, 20, 60, 180), about="busy since start-up", least=1),
         Parameter("open_request", (False, True), about="whether each has an unanswered approval"),
+        GENERATION,
     ),
-    variants=tuple(MODELS.values()),
-    job=CommandModel,
-    measure=measure,
-    time=time,
+    variants=(*MODELS.values(), RAW, BOUNDED),
+    job=(CommandModel, WireV2),
+    measure=by_generation(measure_v1, measure_v2),
+    time=by_generation(time_v1, lambda _: ()),
     method=(
         "Each thread has 300 deltas of 16 characters, 500 activities with 2,000 bytes of output, "
         "and 20 checkpoints of 50 files. Ids are 2 to 10 characters; UUIDs would make the slim "
@@ -116,10 +152,14 @@ STUDY = Study(
             about="While a request is open, the slim model keeps a placeholder for each activity.",
             hold={"open_request": None},
         ),
+        View(("peak_bytes",), "threads", _V2, {"generation": None}),
     ),
     on_source={
-        "parameters": (),
+        "parameters": (GENERATION,),
         "method": f"Each thread's events are folded as if the server had never restarted. {_HOW}",
-        "views": (View(_METRICS, "thread", "What each of these threads would leave in memory."),),
+        "views": (
+            View(_METRICS, "thread", "What each of these threads would leave in memory."),
+            View(("peak_bytes", "resume_peak_bytes"), "thread", _V2, {"generation": "v2"}),
+        ),
     },
 )

@@ -9,20 +9,28 @@ from pathlib import Path
 from sqlalchemy import select
 
 from workbench.files import scratch_directory
-from workbench.pipeline.store.database import Database
+from workbench.pipeline.clock import ManualClock, timestamp
+from workbench.pipeline.store.database import Database, Statement
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.v1 import tables
 from workbench.pipeline.v1.pipeline import Pipeline
 from workbench.pipeline.v1.projection.projector import Projection
 from workbench.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.pipeline.v2.store.entities import LISTS, THREADS
+from workbench.pipeline.v2.store.writer import Store
+from workbench.pipeline.v2.upkeep.rebuild import rebuild
 from workbench.probes.trace import Call, SqlTrace
 from workbench.results.row import Params
-from workbench.studies.study import Answer, Point, Reading
-from workbench.studies.variants import resolve_variant
+from workbench.studies.study import Answer, Measure, Parameter, Point, Reading
+from workbench.studies.variants import generation_of, resolve_variant
 from workbench.workloads.fixtures import thread_with_activities
 
+GENERATION = Parameter("generation", ("v1", "v2"), about="of T3's pipeline", closed=True)
+
+_NEWEST_THREAD = Statement(f"SELECT thread_id FROM {THREADS.name} ORDER BY rowid DESC")
+_V1_COLLECTIONS = tables.messages, tables.activities, tables.plans, tables.approvals
 _COLLECTIONS = "|".join(
-    table.name for table in (tables.messages, tables.activities, tables.plans, tables.approvals)
+    [*(table.name for table in _V1_COLLECTIONS), *(entity.name for entity in LISTS.values())]
 )
 _WHOLE_THREAD = re.compile(rf"SCAN ({_COLLECTIONS})\b|SEARCH ({_COLLECTIONS})\b.*\(thread_id=\?\)")
 
@@ -53,6 +61,27 @@ def private_fixture(point: Point, key: str, build: Callable[[Path], object]) -> 
 
 def history_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) -> Path:
     return private_fixture(point, key, lambda path: build_history(path, events()))
+
+
+def build_v2(path: Path, events: Iterable[Event]) -> None:
+    """In bulk, by a rebuild. Items must already carry their positions."""
+    with Store(path) as store:
+        store.v1.append(events)
+        list(store.v1.catch_up())
+        rebuild(store.db, timestamp(ManualClock()()))
+
+
+def v2_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) -> Path:
+    return private_fixture(point, f"v2 {key}", lambda path: build_v2(path, events()))
+
+
+def newest_thread(point: Point, db: Database) -> str:
+    """The v2 thread to measure: the source's, or else the last that the fixture made."""
+    return str(point.thread.id if point.thread else db.value(_NEWEST_THREAD))
+
+
+def by_generation(v1: Measure, v2: Measure) -> Measure:
+    return lambda point: (v2 if generation_of(point.variant) == "v2" else v1)(point)
 
 
 def activities_copy(point: Point) -> Path:

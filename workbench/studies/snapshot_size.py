@@ -1,21 +1,31 @@
 """How much does a client download to open a thread?"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 
 from sqlalchemy import LargeBinary, cast, func, select
 
 from workbench.pipeline.store.database import Database
+from workbench.pipeline.store.event import Event
 from workbench.pipeline.store.log import events
 from workbench.pipeline.transport.compression import ENCODERS
 from workbench.pipeline.transport.jsontext import Json, encode
+from workbench.pipeline.v1.delivery import DELIVERIES
 from workbench.pipeline.v1.tables import threads, turns
 from workbench.pipeline.v1.wire.snapshots import thread_snapshot
-from workbench.pipeline.v1.wire.variants import WIRES, Wire
-from workbench.results.row import Params
+from workbench.pipeline.v1.wire.variants import Wire
+from workbench.pipeline.v2.read.projection import OWN, records
+from workbench.pipeline.v2.read.timeline import identity
+from workbench.pipeline.v2.wire.variants import WireV2, opening
+from workbench.probes.memory import record_memory
+from workbench.probes.sql import record_sql
+from workbench.results.row import Params, describe
+from workbench.studies.bodies import ALL_WIRES
 from workbench.studies.fields import json_reading
-from workbench.studies.rig import history_copy
-from workbench.studies.study import Answer, Parameter, Point, Reading, Study, View
-from workbench.workloads.fixtures import one_thread
+from workbench.studies.rig import GENERATION, by_generation, history_copy, newest_thread, v2_copy
+from workbench.studies.study import Answer, Finding, Parameter, Point, Reading, Study, View
+from workbench.workloads.fixtures import forking, one_thread
+from workbench.workloads.synthetic import RENDERERS
 
 _STORED_BY_TYPE = (
     select(events.c.event_type, func.sum(func.length(cast(events.c.payload_json, LargeBinary))))
@@ -24,26 +34,56 @@ _STORED_BY_TYPE = (
 )
 
 
-def measure(point: Point) -> Iterator[Reading | Answer]:
-    path = history_copy(
-        point,
-        f"turns={point.params.get('turns')} profile={point.params.get('profile')}",
-        lambda: one_thread(point["profile"], point["turns"]).events(),
-    )
-    found: Params = {}
-    with Database.open(path) as db:
+def measure_v1(point: Point) -> Iterator[Finding]:
+    with Database.open(
+        history_copy(point, describe(point.params), lambda: _conversation(point))
+    ) as db:
         execute = db.connection.execute
-        snapshot = thread_snapshot(db, execute(select(threads)).one().thread_id, point.variant)
-        stored = {row[0]: row[1] for row in execute(_STORED_BY_TYPE)}
-        if point.thread:
-            snapshot["snapshotSequence"] = point.thread.log_head
-            found = {"turns": execute(select(func.count(turns.c.turn_id))).scalar_one()}
+        read = partial(thread_snapshot, db, execute(select(threads)).one().thread_id, point.variant)
+        found = {"turns": execute(select(func.count(turns.c.turn_id))).scalar_one()}
+        snapshot = yield from _readings(point, db, read, found)
+    yield from _what_a_client_shows(snapshot["thread"])
+
+
+def measure_v2(point: Point) -> Iterator[Finding]:
+    with Database.open(v2_copy(point, describe(point.params), lambda: _conversation(point))) as db:
+        key = {"thread_id": newest_thread(point, db)}
+        read = partial(opening, db, key["thread_id"], point.variant)
+        snapshot = yield from _readings(
+            point, db, read, {"turns": len(records(db, "runs", OWN, key))}
+        )
+    rows = snapshot["projection"]["visibleTurnItems"]
+    yield Answer.of("the thread", [snapshot["projection"]["thread"]])
+    yield Answer.of("the newest row", map(identity, rows[-1:]))
+    yield Answer.of("which rows are sent", map(identity, rows))
+
+
+def _conversation(point: Point) -> Iterator[Event]:
+    conversation = one_thread(point["profile"], point["turns"])
+    script = forking(conversation.script(), point["turns"], point["forks"])
+    return RENDERERS[point["generation"]](script, DELIVERIES[conversation.profile.delivery])
+
+
+def _readings(
+    point: Point, db: Database, read: Callable[[], Json], found: Params
+) -> Generator[Reading, None, Json]:
+    found = found if point.thread else {}
+    stored = {row[0]: row[1] for row in db.connection.execute(_STORED_BY_TYPE)}
+    with record_sql(db.engine) as trace:
+        snapshot = read()
+    with record_memory() as heap:
+        read()
+    if point.thread:  # whose events were renumbered
+        snapshot["snapshotSequence"] = point.thread.log_head
     body = encode(snapshot)
     yield Reading("stored_bytes", sum(stored.values()), stored, found)
     yield json_reading(snapshot, at=found)
     yield Reading("gzip_bytes", len(ENCODERS["gzip"](body)), at=found)
     yield Reading("brotli_bytes", len(ENCODERS["br"](body)), at=found)
-    yield from _what_a_client_shows(snapshot["thread"])
+    yield Reading("rows_read", trace.rows_read, trace.causes("rows_read"), found)
+    yield Reading("vm_steps", trace.vm_steps, trace.causes("vm_steps"), found)
+    yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site, found)
+    return snapshot
 
 
 def _what_a_client_shows(thread: Json) -> Iterator[Answer]:
@@ -58,10 +98,11 @@ def _what_a_client_shows(thread: Json) -> Iterator[Answer]:
     yield Answer.of("activity bodies and progress rows", activities)
 
 
-_GENERATION = Parameter("generation", ("v1",), about="of T3's pipeline", closed=True)
+_BOTH = {"generation": None}
 _HOW = (
     "Stored bytes are the payloads of the thread's events. JSON bytes are the snapshot route's "
-    "body; gzip (level 6) and Brotli (quality 4) compress that body as T3's server does."
+    "body; gzip (level 6) and Brotli (quality 4) compress that body as T3's server does. "
+    "Peak heap bytes are those of building it, before it is encoded."
 )
 _METRICS = ("json_bytes", "gzip_bytes")
 
@@ -70,21 +111,23 @@ STUDY = Study(
     question="How much does a client download to open a thread?",
     parameters=(
         Parameter("turns", (1, 4, 16, 64), (1, 4, 16, 64, 256, 512), about="in the thread"),
-        _GENERATION,
+        GENERATION,
+        Parameter("forks", (0,), about="along the way; v1 has none, and ignores them"),
         Parameter("profile", ("light",), about="a workload profile, by name or as a .toml file"),
     ),
-    variants=tuple(WIRES.values()),
-    job=Wire,
-    measure=measure,
+    variants=ALL_WIRES,
+    job=(Wire, WireV2),
+    measure=by_generation(measure_v1, measure_v2),
     method=f"Every turn is the profile's average turn. {_HOW}",
     views=(
-        View(
-            _METRICS, "turns", "Slimming lowers the slope. No v1 design caps the history it sends."
-        ),
+        View(_METRICS, "turns", "Dropping bodies lowers the slope. Only a window caps it.", _BOTH),
+        View(("peak_bytes", "rows_read"), "turns", "What the server spends to build it.", _BOTH),
     ),
     on_source={
-        "parameters": (_GENERATION,),
+        "parameters": (GENERATION,),
         "method": _HOW,
-        "views": (View(_METRICS, "thread", "What opening each of these threads would send."),),
+        "views": (
+            View(_METRICS, "thread", "What opening each of these threads would send.", _BOTH),
+        ),
     },
 )

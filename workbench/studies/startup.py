@@ -26,9 +26,9 @@ class Design(NamedTuple):
 
 def measure(point: Point) -> Iterator[Finding]:
     history = chain(finished_threads(point["threads"], point["history"]), unfinished_threads())
-    with Store(v2_copy(point, describe(point.params), lambda: as_stored(history))) as store:
-        with record_sql(store.db.engine) as trace:
-            started = start_up(store, *point.variant[1:])
+    path = v2_copy(point, describe(point.params), lambda: as_stored(history))
+    with Store(path) as store, record_sql(store.db.engine) as trace:
+        started = start_up(store, *point.variant[1:])
     yield from sql_readings(trace, {})
     yield Reading("projections_loaded", len(started.recovered))
     yield Reading("largest_read_rows", max(call.rows_read for call in trace.calls))

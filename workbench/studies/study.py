@@ -10,6 +10,7 @@ from typing import Any, Self
 from workbench.errors import InputError, unknown
 from workbench.files import staged
 from workbench.results.row import Params, Row, Setting, is_size
+from workbench.studies.variants import Job
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ class Study:
     variants: Sequence[Any]  # objects with a `name`
     measure: Measure
     time: Measure | None = None  # runs once nothing else does
-    job: type | None = None  # the Protocol that a user's own variant must meet
+    job: Job = None
     method: str = ""
     scenario: str = ""  # of a fixed workload: results from different ones are not compared
     views: Sequence[View] = ()

@@ -20,6 +20,7 @@ from workbench.studies.plan import Plan, make_plan
 from workbench.studies.runner import run_tasks
 from workbench.studies.study import Study
 from workbench.studies.task import Outcome, Task
+from workbench.studies.variants import generation_of
 from workbench.workloads.source.reader import open_source
 from workbench.workloads.source.sample import Sample, sample_threads
 
@@ -70,6 +71,8 @@ def run_plans(
             threads = {"thread": list(sample.threads)}
             plans = [replace(plan, values=threads | dict(plan.values)) for plan in plans]
         tasks = [task for plan in plans for task in _tasks(plan, shared, sample, bool(profiles))]
+        if not tasks:
+            raise InputError(f"{source}: its threads are of another generation than those variants")
         if journal:
             outcomes |= {id(task): known for task in tasks if (known := journal.recall(task))}
         with nullcontext(executor) if executor else local_processes(jobs) as pool:
@@ -110,6 +113,8 @@ def _tasks(plan: Plan, shared: Path, sample: Sample, profiled: bool) -> Iterator
     study = plan.study
     for variant, params in plan.points():
         thread = sample.threads.get(str(params.get("thread")))
+        if thread and thread.generation != generation_of(variant):
+            continue
         yield Task(study.name, study.measure, variant, params, shared, thread, profiled=profiled)
         if study.time:
             yield Task(study.name, study.time, variant, params, shared, thread, timed=True)

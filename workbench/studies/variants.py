@@ -9,8 +9,21 @@ from typing import Any
 
 from workbench.errors import InputError, unknown
 
+Job = type | tuple[type, ...] | None  # the Protocol that a variant must meet, or any of several
 
-def resolve_variant(given: object, built_in: Iterable[Any], job: type | None = None) -> Any:
+
+def generation_of(variant: object) -> str:
+    return getattr(variant, "generation", "v1")
+
+
+def resolve_variants(given: object, built_in: Iterable[Any], job: Job = None) -> list[Any]:
+    """A name such as `raw` may stand for a design in each generation."""
+    known = list(built_in)
+    named = [each for each in known if isinstance(given, str) and each.name == given]
+    return named or [resolve_variant(given, known, job)]
+
+
+def resolve_variant(given: object, built_in: Iterable[Any], job: Job = None) -> Any:
     known = {variant.name: variant for variant in built_in}
     variant = given
     if isinstance(given, str):
@@ -25,6 +38,7 @@ def resolve_variant(given: object, built_in: Iterable[Any], job: type | None = N
     if not isinstance(name, str):
         raise InputError(f"variant {given!r} needs a `name`")
     if job is not None and not isinstance(variant, job):
+        job = job[0] if isinstance(job, tuple) else job
         methods = [each for each in vars(job) if not each.startswith("_")]
         raise InputError(f"variant {name!r} is not a {job.__name__}: it needs {', '.join(methods)}")
     return variant

@@ -1,14 +1,19 @@
 """Fixed histories that studies measure against."""
 
 import random
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 from workbench.pipeline.clock import ManualClock, seeded_ids
 from workbench.pipeline.store.event import Event
+from workbench.pipeline.v1.delivery import BUFFERED
+from workbench.workloads import steps
 from workbench.workloads.profiles import load_profile
+from workbench.workloads.render_v1 import render_v1
+from workbench.workloads.render_v2 import render_v2
 from workbench.workloads.scribe import Scribe, numbered
 from workbench.workloads.synthetic import Synthetic
 from workbench.workloads.text import Text
@@ -21,12 +26,34 @@ def one_thread(profile: str, turns: int) -> Synthetic:
 
 def thread_with_activities(activities: int) -> Iterator[Event]:
     """A light user's thread, cut off after exactly so many activities."""
-    seen = 0
-    for event in one_thread("light", turns=activities + 1).events():
-        seen += event.type == "thread.activity-appended"
-        if seen > activities:
+    return _until(activities, one_thread("light", turns=activities + 1).events())
+
+
+def v2_thread_with_activities(activities: int) -> Iterator[Event]:
+    """The same conversation, as far as the same step."""
+    conversation, taken = one_thread("light", turns=activities + 1), count()
+    counted = (step for step, _ in zip(conversation.script(), taken, strict=False))
+    deque(_until(activities, render_v1(counted, BUFFERED)), maxlen=0)
+    return render_v2(islice(conversation.script(), next(taken) - 1), BUFFERED)
+
+
+def _until(activities: int, events: Iterator[Event]) -> Iterator[Event]:
+    for event in events:
+        activities -= event.type == "thread.activity-appended"
+        if activities < 0:
             return
         yield event
+
+
+def forking(script: Iterable[steps.Step], turns: int, forks: int) -> Iterator[steps.Step]:
+    """The conversation of so many turns, with its forks spread evenly between them."""
+    done = 0
+    for step in script:
+        yield step
+        done += isinstance(step, steps.TurnEnded)
+        for number in range(1, forks + 1) if isinstance(step, steps.TurnEnded) else ():
+            if done == max(1, number * turns // (forks + 1)):
+                yield steps.Forked(f"fork-{number}")
 
 
 def busy_threads(threads: int, *, open_request: bool) -> Iterator[Event]:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
 from workbench.pipeline.clock import ManualClock, seeded_ids
 from workbench.pipeline.store.event import Event
@@ -32,7 +33,7 @@ def author_of(thread_id: str, provider: str = "codex") -> Author:
     return Author(thread_id, ManualClock(PUBLISHED_TIME), seeded_ids(thread_id), provider)
 
 
-def command_item(author: Author, id: str, number: int, output: str, **fields: object) -> Event:
+def command_item(author: Author, id: str, number: int, output: str, **fields: Any) -> Event:
     ran: Json = {
         "title": f"Command {number}",
         "input": f"cmd-{number}",

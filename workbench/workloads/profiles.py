@@ -34,14 +34,16 @@ class Profile:
     request_share: float
     plan_share: float
     revert_share: float
+    fork_share: float
+    subagent_share: float
     length_spread: float
     payload_spread: float
 
     def averaged(self) -> Self:
         """Every turn becomes the average turn, so that a sweep changes one thing at a time."""
-        return replace(
-            self, length_spread=0, payload_spread=0, request_share=0, plan_share=0, revert_share=0
-        )
+        rare = ("request", "plan", "revert", "fork", "subagent")
+        never: dict[str, Any] = {f"{name}_share": 0 for name in rare}
+        return replace(self, length_spread=0, payload_spread=0, **never)
 
 
 def names() -> list[str]:

@@ -68,6 +68,9 @@ class _Thread:
                 yield self._activity(f"{kind}.requested", request)
             case steps.RequestResolved():
                 yield from self._resolve(*self._request)
+            case steps.SubagentRan(task_id, prompt, result):
+                yield self._activity("task.started", {"taskId": task_id, "detail": prompt})
+                yield self._activity("task.completed", {"taskId": task_id, "detail": result})
             case steps.PlanProposed(markdown):
                 yield scribe.plan(f"plan:{self._turn_id}", markdown, self._turn_id)
             case steps.TurnEnded(paths):

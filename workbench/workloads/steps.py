@@ -65,6 +65,20 @@ class Reverted:
     turns_kept: int
 
 
+@dataclass(frozen=True, slots=True)
+class SubagentRan:
+    thread_id: str
+    prompt: str
+    result: str
+
+
+@dataclass(frozen=True, slots=True)
+class Forked:
+    """The conversation carries on in a fork. v1 has none, so there it stays in its thread."""
+
+    thread_id: str
+
+
 Step = (
     ThreadOpened
     | TurnStarted
@@ -77,4 +91,6 @@ Step = (
     | PlanProposed
     | TurnEnded
     | Reverted
+    | SubagentRan
+    | Forked
 )

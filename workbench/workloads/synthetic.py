@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from workbench.errors import unknown
 from workbench.pipeline.clock import seeded_ids
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.v1.delivery import DELIVERIES
 from workbench.workloads import steps
 from workbench.workloads.profiles import Profile, check_setting, load_profile
 from workbench.workloads.render_v1 import render_v1
+from workbench.workloads.render_v2 import render_v2
 from workbench.workloads.text import Text
 
+RENDERERS = {"v1": render_v1, "v2": render_v2}
 PROVIDERS = ("codex", "claudeAgent")
 
 # A call is three activities: its start, its completion, and a progress or usage row.
@@ -28,8 +31,10 @@ class Synthetic:
     turns: int | None = None  # of every thread; drawn from the profile if None
     seed: int = 0
 
-    def events(self) -> Iterator[Event]:
-        return render_v1(self.script(), DELIVERIES[self.profile.delivery], self.seed)
+    def events(self, generation: str = "v1") -> Iterator[Event]:
+        if generation not in RENDERERS:
+            raise unknown("generation", generation, RENDERERS)
+        return RENDERERS[generation](self.script(), DELIVERIES[self.profile.delivery], self.seed)
 
     def script(self) -> Iterator[steps.Step]:
         for number in range(self.profile.threads):
@@ -50,12 +55,12 @@ class _Conversation:
     def __init__(self, profile: Profile, seed: str) -> None:
         self._profile, self._rng = profile, random.Random(seed)
         self._text = Text(self._rng)
-        self._thread_id = seeded_ids(seed)()
+        self._new_id, self._branching = seeded_ids(seed), random.Random(f"branching:{seed}")
 
     def script(self, provider: str, turns: int | None) -> Iterator[steps.Step]:
         profile = self._profile
         drawn = self._count(profile.activities_per_thread / profile.activities_per_turn)
-        yield steps.ThreadOpened(self._thread_id, self._text.prose(40), provider)
+        yield steps.ThreadOpened(self._new_id(), self._text.prose(40), provider)
         kept = 0
         for _ in range(drawn if turns is None else turns):
             yield from self._turn(provider)
@@ -63,6 +68,8 @@ class _Conversation:
             if self._happens(profile.revert_share):
                 kept -= 1
                 yield steps.Reverted(kept)
+            elif self._branching.random() < profile.fork_share:
+                yield steps.Forked(self._new_id())
 
     def _turn(self, provider: str) -> Iterator[steps.Step]:
         profile = self._profile
@@ -79,6 +86,8 @@ class _Conversation:
                 yield steps.UsageReported(self._rng.randrange(5_000, 190_000))
             if call % calls_per_message == 0 or call == calls:
                 yield from self._message()
+        if self._branching.random() < profile.subagent_share:
+            yield steps.SubagentRan(self._new_id(), self._text.prose(300), self._text.prose(1500))
         if self._happens(profile.plan_share):
             yield steps.PlanProposed(self._text.prose(self._count(1500)))
         files = self._count(profile.files_per_turn)

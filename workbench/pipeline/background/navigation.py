@@ -38,7 +38,7 @@ class Badges:
             self.leases.pop(index)()
         for index in (index for index in near if index not in self.leases):
             row = self.rows[index]
-            query = (
+            query: tuple[str, object] = (
                 ("pull-request", row.pull_request) if row.pull_request else ("vcs", row.worktree)
             )
             self.leases[index] = self.watch(*query, partial(self.shown.__setitem__, index))

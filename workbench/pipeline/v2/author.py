@@ -12,7 +12,7 @@ BY_USER = {"createdBy": "user", "creationSource": "web"}
 
 
 class Author:
-    """Records belong to the current `run`, and items to the current `node`, unless told otherwise."""
+    """Records belong to the current run and its root node, unless told otherwise."""
 
     def __init__(
         self, thread_id: str, clock: Clock, new_id: NewId, provider: str = "codex"
@@ -107,7 +107,7 @@ class Author:
         )
 
     def message(self, id: str, role: str, text: str, **fields: Any) -> Event:
-        body = {"nodeId": self.node_id, "role": role, "text": text, "attachments": []}
+        body: Json = {"nodeId": self.node_id, "role": role, "text": text, "attachments": []}
         state = {"streaming": False, **self._times("createdAt", "updatedAt")}
         return self.event("message.updated", BY_USER | self.owned(id) | body | state | fields)
 
@@ -127,7 +127,12 @@ class Author:
         return self.event(ITEM, item | fields)
 
     def prompt(self, message_id: str, text: str, intent: str) -> list[Event]:
-        shown = {"messageId": message_id, "inputIntent": intent, "text": text, "attachments": []}
+        shown: Json = {
+            "messageId": message_id,
+            "inputIntent": intent,
+            "text": text,
+            "attachments": [],
+        }
         return [
             self.message(message_id, "user", text),
             self.item(f"item:{message_id}", "user_message", **BY_USER, **shown),
@@ -135,7 +140,7 @@ class Author:
 
     def provider_thread(self, status: str, **fields: Any) -> Event:
         self.provider_thread_id = self.id_of("provider-thread")
-        thread = {
+        thread: Json = {
             "id": self.provider_thread_id,
             "driver": self.provider,
             "providerInstanceId": self.provider,

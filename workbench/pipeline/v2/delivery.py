@@ -26,7 +26,9 @@ def dispatch_mode(intent: str, projection: Json) -> Json:
         used = {
             t.get("providerSessionId") for t in threads if t["id"] == run.get("providerThreadId")
         }
-        session = next((each for each in projection["providerSessions"] if each["id"] in used), {})
+        session: Json = next(
+            (each for each in projection["providerSessions"] if each["id"] in used), {}
+        )
         able = (session.get("capabilities") or {}).get("turns") or {}
         intent = next((way for skill, way in _AUTOMATIC.items() if able.get(skill)), "queue")
     return QUEUE if intent == "queue" else {"type": f"{intent}_active", "targetRunId": run["id"]}

@@ -27,7 +27,7 @@ def _visit(at: str) -> Json:
 
 @rule("B9", "rows_read", candidates, naive=naive.settlement_candidates)
 def only_candidates(bench: Bench, read: Read) -> Verdict:
-    """A sweep reads only threads that could settle, and sees background work as the sidebar does."""
+    """A sweep reads only threads that could settle, and sees the sidebar's background work."""
     agreed = []
 
     def install(archived: int) -> Iterator[Event]:
@@ -85,7 +85,7 @@ def cheap_receipts(bench: Bench, design: type[Orchestrator]) -> Verdict:
 
 @rule("B13", "wrong_moves")
 def visits_only_advance(bench: Bench, _: None) -> Verdict:
-    """A visit only moves the time of the last visit forward, and never makes a thread look newer."""
+    """A visit only moves the last visit forward, and never makes a thread look newer."""
     store, wrong = bench.store(plain_thread("thread", 10)), 0
     bench.clock.advance(_WEEK_SECONDS)
     earlier, later = "2026-06-21T00:00:00.000Z", "2026-06-22T00:00:00.000Z"

@@ -52,7 +52,8 @@ def tally(rows: Sequence[Row]) -> Iterator[str]:
         others = [str(id) for id, value in verdicts.items() if value != wanted]
         if verdicts:
             rest = f" Not so, or not measured: {', '.join(others)}." * bool(others)
-            yield f"Under {design}, {len(verdicts) - len(others)} of {len(verdicts)} rules {outcome}.{rest}"
+            share = f"{len(verdicts) - len(others)} of {len(verdicts)}"
+            yield f"Under {design}, {share} rules {outcome}.{rest}"
 
 
 STUDY = Study(

@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import TypeVar
 
 from workbench.pipeline.transport.client import Client, connected
 from workbench.pipeline.transport.server import Server, serving
@@ -12,6 +14,8 @@ from workbench.pipeline.transport.service import Service
 from workbench.probes.sockets import SocketTraffic, record_socket
 from workbench.studies.fields import json_bytes_by_field, json_reading
 from workbench.studies.study import Reading
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -61,3 +65,8 @@ def transfer_readings(
         json_reading(snapshot, "snapshot_decoded_bytes"),
     ):
         yield replace(reading, ceiling=ceilings.get(reading.metric))
+
+
+def in_bursts(steps: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(steps)
+    return iter(lambda: list(islice(remaining, size)), [])

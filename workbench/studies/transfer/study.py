@@ -1,13 +1,15 @@
 """What does a turn cost on the wire?"""
 
-from workbench.pipeline.v1.wire.variants import WIRES, Wire
+from workbench.pipeline.v1.wire.variants import Wire
+from workbench.pipeline.v2.wire.variants import WireV2
 from workbench.results.foreign import scenario_text
+from workbench.studies.bodies import ALL_WIRES
+from workbench.studies.rig import GENERATION, by_generation
 from workbench.studies.study import Parameter, Study, View
-from workbench.studies.transfer import v1
+from workbench.studies.transfer import v1, v2
 from workbench.workloads import transfer_v1
 from workbench.workloads.synthetic import PROVIDERS
 
-_GENERATION = Parameter("generation", ("v1",), about="of T3's pipeline", closed=True)
 _BURST = Parameter("burst", (8,), (1, 8, 50), about="events between acknowledgements", least=1)
 _HOW = (
     "A client fetches the snapshot with gzip, subscribes, and starts one turn over a deflated "
@@ -21,30 +23,32 @@ STUDY = Study(
     question="What does a turn cost on the wire?",
     parameters=(
         Parameter("provider", PROVIDERS, about="whose names the events carry", closed=True),
-        _GENERATION,
+        GENERATION,
         _BURST,
     ),
-    variants=tuple(WIRES.values()),
-    job=Wire,
-    measure=v1.measure_scenario,
+    variants=ALL_WIRES,
+    job=(Wire, WireV2),
+    measure=by_generation(v1.measure_scenario, v2.measure_scenario),
     scenario=scenario_text(transfer_v1.SCENARIO),
     method=f"T3's scenario: ten past turns and a live one, each with a 1 MB tool result. {_HOW}",
-    views=(
-        View(
-            _METRICS,
-            along="provider",
-            about="The ceilings are the ones that T3's own CI enforces.",
-            hold={"burst": 8},
-        ),
+    views=tuple(
+        View(_METRICS, "provider", about, {"burst": 8, "generation": generation})
+        for generation, about in (
+            ("v1", "v1, under the ceilings that T3's own CI enforces."),
+            ("v2", "v2's scenario is far barer than a real turn, and its live turn is one write."),
+        )
     ),
     on_source={
-        "parameters": (_GENERATION, _BURST),
+        "parameters": (GENERATION, _BURST),
         "scenario": "",
-        "measure": v1.measure_own_thread,
+        "measure": by_generation(v1.measure_own_thread, v2.measure_own_thread),
         "method": f"Each thread's last turn is played again. {_HOW}",
         "views": (
             View(
-                _METRICS, "thread", "Opening each thread and watching its last turn.", {"burst": 8}
+                _METRICS,
+                "thread",
+                "Opening each thread and watching its last turn.",
+                {"burst": 8, "generation": None},
             ),
         ),
     },

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,7 +16,7 @@ from workbench.pipeline.v1.pipeline import Pipeline
 from workbench.pipeline.v1.service import STREAMED_TYPES, v1_service
 from workbench.studies.rig import private_fixture
 from workbench.studies.study import Answer, Point, Reading
-from workbench.studies.transfer.meter import Leg, Link, linked, transfer_readings
+from workbench.studies.transfer.meter import Leg, Link, in_bursts, linked, transfer_readings
 from workbench.workloads import transfer_v1
 from workbench.workloads.timelines import Step
 
@@ -70,7 +69,7 @@ def _measure(
     with linked(v1_service(engine, point.variant)) as link:
         with link.leg() as opening:
             snapshot = link.client.get(f"/api/orchestration/threads/{quote(start['threadId'], '')}")
-        bursts = _bursts(steps, point["burst"])
+        bursts = in_bursts(steps, point["burst"])
         live, seen = watch_turn(link, engine, snapshot["snapshotSequence"], start, bursts)
     yield from transfer_readings(
         snapshot, opening, live, {} if point.thread else transfer_v1.CEILINGS
@@ -109,8 +108,3 @@ def watch_turn(
             link.server.loop.call(partial(perform, burst))
             catch_up()
     return live, arrived
-
-
-def _bursts(steps: Iterable[Step], size: int) -> Iterator[list[Step]]:
-    remaining = iter(steps)
-    return iter(lambda: list(islice(remaining, size)), [])

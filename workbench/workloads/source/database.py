@@ -15,7 +15,6 @@ from workbench.pipeline.store.rows import select_by
 from workbench.pipeline.transport import jsontext
 from workbench.workloads.source.entry import MAX_EVENT_BYTES, TOO_LARGE, Entry, Place
 
-_VERSION = "application_event_version"
 _NEXT_SEQUENCES = log.paged(select(log.events.c.sequence))
 _ONE_ROW: Statement = select_by(log.events, "sequence")
 _TEXT_COLUMNS = (
@@ -52,8 +51,8 @@ class T3Database:
 
     def read(self, place: Place, reached: Callable[[int], None]) -> Iterator[Entry]:
         query = select(log.events)
-        if _VERSION in self.columns[log.events.name]:
-            query = query.where((column(_VERSION) == 1) | (log.events.c.aggregate_kind != "thread"))
+        if log.is_shared(self.db):
+            query = query.add_columns(column(log.GENERATION))
         # A live server keeps appending. Stopping at the head makes every pass read the same log.
         page = log.paged(query.where(log.events.c.sequence <= self.size))
         place.unit, place.number = "sequence", 0
@@ -105,6 +104,8 @@ def _event(row: Row) -> Event:
     for name in _TEXT_COLUMNS:
         if not isinstance(row[name], str):
             raise ValueError(f"{name} must be text")
+    if row.get(log.GENERATION, 1) not in (1, 2):
+        raise ValueError(f"{log.GENERATION} is neither 1 nor 2; it needs a newer workbench")
     parsed = []
     for name in ("payload_json", "metadata_json"):
         try:

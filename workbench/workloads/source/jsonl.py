@@ -7,6 +7,7 @@ from pathlib import Path
 from workbench.pipeline.transport import jsontext
 from workbench.pipeline.transport.shapes import fields
 from workbench.pipeline.v1.events import Envelope, from_json
+from workbench.pipeline.v2 import events as v2
 from workbench.workloads.source.entry import MAX_EVENT_BYTES, TOO_LARGE, Entry, Place
 
 
@@ -37,5 +38,7 @@ def _entry(line: str) -> Entry:
     if not isinstance(value, dict) or "sequence" not in value:
         raise ValueError("not a T3 event: expected a JSON object with a sequence")
     if isinstance(value.get("event"), dict):
-        raise ValueError("this is a v2 event, and only v1 logs can be read")
+        unknown = value.keys() - fields(v2.Stored).keys()
+        unknown |= value["event"].keys() - fields(v2.Envelope).keys()
+        return Entry(v2.from_json(value), len(line), frozenset(unknown))
     return Entry(from_json(value), len(line), frozenset(value.keys() - fields(Envelope).keys()))

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from workbench.files import scratch_directory
+from workbench.pipeline.generations import decode, is_known
+from workbench.pipeline.store import log
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.transport.shapes import unknown_fields
-from workbench.pipeline.v1.events import decode
 from workbench.pipeline.v1.payloads import PAYLOADS
 from workbench.progress import progress_bar
 from workbench.workloads.source.database import T3Database
@@ -37,11 +39,11 @@ class Tally:
         self.missing_sequences += event.sequence - self.head - 1
         self.head = event.sequence
         self.unknown_envelope_fields.update(sorted(entry.unknown_envelope_fields))
-        if event.type not in PAYLOADS:
+        if not is_known(event):
             self.unknown_types[event.type] += 1
-            return
-        for path in unknown_fields(PAYLOADS[event.type], event.payload):
-            self.unknown_fields[f"{event.type} {path}"] += 1
+        elif not event.is_v2:  # whose entities are open-ended
+            paths = unknown_fields(PAYLOADS[event.type], event.payload)
+            self.unknown_fields.update(f"{event.type} {path}" for path in paths)
 
     def remarks(self) -> list[str]:
         remarks = [
@@ -58,7 +60,7 @@ class Tally:
         ]
         if self.missing_sequences:
             remarks.append(
-                f"{self.missing_sequences:,} sequences up to {self.head:,} hold no v1 event."
+                f"{self.missing_sequences:,} sequences up to {self.head:,} hold no event."
             )
         return remarks
 
@@ -78,6 +80,14 @@ class Source:
     def events(self) -> Iterator[Event]:
         """Every event, exactly as stored. A bad one raises an `InputError` that names its place."""
         return (entry.event for entry in self.entries())
+
+    @cached_property
+    def has_v2(self) -> bool:
+        if isinstance(self.reader, T3Database):
+            return log.is_shared(self.reader.db)
+        place = Place(self.path)
+        with place.explaining():
+            return any(entry.event.is_v2 for entry in self.reader.read(place, int))
 
     def entries(self) -> Iterator[Entry]:
         tally = self.tally = Tally()

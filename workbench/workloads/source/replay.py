@@ -1,19 +1,29 @@
 """Turning a source into tables: a new database to keep, or a passing one to read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from sqlite3 import IntegrityError
 
+from sqlalchemy import Table
+
 from workbench.errors import InputError
 from workbench.files import new_file, refuse_existing, scratch_directory
+from workbench.pipeline.clock import timestamp
+from workbench.pipeline.generations import owned_by_v2
+from workbench.pipeline.store import log
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.v1 import tables
 from workbench.pipeline.v1.pipeline import Pipeline
 from workbench.pipeline.v1.projection import cursors
 from workbench.pipeline.v1.projection.projector import Projection
 from workbench.pipeline.v1.projection.variants import ROUTED
+from workbench.pipeline.v2.store.schema import READ_TABLES, progress
+from workbench.pipeline.v2.store.sequences import high_water
+from workbench.pipeline.v2.store.writer import Store
+from workbench.pipeline.v2.upkeep.rebuild import rebuild as rebuild_v2
+from workbench.pipeline.v2.upkeep.verify import projected_through
 from workbench.progress import progress_bar
 from workbench.workloads.source.database import T3Database, explaining_sql
 from workbench.workloads.source.entry import Place
@@ -21,58 +31,69 @@ from workbench.workloads.source.reader import Source
 
 
 def replay(source: Source, target: Path, projection: Projection, *, rebuild: bool = False) -> None:
-    """Project each event as it is stored; or, to `rebuild`, store them all and then bootstrap."""
+    """Project each event as it is stored; or, to `rebuild`, store them all and then project."""
     # SQLite would apply a stale journal to the new file.
     for suffix in ("", "-wal", "-journal"):
         refuse_existing(Path(f"{target}{suffix}"))
     with (
         new_file(target) as draft,
         explaining_sql(Place(target)),
-        Pipeline(draft, projection) as pipeline,
+        _writer(source, draft, projection) as writer,
         storing(source),
     ):
-        if not rebuild:
-            pipeline.load(source.events())
-            return
-        pipeline.append(source.events())
-        with progress_bar("Rebuilding", source.tally.head, "events") as bar:
-            for position in pipeline.catch_up():
-                bar.update(position - bar.n)
+        _rebuild(source, writer) if rebuild else writer.load(source.events())
+
+
+def _writer(source: Source, path: Path, projection: Projection = ROUTED) -> Store | Pipeline:
+    return Store(path, projection) if source.has_v2 else Pipeline(path, projection)
+
+
+def _rebuild(source: Source, writer: Store | Pipeline) -> None:
+    pipeline = writer.v1 if isinstance(writer, Store) else writer
+    pipeline.append(source.events())
+    with progress_bar("Rebuilding", source.tally.head, "events") as bar:
+        for position in pipeline.catch_up():
+            bar.update(position - bar.n)
+        if isinstance(writer, Store):
+            rebuild_v2(writer.db, timestamp(writer.clock()), lambda at: bar.update(at - bar.n))
 
 
 @contextmanager
-def projected(source: Source, at: int | None = None) -> Iterator[Database]:
-    """The tables that a server would read from, as of a sequence or the head of the log."""
+def projected(
+    source: Source, at: int | None = None, thread: str | None = None
+) -> Iterator[Database]:
+    """The tables that a server would read a thread or the shell from, as of a sequence."""
     reader = source.reader
     if isinstance(reader, T3Database):
         with explaining_sql(Place(source.path)):
-            if at in (None, reader.size) and _is_current(reader):
+            is_v1 = not owned_by_v2(reader.db, thread)
+            if at in (None, reader.size) and (v1_is_current if is_v1 else v2_is_current)(reader):
                 with _decoding_rows(source.path):
                     yield reader.db
                 return
-    with scratch_directory() as scratch, Pipeline(scratch / "projected.sqlite") as pipeline:
+    with scratch_directory() as scratch, _writer(source, scratch / "projected.sqlite") as writer:
         with storing(source):
             events = source.events()
-            pipeline.load(takewhile(lambda event: at is None or event.sequence <= at, events))
+            writer.load(takewhile(lambda event: at is None or event.sequence <= at, events))
         if at is not None and at > source.tally.head:
             raise InputError(
                 f"{source.path}: no sequence {at}; the log ends at {source.tally.head}"
             )
-        yield pipeline.db
+        yield writer.db
 
 
 @contextmanager
-def private_copy(source: Source) -> Iterator[Pipeline]:
+def private_copy(source: Source) -> Iterator[Store | Pipeline]:
     """The whole source in a database that may be written to, and that is then thrown away."""
     with scratch_directory() as scratch:
         copy, reader = scratch / "copy.sqlite", source.reader
         with explaining_sql(Place(source.path)):
-            if isinstance(reader, T3Database) and _is_current(reader):
+            if isinstance(reader, T3Database) and not source.has_v2 and v1_is_current(reader):
                 reader.db.copy_to(copy)
             else:
                 replay(source, copy, ROUTED)
-        with Pipeline(copy) as pipeline:
-            yield pipeline
+        with _writer(source, copy) as writer:
+            yield writer
 
 
 @contextmanager
@@ -80,9 +101,8 @@ def storing(source: Source) -> Iterator[None]:
     try:
         yield
     except IntegrityError as error:
-        if "event_id" not in str(error):
-            raise
-        raise source.place.error("an earlier event has the same id") from None
+        cause = "an earlier event has the same id" if "event_id" in str(error) else error
+        raise source.place.error(cause) from None
 
 
 @contextmanager
@@ -93,9 +113,18 @@ def _decoding_rows(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: a projection row holds bad JSON: {error}") from None
 
 
-def _is_current(database: T3Database) -> bool:
+def v1_is_current(database: T3Database) -> bool:
     """Whether the file's own tables can answer: all there, and caught up with its log."""
-    complete = all(
-        set(table.c.keys()) <= database.columns.get(table.name, set()) for table in tables.TABLES
-    )
-    return complete and 0 < database.size <= cursors.lowest(database.db)
+    db = database.db
+    return _has(database, tables.TABLES) and 0 < log.v1_head(db) <= cursors.lowest(db)
+
+
+def v2_is_current(database: T3Database) -> bool:
+    db = database.db
+    if not _has(database, (*READ_TABLES, progress)) or tables.projects.name not in database.columns:
+        return False
+    return 0 < high_water(db) == projected_through(db)[1]
+
+
+def _has(database: T3Database, wanted: Iterable[Table]) -> bool:
+    return all(set(each.c.keys()) <= database.columns.get(each.name, set()) for each in wanted)

@@ -7,9 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.errors import InputError
-from workbench.pipeline.transport.jstext import trim
-from workbench.pipeline.v1.events import thread_of
+from workbench.pipeline.clock import ManualClock, seeded_ids
+from workbench.pipeline.generations import thread_of
 from workbench.pipeline.v1.pipeline import Pipeline
+from workbench.pipeline.v2.author import Author
+from workbench.pipeline.v2.events import ITEM
+from workbench.pipeline.v2.read.timeline import fork_source
+from workbench.pipeline.v2.store.writer import Store
 from workbench.workloads.scribe import Scribe
 from workbench.workloads.source.entry import Entry
 from workbench.workloads.source.reader import Source
@@ -21,11 +25,12 @@ _VISIBILITY = {"thread.archived": False, "thread.deleted": False, "thread.unarch
 
 @dataclass(frozen=True)
 class OwnThread:
-    """One thread of a source, alone in a projected database, with its events renumbered."""
+    """One thread of a source, renumbered, in a database with nothing else but its ancestors."""
 
     id: str
     path: Path
     log_head: int  # of the source
+    generation: str
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,15 @@ class _Survey:
     characters: int = 0
     created: bool = False
     open: bool = True
+    generation: str = "v1"
+    forked_from: str | None = None
 
     def add(self, entry: Entry) -> None:
         kind = entry.event.type
         self.events += 1
-        self.activities += kind == "thread.activity-appended"
+        self.activities += kind in ("thread.activity-appended", ITEM)
+        if entry.event.is_v2 and kind == "thread.created":
+            self.forked_from = (fork_source(entry.event.payload) or {}).get("threadId")
         self.characters += entry.characters
         self.created |= kind == "thread.created"
         self.open = kind == "thread.created" or _VISIBILITY.get(kind, self.open)
@@ -56,15 +65,28 @@ def sample_threads(source: Source, scratch: Path, wanted: Sequence[str] = ()) ->
     surveys: defaultdict[str, _Survey] = defaultdict(_Survey)
     for entry in source.entries():
         if thread_id := thread_of(entry.event):
-            surveys[trim(thread_id)].add(entry)
+            if entry.event.is_v2 and surveys[thread_id].generation == "v1":
+                surveys[thread_id] = _Survey(generation="v2")  # an imported thread is v2's
+            if entry.event.is_v2 == (surveys[thread_id].generation == "v2"):
+                surveys[thread_id].add(entry)
     if not surveys:
-        raise InputError(f"{source.path}: the log holds no v1 thread events")
+        raise InputError(f"{source.path}: the log holds no thread events")
     for thread_id in wanted:
         if thread_id not in surveys:
             raise InputError(f"{source.path}: thread {thread_id!r} is unknown")
-    reasons = {thread_id: ["asked for"] for thread_id in wanted} or _choose(surveys)
+    reasons = {thread_id: ["asked for"] for thread_id in wanted} or {
+        thread_id: why
+        for generation in ("v1", "v2")
+        if (own := {key: each for key, each in surveys.items() if each.generation == generation})
+        for thread_id, why in _choose(own).items()
+    }
     threads = {
-        thread_id: OwnThread(thread_id, scratch / f"thread-{number}.sqlite", source.tally.head)
+        thread_id: OwnThread(
+            thread_id,
+            scratch / f"thread-{number}.sqlite",
+            source.tally.head,
+            surveys[thread_id].generation,
+        )
         for number, thread_id in enumerate(reasons)
     }
     remarks = [
@@ -72,7 +94,7 @@ def sample_threads(source: Source, scratch: Path, wanted: Sequence[str] = ()) ->
         *(_describe(thread_id, surveys[thread_id], why) for thread_id, why in reasons.items()),
         *source.tally.remarks(),
     ]
-    _copy_out(source, threads, [each for each in threads if not surveys[each].created])
+    _copy_out(source, threads, surveys)
     return Sample(threads, remarks)
 
 
@@ -95,20 +117,33 @@ def _choose(surveys: dict[str, _Survey]) -> dict[str, list[str]]:
 def _describe(thread_id: str, survey: _Survey, reasons: list[str]) -> str:
     return (
         f"Thread {thread_id} was chosen ({', '.join(reasons)}): "
-        f"{survey.events:,} events, {survey.activities:,} of them activities."
+        f"{survey.events:,} {survey.generation} events, {survey.activities:,} of them "
+        + ("activities." if survey.generation == "v1" else "item updates.")
         + " It is archived or deleted, and is measured as if open." * (not survey.open)
         + " The log starts after its creation, so one was made up." * (not survey.created)
     )
 
 
-def _copy_out(source: Source, threads: dict[str, OwnThread], uncreated: list[str]) -> None:
+def _copy_out(source: Source, threads: dict[str, OwnThread], surveys: dict[str, _Survey]) -> None:
     with ExitStack() as stack, storing(source):
-        pipelines = {
-            thread.id: stack.enter_context(Pipeline(thread.path)) for thread in threads.values()
-        }
-        for thread_id in uncreated:
-            pipelines[thread_id].apply(Scribe(thread_id, new_id=lambda: "made-up").created())
+        pipelines: dict[str, Pipeline] = {}
+        stores: defaultdict[str, list[Store]] = defaultdict(list)
+        for thread in threads.values():
+            if thread.generation == "v1":
+                pipeline = pipelines[thread.id] = stack.enter_context(Pipeline(thread.path))
+                if not surveys[thread.id].created:
+                    pipeline.apply(Scribe(thread.id, new_id=lambda: "made-up").created())
+                continue
+            store = stack.enter_context(Store(thread.path))
+            member: str | None = thread.id
+            while member is not None and store not in stores[member]:
+                stores[member].append(store)
+                if not (survey := surveys.get(member, _Survey())).created:
+                    store.write([Author(member, ManualClock(), seeded_ids(member)).thread()])
+                member = survey.forked_from
         for event in source.events():
-            pipeline = pipelines.get(trim(thread_of(event) or ""))
-            if pipeline and event.type not in _VISIBILITY:
-                pipeline.apply(replace(event, sequence=0))
+            thread_id, renumbered = thread_of(event) or "", replace(event, sequence=0)
+            for store in stores.get(thread_id, ()) if event.is_v2 else ():
+                store.load([renumbered])
+            if thread_id in pipelines and event.type not in _VISIBILITY:
+                pipelines[thread_id].apply(renumbered)

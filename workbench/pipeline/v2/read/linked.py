@@ -20,7 +20,8 @@ _EXTRA_ITEMS = f"""rowid IN (
     SELECT rowid FROM {ITEMS.name} WHERE {OWN} AND type = '{INTERRUPT_REQUEST}'
         AND run_id IN (SELECT value FROM json_each(:interrupted))
     UNION SELECT * FROM (
-        SELECT rowid FROM {ITEMS.name} WHERE {OWN} ORDER BY ordinal DESC, turn_item_id DESC LIMIT 1))"""
+        SELECT rowid FROM {ITEMS.name} WHERE {OWN}
+        ORDER BY ordinal DESC, turn_item_id DESC LIMIT 1))"""
 _NODES_AND_PARENTS = f"""node_id IN (
     WITH RECURSIVE wanted (id) AS (
         SELECT value FROM json_each(:nodes)

@@ -21,9 +21,9 @@ LATEST_PROMPT_AT = f"""(SELECT updated_at FROM {e.MESSAGES.name} WHERE {OWN} AND
 
 _COPIED = """
     id projectId title createdBy creationSource providerInstanceId modelSelection runtimeMode
-    interactionMode branch worktreePath lineage forkedFrom activeProviderThreadId createdAt updatedAt
-    archivedAt deletedAt settledOverride settledAt lastVisitedAt snoozedUntil snoozedAt pinnedAt
-    titleRegeneration
+    interactionMode branch worktreePath lineage forkedFrom activeProviderThreadId createdAt
+    updatedAt archivedAt deletedAt settledOverride settledAt lastVisitedAt snoozedUntil snoozedAt
+    pinnedAt titleRegeneration
 """.split()
 _ANCESTORS = Statement(
     f"SELECT payload_json FROM {e.THREADS.name} WHERE {AMONG} AND deleted_at IS NULL"
@@ -32,7 +32,7 @@ _RUNS = Statement(
     f"SELECT thread_id, run_id, status FROM {e.RUNS.name} WHERE {AMONG} ORDER BY thread_id, ordinal"
 )
 _ITEM_COUNTS = Statement(
-    f"SELECT thread_id, run_id, count(*) FROM {e.ITEMS.name} WHERE {AMONG} GROUP BY thread_id, run_id"
+    f"SELECT thread_id, run_id, count(*) FROM {e.ITEMS.name} WHERE {AMONG} GROUP BY 1, 2"
 )
 
 

@@ -60,7 +60,7 @@ def window_projection(db: Database, thread_id: str) -> Json:
 
 
 def rows_through(db: Database, thread_id: str, anchor: Anchor) -> tuple[list[Json], bool]:
-    """The rows up to an anchor, and whether it could be placed. If not, they are the newest rows."""
+    """The rows up to an anchor, and whether it could be placed. If not, the newest rows."""
     line, placed = _read_line(db, thread_id, anchor)
     rows = visible_rows(line)
     owner = _owner(line, anchor) if placed else 0

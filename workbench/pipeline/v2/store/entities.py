@@ -53,7 +53,8 @@ NODES = Entity(
 SUBAGENTS = Entity(
     "subagents",
     """subagent_id thread_id run_id? parent_node_id provider provider_thread_id? child_thread_id?
-    origin status started_at? completed_at? updated_at payload_json driver? provider_instance_id?""",
+    origin status started_at? completed_at? updated_at payload_json driver?
+    provider_instance_id?""",
     sticky="completionDelivery",
 )
 SESSIONS = Entity(

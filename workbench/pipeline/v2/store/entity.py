@@ -37,7 +37,8 @@ class Entity:
         self.name, self.sticky, self._defaults = PREFIX + name, sticky, defaults or {}
         (self.key, *_), *declared = re.findall(r"(\w+)([#!]?)(\??)", columns)
         self._fields = {self.key: "id"}
-        hints, table_columns = {"id": str}, [key(self.key)]
+        hints: Json = {"id": str}
+        table_columns = [key(self.key)]
         for column, mark, nullable in declared:
             table_columns.append(Column(column, Integer if mark else Text, nullable=bool(nullable)))
             field = owner if column == "thread_id" else _field_of(column)
@@ -45,7 +46,8 @@ class Entity:
                 self._fields[column] = field
                 required = not nullable or hints.get(field) is str
                 hints[field] = _MARKS[mark] if required else NotRequired[_MARKS[mark] | None]
-        self._check = record_decoder(hints | (reads or {}))
+        self.fields = hints | (reads or {})
+        self._check = record_decoder(self.fields)
         self.table = Table(self.name, metadata, *table_columns)
         self.put = self._upsert()
 

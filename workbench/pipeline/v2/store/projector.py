@@ -24,7 +24,7 @@ _UNBIND = delete_by(bindings, "provider_session_id", "thread_id")
 
 
 class Projector:
-    """Writes each row at once. A rebuild replaces `put` and `change_thread`, to write by the page."""
+    """Writes each row at once. A rebuild overrides that, to write by the page."""
 
     def __init__(self, db: Database) -> None:
         self.db = db

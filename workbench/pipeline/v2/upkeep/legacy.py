@@ -40,7 +40,8 @@ _UNIMPORTED = Statement(
 )
 _RANKED = Statement(
     f"""SELECT message_id, role FROM {tables.messages.name}
-    WHERE thread_id = :thread_id AND role IN ('user', 'assistant') ORDER BY created_at, message_id"""
+    WHERE thread_id = :thread_id AND role IN ('user', 'assistant')
+    ORDER BY created_at, message_id"""
 )
 _MESSAGE = select_by(tables.messages, "message_id")
 _WRITTEN = Statement(f"SELECT 1 FROM {log.events.name} WHERE event_id = :id")

@@ -81,9 +81,14 @@ def unreadable(db: Database) -> list[str]:
     return sorted(marked & threads)
 
 
+def projected_through(db: Database) -> tuple[int, int]:
+    """The schema version of the projections, and the last sequence in them."""
+    return db.run(_PROGRESS).fetchone() or (0, 0)
+
+
 def verify(db: Database, find: Callable[[Database], list[str]] = unreadable) -> Verification:
     with db.transaction():
-        version, sequence = db.run(_PROGRESS).fetchone() or (0, 0)
+        version, sequence = projected_through(db)
         missing, unexpected = (sorted(i for (i,) in db.run(q)) for q in (_MISSING, _UNEXPECTED))
         return Verification(version, high_water(db), sequence, missing, unexpected, find(db))
 

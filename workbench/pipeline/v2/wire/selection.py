@@ -24,7 +24,7 @@ def size(value: object) -> int:
 def bounded_snapshot(projection: Json, sequence: int) -> Json:
     rows, items = projection["visibleTurnItems"], projection["turnItems"]
     interrupts = [item for item in items if item["type"] == INTERRUPT_REQUEST]
-    control = _keeping(projection, [], []) | {"messages": []}
+    control: Json = _keeping(projection, [], []) | {"messages": []}
     budget = BUDGET_BYTES - size(control) - sum(map(size, interrupts)) - _ENVELOPE_BYTES
     # A local item ships twice: in its row, and in `turnItems`.
     start = _first(rows, budget, lambda row: size(row) + size(row["item"]) * _is_local(row))

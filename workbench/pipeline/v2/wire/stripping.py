@@ -1,4 +1,4 @@
-"""What a client is spared of an item: its bodies. What it needs from them becomes a flag or an id."""
+"""An item without its bodies. What a client needs from them becomes a flag or an id."""
 
 import re
 

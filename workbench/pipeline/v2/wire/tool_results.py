@@ -58,7 +58,7 @@ def compact_result(output: object) -> Json:
         data = unwrapping.data(output) or {}
     except _TooMuch:
         data = {}
-    result = ({"isError": True} if unwrapping.failed else {}) | _identified(data, *_IDS)
+    result: Json = ({"isError": True} if unwrapping.failed else {}) | _identified(data, *_IDS)
     if thread := _ids(data.get("thread"), "threadId"):
         result["thread"] = thread
     listed = data.get("threads")
