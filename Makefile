@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: report lab test lint gate baseline benchmark notebooks
+.PHONY: report lab test invariants lint gate baseline benchmark notebooks
 
 report: $(READY)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
@@ -13,6 +13,9 @@ lab: $(READY)  ## Open the notebooks in JupyterLab
 
 test: $(READY)  ## Run every test, the notebooks and the manual's examples among them
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+invariants: $(READY)  ## Check only v2's rules
+	$(BIN)/pytest tests/studies/test_invariants.py
 
 lint: $(READY)  ## Check style, types and the layers
 	$(BIN)/ruff check .

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+from workbench.pipeline.generations import to_json
 from workbench.pipeline.transport.jsontext import stringify
-from workbench.pipeline.v1.events import to_json
 from workbench.pipeline.v1.tables import TABLES
 
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import time
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,14 @@ import pytest
 from tests.support import command, read_tables, run_process, write_log
 from workbench import Results, open_source, workload
 from workbench.studies.catalog import NAMES
+from workbench.workloads.scribe import numbered
 
 
-def test_a_report_on_a_source_is_one_file_that_quotes_no_content(small_log, small_events, tmp_path):
-    assert run_process("report", "--source", small_log, cwd=tmp_path).returncode == 0
+def test_a_report_on_a_source_is_one_file_that_quotes_no_content(small_events, tmp_path):
+    newer = workload(threads=1, turns=2, seed=1, activities_per_turn=6, fork_share=1).events("v2")
+    oldest = takewhile(lambda event: event.sequence < 100, small_events)
+    log = write_log(tmp_path / "log", numbered([*oldest, *newer]))
+    assert run_process("report", "--source", log, cwd=tmp_path).returncode == 0
     page = (tmp_path / "report/index.html").read_text(encoding="utf-8")
     results = Results.load(tmp_path / "report/results.json")
     assert {"delta-cost", "snapshot-size", "retained-memory"} <= set(results.distinct("study"))

@@ -7,7 +7,7 @@ from workbench import sweep
 
 @pytest.fixture(scope="module")
 def deltas():
-    return sweep("delta-cost", activities=[4, 30, 200, 600], message_bytes=100)
+    return sweep("delta-cost", activities=[4, 30, 200, 600], message_bytes=100, generation="v1")
 
 
 @pytest.mark.parametrize(

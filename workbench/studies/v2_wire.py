@@ -39,7 +39,7 @@ def _sending(point: Point) -> Iterator[Reading]:
     """Every frame of one send, in both directions, as it crossed a real socket."""
     events, clock = long_thread("v2", "gpt-5.4"), ManualClock()
     with Store(v2_copy(point, "fixture B", lambda: events)) as store:
-        # The published receipt has sequence 1, so the projection is there without its events.
+        # The published receipt has a one-digit sequence: its projection has no events behind it.
         for table in ("orchestration_events", "sqlite_sequence"):
             store.db.connection.exec_driver_sql(f"DELETE FROM {table}")
         service = v2_service(Orchestrator(store), point.variant, clock.timer)

@@ -49,7 +49,7 @@ class T3Database:
             raise place.error(f"{log.events.name} has no column {min(missing)}")
         return columns
 
-    def read(self, place: Place, reached: Callable[[int], None]) -> Iterator[Entry]:
+    def read(self, place: Place, reached: Callable[[int], object]) -> Iterator[Entry]:
         query = select(log.events)
         if log.is_shared(self.db):
             query = query.add_columns(column(log.GENERATION))

@@ -18,7 +18,7 @@ class JsonLines:
         self._path, self._gzipped = path, gzipped
         self.size = path.stat().st_size
 
-    def read(self, place: Place, reached: Callable[[int], None]) -> Iterator[Entry]:
+    def read(self, place: Place, reached: Callable[[int], object]) -> Iterator[Entry]:
         place.unit, place.number = "line", 1
         with self._path.open("rb") as file:
             # Binary lines end at LF only. Text mode would also split inside events, at a lone CR.

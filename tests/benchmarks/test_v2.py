@@ -1,0 +1,87 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.benchmarks.conftest import seconds
+from tests.conformance.conftest import DEFAULT
+from workbench import open_source, record_memory, workload
+from workbench.pipeline.v2.store import sequences
+from workbench.pipeline.v2.store.writer import Store
+from workbench.pipeline.v2.upkeep.rebuild import rebuild
+from workbench.pipeline.v2.upkeep.verify import verify
+from workbench.pipeline.v2.wire.variants import opening
+from workbench.studies.invariants.rule import Bench, traced
+from workbench.studies.rig import build_v2
+from workbench.workloads.fixtures_v2 import command_item, plain_thread
+from workbench.workloads.installs import shared_log
+
+ITEMS_PER_ROUND = 50
+T3_DATABASE = Path(os.environ.get("T3_REFERENCE", DEFAULT)) / "v2/database/state.sqlite.gz"
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with Bench(tmp_path) as bench:
+        yield bench
+
+
+def test_item_event(benchmark, costs, beside, write_floor, bench):
+    store, author = bench.store(plain_thread("thread", 200)), bench.author()
+    store.write([author.run(21, "running")])
+
+    def next_round():
+        write_floor.sample()
+        return (
+            [command_item(author, author.new_id(), 0, "x" * 500) for _ in range(ITEMS_PER_ROUND)],
+        ), {}
+
+    with costs.recorded_in(benchmark):
+        store.write([command_item(author, "first", 0, "")])
+    benchmark.pedantic(lambda items: [store.write([i]) for i in items], setup=next_round, rounds=21)
+    beside(write_floor.seconds * ITEMS_PER_ROUND, "write_floors", 40)
+
+
+@pytest.mark.parametrize("log", ["synthetic", "t3"])
+def test_rebuild_and_verify(benchmark, beside, read_floor, tmp_path, log):
+    path = tmp_path / "state.sqlite"
+    if log == "synthetic":
+        build_v2(path, workload(threads=4, turns=3).events("v2"))
+    elif T3_DATABASE.exists():
+        with open_source(T3_DATABASE) as source:
+            source.reader.db.copy_to(path)
+    else:
+        pytest.skip("T3's reference database is absent")
+    with Store(path) as store:
+        assert benchmark.pedantic(lambda: rebuild(store.db, "") or verify(store.db), rounds=9).valid
+    beside(read_floor(path, 9), "read_floors", 15)
+
+
+def test_bounded_open_at_a_hundred_times_the_items(benchmark, beside, bench):
+    found = []
+    for db in (bench.store(plain_thread("thread", items)).db for items in (600, 60_000)):
+        trace = traced(db, lambda db=db: opening(db, "thread"))
+        with record_memory() as heap:
+            opening(db, "thread")
+        found.append((trace.rows_read, trace.vm_steps, heap.peak_bytes))
+        found.append(seconds(lambda db=db: opening(db, "thread"), 9))
+    benchmark.extra_info.update(zip(("rows_read", "vm_steps", "peak_bytes"), found[2], strict=True))
+    assert found[2] == pytest.approx(found[0], rel=0.05)
+    benchmark.pedantic(opening, (db, "thread"), rounds=9)
+    beside(found[1], "small_thread_floors")
+
+
+def test_high_waters_at_ten_times_the_events(benchmark, bench):
+    def ask(db):
+        threads = (sequences.high_water(db, each) for each in ("target", "legacy", "unknown"))
+        return sequences.application_high_water(db), *threads
+
+    steps = []
+    for events in (25_000, 250_000):
+        store = bench.enter_context(Store(bench.folder / f"{events}.sqlite"))
+        store.v1.append(shared_log(events))
+        assert ask(store.db) == (events, 1, 0, 0)
+        steps.append(traced(store.db, lambda store=store: ask(store.db)).vm_steps)
+    benchmark.extra_info["vm_steps"] = steps[1]
+    assert steps[0] == steps[1]
+    benchmark(ask, store.db)
