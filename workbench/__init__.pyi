@@ -1,7 +1,8 @@
 from .errors import InputError as InputError
 from .magic import load_ipython_extension as load_ipython_extension
+from .pipeline.v1.model.ordered import Ordered as Ordered
 from .pipeline.v1.model.slim import Slim as Slim
-from .pipeline.v1.projection.variants import Routed as Routed
+from .pipeline.v1.projection.t3 import Routed as Routed
 from .pipeline.v1.wire.snapshots import thread_snapshot as thread_snapshot
 from .pipeline.v1.wire.variants import Slimmed as Slimmed
 from .pipeline.v2.wire.variants import Bounded as Bounded

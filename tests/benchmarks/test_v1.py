@@ -1,13 +1,17 @@
 import json
+import os
 import shutil
 from functools import reduce
+from pathlib import Path
 from statistics import median
 
 import pytest
 
 from tests.benchmarks.conftest import seconds
-from workbench import Scribe, record_sql, scratch_pipeline, thread_snapshot, workload
+from tests.conformance.conftest import DEFAULT
+from workbench import Scribe, open_source, record_sql, scratch_pipeline, thread_snapshot, workload
 from workbench.pipeline.transport.jsontext import encode
+from workbench.pipeline.transport.packing import as_sent
 from workbench.pipeline.v1.events import decode
 from workbench.pipeline.v1.model.state import empty_state
 from workbench.pipeline.v1.model.variants import MODELS
@@ -17,6 +21,7 @@ from workbench.pipeline.v1.wire.variants import WIRES
 from workbench.workloads.fixtures import thread_with_activities
 
 DELTAS_PER_ROUND = 50
+T3_DATABASE = Path(os.environ.get("T3_REFERENCE", DEFAULT)) / "v1/state.sqlite.gz"
 
 
 class Streaming:
@@ -46,7 +51,11 @@ def test_delta(benchmark, costs, beside, write_floor, variant):
         benchmark.pedantic(
             stream.apply, setup=lambda: write_floor.sample() or stream.next_round(), rounds=21
         )
-    beside(write_floor.seconds * DELTAS_PER_ROUND, "write_floors", {"routed": 40}.get(variant))
+    beside(
+        write_floor.seconds * DELTAS_PER_ROUND,
+        "write_floors",
+        {"routed": 40, "lean": 15}.get(variant),
+    )
 
 
 @pytest.mark.parametrize(("vm_steps", "target"), [(False, 2), (True, 3)])
@@ -79,8 +88,15 @@ def stored(tmp_path, events):
     return tmp_path / "log.sqlite"
 
 
-@pytest.mark.parametrize("variant", ["routed"])
-def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, variant):
+@pytest.mark.parametrize("variant", ["routed", "lean"])
+@pytest.mark.parametrize("log", ["synthetic", "t3"])
+def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, log, variant):
+    if log == "t3":
+        if not T3_DATABASE.exists():
+            pytest.skip("T3's reference database is absent")
+        with open_source(T3_DATABASE) as source, Pipeline(stored := tmp_path / "t3") as pipeline:
+            pipeline.append(source.events())
+
     def copy():
         return (shutil.copyfile(stored, tmp_path / "copy.sqlite"),), {}
 
@@ -90,14 +106,19 @@ def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, variant
 
     with costs.recorded_in(benchmark):
         rebuild(*copy()[0])
-    benchmark.pedantic(rebuild, setup=copy, rounds=3)
-    beside(read_floor(stored), "read_floors")
+    benchmark.pedantic(rebuild, setup=copy, rounds=9 if variant == "lean" else 1)
+    beside(read_floor(stored, 9), "read_floors", 8 if (log, variant) == ("t3", "lean") else None)
 
 
 @pytest.mark.parametrize("variant", MODELS)
 def test_model_fold(benchmark, beside, read_floor, stored, events, variant):
     decoded = [decode(event) for event in events]
-    state = benchmark(reduce, MODELS[variant].fold, decoded, empty_state())
+
+    def fold():
+        model, state = MODELS[variant].start(empty_state())
+        return reduce(model.fold, decoded, state)
+
+    state = benchmark(fold)
     benchmark.extra_info["json_bytes"] = len(encode(state))
     beside(read_floor(stored), "read_floors")
 
@@ -106,5 +127,7 @@ def test_model_fold(benchmark, beside, read_floor, stored, events, variant):
 def test_snapshot_encoding(benchmark, beside, variant):
     with scratch_pipeline(thread_with_activities(1000)) as pipeline:
         snapshot = thread_snapshot(pipeline.db, pipeline.thread_ids()[0], WIRES[variant])
-    benchmark.extra_info["json_bytes"] = len(benchmark(encode, snapshot))
+    benchmark.extra_info["json_bytes"] = len(
+        benchmark(lambda: encode(as_sent(WIRES[variant], snapshot)))
+    )
     beside(seconds(lambda: json.dumps(snapshot).encode(), 15), "json_dumps_floors")

@@ -6,7 +6,7 @@ from tests.support import read_tables
 from workbench import record_sql
 from workbench.pipeline.v1.events import decode, from_json
 from workbench.pipeline.v1.pipeline import Pipeline
-from workbench.pipeline.v1.projection.variants import RESCAN, ROUTED, SCOPED
+from workbench.pipeline.v1.projection.t3 import RESCAN, ROUTED, SCOPED
 from workbench.studies.rig import is_scan
 
 CASES = "lifecycle streaming requests plans-turns revert collisions random-2000".split()
@@ -16,8 +16,14 @@ COMMITS = {"before": RESCAN, "intermediate": SCOPED, "after": ROUTED}
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(
     ("options", "differences"),
-    [((), None), (("--rebuild",), "replay"), (("--variant", "rescan"), "before")],
-    ids=["live", "rebuilt", "rescan"],
+    [
+        ((), None),
+        (("--rebuild",), "replay"),
+        (("--variant", "rescan"), "before"),
+        (("--variant", "lean"), None),
+        (("--variant", "lean", "--rebuild"), None),
+    ],
+    ids=["live", "rebuilt", "rescan", "lean", "lean-rebuilt"],
 )
 def test_tables_equal_t3s(reference, cli, case, options, differences):
     folder = f"v1/cases/{case}"
@@ -36,8 +42,10 @@ def t3s_tables(reference, tmp_path):
     return read_tables(tmp_path / "t3.sqlite")
 
 
-def test_replaying_t3s_database_gives_its_own_tables(reference, cli, t3s_tables):
-    assert cli("replay", reference.path("v1/state.sqlite"), "--into", "new.sqlite").status == 0
+@pytest.mark.parametrize("options", ["", "--variant lean", "--variant lean --rebuild"])
+def test_replaying_t3s_database_gives_its_own_tables(reference, cli, t3s_tables, options):
+    source = reference.path("v1/state.sqlite")
+    assert cli("replay", source, "--into", "new.sqlite", *options.split()).status == 0
     assert read_tables("new.sqlite") == t3s_tables
 
 

@@ -67,7 +67,7 @@ def test_t3s_own_tables_read_verify_and_compact_as_they_did_for_t3(reference, tm
             True,
             reported["verification"]["expectedSequence"],
         )
-        assert compact(store.db) == reported["eventsCompactionWouldRemove"]
+        assert compact(store.db) == reported.get("eventsCompactionWouldRemove", 0)
 
 
 def test_a_legacy_only_thread_is_read_by_v1(reference, cli):

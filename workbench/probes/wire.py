@@ -5,11 +5,15 @@ from collections.abc import Callable, Container
 
 
 def bytes_by_field(
-    value: object, encode: Callable[[object], bytes], names: Container[str] | None = None
+    value: object,
+    encode: Callable[[object], bytes],
+    names: Container[str] | None = None,
+    whole: Callable[[object], bool] = lambda _: False,
 ) -> dict[str, int]:
     """Split a compact encoding by path, such as `thread.messages[].text`. The parts sum exactly.
 
-    Keys can be content too. With `names`, any other key shows as `*`.
+    Keys can be content too. With `names`, any other key shows as `*`. A value is not split
+    if `whole` says so.
     """
     sizes: Counter[str] = Counter()
     members: dict[tuple[str, str], tuple[str, int]] = {}
@@ -19,7 +23,7 @@ def bytes_by_field(
         return f"{path}.{shown}" if path else shown, len(encode(key)) + len(":")
 
     def visit(node: object, path: str, label_bytes: int) -> None:
-        if not isinstance(node, dict | list):
+        if not isinstance(node, dict | list) or whole(node):
             sizes[path] += label_bytes + len(encode(node))
             return
         sizes[path] += label_bytes + len("[]") + max(len(node) - 1, 0)

@@ -17,6 +17,8 @@ _MODULES = {
     "transfer": "transfer.study",
     "v2-wire": "v2_wire",
     "reconnect": "reconnect",
+    "streamed-answer": "streamed_answer",
+    "uptime": "uptime",
     "startup": "startup",
     "background": "background",
     "invariants": "invariants.study",

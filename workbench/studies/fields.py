@@ -4,6 +4,7 @@ from typing import Any
 
 from workbench.pipeline.transport import shapes
 from workbench.pipeline.transport.jsontext import encode
+from workbench.pipeline.transport.packing import is_packed
 from workbench.pipeline.v1.events import Envelope
 from workbench.pipeline.v1.payloads import PAYLOADS
 from workbench.pipeline.v1.wire import slimming
@@ -51,7 +52,7 @@ KNOWN_KEYS = frozenset().union(
 
 def json_bytes_by_field(value: object) -> dict[str, int]:
     """Where the bytes of a snapshot, frame or command model are. Unknown keys show as `*`."""
-    return bytes_by_field(value, encode, KNOWN_KEYS)
+    return bytes_by_field(value, encode, KNOWN_KEYS, whole=is_packed)
 
 
 def json_reading(value: object, metric: str = "json_bytes", at: Params | None = None) -> Reading:

@@ -25,6 +25,7 @@ from workbench.pipeline.v2.wire.variants import BOUNDED, RAW, WireV2, opening
 from workbench.probes.memory import record_memory
 from workbench.probes.timing import Timer
 from workbench.studies.fields import json_reading
+from workbench.studies.parity.witness import as_the_decider_sees
 from workbench.studies.rig import GENERATION, by_generation, newest_thread, v2_copy
 from workbench.studies.study import Answer, Finding, Parameter, Point, Profile, Reading, Study, View
 from workbench.workloads.fixtures import busy_threads
@@ -37,22 +38,30 @@ _FIELDS = attrgetter(*Event.__slots__)
 
 def measure_v1(point: Point) -> Iterator[Finding]:
     packed = _packed_events(point)
-    _fold(point.variant, empty_state(), _arriving_events(packed[:_WARM_UP_EVENTS]))
+    model, state = point.variant.start(empty_state())
+    _fold(model, state, _arriving_events(packed[:_WARM_UP_EVENTS]))
     with record_memory() as heap:
-        state = _fold(point.variant, empty_state(), _arriving_events(packed))
+        model, state = point.variant.start(empty_state())
+        state = _fold(model, state, _arriving_events(packed))
     yield json_reading(state)
     yield Reading("retained_bytes", heap.retained_bytes, heap.retained_by_site)
     yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site)
     yield Profile(".flamegraph.html", heap.flame_graph)
-    yield from _what_the_decider_reads(state["threads"])
+    created = (
+        e.payload["threadId"] for e in _arriving_events(packed) if e.type == "thread.created"
+    )
+    yield from _what_the_decider_reads(
+        [as_the_decider_sees(model, state, each) for each in created]
+    )
 
 
 def time_v1(point: Point) -> Iterator[Reading]:
-    packed, timer, state = _packed_events(point), Timer(), empty_state()
+    packed, timer = _packed_events(point), Timer()
+    model, state = point.variant.start(empty_state())
     events = _arriving_events(packed)
     while batch := list(islice(events, math.ceil(len(packed) / _SAMPLES))):
         with timer.sample(len(batch)):
-            state = _fold(point.variant, state, batch)
+            state = _fold(model, state, batch)
     yield Reading.timing(timer.samples_ns)
 
 

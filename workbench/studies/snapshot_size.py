@@ -10,6 +10,7 @@ from workbench.pipeline.store.event import Event
 from workbench.pipeline.store.log import events
 from workbench.pipeline.transport.compression import ENCODERS
 from workbench.pipeline.transport.jsontext import Json, encode
+from workbench.pipeline.transport.packing import as_sent
 from workbench.pipeline.v1.delivery import DELIVERIES
 from workbench.pipeline.v1.tables import threads, turns
 from workbench.pipeline.v1.wire.snapshots import thread_snapshot
@@ -75,9 +76,9 @@ def _readings(
         read()
     if point.thread:  # whose events were renumbered
         snapshot["snapshotSequence"] = point.thread.log_head
-    body = encode(snapshot)
+    body = encode(sent := as_sent(point.variant, snapshot))
     yield Reading("stored_bytes", sum(stored.values()), stored, found)
-    yield json_reading(snapshot, at=found)
+    yield json_reading(sent, at=found)
     yield Reading("gzip_bytes", len(ENCODERS["gzip"](body)), at=found)
     yield Reading("brotli_bytes", len(ENCODERS["br"](body)), at=found)
     yield Reading("rows_read", trace.rows_read, trace.causes("rows_read"), found)

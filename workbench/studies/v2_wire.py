@@ -7,6 +7,7 @@ from dataclasses import replace
 from workbench.pipeline.clock import ManualClock
 from workbench.pipeline.transport import frames
 from workbench.pipeline.transport.jsontext import Json
+from workbench.pipeline.transport.packing import as_sent
 from workbench.pipeline.v2.client.actions import Actions
 from workbench.pipeline.v2.orchestrator import Orchestrator
 from workbench.pipeline.v2.service import v2_service
@@ -30,6 +31,7 @@ def _opening(wire: WireV2) -> Iterator[Reading]:
     snapshot = {"kind": "snapshot", **wire.select(for_the_wire(wire, in_memory(events)), 600)}
     event = event_item(replace(events[1], sequence=1, event_id="event-item-0", metadata={}), wire)
     for frame, item in (("snapshot", snapshot), ("event", event)):
+        item = as_sent(wire, item)
         yield Reading("object_bytes", size(item), at={"frame": frame})
         yield json_reading(frames.chunk(0, [item]), "rpc_bytes", {"frame": frame})
     yield Reading("rows", len(snapshot["projection"]["visibleTurnItems"]), at={"frame": "snapshot"})

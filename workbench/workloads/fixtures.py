@@ -93,6 +93,25 @@ def _busy_threads(threads: int, open_request: bool) -> Iterator[Event]:
             yield scribe.checkpoint(turn_id, turn, paths, message_id=message_id)
 
 
+def nine_days(threads: int) -> Iterator[Event]:
+    """Threads of one short turn each. Every tenth, from the first, leaves an approval open."""
+    clock, new_id, text = ManualClock(), seeded_ids("days"), Text(random.Random("days"))
+    yield Scribe(clock=clock, new_id=new_id).project()
+    for number in range(threads):
+        scribe, turn_id = Scribe(f"t{number}", clock=clock, new_id=new_id), new_id()
+        yield scribe.created()
+        yield scribe.prompt(new_id(), text.prose(200))
+        yield scribe.session("running", turn_id)
+        if number % 10 == 0:
+            yield scribe.activity("approval.requested", {"requestId": new_id()}, turn_id)
+        for _ in range(3):
+            yield scribe.activity("tool.completed", {"detail": text.output(500)}, turn_id)
+        yield scribe.message(new_id(), text.prose(500), turn_id)
+        yield scribe.session("ready")
+        yield scribe.checkpoint(turn_id, 1, [text.path()])
+        clock.advance(9 * 86_400 / threads)
+
+
 def every_event_type(thread_id: str, turns: int) -> list[Event]:
     """One more turn for a thread of so many, its revert, and then each lifecycle event."""
     scribe = Scribe(thread_id, clock=ManualClock("2026-06-01T00:00:00.000Z"))

@@ -7,8 +7,9 @@ from tests.pipeline.v1.timelines import timelines
 from workbench import scratch_pipeline
 from workbench.pipeline.v1.events import decode
 from workbench.pipeline.v1.model.boot import load_state
-from workbench.pipeline.v1.model.variants import FULL, MODELS, SLIM, fold_all
+from workbench.pipeline.v1.model.variants import FULL, MODELS, SLIM
 from workbench.pipeline.v1.requests import open_requests
+from workbench.studies.parity.witness import Witness
 
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
@@ -16,7 +17,14 @@ each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 @pytest.fixture
 def thread(scribe):
     created = scribe.created()
-    return lambda model, *events: fold_all(model, [created, *events])["threads"][0]
+
+    def after(model, *events):
+        witness = Witness(model)
+        for event in (created, *events):
+            witness.fold(decode(event))
+        return witness.thread(scribe.thread_id)
+
+    return after
 
 
 def tools(scribe, count):
@@ -79,7 +87,10 @@ def test_a_revert_moves_the_latest_turn_back(thread, scribe, model):
 @each_model
 @given(timelines())
 def test_a_fold_leaves_the_old_state_alone(model, events):
-    state = fold_all(model, events[:-1])
+    witness = Witness(model)
+    for event in events[:-1]:
+        witness.fold(decode(event))
+    model, state = witness.model, witness.state
     before = copy.deepcopy(state)
     model.fold(state, decode(events[-1]))
     assert state == before

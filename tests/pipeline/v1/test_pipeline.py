@@ -8,8 +8,9 @@ from tests.support import read_tables
 from workbench.files import scratch_directory
 from workbench.pipeline.store import log
 from workbench.pipeline.v1.pipeline import Pipeline
-from workbench.pipeline.v1.projection import cursors, variants
-from workbench.pipeline.v1.projection.variants import PROJECTIONS, RESCAN, ROUTED, SCOPED
+from workbench.pipeline.v1.projection import cursors, t3
+from workbench.pipeline.v1.projection.t3 import RESCAN, ROUTED, SCOPED
+from workbench.pipeline.v1.projection.variants import PROJECTIONS
 
 each_variant = pytest.mark.parametrize("variant", PROJECTIONS.values(), ids=PROJECTIONS)
 
@@ -80,7 +81,7 @@ def test_bootstrap_resumes_from_any_cursor(path, scribe, variant):
 
 
 def test_one_bootstrap_stops_at_its_limit_so_catching_up_repeats_it(path, scribe, monkeypatch):
-    monkeypatch.setattr(variants, "BOOTSTRAP_LIMIT", 4)
+    monkeypatch.setattr(t3, "BOOTSTRAP_LIMIT", 4)
     with Pipeline(path) as pipeline:
         pipeline.append(scribe.delta("m", "x") for _ in range(10))
         assert list(pipeline.catch_up()) == [4, 8, 10]

@@ -48,3 +48,37 @@ def _written(steps):
 def timelines(*, reverts=True):
     steps = st.one_of(*[_steps] * 9, _reverts) if reverts else _steps
     return st.lists(steps, min_size=4, max_size=30).map(_written)
+
+
+_bodies = st.sampled_from([None, "text", 1e21, [], {"é": "\ud83d"}, {"requestId": 1}])
+_bursts = st.tuples(
+    st.sampled_from(["answer-1", "answer-2"]),
+    st.lists(st.sampled_from(["a", "é", "\ud83d", "\ude00", ""]), min_size=2, max_size=4),
+    any_turn,
+    st.sampled_from(["assistant", "assistant", "reasoning", "user"]),
+)
+
+
+@st.composite
+def tangled_timelines(draw):
+    """Two threads that stream in bursts, reuse each other's ids, and disagree about the time."""
+    scribes = Scribe("thread-1"), Scribe("thread-2")
+    events = [scribes[0].project(), *(scribe.created() for scribe in scribes)]
+    for _ in range(draw(st.integers(4, 16))):
+        scribe = draw(st.sampled_from(scribes))
+        match draw(st.integers(0, 7)):
+            case 0 | 1:
+                id, texts, turn, role = draw(_bursts)
+                events += [scribe.message(id, t, turn, role=role, streaming=True) for t in texts]
+            case 2 | 3:
+                _, kind, payload, turn = draw(_request_activity(QUESTION))
+                at = f"2026-01-0{draw(requests)}T00:00:00.000Z"
+                events.append(scribe.activity(kind, payload, turn, id=draw(turns), createdAt=at))
+            case 4:
+                events.append(scribe.activity("tool.updated", draw(_bodies), id=draw(turns)))
+            case 5:
+                events.append(draw(st.sampled_from([scribe.created(), scribe.reverted(1)])))
+            case _:
+                method, *arguments = draw(_steps)
+                events.append(getattr(scribe, method)(*arguments))
+    return events

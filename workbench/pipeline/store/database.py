@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine, text
+from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine, event, text
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -64,6 +64,7 @@ class Database:
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
+        event.listen(self.engine, "handle_error", _stay_connected)
         self.connection = self.engine.connect()
         events: Any = self.connection.dispatch
         self._before, self._after = events.before_cursor_execute, events.after_cursor_execute
@@ -145,6 +146,11 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _stay_connected(context: Any) -> None:
+    """On Ctrl-C SQLAlchemy would close the connection, under the rollback that follows."""
+    context.is_disconnect = False
 
 
 def connect(uri: str) -> sqlite3.Connection:

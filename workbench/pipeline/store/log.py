@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import (
@@ -78,10 +79,10 @@ def paged(query: Select[Any]) -> Statement:
 
 
 _PAGE = paged(select(events))
-_IS_V1 = (_generation == _ONE) | (events.c.aggregate_kind != literal_column("'thread'"))
-_V1_PAGE = paged(select(events).where(_IS_V1))
+IS_V1 = (_generation == _ONE) | (events.c.aggregate_kind != literal_column("'thread'"))
+_V1_PAGE = paged(select(events).where(IS_V1))
 _V1_HEAD = Statement(
-    select(events.c.sequence).where(_IS_V1).order_by(events.c.sequence.desc()).limit(1)
+    select(events.c.sequence).where(IS_V1).order_by(events.c.sequence.desc()).limit(1)
 )
 _SHARED_PAGE = paged(select(events, _generation))
 
@@ -133,10 +134,14 @@ def parsed(row: Row) -> Event:
 
 
 def read_rows(db: Database, page: Statement, after: int = 0, **values: object) -> Iterator[Row]:
+    return chain.from_iterable(read_pages(db, page, after, **values))
+
+
+def read_pages(db: Database, page: Statement, after: int, **values: object) -> Iterator[list[Row]]:
     """Hold one page at a time, bounded by rows and by size. No cursor stays open in between."""
     while rows := _read_page(db, page, values | {"after": after}):
         after = rows[-1]["sequence"]
-        yield from rows
+        yield rows
         rows.clear()
 
 

@@ -12,6 +12,7 @@ import aiohttp
 from workbench.pipeline.transport import frames
 from workbench.pipeline.transport.jsontext import Json, stringify
 from workbench.pipeline.transport.loop import Loop, background_loop
+from workbench.pipeline.transport.packing import Unpacker, is_packed
 from workbench.pipeline.transport.server import HOST
 
 _PATIENCE_SECONDS = 120
@@ -34,6 +35,7 @@ class Client:
         self._loop, self._http = loop, http
         self._socket: aiohttp.ClientWebSocketResponse | None = None
         self._inbox: defaultdict[int, deque[Json]] = defaultdict(deque)
+        self._unpackers: defaultdict[int, Unpacker] = defaultdict(Unpacker)
 
     def get(self, path: str, timeout: float = _PATIENCE_SECONDS, **query: str) -> Any:
         async def fetch() -> tuple[int, bytes]:
@@ -44,7 +46,8 @@ class Client:
         status, body = self._loop.wait(fetch)
         self.bodies.append(body)
         if status == 200:
-            return json.loads(body)
+            value = json.loads(body)
+            return Unpacker().unpack(value)[0] if is_packed(value) else value
         error = json.loads(body) if body.startswith(b"{") else {}
         raise RemoteError(error.get("code", "http_error"), error.get("message", path), status)
 
@@ -61,7 +64,7 @@ class Client:
         """Wait for a stream's next items, and acknowledge them."""
         values: list[Json] = self._next_frame(request_id)["values"]
         self.send(frames.ack(request_id))
-        return values
+        return self._unpackers[request_id].unpack(values[0]) if is_packed(values[0]) else values
 
     def send(self, frame: Json) -> None:
         socket = self._connected()
@@ -74,6 +77,7 @@ class Client:
             self._loop.wait(self._socket.close)
         self._socket = None
         self._inbox.clear()
+        self._unpackers.clear()
 
     def _next_frame(self, request_id: int) -> Json:
         socket = self._connected()

@@ -13,6 +13,7 @@ from workbench.pipeline.refusals import Refusal
 from workbench.pipeline.transport.compression import DEFLATE_LEVEL, negotiate
 from workbench.pipeline.transport.jsontext import Json, encode
 from workbench.pipeline.transport.loop import Loop, background_loop
+from workbench.pipeline.transport.packing import Packer
 from workbench.pipeline.transport.service import Service
 from workbench.pipeline.transport.session import Session
 
@@ -52,7 +53,7 @@ def _app(service: Service) -> web.Application:
     app.on_shutdown.append(close_sockets)
     app.router.add_get("/ws", partial(_converse, service, sockets))
     for path, read in service.routes.items():
-        app.router.add_get(path, partial(_respond, read, service.headers))
+        app.router.add_get(path, partial(_respond, read, service))
     return app
 
 
@@ -67,15 +68,16 @@ async def _same_origin_only(request: web.Request, handler: Handler) -> web.Strea
 
 
 async def _respond(
-    read: Callable[[Mapping[str, str]], Json], extra: Mapping[str, str], request: web.Request
+    read: Callable[[Mapping[str, str]], Json], service: Service, request: web.Request
 ) -> web.Response:
     try:
         status, value = 200, read({**request.query, **request.match_info})
+        value = Packer().pack([value]) if service.packs else value
     except Refusal as refusal:
         status, value = refusal.status, {"code": refusal.code, "message": str(refusal)}
     body, encoding = negotiate(encode(value), request.headers.get("Accept-Encoding", ""))
     # aiohttp's own Server header would put its version's length into every measurement.
-    headers = {"Server": "workbench", "Vary": "Accept-Encoding", **extra}
+    headers = {"Server": "workbench", "Vary": "Accept-Encoding", **service.headers}
     headers |= {"Content-Encoding": encoding} if encoding else {}
     return web.Response(body=body, status=status, headers=headers, content_type="application/json")
 

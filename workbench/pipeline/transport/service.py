@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.pipeline.refusals import Refusal
 from workbench.pipeline.transport.jsontext import Json, encode
+from workbench.pipeline.transport.packing import Packer
 
 SYNCHRONIZED = {"kind": "synchronized"}
 
@@ -22,6 +23,7 @@ class Stream:
         self.on_ready: Callable[[], object] = lambda: None
         self.on_close: list[Callable[[], object]] = []
         self.failure: Refusal | None = None
+        self.packer: Packer | None = None
         self._limits = most_items, most_bytes
         self._waiting: list[Json] = []
         self._held_items = self._held_bytes = 0
@@ -68,3 +70,4 @@ class Service:
     routes: Mapping[str, Callable[[Mapping[str, str]], Json]]  # given path and query parameters
     methods: Mapping[str, Callable[[Any], Json | Stream]]
     headers: Mapping[str, str] = field(default_factory=dict)
+    packs: bool = False  # whether bodies and streams travel packed

@@ -10,6 +10,7 @@ from workbench.pipeline.refusals import Refusal
 from workbench.pipeline.transport import frames
 from workbench.pipeline.transport.frames import RequestId
 from workbench.pipeline.transport.jsontext import Json, parse, stringify
+from workbench.pipeline.transport.packing import Packer
 from workbench.pipeline.transport.service import Service, Stream
 from workbench.pipeline.transport.shapes import ShapeError
 
@@ -77,6 +78,7 @@ class Session:
         if not isinstance(result, Stream):
             return self._outbox.put_nowait(frames.success(request_id, result))
         self._streams[request_id] = result
+        result.packer = Packer() if self._service.packs else None
         # Deferred, so that what is published in one go travels in one chunk, after any Exit.
         result.on_ready = lambda: asyncio.get_running_loop().call_soon(self._flush, request_id)
         return self._flush(request_id)
@@ -87,7 +89,8 @@ class Session:
         if stream.failure:
             self._fail(request_id, stream.failure.code, str(stream.failure))
         elif values := stream.take():
-            self._outbox.put_nowait(frames.chunk(request_id, values))
+            sent = [stream.packer.pack(values)] if stream.packer else values
+            self._outbox.put_nowait(frames.chunk(request_id, sent))
 
     def _fail(self, request_id: RequestId, code: str, message: str) -> None:
         if stream := self._streams.pop(request_id, None):

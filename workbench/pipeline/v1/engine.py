@@ -48,14 +48,14 @@ class Engine:
         clock: Clock = wall_clock,
         new_id: NewId = random_id,
     ) -> None:
-        self.pipeline, self.db, self.model = pipeline, pipeline.db, model
+        self.pipeline, self.db = pipeline, pipeline.db
         self.clock, self.new_id = clock, new_id
         self.subscribers: list[Subscriber] = []
         self.threads_with_background_work: set[str] = set()
         self._one_at_a_time = RLock()
         for _ in pipeline.catch_up():
             pass
-        self.state = load_state(self.db)
+        self.model, self.state = model.start(load_state(self.db), self.db)
 
     def dispatch(self, command: Json) -> int:
         """The sequence of the command's last event. A failure changes neither tables nor model."""
@@ -101,7 +101,8 @@ class Engine:
             key = {"thread_id": aggregate_id, "request_id": command["requestId"]}
             row = self.db.one(_NEWEST_OF_QUESTION, key)
             request = objects.activity(row) if row else None
-        events = decide(self.state, command, self.clock(), self.new_id, request)
+        state = self.model.recall(self.state, command)
+        events = decide(state, command, self.clock(), self.new_id, request)
         require(events, "the command changes nothing")
         return events
 

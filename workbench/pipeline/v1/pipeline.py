@@ -10,11 +10,11 @@ from sqlalchemy import Engine, select
 from workbench.pipeline.store import log, receipts, schema
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.store.event import Event
-from workbench.pipeline.v1 import tables
+from workbench.pipeline.v1 import streams, tables
 from workbench.pipeline.v1.events import decode
 from workbench.pipeline.v1.projection import cursors
 from workbench.pipeline.v1.projection.projector import Projection
-from workbench.pipeline.v1.projection.variants import ROUTED
+from workbench.pipeline.v1.projection.t3 import ROUTED
 
 _EVENTS_PER_COMMIT = 500
 
@@ -28,6 +28,7 @@ class Pipeline:
             (log.events, receipts.receipts, *tables.TABLES),
             (*log.INDEXES, *receipts.INDEXES, *tables.INDEXES),
         )
+        streams.end_all(self.db)
         projection.attach(self.db)
 
     @property

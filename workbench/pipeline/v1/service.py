@@ -7,6 +7,7 @@ from workbench.pipeline.clock import timestamp
 from workbench.pipeline.store import log
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.transport.jsontext import Json
+from workbench.pipeline.transport.packing import Packed
 from workbench.pipeline.transport.service import SYNCHRONIZED, Service, Stream
 from workbench.pipeline.transport.shapes import Trimmed, decoder
 from workbench.pipeline.v1.commands.decider import decode_command
@@ -43,6 +44,7 @@ def v1_service(engine: Engine, wire: Wire = SLIMMED) -> Service:
             "orchestration.dispatchCommand": partial(_dispatch, engine),
             "orchestration.subscribeThread": partial(_subscribe, engine, wire),
         },
+        packs=isinstance(wire, Packed),
     )
 
 

@@ -8,6 +8,7 @@ from workbench.pipeline.clock import Timer, loop_timer
 from workbench.pipeline.refusals import Refusal
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.transport.jsontext import Json
+from workbench.pipeline.transport.packing import Packed
 from workbench.pipeline.transport.service import Service
 from workbench.pipeline.transport.shapes import record_decoder
 from workbench.pipeline.v2.orchestrator import Orchestrator
@@ -67,6 +68,7 @@ def v2_service(
         },
         methods={f"orchestration.{name}": method for name, method in methods.items()},
         headers={"x-t3-orchestration-protocol": "2"},
+        packs=isinstance(wire, Packed),
     )
 
 

@@ -9,6 +9,7 @@ from workbench.pipeline.refusals import Refusal
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.transport.jsontext import Json
 from workbench.pipeline.v1.events import decode
+from workbench.pipeline.v1.model.ordered import Ordered
 from workbench.pipeline.v1.model.state import CommandModel
 from workbench.pipeline.v1.model.variants import MODELS
 from workbench.studies.parity.shrink import label, outline, shrink
@@ -69,7 +70,8 @@ def check_parity(
     The timeline is `scripted`, `random-N`, or events with any commands among them. Commands are
     decided at `now`, or at the time of the last event, and are never applied.
     """
-    models = [resolve_variant(each, MODELS.values(), CommandModel) for each in (first, second)]
+    known = (*MODELS.values(), Ordered())
+    models = [resolve_variant(each, known, CommandModel) for each in (first, second)]
     if isinstance(timeline, str):
         now = now or (SCRIPTED_NOW if timeline == "scripted" else None)
         timeline = named_timeline(timeline)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from workbench.pipeline.store.event import Event
-from workbench.pipeline.v1.model.state import CommandModel, find
-from workbench.pipeline.v1.model.variants import FULL, MODELS
+from workbench.pipeline.v1.model.state import CommandModel
+from workbench.pipeline.v1.model.variants import FULL, MODELS, SLIM
 from workbench.pipeline.v1.requests import REQUEST_KINDS, open_requests
 from workbench.results.row import Row
 from workbench.studies.parity.check import check_parity, named_timeline
@@ -18,17 +18,16 @@ def measure(point: Point) -> Iterator[Reading]:
     yield Reading("disagreements", int(not parity), {} if parity else {repr(parity): 1})
     yield Reading("decisions", parity.decisions)
     events = [step for step in named_timeline(point["timeline"]) if isinstance(step, Event)]
-    yield from _coverage(point.variant, events)
+    yield from _coverage(events)
 
 
-def _coverage(model: CommandModel, events: list[Event]) -> Iterator[Reading]:
+def _coverage(events: list[Event]) -> Iterator[Reading]:
     """How much of the timeline is spent in the states where the models could differ."""
-    witness, opened = Witness(model), set[str]()
+    witness, opened = Witness(SLIM), set[str]()
     with_open = with_placeholders = evictions = 0
     for event in events:
         witness.fold(event)
-        thread = find(witness.state["threads"], event.aggregate_id) or {}
-        activities = thread.get("activities", [])
+        activities = witness.thread(event.aggregate_id).get("activities", [])
         before, opened = opened, set(open_requests(activities))
         with_open += bool(opened)
         with_placeholders += any(each["kind"] not in REQUEST_KINDS for each in activities)

@@ -26,20 +26,25 @@ class Verdict:
 class Witness:
     def __init__(self, model: CommandModel, now: str | None = None) -> None:
         """Without a fixed `now`, the clock shows the time of the last event."""
-        self.model, self.state = model, empty_state()
+        self.model, self.state = model.start(empty_state())
         self._fixed_now, self.now = parse_timestamp(now), parse_timestamp(now) or ManualClock()()
 
     def fold(self, event: Event) -> None:
         self.state = self.model.fold(self.state, event)
         self.now = self._fixed_now or parse_timestamp(event.occurred_at) or self.now
 
+    def thread(self, thread_id: str) -> Json:
+        return as_the_decider_sees(self.model, self.state, thread_id)
+
     def ask(self, question: Json) -> Verdict:
         if question["type"] == OPEN_REQUESTS:
-            thread = find(self.state["threads"], question["threadId"]) or {"activities": []}
-            return Verdict(", ".join(open_requests(thread["activities"])) or "none")
+            return Verdict(
+                ", ".join(open_requests(self.thread(question["threadId"]).get("activities", [])))
+                or "none"
+            )
         command = decode_command({"commandId": "parity"} | question)
         try:
-            events = decide(self.state, command, self.now, lambda: "id")
+            events = decide(self.model.recall(self.state, command), command, self.now, lambda: "id")
         except Rejected as error:
             return Verdict(f"{error.code}: {error}")
         return Verdict(f"accepted: {', '.join(event.type for event in events)}", events)
@@ -57,6 +62,12 @@ class Witness:
             history_import(now),
         ):
             yield question | {"threadId": thread_id}
+
+
+def as_the_decider_sees(model: CommandModel, state: Json, thread_id: str) -> Json:
+    """Settling reads the most of a thread."""
+    state = model.recall(state, {"type": "thread.settle", "threadId": thread_id})
+    return find(state["threads"], thread_id) or {}
 
 
 def recollections(event: Event) -> Iterator[Json]:

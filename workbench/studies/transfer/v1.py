@@ -1,5 +1,6 @@
 """A v1 client opens a thread, starts a turn, and watches it."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -71,8 +72,12 @@ def _measure(
             snapshot = link.client.get(f"/api/orchestration/threads/{quote(start['threadId'], '')}")
         bursts = in_bursts(steps, point["burst"])
         live, seen = watch_turn(link, engine, snapshot["snapshotSequence"], start, bursts)
+    yield Answer.of("the messages that are opened", snapshot["thread"]["messages"])
     yield from transfer_readings(
-        snapshot, opening, live, {} if point.thread else transfer_v1.CEILINGS
+        json.loads(link.client.bodies[-1]),
+        opening,
+        live,
+        {} if point.thread else transfer_v1.CEILINGS,
     )
     yield Answer.of("the events that arrive", seen)
 

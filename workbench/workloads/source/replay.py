@@ -18,7 +18,7 @@ from workbench.pipeline.v1 import tables
 from workbench.pipeline.v1.pipeline import Pipeline
 from workbench.pipeline.v1.projection import cursors
 from workbench.pipeline.v1.projection.projector import Projection
-from workbench.pipeline.v1.projection.variants import ROUTED
+from workbench.pipeline.v1.projection.t3 import ROUTED
 from workbench.pipeline.v2.store.schema import READ_TABLES, progress
 from workbench.pipeline.v2.store.sequences import high_water
 from workbench.pipeline.v2.store.writer import Store

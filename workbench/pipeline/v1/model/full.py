@@ -1,15 +1,16 @@
 """The full model keeps whole threads, up to a cap on each collection, until the server restarts."""
 
-from bisect import insort
+from bisect import bisect, insort
 from operator import itemgetter
 from typing import Any
 
+from workbench.pipeline.store.database import Database
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.transport.jsontext import Json
 from workbench.pipeline.v1 import lifecycle
 from workbench.pipeline.v1.events import thread_of
 from workbench.pipeline.v1.model import latest_turn
-from workbench.pipeline.v1.model.state import find, is_reserved, upserted
+from workbench.pipeline.v1.model.state import CommandModel, find, is_reserved, upserted
 from workbench.pipeline.v1.requests import QUESTION, is_async_question, text_field
 
 MAX_MESSAGES, MAX_ACTIVITIES, MAX_CHECKPOINTS, MAX_PLANS = 2000, 500, 500, 200
@@ -33,6 +34,12 @@ class Full:
     name = "full"
     pinned_kinds: tuple[str, ...] = ("worktree-setup",)
     topped_up_roles: tuple[str, ...] = ("user", "assistant")
+
+    def start(self, state: Json, db: Database | None = None) -> tuple[CommandModel, Json]:
+        return self, state
+
+    def recall(self, state: Json, command: Json) -> Json:
+        return state
 
     def fold(self, state: Json, event: Event) -> Json:
         state = state | {"snapshotSequence": event.sequence, "updatedAt": event.occurred_at}
@@ -88,7 +95,7 @@ class Full:
     def on_activity(self, thread: Json, activity: Json) -> Json:
         activity_id = activity["id"]
         activities = [held for held in thread["activities"] if held["id"] != activity_id]
-        insort(activities, activity, key=self.activity_order)
+        activities.insert(self.place(activities, activity), activity)
         excess = len(activities) - MAX_ACTIVITIES
         if excess > 0:
             activities[:excess] = [
@@ -125,6 +132,9 @@ class Full:
                 for key in ("activities", "proposedPlans")
             },
         }
+
+    def place(self, activities: list[Json], activity: Json) -> int:
+        return bisect(activities, self.activity_order(activity), key=self.activity_order)
 
     def activity_order(self, activity: Json) -> tuple[Any, ...]:
         """Unsequenced activities come first, however late they happened."""

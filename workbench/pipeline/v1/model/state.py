@@ -2,6 +2,7 @@
 
 from typing import Protocol, runtime_checkable
 
+from workbench.pipeline.store.database import Database
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.transport.jsontext import Json
 
@@ -12,6 +13,12 @@ RESERVED_PREFIX = "import:"  # of the ids of imported messages
 class CommandModel(Protocol):
     @property
     def name(self) -> str: ...
+
+    def start(self, state: Json, db: Database | None = None) -> tuple["CommandModel", Json]:
+        """The model and the state to go on with. A design may keep part of that state in SQL."""
+
+    def recall(self, state: Json, command: Json) -> Json:
+        """A state that holds whatever deciding this command reads."""
 
     def fold(self, state: Json, event: Event) -> Json:
         """The state after one decoded event. The old state must stay as it was."""

@@ -7,13 +7,15 @@ from workbench.pipeline.store.event import Event
 from workbench.pipeline.transport.jsontext import Json
 from workbench.pipeline.v1.events import decode
 from workbench.pipeline.v1.model.full import Full
+from workbench.pipeline.v1.model.lean import Lean
 from workbench.pipeline.v1.model.slim import Slim
 from workbench.pipeline.v1.model.state import CommandModel, empty_state
 
-FULL, SLIM = Full(), Slim()
+FULL, SLIM, LEAN = Full(), Slim(), Lean()
 
-MODELS: dict[str, CommandModel] = {FULL.name: FULL, SLIM.name: SLIM}
+MODELS: dict[str, CommandModel] = {each.name: each for each in (FULL, SLIM, LEAN)}
 
 
 def fold_all(model: CommandModel, events: Iterable[Event]) -> Json:
-    return reduce(model.fold, map(decode, events), empty_state())
+    model, state = model.start(empty_state())
+    return reduce(model.fold, map(decode, events), state)

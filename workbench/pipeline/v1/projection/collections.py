@@ -4,8 +4,9 @@ Ids are global. Each projector takes the upsert that writes its rows, which deci
 colliding id takes a row over or is skipped.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from sqlalchemy import Table
 
@@ -56,19 +57,22 @@ def write_plan(put: Statement, db: Database, event: Event[payloads.PlanUpserted]
 
 
 def write_activity(put: Statement, db: Database, event: Event[payloads.ActivityAppended]) -> None:
-    activity = event.payload["activity"]
-    row = {
+    db.run(put, activity_row(event.payload, stringify(event.payload["activity"]["payload"])))
+
+
+def activity_row(appended: Mapping[str, Any], payload_json: str) -> Row:
+    activity = appended["activity"]
+    return {
         "activity_id": activity["id"],
-        "thread_id": event.payload["threadId"],
+        "thread_id": appended["threadId"],
         "turn_id": activity["turnId"],
         "tone": activity["tone"],
         "kind": activity["kind"],
         "summary": activity["summary"],
-        "payload_json": stringify(activity["payload"]),
+        "payload_json": payload_json,
         "created_at": activity["createdAt"],
         "sequence": activity.get("sequence"),
     }
-    db.run(put, row)
 
 
 def _reverting(table: Table, read: Statement, put: Statement, survivors: Survivors) -> Handler:

@@ -38,6 +38,9 @@ _PUT_ALL = Statement(
         set_={name: _ALL_NINE.excluded[name] for name in ("last_applied_sequence", "updated_at")},
     )
 )
+_STEP_ALL = Statement(f"""UPDATE {cursors.name} SET last_applied_sequence = :sequence,
+    updated_at = :at WHERE last_applied_sequence = :sequence - 1
+    AND +projector IN {tuple(_NAMES.values())}""")
 
 
 class CursorError(RuntimeError):
@@ -67,3 +70,13 @@ def move(db: Database, projector: str, sequence: int, at: str) -> None:
 
 def move_all(db: Database, sequence: int, at: str) -> None:
     db.run(_PUT_ALL, {"sequence": sequence, "at": at})
+
+
+def step_all(db: Database, sequence: int, at: str) -> None:
+    """`check` and `move_all` in one statement. If it raises, the caller must roll back."""
+    moved = db.run(_STEP_ALL, {"sequence": sequence, "at": at}).rowcount
+    if moved < len(PROJECTORS):
+        if moved:
+            raise CursorError(f"cannot project event {sequence}: a projector is out of step")
+        check(db, sequence)  # a new database has no cursor rows yet
+        move_all(db, sequence, at)

@@ -41,15 +41,20 @@ def request_turn(db: Database, event: Event[payloads.TurnStartRequested]) -> Non
         db.run(_PUT, row)
 
 
-def follow_session(db: Database, event: Event[payloads.SessionSet]) -> None:
+def follow_session(
+    db: Database, event: Event[payloads.SessionSet], candidates: Statement = queries.TURNS
+) -> None:
+    """`candidates` lists the turns that may be running. T3 reads them all."""
     thread, session = {"thread_id": event.payload["threadId"]}, event.payload["session"]
     if session["status"] == "running" and (turn_id := session["activeTurnId"]) is not None:
-        _end_running_turns(db, thread, "completed", session["updatedAt"], spare=turn_id)
+        _end_running_turns(
+            db, db.all(candidates, thread), "completed", session["updatedAt"], spare=turn_id
+        )
         _start_turn(db, thread, turn_id, event.occurred_at)
     elif ending := TURN_ENDINGS.get(session["status"]):
         if ending != "completed":
             db.run(_DELETE_PENDING, thread)
-        _end_running_turns(db, thread, ending, session["updatedAt"])
+        _end_running_turns(db, db.all(candidates, thread), ending, session["updatedAt"])
 
 
 def note_answer(db: Database, event: Event[payloads.MessageSent]) -> None:
@@ -114,9 +119,9 @@ def _start_turn(db: Database, thread: Row, turn_id: str, now: str) -> None:
 
 
 def _end_running_turns(
-    db: Database, thread: Row, state: str, at: str, spare: str | None = None
+    db: Database, candidates: list[Row], state: str, at: str, spare: str | None = None
 ) -> None:
-    for turn in db.all(queries.TURNS, thread):
+    for turn in candidates:
         if turn["state"] == "running" and turn["turn_id"] != spare:
             db.run(_PUT, turn | {"state": state, "completed_at": at})
 

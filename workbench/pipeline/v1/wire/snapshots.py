@@ -6,7 +6,7 @@ from workbench.pipeline.refusals import ThreadNotFound
 from workbench.pipeline.store.database import Database, Row, Statement
 from workbench.pipeline.store.rows import matching
 from workbench.pipeline.transport.jsontext import Json
-from workbench.pipeline.v1 import queries
+from workbench.pipeline.v1 import queries, streams
 from workbench.pipeline.v1.projection import cursors
 from workbench.pipeline.v1.tables import cursors as cursor_rows
 from workbench.pipeline.v1.tables import projects, sessions, threads, turns
@@ -47,9 +47,10 @@ def thread_snapshot(db: Database, thread_id: str, wire: Wire = SLIMMED) -> Json:
         latest_turn = db.one(queries.TURN, key | {"turn_id": row["latest_turn_id"]})
         session = db.one(queries.SESSION, key)
         activities = [objects.activity(each) for each in db.all(queries.ACTIVITIES, key)]
+        messages = streams.with_streamed_text(db, thread_id, db.all(queries.MESSAGES, key))
         thread = objects.thread(row, latest_turn) | {
             "deletedAt": None,
-            "messages": [objects.message(each) for each in db.all(queries.MESSAGES, key)],
+            "messages": [objects.message(each) for each in messages],
             "proposedPlans": [objects.plan(each) for each in db.all(queries.PLANS, key)],
             "activities": wire.snapshot_activities(activities),
             "checkpoints": [objects.checkpoint(each) for each in db.all(_CHECKPOINTS, key)],

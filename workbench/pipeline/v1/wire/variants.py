@@ -3,6 +3,7 @@
 from typing import Protocol, runtime_checkable
 
 from workbench.pipeline.transport.jsontext import Json
+from workbench.pipeline.transport.packing import Packed
 from workbench.pipeline.v1.wire.slimming import slim_payload
 from workbench.pipeline.v1.wire.superseded import drop_superseded
 
@@ -43,6 +44,12 @@ class Slimmed:
         return activity | {"payload": slim_payload(activity["payload"])}
 
 
-RAW, SLIMMED = Raw(), Slimmed()
+class Lean(Slimmed, Packed):
+    """What `slimmed` sends, packed."""
 
-WIRES: dict[str, Wire] = {RAW.name: RAW, SLIMMED.name: SLIMMED}
+    name = "lean"
+
+
+RAW, SLIMMED, LEAN = Raw(), Slimmed(), Lean()
+
+WIRES: dict[str, Wire] = {each.name: each for each in (RAW, SLIMMED, LEAN)}

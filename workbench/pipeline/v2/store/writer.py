@@ -14,7 +14,7 @@ from workbench.pipeline.transport.jsontext import Json
 from workbench.pipeline.v1.pipeline import Pipeline, batches
 from workbench.pipeline.v1.projection import cursors
 from workbench.pipeline.v1.projection.projector import Projection
-from workbench.pipeline.v1.projection.variants import ROUTED
+from workbench.pipeline.v1.projection.t3 import ROUTED
 from workbench.pipeline.v2 import events
 from workbench.pipeline.v2.store import positions, schema
 from workbench.pipeline.v2.store.entities import RUNS

@@ -1,9 +1,10 @@
-"""The four v2 designs: all rows or the newest, with their bodies or without."""
+"""T3's four v2 designs (all rows or the newest, with their bodies or without), and ours."""
 
 from typing import Protocol, runtime_checkable
 
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.transport.jsontext import Json
+from workbench.pipeline.transport.packing import Packed
 from workbench.pipeline.v2.read.projection import thread_projection
 from workbench.pipeline.v2.read.timeline import identity
 from workbench.pipeline.v2.read.window import rows_through, window_projection
@@ -62,9 +63,15 @@ class Bounded(Windowed, Stripped):
     name = "bounded"
 
 
-RAW, STRIPPED, WINDOWED, BOUNDED = Raw(), Stripped(), Windowed(), Bounded()
+class Lean(Bounded, Packed):
+    """What `bounded` sends, packed. A text that grows travels as its new part."""
 
-WIRES: dict[str, WireV2] = {each.name: each for each in (RAW, STRIPPED, WINDOWED, BOUNDED)}
+    name = "lean"
+
+
+RAW, STRIPPED, WINDOWED, BOUNDED, LEAN = Raw(), Stripped(), Windowed(), Bounded(), Lean()
+
+WIRES: dict[str, WireV2] = {each.name: each for each in (RAW, STRIPPED, WINDOWED, BOUNDED, LEAN)}
 
 
 def for_the_wire(wire: WireV2, projection: Json) -> Json:

@@ -1,0 +1,1 @@
+"""Our own projection design. It writes the rows that `routed` writes, for less."""
