@@ -6,6 +6,7 @@ from workbench.errors import InputError
 from workbench.pipeline.generations import owned_by_v2
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.transport.jsontext import Json
+from workbench.pipeline.transport.packing import as_sent
 from workbench.pipeline.v1.wire import snapshots
 from workbench.pipeline.v1.wire import variants as v1
 from workbench.pipeline.v2.wire import shell_stream
@@ -31,4 +32,4 @@ def body_for_a_client(db: Database, thread_id: str | None, wires: dict[str, Any]
     if generation not in wires:
         raise InputError(f"thread {thread_id!r} is not one of that variant's generation")
     read = v2.opening if generation == "v2" else snapshots.thread_snapshot
-    return read(db, thread_id, wires[generation])
+    return as_sent(wires[generation], read(db, thread_id, wires[generation]))

@@ -39,3 +39,9 @@ def test_two_texts_that_grow_by_turns_each_travel_once():
     chunks = [[{"text": letter * 500 * size}] for size in range(1, 41) for letter in "ab"]
     assert received(texts := sent(chunks)) == chunks
     assert sum(map(len, texts)) < 1.1 * 2 * 500 * 40 < len(encode(chunks)) / 15
+
+
+def test_ids_that_differ_in_the_middle_send_only_what_differs():
+    chunk = [{"id": f"provider:{n}:activity-append:{n}", "kind": "tool"} for n in range(3)]
+    assert received(texts := sent([chunk])) == [chunk]
+    assert json.loads(texts[0])["packed"][2] == [0, [9, "2", 17, "2"]]

@@ -4,11 +4,11 @@ A value becomes a row: its shape, then a cell for each leaf. A shape lists an ob
 `[key, shape]` for an object within, and is null for any other value. It is spelled out once, and
 numbered from then on. A cell is read against the same cell in the last row of that shape:
 
-    0                  the same again
+    0                  the same again; left out at the end of a row
     -n                 that number plus n
     n                  the nth most recent short string
-    [k, suffix]        that string's first k code points, then the suffix
-    [k, suffix, n]     likewise, from the nth most recent long text
+    [k, text, …]       by turns, k code points of that string in their places, and new text
+    [k, suffix, n]     the first k code points of the nth most recent long text, then the suffix
     [number]           a number
     {"rows": […]}      a list, with a row for each item
     anything else      itself
@@ -16,8 +16,10 @@ numbered from then on. A cell is read against the same cell in the last row of t
 Both ends keep the same bounded memory for as long as a body or a stream lasts.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain, repeat
 from typing import Any
 
 from workbench.pipeline.transport import jstext
@@ -25,8 +27,9 @@ from workbench.pipeline.transport.jsontext import MAX_SAFE_INTEGER, Json
 
 KEY = "packed"
 _SHAPES, _SHORT_STRINGS, _LONG_TEXTS = 1024, 999, 8
-_SHORT = range(4, 100)  # a shorter string costs no more than its number
+_SHORT = range(4, 200)  # a shorter string costs no more than its number
 _WORTH_SHARING = 6
+_SHARED_RUN = re.compile(b"\x01{%d,}" % _WORTH_SHARING)
 
 Shape = tuple[Any, ...] | None
 
@@ -90,6 +93,8 @@ class Packer(_Memory):
             last[slot] = leaf
             if isinstance(leaf, str):
                 self._remember(leaf, cell)
+        while len(row) > 1 and type(row[-1]) is int and row[-1] == 0:
+            row.pop()
         return row
 
     def _cell(self, leaf: Any, last: Any) -> Any:
@@ -109,7 +114,9 @@ class Packer(_Memory):
             most, back = max((_shared(text, each), -n) for n, each in enumerate(self._texts))
             if most >= max(shared, _SHORT.stop):
                 return [most, text[most:], -back]
-        return [shared, text[shared:]] if shared >= _WORTH_SHARING else text
+        if shared < _WORTH_SHARING:
+            return text
+        return _patch(text, last) if len(text) in _SHORT else [shared, text[shared:]]
 
 
 class Unpacker(_Memory):
@@ -119,16 +126,17 @@ class Unpacker(_Memory):
     def _value(self, row: list[Any]) -> Any:
         number = row[0] if type(row[0]) is int else self._learn(_as_tuples(row[0]))
         shape, last = self._last_rows[number]
-        leaves = []
-        for slot, cell in enumerate(row[1:]):
+        return _fill(shape, self._leaves(chain(row[1:], repeat(0)), last))
+
+    def _leaves(self, cells: Iterator[Any], last: dict[int, Any]) -> Iterator[Any]:
+        for slot, cell in enumerate(cells):
             if isinstance(cell, dict) or cell == []:
-                leaves.append([self._value(item) for item in (cell["rows"] if cell else ())])
+                yield [self._value(item) for item in (cell["rows"] if cell else ())]
                 continue
             last[slot] = leaf = self._leaf(cell, last.get(slot))
-            leaves.append(leaf)
             if isinstance(leaf, str):
                 self._remember(leaf, cell)
-        return _fill(shape, iter(leaves))
+            yield leaf
 
     def _leaf(self, cell: Any, last: Any) -> Any:
         if type(cell) is int:
@@ -136,10 +144,13 @@ class Unpacker(_Memory):
         match cell:
             case [number]:
                 return number
-            case [shared, suffix]:
-                return last[:shared] + suffix
             case [shared, suffix, back]:
                 return self._texts[back][:shared] + suffix
+            case list():
+                text = ""
+                for kept, new in zip(cell[::2], cell[1::2], strict=True):
+                    text += last[len(text) : len(text) + kept] + new
+                return text
         return cell
 
 
@@ -147,6 +158,14 @@ def _shared(text: str, other: str) -> int:
     if text.startswith(other):
         return len(other)
     return next((n for n, (a, b) in enumerate(zip(text, other, strict=False)) if a != b), len(text))
+
+
+def _patch(text: str, last: str) -> list[int | str]:
+    """For a string that starts like the last one. Ids often differ only in a counter and a tail."""
+    runs = [run.span() for run in _SHARED_RUN.finditer(bytes(map(str.__eq__, text, last)))]
+    ends = [start for start, _ in runs[1:]] + [len(text)]
+    pairs = zip(runs, ends, strict=True)
+    return [part for (start, stop), end in pairs for part in (stop - start, text[stop:end])]
 
 
 def _flatten(value: object, leaves: list[Any]) -> Shape:
