@@ -1,3 +1,5 @@
+from .diagnosis.examine import diagnose as diagnose
+from .diagnosis.trial import try_fix as try_fix
 from .errors import InputError as InputError
 from .magic import load_ipython_extension as load_ipython_extension
 from .pipeline.v1.model.ordered import Ordered as Ordered
@@ -21,6 +23,7 @@ from .studies.study import Parameter as Parameter
 from .studies.study import Reading as Reading
 from .studies.study import Study as Study
 from .studies.sweep import sweep as sweep
+from .workloads.incidents import write_incident as write_incident
 from .workloads.scribe import Scribe as Scribe
 from .workloads.source.reader import open_source as open_source
 from .workloads.synthetic import workload as workload

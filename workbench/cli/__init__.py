@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from workbench.cli import gate, lab, measuring, sources
+from workbench.cli import diagnosis, gate, lab, measuring, sources
 from workbench.errors import InputError
 from workbench.text import printable
 
@@ -22,6 +22,9 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "report": measuring.report,
+    "diagnose": diagnosis.diagnose,
+    "try-fix": diagnosis.try_fix,
+    "scrub": diagnosis.scrub,
     "list": measuring.list_studies,
     "run": measuring.run,
     "compare": gate.compare,

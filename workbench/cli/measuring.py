@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from workbench.cli.options import (
+    Anonymous,
     AsJson,
     Full,
     Jobs,
@@ -18,6 +19,7 @@ from workbench.cli.options import (
     Variants,
     output,
     remark,
+    scalar,
 )
 from workbench.errors import InputError
 
@@ -33,18 +35,23 @@ def report(
     source: SourceOption = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("report"),
     full: Full = False,
+    anonymous: Anonymous = False,
     variants: Variants = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Write a self-contained index.html, and results.json."""
+    from workbench.diagnosis import names
+    from workbench.diagnosis.examine import examine
     from workbench.reports.report import check_destination, write_report
     from workbench.studies.plan import make_plans
 
     plans = make_plans(studies or (), variants or (), full=full, on_source=source is not None)
     check_destination(out)
-    results = measure(plans, source, jobs, scheduler)
-    output(f"{write_report(results, [plan.study for plan in plans], out)}\n")
+    naming = names.Anonymous() if anonymous else names.Names()
+    diagnosis = examine(source.expanduser(), naming) if source else None
+    results = measure(plans, source, jobs, scheduler, alias=naming.thread if anonymous else None)
+    output(f"{write_report(results, [plan.study for plan in plans], out, diagnosis)}\n")
     exit_on_failures(results)
 
 
@@ -102,6 +109,7 @@ def measure(
     jobs: int | None,
     scheduler: str | None,
     profiles: Path | None = None,
+    alias: Callable[[str], str] | None = None,
 ) -> "Results":
     from workbench.files import refuse_existing
     from workbench.studies.executors import dask_cluster
@@ -114,7 +122,13 @@ def measure(
     jobs = jobs or min(os.cpu_count() or 1, 8)
     with dask_cluster(scheduler) if scheduler else nullcontext() as executor:
         results = run_plans(
-            plans, source, jobs=jobs, executor=executor, journal=journal, profiles=profiles
+            plans,
+            source,
+            jobs=jobs,
+            executor=executor,
+            journal=journal,
+            profiles=profiles,
+            alias=alias,
         )
     if journal.recalled:
         remark(f"Resumed: {journal.recalled:,} points came from an interrupted run of this code.")
@@ -135,15 +149,5 @@ def _parse_settings(settings: Sequence[str]) -> dict[str, list[object]]:
         name, _, values = setting.partition("=")
         if not name.strip() or not values.strip():
             raise InputError(f"--set takes KEY=V1,V2, not {setting!r}")
-        parsed.setdefault(name.strip(), []).extend(map(_scalar, values.split(",")))
+        parsed.setdefault(name.strip(), []).extend(map(scalar, values.split(",")))
     return parsed
-
-
-def _scalar(text: str) -> object:
-    import tomllib
-
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text.strip()
-    return value if isinstance(value, str | int | float) else text.strip()

@@ -14,6 +14,9 @@ SourceArgument = Annotated[Path, typer.Argument(metavar="SOURCE", help=_SOURCE)]
 SourceOption = Annotated[Path | None, typer.Option("--source", metavar="SOURCE", help=_SOURCE)]
 Full = Annotated[bool, typer.Option("--full", help="Sweep to the largest sizes; takes minutes.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Anonymous = Annotated[
+    bool, typer.Option("--anonymous", help="Leave out ids, names and unknown keys, to publish it.")
+]
 Variants = Annotated[
     list[str] | None,
     typer.Option(
@@ -37,3 +40,14 @@ def output(text: str) -> None:
 
 def remark(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def scalar(text: str) -> object:
+    """A `--set` value: a TOML scalar, or else a string."""
+    import tomllib
+
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text.strip()
+    return value if isinstance(value, str | int | float) else text.strip()

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from workbench.results.fit import UNCLEAR
 from workbench.results.growth import Growth
 from workbench.results.metrics import label, show, show_setting
 from workbench.results.row import Row, describe, largest_cause
@@ -39,8 +38,7 @@ def series_names(series: Sequence[Growth]) -> list[str]:
 def growth_headline(series: Sequence[Growth]) -> str:
     variants_by_shape: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for each in series:
-        shape = "no clear shape" if each.shape == UNCLEAR else each.shape
-        variants_by_shape[shape][each.rows[0].variant] = None
+        variants_by_shape[each.shape_in_words][each.rows[0].variant] = None
     metric, along = sentence(label(series[0].rows[0].metric)), label(series[0].along)
     if len(variants_by_shape) > 1:
         parts = [f"{shape} for {listed(list(names))}" for shape, names in variants_by_shape.items()]

@@ -4,16 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from workbench.diagnosis.result import Diagnosis
 from workbench.errors import InputError
 from workbench.files import staged
-from workbench.reports.figures import Exhibit, exhibit
+from workbench.reports.diagnosis import diagnosis_html, shown
+from workbench.reports.figures import Exhibit, exhibit, svg
 from workbench.reports.html import render
 from workbench.reports.published import beside_published
+from workbench.reports.whereabouts import draw_whereabouts
 from workbench.results.row import Note, is_size
 from workbench.results.table import Results
 from workbench.studies.study import Study, View
 
 PAGE, DATA = "index.html", "results.json"
+_MOST_ROWS = 15
 _SIGNATURE = b'<meta name="generator" content="projection-workbench">'
 
 
@@ -25,7 +32,9 @@ class Section:
     table: list[list[str]]  # the header first
 
 
-def report_html(results: Results, studies: Sequence[Study]) -> str:
+def report_html(
+    results: Results, studies: Sequence[Study], diagnosis: Diagnosis | None = None
+) -> str:
     reported = {each.study for each in results.rows} | {each.study for each in results.notes}
     return render(
         "report.html",
@@ -33,6 +42,7 @@ def report_html(results: Results, studies: Sequence[Study]) -> str:
         published=beside_published(results),
         source_notes=[note.text for note in results.notes if note.kind == "source"],
         environment=results.environment,
+        diagnosed=diagnosis and _diagnosed(diagnosis),
     )
 
 
@@ -56,14 +66,24 @@ def check_destination(folder: Path) -> None:
             )
 
 
-def write_report(results: Results, studies: Sequence[Study], folder: Path) -> Path:
-    html = report_html(results, studies)
+def write_report(
+    results: Results, studies: Sequence[Study], folder: Path, diagnosis: Diagnosis | None = None
+) -> Path:
+    html = report_html(results, studies, diagnosis)
     check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with staged(folder / PAGE) as page, staged(folder / DATA) as data:
         page.write_text(html, encoding="utf-8", errors="replace")
         data.write_text(results.to_json(), encoding="utf-8")
     return folder / PAGE
+
+
+def _diagnosed(diagnosis: Diagnosis) -> dict[str, object]:
+    return {
+        "findings": Markup(diagnosis_html(diagnosis)),
+        "picture": svg(draw_whereabouts(diagnosis, Figure())),
+        "tables": [shown(table, _MOST_ROWS) for table in diagnosis.tables.values() if table.rows],
+    }
 
 
 def _section(results: Results, study: Study) -> Section:

@@ -42,6 +42,13 @@ class Growth:
         """One of flat, logarithmic, linear, quadratic and unclear."""
         return self.fit.shape
 
+    @property
+    def shape_in_words(self) -> str:
+        if self.shape != UNCLEAR:
+            return self.shape
+        *earlier, before, last = [0, *self.values]
+        return "levels off" if len(earlier) > 1 and last <= 1.02 * before else "no clear shape"
+
     def is_within(self, shape: str) -> bool:
         """Whether it grows no faster than `shape`. An unclear series is judged by its extremes."""
         if self.shape != UNCLEAR:
@@ -63,7 +70,7 @@ class Growth:
         small, large = show(self.sizes[0]), show(self.sizes[-1])
         if start == end and self.shape == "flat":
             return f"flat at {start}, from {small} to {large} {along}"
-        shape = "no clear shape" if self.shape == UNCLEAR else self.shape
+        shape = self.shape_in_words
         return f"{shape}, from {start} at {small} to {end} at {large} {along}"
 
     def __repr__(self) -> str:

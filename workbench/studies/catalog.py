@@ -21,6 +21,7 @@ _MODULES = {
     "uptime": "uptime",
     "startup": "startup",
     "background": "background",
+    "incidents": "incidents",
     "invariants": "invariants.study",
 }
 NAMES = tuple(_MODULES)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import LargeBinary, cast, func, select
 
 from workbench.files import scratch_directory
 from workbench.pipeline.clock import ManualClock, timestamp
+from workbench.pipeline.store import log
 from workbench.pipeline.store.database import Database, Statement
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.v1 import tables
@@ -28,6 +29,13 @@ from workbench.workloads.fixtures import thread_with_activities
 GENERATION = Parameter("generation", ("v1", "v2"), about="of T3's pipeline", closed=True)
 
 _NEWEST_THREAD = Statement(f"SELECT thread_id FROM {THREADS.name} ORDER BY rowid DESC")
+_STORED_BY_TYPE = (
+    select(
+        log.events.c.event_type, func.sum(func.length(cast(log.events.c.payload_json, LargeBinary)))
+    )
+    .where(log.events.c.aggregate_kind == "thread")
+    .group_by(log.events.c.event_type)
+)
 _V1_COLLECTIONS = tables.messages, tables.activities, tables.plans, tables.approvals
 _COLLECTIONS = "|".join(
     [*(table.name for table in _V1_COLLECTIONS), *(entity.name for entity in LISTS.values())]
@@ -90,6 +98,11 @@ def activities_copy(point: Point) -> Path:
         f"activities={point.params.get('activities')}",
         lambda: thread_with_activities(point["activities"]),
     )
+
+
+def stored_bytes_by_type(db: Database) -> dict[str, int]:
+    """The payloads of the threads' events."""
+    return {row[0]: row[1] for row in db.connection.execute(_STORED_BY_TYPE)}
 
 
 def is_scan(call: Call) -> bool:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
-from sqlalchemy import LargeBinary, cast, func, select
+from sqlalchemy import func, select
 
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.store.event import Event
-from workbench.pipeline.store.log import events
 from workbench.pipeline.transport.compression import ENCODERS
 from workbench.pipeline.transport.jsontext import Json, encode
 from workbench.pipeline.transport.packing import as_sent
@@ -23,16 +22,17 @@ from workbench.probes.sql import record_sql
 from workbench.results.row import Params, describe
 from workbench.studies.bodies import ALL_WIRES
 from workbench.studies.fields import json_reading
-from workbench.studies.rig import GENERATION, by_generation, history_copy, newest_thread, v2_copy
+from workbench.studies.rig import (
+    GENERATION,
+    by_generation,
+    history_copy,
+    newest_thread,
+    stored_bytes_by_type,
+    v2_copy,
+)
 from workbench.studies.study import Answer, Finding, Parameter, Point, Reading, Study, View
 from workbench.workloads.fixtures import forking, one_thread
 from workbench.workloads.synthetic import RENDERERS
-
-_STORED_BY_TYPE = (
-    select(events.c.event_type, func.sum(func.length(cast(events.c.payload_json, LargeBinary))))
-    .where(events.c.aggregate_kind == "thread")
-    .group_by(events.c.event_type)
-)
 
 
 def measure_v1(point: Point) -> Iterator[Finding]:
@@ -69,7 +69,7 @@ def _readings(
     point: Point, db: Database, read: Callable[[], Json], found: Params
 ) -> Generator[Reading, None, Json]:
     found = found if point.thread else {}
-    stored = {row[0]: row[1] for row in db.connection.execute(_STORED_BY_TYPE)}
+    stored = stored_bytes_by_type(db)
     with record_sql(db.engine) as trace:
         snapshot = read()
     with record_memory() as heap:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
@@ -55,7 +55,9 @@ def run_plans(
     executor: Executor | None = None,
     journal: Journal | None = None,
     profiles: Path | None = None,
+    alias: Callable[[str], str] | None = None,
 ) -> Results:
+    """With an `alias` for thread ids, nothing in the results names the source or its parts."""
     outcomes: dict[int, Outcome] = {}
 
     def finished(task: Task, outcome: Outcome) -> None:
@@ -64,10 +66,10 @@ def run_plans(
             journal.remember(task, outcome)
 
     with scratch_directory() as shared:
-        sample = Sample({}, [])
+        sample = Sample("", {}, [])
         if source is not None:
             with open_source(source) as opened:
-                sample = sample_threads(opened, shared, plans[0].threads)
+                sample = sample_threads(opened, shared, plans[0].threads, alias)
             threads = {"thread": list(sample.threads)}
             plans = [replace(plan, values=threads | dict(plan.values)) for plan in plans]
         tasks = [task for plan in plans for task in _tasks(plan, shared, sample, bool(profiles))]
@@ -87,7 +89,7 @@ def run_plans(
     }
     return Results(
         tuple(row for _, outcome in measured for row in outcome.rows),
-        _environment(measured) | scenarios | ({"source": Path(source).name} if source else {}),
+        _environment(measured) | scenarios | ({"source": sample.name} if source else {}),
         (
             *(Note("source", "", remark) for remark in sample.remarks),
             *(note for plan in plans for note in _agreement(plan.study.name, measured)),

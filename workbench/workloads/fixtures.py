@@ -93,9 +93,9 @@ def _busy_threads(threads: int, open_request: bool) -> Iterator[Event]:
             yield scribe.checkpoint(turn_id, turn, paths, message_id=message_id)
 
 
-def nine_days(threads: int) -> Iterator[Event]:
+def nine_days(threads: int, clock: ManualClock | None = None) -> Iterator[Event]:
     """Threads of one short turn each. Every tenth, from the first, leaves an approval open."""
-    clock, new_id, text = ManualClock(), seeded_ids("days"), Text(random.Random("days"))
+    clock, new_id, text = clock or ManualClock(), seeded_ids("days"), Text(random.Random("days"))
     yield Scribe(clock=clock, new_id=new_id).project()
     for number in range(threads):
         scribe, turn_id = Scribe(f"t{number}", clock=clock, new_id=new_id), new_id()

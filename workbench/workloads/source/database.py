@@ -1,5 +1,6 @@
 """Reads the event log of a T3 database without writing to it, or beside it."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ class T3Database:
 
     def __init__(self, path: Path, place: Place) -> None:
         with explaining_sql(place):
-            self.db = Database(lambda: _connect_read_only(path))
+            self.db = Database(lambda: connect_read_only(path))
             try:
                 self.columns = self._read_schema(place)
                 self.size = log.head(self.db)
@@ -60,7 +61,7 @@ class T3Database:
             try:
                 for row in log.read_rows(self.db, page):
                     place.number = row["sequence"]
-                    yield Entry(_event(row), len(row["payload_json"]))
+                    yield Entry(event_of(row), len(row["payload_json"]))
                     reached(place.number)
             except sqlite3.Error:
                 self._seek_unreadable_row(place)
@@ -90,17 +91,26 @@ def explaining_sql(place: Place) -> Iterator[None]:
         raise place.error(error) from None
 
 
-def _connect_read_only(path: Path) -> sqlite3.Connection:
-    # Even a read-only connection creates -wal and -shm files. Without a journal no server has
-    # the database open, so it can be read as immutable, which creates nothing.
+def is_in_use(path: Path) -> bool:
+    """Without a journal, no server has the database open."""
+    return any(Path(f"{path.resolve()}{suffix}").exists() for suffix in ("-wal", "-journal"))
+
+
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    # Even a read-only connection creates -wal and -shm files, where an immutable one does not.
     path = path.resolve()
-    in_use = any(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-journal"))
-    connection = connect(f"{path.as_uri()}?{'mode=ro' if in_use else 'immutable=1'}")
+    options = "mode=ro" if is_in_use(path) else "immutable=1"
+    # A WAL's index cannot be created in a read-only folder, so SQLite is to keep it in memory.
+    lacks_index = Path(f"{path}-wal").exists() and not Path(f"{path}-shm").exists()
+    in_memory = lacks_index and not os.access(path.parent, os.W_OK)
+    connection = connect(f"{path.as_uri()}?{options}" + "&vfs=unix-none" * in_memory)
+    if in_memory:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_EVENT_BYTES)
     return connection
 
 
-def _event(row: Row) -> Event:
+def event_of(row: Row) -> Event:
     for name in _TEXT_COLUMNS:
         if not isinstance(row[name], str):
             raise ValueError(f"{name} must be text")

@@ -12,6 +12,7 @@ from workbench.pipeline.store.event import Event
 
 MAX_EVENT_BYTES = 256 * 2**20
 TOO_LARGE = f"one event is over {MAX_EVENT_BYTES // 2**20} MiB"
+NOT_UTF_8 = "not UTF-8 text; save the log as UTF-8"
 
 
 class Entry(NamedTuple):
@@ -41,6 +42,6 @@ class Place:
         except OSError as error:
             raise self.error(error.strerror or error) from None
         except UnicodeDecodeError:
-            raise self.error("not UTF-8 text; save the log as UTF-8") from None
+            raise self.error(NOT_UTF_8) from None
         except ValueError as error:
             raise self.error(error) from None

@@ -1,6 +1,7 @@
 """Reads a JSON Lines event log, one line at a time."""
 
 import gzip
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -19,6 +20,10 @@ class JsonLines:
         self.size = path.stat().st_size
 
     def read(self, place: Place, reached: Callable[[int], object]) -> Iterator[Entry]:
+        return map(entry_of, self.lines(place, reached))
+
+    def lines(self, place: Place, reached: Callable[[int], object]) -> Iterator[bytes]:
+        """Those that are not blank."""
         place.unit, place.number = "line", 1
         with self._path.open("rb") as file:
             # Binary lines end at LF only. Text mode would also split inside events, at a lone CR.
@@ -26,15 +31,15 @@ class JsonLines:
             while line := stream.readline(MAX_EVENT_BYTES + 1):
                 if len(line) > MAX_EVENT_BYTES:
                     raise place.error(TOO_LARGE)
-                if text := line.decode("utf-8-sig").strip():
-                    yield _entry(text)
+                if line.removeprefix(BOM_UTF8).strip():
+                    yield line
                 place.number += 1
                 if place.number % 200 == 0:
                     reached(file.tell())
 
 
-def _entry(line: str) -> Entry:
-    value = jsontext.parse(line)
+def entry_of(line: bytes) -> Entry:
+    value = jsontext.parse(line.decode("utf-8-sig"))
     if not isinstance(value, dict) or "sequence" not in value:
         raise ValueError("not a T3 event: expected a JSON object with a sequence")
     if isinstance(value.get("event"), dict):

@@ -22,6 +22,7 @@ from workbench.workloads.source.jsonl import JsonLines
 
 _GZIP_MAGIC, _SQLITE_MAGIC = b"\x1f\x8b", b"SQLite format 3\0"
 _MOST_NAMES_SHOWN = 8
+_USUAL_PLACES = "T3's database is usually ~/.t3/userdata/state.sqlite, or statev2.sqlite beside it"
 
 
 @dataclass
@@ -111,13 +112,18 @@ def open_source(path: str | Path) -> Iterator[Source]:
     place = Place(path)
     with ExitStack() as stack:
         with place.explaining():
-            reader = _reader(path, place, stack)
+            found = recognise(path, place, stack)
+            reader = found if isinstance(found, JsonLines) else T3Database(found, place)
+        if isinstance(reader, T3Database):
+            stack.enter_context(closing(reader.db))
         yield Source(path, reader)
 
 
-def _reader(path: Path, place: Place, stack: ExitStack) -> JsonLines | T3Database:
-    if path.exists() and not path.is_file():
-        raise place.error("not a file; name a T3 database or a JSON Lines event log")
+def recognise(path: Path, place: Place, stack: ExitStack) -> JsonLines | Path:
+    """A log, or the path of a database. A gzipped one is unpacked for as long as `stack` lasts."""
+    if not path.is_file():
+        cause = "not a file" if path.exists() else "No such file or directory"
+        raise place.error(f"{cause}; {_USUAL_PLACES}")
     with path.open("rb") as file:
         start = file.read(len(_SQLITE_MAGIC))
     if gzipped := start.startswith(_GZIP_MAGIC):
@@ -131,7 +137,5 @@ def _reader(path: Path, place: Place, stack: ExitStack) -> JsonLines | T3Databas
         copy = stack.enter_context(scratch_directory()) / "source.sqlite"
         with gzip.open(path) as unzipped, copy.open("wb") as file:
             shutil.copyfileobj(unzipped, file)
-        path = copy
-    database = T3Database(path, place)
-    stack.enter_context(closing(database.db))
-    return database
+        return copy
+    return path

@@ -30,7 +30,9 @@ from workbench.workloads.source.entry import Place
 from workbench.workloads.source.reader import Source
 
 
-def replay(source: Source, target: Path, projection: Projection, *, rebuild: bool = False) -> None:
+def replay(
+    source: Source, target: Path, projection: Projection = ROUTED, *, rebuild: bool = False
+) -> None:
     """Project each event as it is stored; or, to `rebuild`, store them all and then project."""
     # SQLite would apply a stale journal to the new file.
     for suffix in ("", "-wal", "-journal"):

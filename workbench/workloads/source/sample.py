@@ -1,7 +1,7 @@
 """Choosing a few of a source's threads, and copying each into a database of its own."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from workbench.workloads.source.entry import Entry
 from workbench.workloads.source.reader import Source
 from workbench.workloads.source.replay import storing
 
+ANONYMOUS_SOURCE = "an anonymous source"
 # Whether each event leaves its thread open to clients.
 _VISIBILITY = {"thread.archived": False, "thread.deleted": False, "thread.unarchived": True}
 
@@ -35,6 +36,7 @@ class OwnThread:
 
 @dataclass(frozen=True)
 class Sample:
+    name: str
     threads: dict[str, OwnThread]
     remarks: list[str]
 
@@ -60,7 +62,12 @@ class _Survey:
         self.open = kind == "thread.created" or _VISIBILITY.get(kind, self.open)
 
 
-def sample_threads(source: Source, scratch: Path, wanted: Sequence[str] = ()) -> Sample:
+def sample_threads(
+    source: Source,
+    scratch: Path,
+    wanted: Sequence[str] = (),
+    alias: Callable[[str], str] | None = None,
+) -> Sample:
     """Two passes over the log: one to choose threads, unless some are `wanted`, and one to copy."""
     surveys: defaultdict[str, _Survey] = defaultdict(_Survey)
     for entry in source.entries():
@@ -89,13 +96,14 @@ def sample_threads(source: Source, scratch: Path, wanted: Sequence[str] = ()) ->
         )
         for number, thread_id in enumerate(reasons)
     }
+    name, shown = (ANONYMOUS_SOURCE, alias) if alias else (source.path.name, str)
     remarks = [
-        f"{source.path.name} holds {source.tally.events:,} events in {len(surveys):,} threads.",
-        *(_describe(thread_id, surveys[thread_id], why) for thread_id, why in reasons.items()),
-        *source.tally.remarks(),
+        f"The log holds {source.tally.events:,} events in {len(surveys):,} threads.",
+        *(_describe(shown(id), surveys[id], why) for id, why in reasons.items()),
+        *(() if alias else source.tally.remarks()),  # which name unknown types and fields
     ]
     _copy_out(source, threads, surveys)
-    return Sample(threads, remarks)
+    return Sample(name, {shown(id): thread for id, thread in threads.items()}, remarks)
 
 
 def _choose(surveys: dict[str, _Survey]) -> dict[str, list[str]]:

@@ -1,0 +1,77 @@
+"""From a source to its diagnosis."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from workbench.diagnosis import schema
+from workbench.diagnosis.causes import findings
+from workbench.diagnosis.facts import Facts, gather
+from workbench.diagnosis.names import Anonymous, Names
+from workbench.diagnosis.opening import open_for_diagnosis
+from workbench.diagnosis.reader import EVENTS
+from workbench.diagnosis.result import Diagnosis, Record
+from workbench.diagnosis.tables import ledger, tables_of
+
+_MOST_NAMED = 8
+
+
+def diagnose(source: str | Path, *, anonymous: bool = False, full: bool = False) -> Diagnosis:
+    """Find what makes a T3 database, or an event log, slow or large. The source is only read.
+
+    Totals are always exact. Unless `full` is set, a large log's JSON paths come from a sample, and
+    its costs from excerpts. An `anonymous` diagnosis has no ids, and no keys but T3's own.
+    """
+    return examine(Path(source).expanduser(), Anonymous() if anonymous else Names(), full=full)
+
+
+def examine(path: Path, names: Names, *, full: bool = False) -> Diagnosis:
+    with open_for_diagnosis(path) as opened:
+        written_at = opened.reader.path.stat().st_mtime_ns
+        facts = gather(opened, names, full=full)
+        tables, found = tables_of(facts), findings(facts)
+        if not opened.reader.in_use and opened.reader.path.stat().st_mtime_ns != written_at:
+            facts.unexamined.append("A server opened the file meanwhile. Run this again.")
+        unexamined = list(dict.fromkeys([*_unexamined(facts), *facts.unexamined]))
+    return Diagnosis(
+        names.file(path.name), _totals(facts), found, tables, unexamined, ledger(facts)
+    )
+
+
+def _totals(facts: Facts) -> Record:
+    storage, census = facts.storage, facts.census
+    totals = {
+        "events": facts.total.events,
+        "payload_bytes": facts.total.bytes,
+        "threads": len(facts.threads),
+        "largest_event_bytes": max((each.size for each in census.largest), default=0),
+        "largest_page_bytes": census.largest_page[0],
+        "duplicated_bytes": census.contents.repeated.total(),
+    }
+    if facts.opened.is_database:
+        totals |= {
+            name: getattr(storage, name) for name in ("file_bytes", "free_bytes", "wal_bytes")
+        }
+    return totals
+
+
+def _unexamined(facts: Facts) -> Iterator[str]:
+    reader, trees = facts.opened.reader, facts.storage.trees
+    if not facts.opened.is_database:
+        yield "A JSON Lines log has no tables, indexes or projectors."
+        return
+    if "payload_json" not in reader.columns.get(EVENTS, ()):
+        yield "Events: there is no log with payloads."
+    if absent := schema.absent_parts(reader):
+        yield f"Absent from this file: {_some(absent)}."
+    if skipped := [facts.tree(t.name) for t in trees if t.name == t.table and t.rows is None]:
+        yield f"The rows of tables without rowids: {_some(skipped)}."
+    if unweighed := [facts.tree(tree.name) for tree in trees if tree.disk_bytes is None]:
+        why = "the file is in use" if reader.in_use else "of damage, or SQLite lacks dbstat"
+        yield f"Sizes on disk, because {why}: {_some(unweighed)}."
+    if facts.storage.passes_check is None:
+        yield "SQLite's own quick_check, which is one long read. Every table's rows were read."
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)

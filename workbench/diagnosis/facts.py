@@ -1,0 +1,97 @@
+"""Everything that was counted in one source, for the rules and the tables to read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from workbench.diagnosis import backlog, schema
+from workbench.diagnosis.census import Census
+from workbench.diagnosis.contents import Contents
+from workbench.diagnosis.excerpts import Excerpts, self_contained
+from workbench.diagnosis.ledger import Entry, Total, entries_of, total, totals
+from workbench.diagnosis.names import Names
+from workbench.diagnosis.opening import Opened
+from workbench.diagnosis.reader import EVENTS, as_text
+from workbench.diagnosis.result import Saving
+from workbench.diagnosis.storage import Storage, survey
+from workbench.studies.cures import Cure
+
+_WHOLE_UP_TO_BYTES, _SAMPLES, _LONGEST_STRIDE = 32 * 2**20, 4000, 64_000
+T = TypeVar("T")
+
+
+@dataclass
+class Facts:
+    opened: Opened
+    names: Names
+    storage: Storage
+    census: Census
+    entries: list[Entry]
+    backlogs: list[backlog.Backlog]
+    missing_indexes: list[schema.MissingIndex]
+    excerpts: Excerpts
+    unexamined: list[str] = field(default_factory=list)
+
+    @cached_property
+    def total(self) -> Total:
+        return total(self.entries)
+
+    @cached_property
+    def threads(self) -> dict[str, Total]:
+        return totals((each for each in self.entries if each.thread), lambda each: each.thread)
+
+    def share(self, size: float) -> float:
+        return size / (self.total.bytes or 1)
+
+    def thread(self, id: str | bytes) -> str:
+        return self.names.thread(as_text(id)) if id else ""
+
+    def tree(self, name: str) -> str:
+        return self.names.in_schema(name, schema.expected().names, "table")
+
+    def attempt(self, what: str, measure: Callable[[], T]) -> T | None:
+        """A log that our pipeline cannot replay still gets the rest of its diagnosis."""
+        try:
+            return measure()
+        except Exception as error:  # whose text could quote the log
+            self.unexamined.append(f"{what} could not be replayed ({type(error).__name__}).")
+            return None
+
+    def saving(self, cure: Cure, thread: str | bytes, last: int, first: int = 0) -> Saving | None:
+        def measure() -> Saving | None:
+            events = self.excerpts.of_thread(as_text(thread), last, first)
+            replayed, designs = self_contained(events), (cure.before, cure.after)
+            before, after = (cure.measure(replayed, each) if events else 0 for each in designs)
+            on = f"{len(events):,} of these events"
+            saving = Saving(cure.counter, cure.before.name, before, cure.after.name, after, on)
+            return saving if after < 0.9 * before else None
+
+        return self.attempt("The events behind a finding", measure)
+
+
+def gather(opened: Opened, names: Names, *, full: bool) -> Facts:
+    reader = opened.reader
+    # The head before the cursors: a live server's cursors are then never behind by accident.
+    head, positions = reader.last_rowid(EVENTS), backlog.read_cursors(reader)
+    storage = survey(reader)
+    log_bytes = sum(tree.content_bytes or 0 for tree in storage.trees if tree.name == EVENTS)
+    is_sampled = log_bytes > _WHOLE_UP_TO_BYTES and not full
+    stride = min(log_bytes // _SAMPLES, _LONGEST_STRIDE) if is_sampled else 0
+    census = Census(Contents(names, stride), list(positions.values()))
+    if head and "payload_json" in reader.columns[EVENTS]:
+        reader.lost_rows.pop(EVENTS, None)  # the census meets them again
+        census.take(reader, head)
+    entries = entries_of(census, reader)
+    events = sum(each.events for each in entries)
+    # Replaying an event takes about twenty times as long as counting it.
+    limits = (-1, float("inf")) if full else (max(2500, events // 400), max(4e6, log_bytes / 400))
+    facts = Facts(
+        *(opened, names, storage, census, entries),
+        list(backlog.backlogs(positions, entries)),
+        schema.missing_indexes(reader) if opened.is_database else [],
+        Excerpts(reader, *limits),
+    )
+    for id in facts.threads:  # so that anonymous threads are numbered by size
+        names.thread(id)
+    return facts

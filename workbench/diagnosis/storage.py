@@ -1,0 +1,82 @@
+"""The file itself: its tables and indexes, free pages, write-ahead log and damage."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from workbench.diagnosis.reader import EVENTS, Reader, as_text, quoted
+from workbench.progress import progress_bar
+
+_LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
+_ON_DISK = """SELECT sum(pgsize), total(pagetype = 'corrupted') > 0 FROM dbstat WHERE name = ?"""
+
+
+@dataclass
+class Tree:
+    """A table or an index. What could not be measured is None."""
+
+    name: str
+    table: str
+    rows: int | None = None
+    content_bytes: int | None = None
+    disk_bytes: int | None = None
+    is_damaged: bool = False
+    bad_json: list[int] = field(default_factory=list)  # rowids
+
+
+@dataclass
+class Storage:
+    file_bytes: int
+    wal_bytes: int
+    free_bytes: int
+    missing_bytes: int  # by which the file is shorter than its header says
+    trees: list[Tree]
+    passes_check: bool | None
+
+
+def survey(reader: Reader) -> Storage:
+    page_size = reader.number("PRAGMA page_size") or 0
+    file_bytes, wal = reader.path.stat().st_size, Path(f"{reader.path}-wal")
+    listed = reader.ask("SELECT name, tbl_name FROM sqlite_master WHERE rootpage > 0") or ()
+    trees = [Tree(as_text(name), as_text(table)) for name, table in listed]
+    last_rowids = {name: reader.last_rowid(name) for name in reader.columns}
+    work = sum(last_rowids.get(tree.table) or 0 for tree in trees if tree.name == tree.table)
+    with progress_bar("Weighing tables", work, "rows") as bar:
+        for tree in trees:
+            if (last := last_rowids.get(tree.name)) is not None:
+                _weigh_rows(reader, tree, last, bar)
+            if found := reader.ask(_ON_DISK, tree.name):
+                tree.disk_bytes, tree.is_damaged = found[0]
+    is_checked = file_bytes <= _LARGEST_CHECKED_BYTES and not reader.in_use
+    return Storage(
+        file_bytes,
+        wal.stat().st_size if wal.exists() else 0,
+        page_size * (reader.number("PRAGMA freelist_count") or 0),
+        0 if reader.in_use else max(page_size * _pages_in_header(reader.path) - file_bytes, 0),
+        sorted(trees, key=lambda tree: -(tree.disk_bytes or tree.content_bytes or 0)),
+        reader.ask("PRAGMA quick_check(1)") == [(b"ok",)] if is_checked else None,
+    )
+
+
+def _weigh_rows(reader: Reader, tree: Tree, last: int, bar: Any) -> None:
+    columns = {name: quoted(name) for name in reader.columns[tree.name]}
+    size = " + ".join(f"coalesce(length(CAST({each} AS BLOB)), 0)" for each in columns.values())
+    checks = [
+        f"({each} IS NULL OR json_valid(CAST({each} AS TEXT)))"
+        for name, each in columns.items()
+        if name.endswith("_json") and (tree.name, name) != (EVENTS, "payload_json")
+    ]
+    tree.rows = tree.content_bytes = reached = 0
+    for rows in reader.pages(tree.name, f"{' AND '.join(checks) or 1}, {size}", last):
+        rowids, valid, sizes = zip(*rows, strict=True)
+        tree.rows += len(rows)
+        tree.content_bytes += sum(sizes)
+        if not all(valid):
+            tree.bad_json += [rowid for rowid, is_valid, _ in rows if not is_valid]
+        bar.update(rowids[-1] - reached)
+        reached = rowids[-1]
+
+
+def _pages_in_header(path: Path) -> int:
+    with path.open("rb") as file:
+        return int.from_bytes(file.read(32)[28:])
