@@ -6,9 +6,13 @@ import subprocess
 import sys
 from contextlib import closing
 
+from workbench import record_sql
+from workbench.files import scratch_directory
 from workbench.pipeline.generations import to_json
 from workbench.pipeline.transport.jsontext import stringify
 from workbench.pipeline.v1.tables import TABLES
+from workbench.pipeline.v2.store.writer import Store
+from workbench.studies.rig import stored_bytes_by_type
 
 
 def read_tables(path):
@@ -46,3 +50,14 @@ def command(*arguments):
 
 def run_process(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, encoding="utf-8", **options)
+
+
+def replay_costs(events):
+    """The statements of replaying events, the rows of each table, and the payload bytes."""
+    with scratch_directory() as scratch, Store(scratch / "state.sqlite") as store:
+        with record_sql(store.db.engine, vm_steps=False) as trace:
+            store.load(events)
+        ask = store.db.connection.exec_driver_sql
+        tables = ask("SELECT name FROM sqlite_master WHERE type = 'table'").scalars().all()
+        rows = {name: ask(f"SELECT count(*) FROM {name}").scalar() for name in tables}
+        return trace.causes("statements"), rows, sum(stored_bytes_by_type(store.db).values())

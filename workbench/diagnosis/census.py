@@ -3,13 +3,14 @@
 import heapq
 import json
 import random
-from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from operator import sub
 from typing import Any, NamedTuple
 
 from workbench.diagnosis.contents import Contents
-from workbench.diagnosis.reader import EVENTS, Reader, Rows
+from workbench.diagnosis.reader import EVENTS, FIRST_ROWID, Reader, Rows
 from workbench.diagnosis.series import Amplification
 from workbench.diagnosis.subjects import Subject, classify
 from workbench.pipeline.store import log
@@ -23,15 +24,14 @@ _STATES = {
     b"thread.archived": "archived",
     b"thread.deleted": "deleted",
 }
-_WANTED = {
+# These come from SQL as one value, which is far quicker to fetch and to look up than several.
+_LABEL = {
     "aggregate_kind": "'thread'",
-    "stream_id": "''",
-    "event_type": "'unknown'",
-    "occurred_at": "''",
     log.GENERATION: "1",
-    "payload_json": "NULL",
+    "event_type": "'unknown'",
+    "stream_id": "''",
 }
-_decode = json.JSONDecoder().decode
+_scan = json.JSONDecoder().raw_decode
 
 
 class Cell(NamedTuple):
@@ -40,6 +40,15 @@ class Cell(NamedTuple):
     day: bytes
     is_v2: bool
     epoch: int  # how many of the projectors' cursors lie before these events
+
+
+class _Label(NamedTuple):
+    thread: bytes
+    type: bytes
+    day: bytes
+    is_v2: bool
+    sets_state: bool
+    counts: dict[Subject, list[int]]  # events, bytes and the last sequence
 
 
 class Large(NamedTuple):
@@ -55,63 +64,80 @@ class Census:
     def __init__(self, contents: Contents, cursors: Sequence[int]) -> None:
         self.contents, self.cursors = contents, sorted(set(cursors))
         self.amplification = Amplification()
-        self.cells: dict[tuple[Any, ...], list[int]] = {}  # events, bytes and the last sequence
+        self.cells: list[tuple[Cell, list[int]]] = []
         self.states: dict[bytes, str] = {}
         self.largest: list[Large] = []
         self.oversized_events = self.oversized_bytes = 0
-        self.largest_page = 0, 0  # its bytes, and the sequence that it ends at
+        self.largest_page_bytes = 0
         self.recent: deque[Subject] = deque(maxlen=RECENT_EVENTS)
         self.unreadable, self.unreadable_examples = 0, list[int]()
-        self._page, self._page_bytes = deque([0] * log.PAGE_ROWS), 0
+        self._last_sizes = [0] * log.PAGE_ROWS
         self._chance = random.Random(0).random
 
     def take(self, reader: Reader, head: int) -> None:
-        columns = reader.select(EVENTS, _WANTED, "coalesce(CAST({} AS TEXT), '')")
+        day = reader.select(EVENTS, {"occurred_at": "''"}, "substr({}, 1, 10)")
+        label = f"printf('%s|%s|%s|%s|%s', {day}, {reader.select(EVENTS, _LABEL)})"
+        columns = f"{label}, coalesce(CAST(payload_json AS TEXT), '')"
+        edges = [FIRST_ROWID, *(min(cursor, head) for cursor in self.cursors), head]
         with progress_bar("Reading events", head, "events") as bar:
-            for rows in reader.pages(EVENTS, columns, head):
-                bar.update(rows[-1][0] - bar.n)
-                self._count(rows)
+            for epoch, (after, last) in enumerate(pairwise(edges)):
+                labels: dict[bytes, _Label] = {}
+                for rows in reader.pages(EVENTS, columns, last, after):
+                    bar.update(rows[-1][0] - bar.n)
+                    self._note_pages(rows)
+                    self._count(rows, labels)
+                self.cells += [
+                    (Cell(each.thread, subject, each.day, each.is_v2, epoch), counts)
+                    for each in labels.values()
+                    for subject, counts in each.counts.items()
+                ]
         self.amplification.close()
 
-    def _count(self, rows: Rows) -> None:
-        cells, page, stride = self.cells, self._page, self.contents.stride
+    def _count(self, rows: Rows, labels: dict[bytes, _Label]) -> None:
+        """This runs for every event, so it calls as little as it can."""
+        stride, chance, largest = self.contents.stride, self._chance, self.largest
+        amplify, note_recent = self.amplification.add, self.recent.append
         rows.reverse()
         while rows:  # popped, so that a huge payload is let go once it is parsed
-            sequence, aggregate, thread, type, at, generation, body = rows.pop()
-            thread = thread if aggregate == b"thread" else b""
-            size, is_v2 = len(body), generation == b"2" and aggregate == b"thread"
+            sequence, label, body = rows.pop()
+            thread, type, _, is_v2, sets_state, by_subject = labels.get(label) or labels.setdefault(
+                label, _parsed(label)
+            )
             # One character for each byte, so that the length of a string is its size.
-            body = body.decode("latin-1")
+            size, body = len(body), body.decode("latin-1")
             try:
-                payload = _decode(body)
+                payload, end = _scan(body) if body[:1] == "{" else ({}, -1)
+                payload = payload if end == size else json.loads(body)  # which allows spaces
+                subject, key = classify(type, is_v2, payload)
                 text = payload.get("text")
             except (ValueError, RecursionError, AttributeError):
-                payload, text = {}, None
+                payload, subject, key = {}, (type, None, None), None
                 self.unreadable += 1
                 self.unreadable_examples += [sequence] * (self.unreadable <= MOST_EXAMPLES)
             del body
-            subject, key = classify(type, is_v2, payload)
-            cell = thread, subject, at[:10], is_v2, bisect_left(self.cursors, sequence)
-            if (counts := cells.get(cell)) is None:
-                counts = cells[cell] = [0, 0, 0]
+            counts = by_subject.get(subject) or by_subject.setdefault(subject, [0, 0, 0])
             counts[0] += 1
             counts[1] += size
             counts[2] = sequence
+            note_recent(subject)
             if key is not None:
-                self.amplification.add(subject, thread, key, sequence, size, text)
-            if type in _STATES or (is_v2 and type.startswith(b"thread.")):
+                amplify(subject, thread, key, sequence, size, text)
+            if sets_state:
                 self.states[thread] = _v2_state(payload) if is_v2 else _STATES[type]
-            self.recent.append(subject)
-            page.append(size)
-            self._page_bytes += size - page.popleft()
-            if self._page_bytes > self.largest_page[0]:
-                self.largest_page = self._page_bytes, sequence
-            is_large = len(self.largest) < MOST_EXAMPLES or size > self.largest[0].size
             path, wire_bytes = "", size
-            if size > self._chance() * stride:
+            if size > chance() * stride:
                 path, wire_bytes = self.contents.add(subject, thread, sequence, size, payload)
-            if is_large or size >= OVERSIZED_BYTES:
+            if len(largest) < MOST_EXAMPLES or size > largest[0].size or size >= OVERSIZED_BYTES:
                 self._note_large(Large(size, sequence, thread, subject, path, wire_bytes))
+
+    def _note_pages(self, rows: Rows) -> None:
+        """The heaviest run of as many events as T3 replays at once, wherever it starts."""
+        sizes = self._last_sizes + [len(row[-1]) for row in rows]
+        sums = list(accumulate(sizes))
+        self.largest_page_bytes = max(
+            self.largest_page_bytes, *map(sub, sums[log.PAGE_ROWS :], sums)
+        )
+        self._last_sizes = sizes[-log.PAGE_ROWS :]
 
     def _note_large(self, event: Large) -> None:
         if event.size >= OVERSIZED_BYTES:
@@ -120,6 +146,14 @@ class Census:
         heapq.heappush(self.largest, event)
         if len(self.largest) > MOST_EXAMPLES:
             heapq.heappop(self.largest)
+
+
+def _parsed(label: bytes) -> _Label:
+    day, aggregate, generation, type, stream = label.split(b"|", 4)
+    thread = stream if aggregate == b"thread" else b""
+    is_v2 = bool(thread) and generation == b"2"
+    sets_state = type.startswith(b"thread.") if is_v2 else type in _STATES
+    return _Label(thread, type, day, is_v2, sets_state, {})
 
 
 def _v2_state(thread: Any) -> str:

@@ -44,7 +44,7 @@ def _totals(facts: Facts) -> Record:
         "payload_bytes": facts.total.bytes,
         "threads": len(facts.threads),
         "largest_event_bytes": max((each.size for each in census.largest), default=0),
-        "largest_page_bytes": census.largest_page[0],
+        "largest_page_bytes": census.largest_page_bytes,
         "duplicated_bytes": census.contents.repeated.total(),
     }
     if facts.opened.is_database:

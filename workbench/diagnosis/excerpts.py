@@ -5,16 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from workbench.diagnosis.reader import EVENTS, Reader, as_text
-from workbench.pipeline.clock import ManualClock, seeded_ids
 from workbench.pipeline.generations import decode
 from workbench.pipeline.store import log
 from workbench.pipeline.store.event import Event
-from workbench.pipeline.v2.author import Author
 from workbench.pipeline.v2.events import CARRIES
 from workbench.pipeline.v2.read.timeline import fork_source
 from workbench.pipeline.v2.store.entities import THREADS
-from workbench.workloads.scribe import Scribe, numbered
+from workbench.workloads.scribe import numbered
 from workbench.workloads.source.database import event_of
+from workbench.workloads.source.sample import made_up_creation
 
 _COLUMNS = dict.fromkeys(log.events.c.keys(), "''") | {log.GENERATION: "1"}
 # These would hide a thread from its clients, and so from being measured.
@@ -74,7 +73,7 @@ def self_contained(events: list[Event]) -> list[Event]:
     """Renumbered, and with a made-up creation for each thread whose own is not among them."""
     first_events = {event.aggregate_id: event for event in reversed(events)}
     creations = [
-        Author(id, ManualClock(), seeded_ids(id)).thread() if first.is_v2 else Scribe(id).created()
+        made_up_creation(id, is_v2=first.is_v2)
         for id, first in first_events.items()
         if first.type != "thread.created"
     ]

@@ -1,6 +1,9 @@
 """Everything that was counted in one source, for the rules and the tables to read."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -12,12 +15,12 @@ from workbench.diagnosis.excerpts import Excerpts, self_contained
 from workbench.diagnosis.ledger import Entry, Total, entries_of, total, totals
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.opening import Opened
-from workbench.diagnosis.reader import EVENTS, as_text
+from workbench.diagnosis.reader import EVENTS, Reader, as_text
 from workbench.diagnosis.result import Saving
 from workbench.diagnosis.storage import Storage, survey
 from workbench.studies.cures import Cure
 
-_WHOLE_UP_TO_BYTES, _SAMPLES, _LONGEST_STRIDE = 32 * 2**20, 4000, 64_000
+_WHOLE_UP_TO_BYTES, _SAMPLES, _LONGEST_STRIDE = 64 * 2**20, 6000, 1_000_000
 T = TypeVar("T")
 
 
@@ -74,24 +77,42 @@ def gather(opened: Opened, names: Names, *, full: bool) -> Facts:
     reader = opened.reader
     # The head before the cursors: a live server's cursors are then never behind by accident.
     head, positions = reader.last_rowid(EVENTS), backlog.read_cursors(reader)
-    storage = survey(reader)
-    log_bytes = sum(tree.content_bytes or 0 for tree in storage.trees if tree.name == EVENTS)
-    is_sampled = log_bytes > _WHOLE_UP_TO_BYTES and not full
-    stride = min(log_bytes // _SAMPLES, _LONGEST_STRIDE) if is_sampled else 0
-    census = Census(Contents(names, stride), list(positions.values()))
-    if head and "payload_json" in reader.columns[EVENTS]:
-        reader.lost_rows.pop(EVENTS, None)  # the census meets them again
-        census.take(reader, head)
+    used_pages = (reader.number("PRAGMA page_count") or 0) - (
+        reader.number("PRAGMA freelist_count") or 0
+    )
+    used_bytes = used_pages * (reader.number("PRAGMA page_size") or 0)
+    stride = 0 if full or used_bytes <= _WHOLE_UP_TO_BYTES else used_bytes // _SAMPLES
+    census = Census(Contents(names, min(stride, _LONGEST_STRIDE)), list(positions.values()))
+    with _surveying(reader) as surveyed:
+        if head and "payload_json" in reader.columns[EVENTS]:
+            census.take(reader, head)
+        storage = surveyed.result()
     entries = entries_of(census, reader)
-    events = sum(each.events for each in entries)
-    # Replaying an event takes about twenty times as long as counting it.
-    limits = (-1, float("inf")) if full else (max(2500, events // 400), max(4e6, log_bytes / 400))
     facts = Facts(
         *(opened, names, storage, census, entries),
         list(backlog.backlogs(positions, entries)),
         schema.missing_indexes(reader) if opened.is_database else [],
-        Excerpts(reader, *limits),
+        Excerpts(reader, -1, math.inf) if full else _excerpts(reader, total(entries), bool(stride)),
     )
     for id in facts.threads:  # so that anonymous threads are numbered by size
         names.thread(id)
     return facts
+
+
+def _excerpts(reader: Reader, log: Total, is_large: bool) -> Excerpts:
+    """Replaying an event takes twenty times as long as counting it, so excerpts stay small."""
+    events, size = (1000, 2e6) if is_large else (3000, 5e6)
+    return Excerpts(reader, max(events, log.events // 400), max(size, log.bytes / 400))
+
+
+@contextmanager
+def _surveying(reader: Reader) -> Iterator[Future[Storage]]:
+    """SQLite does this work without Python's lock, so it can run beside the census."""
+    with closing(Reader(reader.path)) as second, ThreadPoolExecutor(1) as pool:
+        try:
+            surveyed = pool.submit(survey, second)
+            if reader.in_use:  # where two readers would leave the server's checkpoints no gap
+                surveyed.result()
+            yield surveyed
+        finally:
+            second.cancel()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple, TypeVar
 
-from workbench.diagnosis.census import Cell, Census
+from workbench.diagnosis.census import Census
 from workbench.diagnosis.reader import Reader, as_text
 from workbench.diagnosis.subjects import Subject
 from workbench.pipeline.v1.tables import threads
@@ -51,7 +51,7 @@ def totals(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, T
 
 
 def entries_of(census: Census, reader: Reader) -> list[Entry]:
-    cells = {Cell(*key): counts for key, counts in census.cells.items()}
+    cells = [cell for cell, _ in census.cells]
     days = {cell.day: _day(cell.day) for cell in cells}
     newest = max(filter(None, days.values()), default=0)
     in_v2 = {cell.thread for cell in cells if cell.is_v2}
@@ -70,7 +70,7 @@ def entries_of(census: Census, reader: Reader) -> list[Entry]:
             cell.epoch,
             *counts,
         )
-        for cell, counts in cells.items()
+        for cell, counts in census.cells
     ]
 
 

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from workbench.workloads.source.database import connect_read_only, is_in_use
 
 EVENTS = log.events.name
 _LONGEST_LIVE_READ_SECONDS, _PAUSE_SECONDS = 0.25, 0.002
-_FIRST_ROWID, _LAST_ROWID = -1, 2**63 - 1
+FIRST_ROWID, _LAST_ROWID = -1, 2**63 - 1
 
 Rows = list[tuple[Any, ...]]
 
@@ -37,6 +38,7 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self.path, self.in_use = path.resolve(), is_in_use(path)
         self.lost_rows: Counter[str] = Counter()  # on damaged pages, by table
+        self._is_cancelled = False
         self._connection = connect_read_only(path)
         self._connection.text_factory = bytes
         # Nothing can be written. This only lets SQLite open a file that was cut short.
@@ -44,6 +46,11 @@ class Reader:
 
     def close(self) -> None:
         self._connection.close()
+
+    def cancel(self) -> None:
+        """From another thread: make whatever is reading fail, and so stop."""
+        self._is_cancelled = True
+        self._connection.interrupt()
 
     @cached_property
     def columns(self) -> dict[str, list[str]]:
@@ -55,6 +62,8 @@ class Reader:
 
     def ask(self, sql: str, *arguments: object, pause: bool = True) -> Rows | None:
         """None if this file cannot answer, or not quickly enough for one that is in use."""
+        if self._is_cancelled:
+            raise CancelledError
         if self.in_use:
             time.sleep(_PAUSE_SECONDS * pause)
             deadline = time.monotonic() + _LONGEST_LIVE_READ_SECONDS
@@ -88,10 +97,12 @@ class Reader:
             return issued or counted or _LAST_ROWID
         return last
 
-    def pages(self, table: str, columns: str, last: int) -> Iterator[Rows]:
+    def pages(
+        self, table: str, columns: str, last: int, after: int = FIRST_ROWID
+    ) -> Iterator[Rows]:
         """Each row's rowid and these columns, in pages bounded by rows and by the last column."""
         select = f"SELECT _rowid_, {columns} FROM {quoted(table)} WHERE _rowid_"
-        after, misses = _FIRST_ROWID, 0
+        misses = 0
         while after < last:
             rows, failed = self._page(f"{select} > ? AND _rowid_ <= ? ORDER BY 1", after, last)
             if failed and not rows:

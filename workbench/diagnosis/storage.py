@@ -1,13 +1,15 @@
 """The file itself: its tables and indexes, free pages, write-ahead log and damage."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from workbench.diagnosis.reader import EVENTS, Reader, as_text, quoted
+from workbench.diagnosis.reader import EVENTS, FIRST_ROWID, Reader, as_text, quoted
 from workbench.progress import progress_bar
 
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
+_WINDOW_ROWS = 2000
 _ON_DISK = """SELECT sum(pgsize), total(pagetype = 'corrupted') > 0 FROM dbstat WHERE name = ?"""
 
 
@@ -32,6 +34,7 @@ class Storage:
     missing_bytes: int  # by which the file is shorter than its header says
     trees: list[Tree]
     passes_check: bool | None
+    lost_rows: Counter[str]
 
 
 def survey(reader: Reader) -> Storage:
@@ -55,6 +58,7 @@ def survey(reader: Reader) -> Storage:
         0 if reader.in_use else max(page_size * _pages_in_header(reader.path) - file_bytes, 0),
         sorted(trees, key=lambda tree: -(tree.disk_bytes or tree.content_bytes or 0)),
         reader.ask("PRAGMA quick_check(1)") == [(b"ok",)] if is_checked else None,
+        reader.lost_rows,
     )
 
 
@@ -66,15 +70,22 @@ def _weigh_rows(reader: Reader, tree: Tree, last: int, bar: Any) -> None:
         for name, each in columns.items()
         if name.endswith("_json") and (tree.name, name) != (EVENTS, "payload_json")
     ]
-    tree.rows = tree.content_bytes = reached = 0
-    for rows in reader.pages(tree.name, f"{' AND '.join(checks) or 1}, {size}", last):
-        rowids, valid, sizes = zip(*rows, strict=True)
-        tree.rows += len(rows)
-        tree.content_bytes += sum(sizes)
-        if not all(valid):
+    row = f"{' AND '.join(checks) or 1} AS valid, {size} AS size"
+    window = f"""SELECT count(*), sum(size), max(id), min(valid) FROM (SELECT _rowid_ AS id, {row}
+        FROM {quoted(tree.name)} WHERE _rowid_ > ? AND _rowid_ <= ?
+        ORDER BY 1 LIMIT {_WINDOW_ROWS})"""
+    tree.rows, tree.content_bytes, after = 0, 0, FIRST_ROWID
+    while after < last:
+        ((count, content, reached, valid),) = reader.ask(window, after, last) or [(0, 0, 0, False)]
+        if not valid:  # or damaged, or at its end: only rows can tell
+            if not (rows := next(reader.pages(tree.name, row, last, after), None)):
+                return
+            count, content, reached = len(rows), sum(size for *_, size in rows), rows[-1][0]
             tree.bad_json += [rowid for rowid, is_valid, _ in rows if not is_valid]
-        bar.update(rowids[-1] - reached)
-        reached = rowids[-1]
+        tree.rows += count
+        tree.content_bytes += content
+        bar.update(reached - after)
+        after = reached
 
 
 def _pages_in_header(path: Path) -> int:

@@ -8,22 +8,26 @@ from workbench.diagnosis.names import Names
 ACTIVITY, MESSAGE, ITEM = b"thread.activity-appended", b"thread.message-sent", b"turn-item.updated"
 
 Subject = tuple[bytes, Any, Any]  # the event's type, its activity's or item's kind, and the tool's
+_DELTA: Subject = MESSAGE, "delta", None
 
 
 def classify(type: bytes, is_v2: bool, payload: Any) -> tuple[Subject, Hashable]:
     """The second value is the same for events that update the same thing, and None for others."""
+    subject: Subject = type, None, None
     try:
-        if is_v2:
-            subject = type, payload.get("type") if type == ITEM else None, None
-            return _hashable(subject, (type, payload.get("id")))
         if type == MESSAGE:
-            subject = type, "delta" if payload.get("streaming") else None, None
-            return _hashable(subject, payload.get("messageId"))
-        if type == ACTIVITY:
-            return _hashable(*_activity(payload["activity"]))
+            found = (_DELTA if payload.get("streaming") else subject), payload.get("messageId")
+        elif type == ACTIVITY:
+            found = _activity(payload["activity"])
+        elif is_v2:
+            kind = payload.get("type") if type == ITEM else None
+            found = (type, kind, None), (type, payload.get("id"))
+        else:
+            return subject, None
+        hash(found)
     except (KeyError, TypeError, AttributeError):
-        pass  # a fork's own shape
-    return (type, None, None), None
+        return subject, None  # a fork's own shape
+    return found
 
 
 def _activity(activity: Any) -> tuple[Subject, Hashable]:
@@ -38,11 +42,6 @@ def _activity(activity: Any) -> tuple[Subject, Hashable]:
         return (ACTIVITY, kind, tool), (turn, call or (tool, str(body.get("detail"))[:200]))
     about = kind == "context-window.updated" or body.get("taskId")
     return (ACTIVITY, kind, tool), (turn, kind, about) if about else None
-
-
-def _hashable(subject: Subject, key: Hashable) -> tuple[Subject, Hashable]:
-    hash((subject, key))
-    return subject, key
 
 
 def described(subject: Subject, names: Names) -> dict[str, str]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from workbench.files import scratch_directory
+from workbench.pipeline.clock import seeded_ids
 from workbench.pipeline.store.database import Database
 from workbench.pipeline.store.event import Event
 from workbench.pipeline.transport.jsontext import encode
@@ -47,7 +48,7 @@ def _next_delta(events: Events, projection: Projection) -> Iterator[tuple[Pipeli
     """One more token for the last message in these events."""
     sent = [event.payload for event in events if event.type == "thread.message-sent"]
     message_id = sent[-1]["messageId"] if sent and sent[-1]["role"] == "assistant" else "answer"
-    scribe = Scribe(events[-1].aggregate_id)
+    scribe = Scribe(events[-1].aggregate_id, new_id=seeded_ids("next delta"))
     with scratch_pipeline(events, projection) as pipeline:
         pipeline.apply(scribe.delta(message_id, ""))
         yield pipeline, scribe.delta(message_id, "word")

@@ -186,7 +186,7 @@ STUDY = Study(
     tabulate=gallery,
     method=(
         "Each incident is a small database with the reported mechanism, not the reported size. "
-        "After is the fix that was shipped or proposed; for quadratic appends it is our lean design. "
-        "We have not built one for the giant file list."
+        "After is the fix that was shipped or proposed; for quadratic appends it is our lean "
+        "design. We have not built one for the giant file list."
     ),
 )

@@ -54,7 +54,7 @@ def streaming(point: Point) -> AbstractContextManager[Streaming]:
 def _streaming_v1(point: Point) -> Iterator[Streaming]:
     with Pipeline(path := activities_copy(point)) as history:
         thread = history.db.connection.execute(select(threads)).one()
-        scribe = Scribe(thread.thread_id)
+        scribe = Scribe(thread.thread_id, new_id=seeded_ids("next delta"))
         turn_id = (thread.latest_turn_id or "turn") if point["in_turn"] else None
         if point.thread:
             message_id, found = _newest_answer(history)

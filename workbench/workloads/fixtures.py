@@ -114,7 +114,9 @@ def nine_days(threads: int, clock: ManualClock | None = None) -> Iterator[Event]
 
 def every_event_type(thread_id: str, turns: int) -> list[Event]:
     """One more turn for a thread of so many, its revert, and then each lifecycle event."""
-    scribe = Scribe(thread_id, clock=ManualClock("2026-06-01T00:00:00.000Z"))
+    scribe = Scribe(
+        thread_id, clock=ManualClock("2026-06-01T00:00:00.000Z"), new_id=seeded_ids("every type")
+    )
     now, turn_id = scribe.now, "next-turn"
 
     def event(name: str, **fields: Any) -> Event:

@@ -147,7 +147,7 @@ def repeated_content(facts: Facts) -> Iterator[Finding]:
 
 def _evidence(facts: Facts, worst: Series) -> Record:
     return described(worst.subject, facts.names) | {
-        "path": largest_path(facts, worst.subject),
+        "path": "text" if worst.subject[1] == "delta" else largest_path(facts, worst.subject),
         "thread": facts.thread(worst.thread),
         "sequences": [worst.first, worst.last],
     }

@@ -18,7 +18,8 @@ _LEAST_ROWS = {"scan": 200, "sort": 2000}
 
 
 def damage(facts: Facts) -> Iterator[Finding]:
-    storage, lost = facts.storage, +facts.opened.reader.lost_rows
+    storage = facts.storage
+    lost = storage.lost_rows | facts.opened.reader.lost_rows
     trees = [facts.tree(t.name) for t in storage.trees if t.is_damaged or t.name in lost]
     if trees or storage.missing_bytes or storage.passes_check is False:
         yield Finding(
@@ -56,7 +57,7 @@ def projector_lag(facts: Facts) -> Iterator[Finding]:
     worst = max(facts.backlogs, key=lambda each: each.behind.bytes, default=None)
     if worst is None:
         return
-    behind, page_bytes = worst.behind, facts.census.largest_page[0]
+    behind, page_bytes = worst.behind, facts.census.largest_page_bytes
     if behind.events < LEAST_EVENTS and behind.bytes < min(facts.total.bytes / 10 + 1, 10e6):
         return
     evidence = next(projectors(facts)) | {"largest_page_bytes": page_bytes}

@@ -9,6 +9,7 @@ from pathlib import Path
 from workbench.errors import InputError
 from workbench.pipeline.clock import ManualClock, seeded_ids
 from workbench.pipeline.generations import thread_of
+from workbench.pipeline.store.event import Event
 from workbench.pipeline.v1.pipeline import Pipeline
 from workbench.pipeline.v2.author import Author
 from workbench.pipeline.v2.events import ITEM
@@ -106,6 +107,14 @@ def sample_threads(
     return Sample(name, {shown(id): thread for id, thread in threads.items()}, remarks)
 
 
+def made_up_creation(thread_id: str, *, is_v2: bool) -> Event:
+    """For events that start in the middle of their thread."""
+    new_id = seeded_ids(f"made up:{thread_id}")
+    if is_v2:
+        return Author(thread_id, ManualClock(), new_id).thread()
+    return Scribe(thread_id, new_id=new_id).created()
+
+
 def _choose(surveys: dict[str, _Survey]) -> dict[str, list[str]]:
     pool = [each for each in surveys if surveys[each].open] or list(surveys)
     by_events = sorted(pool, key=lambda each: surveys[each].events)
@@ -140,14 +149,14 @@ def _copy_out(source: Source, threads: dict[str, OwnThread], surveys: dict[str, 
             if thread.generation == "v1":
                 pipeline = pipelines[thread.id] = stack.enter_context(Pipeline(thread.path))
                 if not surveys[thread.id].created:
-                    pipeline.apply(Scribe(thread.id, new_id=lambda: "made-up").created())
+                    pipeline.apply(made_up_creation(thread.id, is_v2=False))
                 continue
             store = stack.enter_context(Store(thread.path))
             member: str | None = thread.id
             while member is not None and store not in stores[member]:
                 stores[member].append(store)
                 if not (survey := surveys.get(member, _Survey())).created:
-                    store.write([Author(member, ManualClock(), seeded_ids(member)).thread()])
+                    store.write([made_up_creation(member, is_v2=True)])
                 member = survey.forked_from
         for event in source.events():
             thread_id, renumbered = thread_of(event) or "", replace(event, sequence=0)

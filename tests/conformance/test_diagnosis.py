@@ -1,0 +1,31 @@
+import json
+
+import pytest
+
+from tests.support import replay_costs
+from workbench import diagnose, open_source
+
+FOLDERS = ["v1", "v2/database", "v2/database-compacted"]
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_totals_equal_t3s_facts_and_nothing_is_wrong(reference, folder):
+    facts = json.loads((reference / folder / "facts.json").read_text())
+    counted = facts["events"]
+    expected = (
+        (counted, facts["payload_bytes"])
+        if folder == "v1"
+        else (counted["count"], counted["payloadBytes"])
+    )
+    found = diagnose(reference / folder / "state.sqlite.gz")
+    assert (found.totals["events"], found.totals["payload_bytes"]) == expected
+    assert (found.findings, len(found.tables["serving"].rows)) == ([], 3)
+
+
+@pytest.mark.parametrize("folder", FOLDERS[:2])
+def test_a_scrubbed_log_costs_what_t3s_own_does(cli, reference, folder):
+    source = reference / folder / "state.sqlite.gz"
+    assert cli("scrub", source, "--into", "clean.jsonl").status == 0
+    with open_source(source) as before, open_source("clean.jsonl") as after:
+        (*scrubbed, size), (*original, bytes) = (replay_costs(s.events()) for s in (after, before))
+    assert (scrubbed, size) == (original, pytest.approx(bytes, rel=0.01))
