@@ -1,6 +1,7 @@
 from .diagnosis.examine import diagnose as diagnose
 from .diagnosis.trial import try_fix as try_fix
 from .errors import InputError as InputError
+from .explorer import explore as explore
 from .magic import load_ipython_extension as load_ipython_extension
 from .pipeline.v1.model.ordered import Ordered as Ordered
 from .pipeline.v1.model.slim import Slim as Slim

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from tests.support import replay_costs
@@ -10,21 +8,21 @@ FOLDERS = ["v1", "v2/database", "v2/database-compacted"]
 
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_totals_equal_t3s_facts_and_nothing_is_wrong(reference, folder):
-    facts = json.loads((reference / folder / "facts.json").read_text())
+    facts = reference.json(f"{folder}/facts.json")
     counted = facts["events"]
     expected = (
         (counted, facts["payload_bytes"])
         if folder == "v1"
         else (counted["count"], counted["payloadBytes"])
     )
-    found = diagnose(reference / folder / "state.sqlite.gz")
+    found = diagnose(reference.path(f"{folder}/state.sqlite"))
     assert (found.totals["events"], found.totals["payload_bytes"]) == expected
     assert (found.findings, len(found.tables["serving"].rows)) == ([], 3)
 
 
 @pytest.mark.parametrize("folder", FOLDERS[:2])
 def test_a_scrubbed_log_costs_what_t3s_own_does(cli, reference, folder):
-    source = reference / folder / "state.sqlite.gz"
+    source = reference.path(f"{folder}/state.sqlite")
     assert cli("scrub", source, "--into", "clean.jsonl").status == 0
     with open_source(source) as before, open_source("clean.jsonl") as after:
         (*scrubbed, size), (*original, bytes) = (replay_costs(s.events()) for s in (after, before))

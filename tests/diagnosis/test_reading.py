@@ -23,7 +23,8 @@ while not select.select([sys.stdin], [], [], 0.001)[0]:
     n += 1
     db.execute(
         "INSERT INTO orchestration_events VALUES "
-        "(NULL, ?, 'thread', 'live', ?, 'thread.ping', '', NULL, NULL, NULL, '', '{}', '{}')", (n, n)
+        "(NULL, ?, 'thread', 'live', ?, 'thread.ping', '', NULL, NULL, NULL, '', '{}', '{}')",
+        (n, n),
     )
     if n == 5:
         print(flush=True)

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from workbench.cli.options import Anonymous, AsJson, SourceArgument, output, scalar
+from workbench.cli.options import Anonymous, AsJson, SourceArgument, output
 from workbench.errors import InputError
-from workbench.text import printable
+from workbench.text import printable, scalar
 
 
 def diagnose(

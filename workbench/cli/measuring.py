@@ -19,9 +19,9 @@ from workbench.cli.options import (
     Variants,
     output,
     remark,
-    scalar,
 )
 from workbench.errors import InputError
+from workbench.text import scalar
 
 if TYPE_CHECKING:
     from workbench.results.table import Results

@@ -40,14 +40,3 @@ def output(text: str) -> None:
 
 def remark(text: str) -> None:
     print(printable(text), file=sys.stderr)
-
-
-def scalar(text: str) -> object:
-    """A `--set` value: a TOML scalar, or else a string."""
-    import tomllib
-
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text.strip()
-    return value if isinstance(value, str | int | float) else text.strip()

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from workbench.errors import InputError, unknown
 from workbench.reports import headlines
@@ -21,9 +22,8 @@ def plot(results: Results, metric: str, along: str | None = None, ax: Axes | Non
     if metric not in results.distinct("metric"):
         raise unknown("metric", metric, results.distinct("metric"))
     results = results.where(metric=metric)
-    varying = [name for name in results.parameters() if len(results.distinct(name)) > 1]
     if along is None:
-        along = next(iter(varying), "")
+        along = _first_varying(results)
     elif along not in results.parameters():
         raise unknown("parameter", along, results.parameters())
     if len(results.distinct("study")) > 1:
@@ -32,14 +32,22 @@ def plot(results: Results, metric: str, along: str | None = None, ax: Axes | Non
         from matplotlib import pyplot
 
         # Outside the theme, whose exit would undo Jupyter's switch to showing figures inline.
-        size = 7.6, panel_height(results.rows, along) + 0.4
-        figure = pyplot.figure(figsize=size, layout="constrained")
-        with themed():
-            ax = figure.add_subplot()
-            figure.supxlabel(caption(results, 125), x=0.01, ha="left", size=7.5, color=MUTED)
+        ax = captioned_axes(pyplot.figure(), results, along)
     with themed():
         draw(ax, results.rows, along)
     return ax
+
+
+def captioned_axes(figure: Figure, results: Results, along: str | None = None) -> Axes:
+    figure.set_size_inches(7.6, panel_height(results.rows, along or _first_varying(results)) + 0.4)
+    figure.set_layout_engine("constrained")
+    with themed():
+        figure.supxlabel(caption(results, 125), x=0.01, ha="left", size=7.5, color=MUTED)
+        return figure.add_subplot()
+
+
+def _first_varying(results: Results) -> str:
+    return next((name for name in results.parameters() if len(results.distinct(name)) > 1), "")
 
 
 def caption(results: Results, width: int) -> str:

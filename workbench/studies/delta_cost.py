@@ -60,7 +60,7 @@ STUDY = Study(
     parameters=(
         Parameter(
             "activities",
-            quick=(4, 30, 200, 1000),
+            quick=(4, 200, 1000),
             full=(4, 30, 200, 1000, 14_625, 30_000),
             about="in the thread's history",
         ),

@@ -21,6 +21,7 @@ from workbench.results.row import Row
 from workbench.studies.rig import activities_copy, sql_readings, table_answers
 from workbench.studies.study import Answer, Parameter, Point, Reading, Study, View
 from workbench.workloads.fixtures import every_event_type
+from workbench.workloads.vocabulary import WORDS
 
 
 def measure(point: Point) -> Iterator[Reading | Answer]:
@@ -41,15 +42,20 @@ def measure_own_thread(point: Point) -> Iterator[Reading | Answer]:
 
 def kind_of_event(event: Event) -> str:
     """The type, and whatever else decides which projectors do what."""
-    name, payload = event.type.removeprefix("thread."), event.payload
+    name, payload = _known(event.type).removeprefix("thread."), event.payload
     match name:
         case "activity-appended":
-            return f"activity: {payload['activity']['kind']}"
+            return f"activity: {_known(payload['activity']['kind'])}"
         case "session-set":
-            return f"session: {payload['session']['status']}"
+            return f"session: {_known(payload['session']['status'])}"
         case "message-sent":
-            return f"message: {payload['role']}{' delta' * payload['streaming']}"
+            return f"message: {_known(payload['role'])}{' delta' * payload['streaming']}"
     return name
+
+
+def _known(word: str) -> str:
+    """No rule reads any other word, and it could be someone's own."""
+    return word if word in WORDS else "other"
 
 
 def _last_of_each_kind(

@@ -32,7 +32,7 @@ from workbench.workloads.fixtures import busy_threads
 from workbench.workloads.fixtures_v2 import busy_v2_threads
 from workbench.workloads.render_v2 import request
 
-_WARM_UP_EVENTS, _SAMPLES, _MISSED_EVENTS = 50, 5, 20
+_WARM_UP_EVENTS, _TIMED_EVENTS, _SAMPLES, _MISSED_EVENTS = 50, 2500, 5, 20
 _FIELDS = attrgetter(*Event.__slots__)
 
 
@@ -58,6 +58,9 @@ def measure_v1(point: Point) -> Iterator[Finding]:
 def time_v1(point: Point) -> Iterator[Reading]:
     packed, timer = _packed_events(point), Timer()
     model, state = point.variant.start(empty_state())
+    if not point.thread:  # an event's time depends on how many threads there are, not on their past
+        earlier, packed = packed[:-_TIMED_EVENTS], packed[-_TIMED_EVENTS:]
+        state = _fold(model, state, _arriving_events([e for e in earlier if b".created" in e]))
     events = _arriving_events(packed)
     while batch := list(islice(events, math.ceil(len(packed) / _SAMPLES))):
         with timer.sample(len(batch)):
@@ -131,8 +134,8 @@ def _what_the_decider_reads(threads: list[Json]) -> Iterator[Answer]:
 
 _HOW = (
     "JSON bytes are the whole model, encoded. Heap bytes are what memray finds still allocated "
-    "after the fold, and at its peak. Time is per event, over fifths of a separate fold. "
-    "In v2 one thread is opened, and then resumed from 20 events back."
+    "after the fold, and at its peak. Time is per event, in a separate fold. "
+    "In v2 one thread is opened, and then resumed from 20 events back; the others are left short."
 )
 _V2 = "v2 keeps no model. Its peak is that of opening one thread, and is freed afterwards."
 _METRICS = ("json_bytes", "retained_bytes")
@@ -141,7 +144,9 @@ STUDY = Study(
     name="retained-memory",
     question="How much does the server keep in memory?",
     parameters=(
-        Parameter("threads", (1, 6, 60), (1, 6, 20, 60, 180), about="busy since start-up", least=1),
+        Parameter(
+            "threads", (1, 2, 4, 60), (1, 6, 20, 60, 180), about="busy since start-up", least=1
+        ),
         Parameter("open_request", (False, True), about="whether each has an unanswered approval"),
         GENERATION,
     ),

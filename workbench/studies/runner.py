@@ -1,5 +1,6 @@
 """Runs tasks on any executor: the exact ones side by side, then the timed ones alone."""
 
+import random
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, wait
 
@@ -14,6 +15,7 @@ Finished = Callable[[Task, Outcome], None]
 def run_tasks(tasks: Sequence[Task], executor: Executor | None, finished: Finished) -> None:
     """Without an executor, tasks run in this process, where a debugger can follow them."""
     exact = [task for task in tasks if not task.timed]
+    random.Random(0).shuffle(exact)  # neighbours share a fixture, and would each build it at once
     batches = [exact, *([task] for task in tasks if task.timed)]
     with progress_bar("Measuring", len(tasks), "points") as bar:
         for batch in batches:

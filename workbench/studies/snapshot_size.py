@@ -111,7 +111,7 @@ STUDY = Study(
     name="snapshot-size",
     question="How much does a client download to open a thread?",
     parameters=(
-        Parameter("turns", (1, 4, 16, 64), (1, 4, 16, 64, 256, 512), about="in the thread"),
+        Parameter("turns", (1, 4, 12, 24), (1, 4, 16, 64, 256, 512), about="in the thread"),
         GENERATION,
         Parameter("forks", (0,), about="along the way; v1 has none, and ignores them"),
         Parameter("profile", ("light",), about="a workload profile, by name or as a .toml file"),

@@ -115,14 +115,14 @@ def fork_of(source: str, items: int) -> Json:
 
 
 def busy_v2_threads(threads: int) -> Iterator[Event]:
-    """The command-model benchmark's threads: 20 turns of an answer, 25 tools and 50 files."""
+    """The last is the command-model benchmark's: 20 turns of an answer, 25 tools and 50 files."""
     text = Text(random.Random("busy"))
     outputs, paths = [text.output(2000) for _ in range(25)], [text.path() for _ in range(50)]
 
     def events() -> Iterator[Event]:
         for author in (author_of(f"t{number}") for number in range(threads)):
             yield author.thread()
-            for turn in range(1, 21):
+            for turn in range(1, 21 if author.thread_id == f"t{threads - 1}" else 2):
                 yield author.run(turn, "completed")
                 yield from answer_update(
                     author, f"{author.run_id}:m", text.prose(240), streaming=False

@@ -54,7 +54,8 @@ STUDY = Study(
     parameters=(
         Parameter(
             "timeline",
-            ("scripted", "random-3", "random-4", "random-5"),
+            quick=("scripted", "random-4"),
+            full=("scripted", "random-3", "random-4", "random-5"),
             about="scripted, or random-N for a generator state",
         ),
     ),
