@@ -13,6 +13,9 @@ def python(*arguments):
 
 
 @pytest.mark.parametrize("start", STARTS)
-def test_start(benchmark, beside, start):
+def test_start(benchmark, beside, monkeypatch, tmp_path, start):
+    # An installed package has its bytecode. The warm-up round writes it.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path))
     benchmark.pedantic(python, STARTS[start], rounds=15, warmup_rounds=1)
     beside(seconds(lambda: python("-c", "pass"), 15), "bare_start_floors", 10)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from workbench.reports import charts, headlines
 from workbench.reports.pivot import Pivot, pivot
 from workbench.reports.theme import MUTED, themed
+from workbench.results.row import is_size
 from workbench.results.table import Results
 from workbench.studies.study import View
 
@@ -69,5 +70,6 @@ def _held(results: Results, view: View) -> Results:
         if name != view.along and (values := results.distinct(name)):
             wanted = view.hold.get(name, values[0])
             if wanted is not None:
-                results = results.where(**{name: wanted if wanted in values else values[-1]})
+                stands_in = wanted not in values and is_size(wanted)
+                results = results.where(**{name: values[-1] if stands_in else wanted})
     return results

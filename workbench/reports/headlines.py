@@ -9,6 +9,7 @@ from workbench.results.metrics import label, show, show_setting
 from workbench.results.row import Row, describe, largest_cause
 
 _UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_LONGEST_CAUSE = 240
 
 
 def sentence(text: str) -> str:
@@ -63,7 +64,10 @@ def growth_details(series: Sequence[Growth]) -> list[tuple[str, str]]:
     return [
         (f"{name}: {each.summary}.", "")
         if each.cause is None
-        else (f"{name}: {each.summary}. {each.cause[1]:.0%} of the growth is", each.cause[0])
+        else (
+            f"{name}: {each.summary}. {each.cause[1]:.0%} of the growth is",
+            short(each.cause[0], _LONGEST_CAUSE),
+        )
         for name, each in zip(series_names(series), series, strict=True)
     ]
 
@@ -77,7 +81,10 @@ def bars_details(rows: Sequence[Row], along: str) -> list[tuple[str, str]]:
         place = f", most at {short(worst.params.get(along, ''))}" * (least.value != worst.value)
         if cause := largest_cause(worst.causes, _value(worst)):
             details.append(
-                (f"{variant}: {span}{place}. The largest part, {cause[1]:.0%}, is", cause[0])
+                (
+                    f"{variant}: {span}{place}. The largest part, {cause[1]:.0%}, is",
+                    short(cause[0], _LONGEST_CAUSE),
+                )
             )
         else:
             details.append((f"{variant}: {span}{place}.", ""))

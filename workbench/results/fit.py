@@ -48,6 +48,8 @@ def fit(sizes: Sequence[float], values: Sequence[float], kind: Kind = "exact") -
     fits = {shape: _least_squares(sizes, values, term) for shape, term in _TERMS.items()}
     best, second, _ = sorted(fits, key=lambda shape: fits[shape][1])
     curve, error, _ = fits[best]
+    if best == "quadratic" and rise < _FIT_WITHIN[kind] * values[0]:
+        return Fit(UNCLEAR)  # one small step at the end looks the same
     if close(curve, error) and error * _MARGIN <= fits[second][1]:
         return Fit(best, curve)
     if len(sizes) > 3:

@@ -52,6 +52,8 @@ KNOWN_KEYS = frozenset().union(
 
 def json_bytes_by_field(value: object) -> dict[str, int]:
     """Where the bytes of a snapshot, frame or command model are. Unknown keys show as `*`."""
+    if is_packed(value):
+        return {"packed rows": len(encode(value))}
     return bytes_by_field(value, encode, KNOWN_KEYS, whole=is_packed)
 
 

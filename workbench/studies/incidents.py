@@ -175,6 +175,13 @@ def gallery(rows: Sequence[Row]) -> list[list[str]]:
     ]
 
 
+def tally(rows: Sequence[Row]) -> Iterator[str]:
+    found = {(row.params["incident"], row.variant): row.value for row in rows}
+    pairs = [(found.get((name, "before")), found.get((name, "after"))) for name in INCIDENTS]
+    if lowered := [after < before for before, after in pairs if before and after is not None]:
+        yield f"The counter falls in {sum(lowered)} of the {len(lowered)} incidents with a fix."
+
+
 STUDY = Study(
     name="incidents",
     question="Which counter exposes each real incident?",
@@ -183,6 +190,7 @@ STUDY = Study(
     ),
     variants=(Side("before", is_fixed=False), Side("after", is_fixed=True)),
     measure=measure,
+    conclude=tally,
     tabulate=gallery,
     method=(
         "Each incident is a small database with the reported mechanism, not the reported size. "

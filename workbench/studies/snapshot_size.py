@@ -99,7 +99,7 @@ def _what_a_client_shows(thread: Json) -> Iterator[Answer]:
     yield Answer.of("activity bodies and progress rows", activities)
 
 
-_BOTH = {"generation": None}
+_BOTH, _V2 = {"generation": None}, {"generation": "v2"}
 _HOW = (
     "Stored bytes are the payloads of the thread's events. JSON bytes are the snapshot route's "
     "body; gzip (level 6) and Brotli (quality 4) compress that body as T3's server does. "
@@ -121,8 +121,11 @@ STUDY = Study(
     measure=by_generation(measure_v1, measure_v2),
     method=f"Every turn is the profile's average turn. {_HOW}",
     views=(
-        View(_METRICS, "turns", "Dropping bodies lowers the slope. Only a window caps it.", _BOTH),
-        View(("peak_bytes", "rows_read"), "turns", "What the server spends to build it.", _BOTH),
+        View(
+            _METRICS, "turns", "In v1, dropping bodies only lowers the slope.", {"generation": "v1"}
+        ),
+        View(_METRICS, "turns", "The same conversation in v2, whose window caps it.", _V2),
+        View(("peak_bytes", "rows_read"), "turns", "What v2's server spends to build it.", _V2),
     ),
     on_source={
         "parameters": (GENERATION,),

@@ -15,7 +15,7 @@ from workbench.pipeline.v1.projection.summary import Summary
 
 _PUT = upsert(tables.threads)
 _COUNTS = ("pending_approval_count", "pending_user_input_count", "has_actionable_proposed_plan")
-_TOUCHING = (
+TOUCHING = (
     "thread.message-sent",
     "thread.activity-appended",
     "thread.proposed-plan-upserted",
@@ -41,7 +41,7 @@ def touch_thread(summary: Summary, db: Database, event: Event) -> None:
     if not (thread := db.one(queries.THREAD, {"thread_id": event.payload["threadId"]})):
         return
     thread["updated_at"] = event.occurred_at
-    thread["latest_turn_id"] = _latest_turn_id(db, thread, event)
+    thread["latest_turn_id"] = latest_turn_id(db, thread, event)
     db.run(_PUT, thread | summary.adjust(db, thread, event))
     # T3 reads back the row that it has just written.
     if (fields := summary.recompute(event)) and (thread := db.one(queries.THREAD, thread)):
@@ -50,7 +50,7 @@ def touch_thread(summary: Summary, db: Database, event: Event) -> None:
         db.run(_PUT, thread)
 
 
-def _latest_turn_id(db: Database, thread: Row, event: Event) -> object:
+def latest_turn_id(db: Database, thread: Row, event: Event) -> object:
     match event.type:
         case "thread.session-set" if event.payload["session"]["activeTurnId"] is not None:
             return event.payload["session"]["activeTurnId"]
@@ -66,5 +66,5 @@ def handlers(summary: Summary) -> Handlers:
     return {
         "thread.created": create_thread,
         **dict.fromkeys(THREAD_CHANGES, change_thread),
-        **dict.fromkeys(_TOUCHING, partial(touch_thread, summary)),
+        **dict.fromkeys(TOUCHING, partial(touch_thread, summary)),
     }

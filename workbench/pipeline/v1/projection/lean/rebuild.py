@@ -16,6 +16,7 @@ from workbench.pipeline.v1.events import decode
 from workbench.pipeline.v1.payloads import PAYLOADS
 from workbench.pipeline.v1.projection import collections, cursors
 from workbench.pipeline.v1.projection.lean import projectors
+from workbench.pipeline.v1.projection.threads import TOUCHING
 
 # SQLite cuts an activity's body out as text, so Python neither parses nor encodes it.
 # Given two paths, json_extract answers `[body,null]` and keeps any kind of body as JSON.
@@ -84,7 +85,8 @@ class _Batch:
         return None
 
     def finish(self) -> None:
-        self._write_held()
+        self._write_activities()
+        self._write_touches()
         for thread_id in list(self.deltas):
             self._end_stream(thread_id)
 
@@ -98,7 +100,10 @@ class _Batch:
 
     def _project(self, row: Row, payload: Json) -> None:
         type = row["event_type"]
-        self._write_held()
+        if type in projectors.PROJECTORS["thread-activities"]:
+            self._write_activities()
+        # Its own touch would overwrite one that is held.
+        self.touched.pop(payload["threadId"], None) if type in TOUCHING else self._write_touches()
         if projectors.ends_streams(type):
             self._end_stream(payload["threadId"])
         # Projectors read no more of the envelope than this.
@@ -117,11 +122,13 @@ class _Batch:
             if (stored["thread_id"], stored["role"]) == (payload["threadId"], payload["role"]):
                 self.deltas[payload["threadId"]] = [payload]
 
-    def _write_held(self) -> None:
+    def _write_activities(self) -> None:
         self.db.run_many(projectors.PUT_ACTIVITY, self.activities)
+        self.activities.clear()
+
+    def _write_touches(self) -> None:
         touches = ({"thread_id": thread_id, "at": at} for thread_id, at in self.touched.items())
         self.db.run_many(projectors.TOUCH, touches)
-        self.activities.clear()
         self.touched.clear()
 
     def _end_stream(self, thread_id: str) -> None:
