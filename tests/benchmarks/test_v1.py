@@ -97,7 +97,10 @@ def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, log, va
         with open_source(T3_DATABASE) as source, Pipeline(stored := tmp_path / "t3") as pipeline:
             pipeline.append(source.events())
 
+    floors = []
+
     def copy():
+        floors.append(read_floor(stored, 3))  # between rounds, so that both meet the same load
         return (shutil.copyfile(stored, tmp_path / "copy.sqlite"),), {}
 
     def rebuild(path):
@@ -107,7 +110,7 @@ def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, log, va
     with costs.recorded_in(benchmark):
         rebuild(*copy()[0])
     benchmark.pedantic(rebuild, setup=copy, rounds=9 if variant == "lean" else 1)
-    beside(read_floor(stored, 9), "read_floors", 8 if (log, variant) == ("t3", "lean") else None)
+    beside(median(floors), "read_floors", 8 if (log, variant) == ("t3", "lean") else None)
 
 
 @pytest.mark.parametrize("variant", MODELS)
