@@ -18,7 +18,7 @@ from workbench.pipeline.v2.store.writer import Store
 from workbench.workloads.fixtures_v2 import fork_of, plain_thread
 from workbench.workloads.render_v2 import as_stored
 from workbench.workloads.scribe import numbered
-from workbench.workloads.scrub.filler import Filler
+from workbench.workloads.scrub.filler import Filler, blank, number
 from workbench.workloads.scrub.scrubber import Scrubber
 from workbench.workloads.vocabulary import WORDS
 
@@ -110,6 +110,11 @@ def test_scrubbing_keeps_rows_statements_and_bytes(events):
 def test_filler_is_as_long_in_json(text):
     filler = Filler(b"secret")
     assert len(encode(filler.text(text))) == len(encode(filler.name(text))) == len(encode(text))
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False), st.text(" \n\t\xa0"))
+def test_so_are_numbers_and_blanks(value, spaces):
+    assert len(encode([number(value), blank(spaces)])) == len(encode([value, spaces]))
 
 
 def test_short_ids_stay_distinct_and_a_growing_text_still_grows():

@@ -62,7 +62,17 @@ def test_the_largest_page_is_the_heaviest_500_events_in_a_row(tmp_path, scribe):
 
 
 @pytest.mark.parametrize(
-    "bad", ["'{\"cut\":'", "'[]'", "'{} {}'", "x'ff00'", "printf('%.*c', 5000, '[')"]
+    "bad",
+    [
+        "'{\"cut\":'",
+        "'[]'",
+        "'{} {}'",
+        "x'ff00'",
+        "'{\"a\":NaN}'",
+        "CAST(x'7b2261223a22ff227d' AS TEXT)",
+        "printf('{\"a\":%.*c%.*c}', 250, '[', 250, ']')",
+        "printf('%.*c', 5000, '[')",
+    ],
 )
 def test_a_broken_row_is_a_finding_and_the_rest_is_counted(database, bad):
     path = database(f"UPDATE orchestration_events SET payload_json = {bad} WHERE sequence = 40")
@@ -168,3 +178,26 @@ def test_no_read_stays_open_between_pages(database):
                 )
                 assert server.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
     assert pages >= 1
+
+
+def test_a_garbled_rowid_hides_no_later_row_and_stops_a_scrub(cli, database):
+    leaf = """SELECT pageno FROM dbstat WHERE name = 'orchestration_events' AND pagetype = 'leaf'
+        AND ncell > 2 LIMIT 1 OFFSET 3"""
+    with closing(sqlite3.connect(path := database())) as connection:
+        (page,), (events, _) = (connection.execute(q).fetchone() for q in (leaf, TOTALS))
+    data, start = bytearray(path.read_bytes()), (page - 1) * 4096
+    cell = start + int.from_bytes(data[start + 10 : start + 12])  # the page's second
+    data[cell + 2] = 0xFF  # its rowid, after two bytes of length
+    path.write_bytes(data)
+    found = diagnose(path)
+    assert causes(found)[0] == "damaged-pages" and events - 3 <= found.totals["events"] < events
+    assert "damaged" in cli("scrub", path, "--into", "clean.jsonl").refusal()
+
+
+def test_a_forks_own_json_columns_are_not_judged(database):
+    assert causes(diagnose(database("CREATE TABLE own AS SELECT '' AS note_json"))) == []
+
+
+def test_there_is_no_all_clear_without_events(database):
+    renamed = "ALTER TABLE orchestration_events RENAME payload_json TO body"
+    assert "All clear" not in repr(diagnose(database(renamed)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from workbench.diagnosis.ledger import Entry, Total, total
 from workbench.diagnosis.reader import Reader, as_text
 from workbench.pipeline.v1.projection.t3 import ROUTED
-from workbench.pipeline.v1.tables import cursors
+from workbench.pipeline.v1.tables import TABLES, cursors
 from workbench.pipeline.v2.store.schema import progress
 
 V2_PROJECTOR = "thread-projections"
@@ -29,7 +29,9 @@ def read_cursors(reader: Reader) -> dict[str, int]:
         (progress.name, "projection_name, last_sequence", [V2_PROJECTOR]),
     ):
         if (rows := reader.ask(f"SELECT {columns} FROM {table}")) is not None:
-            found |= dict.fromkeys(known, 0)
+            # A fork that dropped a projector's table has no use for its cursor.
+            is_whole = table == progress.name or {t.name for t in TABLES} <= reader.columns.keys()
+            found |= dict.fromkeys(known if is_whole else (), 0)
             found |= {as_text(name): at for name, at in rows if isinstance(at, int)}
     return found
 

@@ -1,7 +1,6 @@
 """One pass over the log, which counts every event and parses each payload once."""
 
 import heapq
-import json
 import random
 from collections import deque
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from workbench.diagnosis.reader import EVENTS, FIRST_ROWID, Reader, Rows
 from workbench.diagnosis.series import Amplification
 from workbench.diagnosis.subjects import Subject, classify
 from workbench.pipeline.store import log
+from workbench.pipeline.transport.jsontext import DECODER
 from workbench.progress import progress_bar
 
 RECENT_EVENTS, MOST_EXAMPLES = 2000, 10
@@ -31,7 +31,7 @@ _LABEL = {
     "event_type": "'unknown'",
     "stream_id": "''",
 }
-_scan = json.JSONDecoder().raw_decode
+_scan = DECODER.raw_decode
 
 
 class Cell(NamedTuple):
@@ -70,13 +70,13 @@ class Census:
         self.oversized_events = self.oversized_bytes = 0
         self.largest_page_bytes = 0
         self.recent: deque[Subject] = deque(maxlen=RECENT_EVENTS)
-        self.unreadable, self.unreadable_examples = 0, list[int]()
+        self.unreadable: list[int] = []
         self._last_sizes = [0] * log.PAGE_ROWS
         self._chance = random.Random(0).random
 
     def take(self, reader: Reader, head: int) -> None:
         day = reader.select(EVENTS, {"occurred_at": "''"}, "substr({}, 1, 10)")
-        label = f"printf('%s|%s|%s|%s|%s', {day}, {reader.select(EVENTS, _LABEL)})"
+        label = f"printf('%s\n%s\n%s\n%s\n%s', {day}, {reader.select(EVENTS, _LABEL)})"
         columns = f"{label}, coalesce(CAST(payload_json AS TEXT), '')"
         edges = [FIRST_ROWID, *(min(cursor, head) for cursor in self.cursors), head]
         with progress_bar("Reading events", head, "events") as bar:
@@ -106,14 +106,15 @@ class Census:
             # One character for each byte, so that the length of a string is its size.
             size, body = len(body), body.decode("latin-1")
             try:
+                if not body.isascii() and size < OVERSIZED_BYTES:
+                    body.encode("latin-1").decode()  # raises unless it is UTF-8
                 payload, end = _scan(body) if body[:1] == "{" else ({}, -1)
-                payload = payload if end == size else json.loads(body)  # which allows spaces
+                payload = payload if end == size else DECODER.decode(body)  # which allows spaces
                 subject, key = classify(type, is_v2, payload)
                 text = payload.get("text")
             except (ValueError, RecursionError, AttributeError):
                 payload, subject, key = {}, (type, None, None), None
-                self.unreadable += 1
-                self.unreadable_examples += [sequence] * (self.unreadable <= MOST_EXAMPLES)
+                self.unreadable.append(sequence)
             del body
             counts = by_subject.get(subject) or by_subject.setdefault(subject, [0, 0, 0])
             counts[0] += 1
@@ -149,7 +150,7 @@ class Census:
 
 
 def _parsed(label: bytes) -> _Label:
-    day, aggregate, generation, type, stream = label.split(b"|", 4)
+    day, aggregate, generation, type, stream = label.split(b"\n", 4)
     thread = stream if aggregate == b"thread" else b""
     is_v2 = bool(thread) and generation == b"2"
     sets_state = type.startswith(b"thread.") if is_v2 else type in _STATES

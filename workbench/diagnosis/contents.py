@@ -15,6 +15,7 @@ from typing import Any
 
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.subjects import ACTIVITY, ITEM, Subject
+from workbench.pipeline.transport.jsontext import MAX_DEPTH, depth_of
 from workbench.pipeline.v1.wire.variants import SLIMMED
 from workbench.pipeline.v2.wire.stripping import strip_item
 
@@ -52,6 +53,7 @@ class Contents:
         self.by_subject: Counter[tuple[Subject, str]] = Counter()
         self.bulk: defaultdict[tuple[Subject, str], Bulk] = defaultdict(Bulk)
         self.repeated: Counter[tuple[Subject, str]] = Counter()
+        self.too_deep: list[int] = []
         self._seen: dict[int, tuple[int, int, float]] = {}
         self._parts: Counter[str] = Counter()
         self._strings: list[tuple[str, str]] = []
@@ -62,7 +64,9 @@ class Contents:
         """Returns the path that most of the event is under, and its size on the wire if bulky."""
         self.sampled += 1
         self._parts, weight = Counter(), max(self.stride / size, 1)
+        self._is_too_deep = False
         self._split(payload, "", 0, 0)
+        self.too_deep += [sequence] * self._is_too_deep
         scale = weight * size / self._parts.total()  # a writer may escape more than JavaScript
         for path, part in self._parts.items():
             path = path if path in self.paths or len(self.paths) < _MOST_PATHS else "*"
@@ -87,6 +91,7 @@ class Contents:
             if len(node) >= _LONG_STRING:
                 self._strings.append((path, node))
         elif not node or depth == _DEEPEST or type(node) not in (dict, list):
+            self._is_too_deep |= depth == _DEEPEST and depth + depth_of(node) > MAX_DEPTH
             plain = node is None or type(node) in (bool, int)  # as long in Python as in JSON
             self._parts[path] += label + (len(str(node)) if plain else _json_length(node))
         else:

@@ -56,6 +56,11 @@ def _totals(facts: Facts) -> Record:
 
 def _unexamined(facts: Facts) -> Iterator[str]:
     reader, trees = facts.opened.reader, facts.storage.trees
+    if skipped_events := facts.excerpts.skipped:
+        yield (
+            f"Costs leave out {len(skipped_events):,} events that T3 could not decode, "
+            f"from sequence {min(skipped_events)}."
+        )
     if not facts.opened.is_database:
         yield "A JSON Lines log has no tables, indexes or projectors."
         return
@@ -69,7 +74,7 @@ def _unexamined(facts: Facts) -> Iterator[str]:
         why = "the file is in use" if reader.in_use else "of damage, or SQLite lacks dbstat"
         yield f"Sizes on disk, because {why}: {_some(unweighed)}."
     if facts.storage.passes_check is None:
-        yield "SQLite's own quick_check, which is one long read. Every table's rows were read."
+        yield "SQLite's own quick_check, which is one long read."
 
 
 def _some(names: list[str]) -> str:

@@ -1,8 +1,7 @@
 """Some of a log's events, to be replayed into a scratch database."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from workbench.diagnosis.reader import EVENTS, Reader, as_text
 from workbench.pipeline.generations import decode
@@ -25,6 +24,7 @@ class Excerpts:
     reader: Reader
     most_events: int
     most_bytes: float
+    skipped: set[int] = field(default_factory=set)  # events that do not have their type's shape
 
     def read(self, thread: str | None, last: int, first: int = 0) -> list[Event]:
         """The newest events that fit, up to `last`: one thread's, or with None every thread's."""
@@ -54,12 +54,14 @@ class Excerpts:
         for (sequence,) in self.reader.ask(listing, thread, first, last, self.most_events) or ():
             for cells in self.reader.ask(one, sequence, self.most_bytes, pause=False) or ():
                 row = dict(zip(_COLUMNS, cells, strict=True))
-                if (room := room - len(row["payload_json"])) < 0:
+                if (room := room - len(as_text(row["payload_json"]))) < 0:
                     return
                 row |= {name: as_text(cell) for name, cell in row.items() if type(cell) is bytes}
-                with suppress(ValueError):  # the census has reported it
+                try:
                     if (event := decode(event_of(row))).type not in _CLOSING:
                         yield event
+                except ValueError:
+                    self.skipped.add(sequence)
 
 
 def _forked_from(events: list[Event]) -> str | None:

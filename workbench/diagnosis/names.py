@@ -9,7 +9,7 @@ from workbench.workloads.source.sample import ANONYMOUS_SOURCE
 from workbench.workloads.vocabulary import WORDS
 
 _LIKE_A_KEY, _LIKE_A_WORD = (
-    re.compile(r"[A-Za-z_]\w{0,39}", re.A),
+    re.compile(r"[A-Za-z_]{1,32}\d{0,3}", re.A),
     re.compile(r"[\w.:-]{1,80}", re.A),
 )
 

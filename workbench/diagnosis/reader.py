@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import closing
@@ -37,7 +36,7 @@ class Reader:
 
     def __init__(self, path: Path) -> None:
         self.path, self.in_use = path.resolve(), is_in_use(path)
-        self.lost_rows: Counter[str] = Counter()  # on damaged pages, by table
+        self.damaged: set[str] = set()  # tables in which rows had to be skipped
         self._is_cancelled = False
         self._connection = connect_read_only(path)
         self._connection.text_factory = bytes
@@ -86,35 +85,43 @@ class Reader:
             form.format(name if name in has else other) for name, other in wanted.items()
         )
 
+    def key(self, table: str) -> str:
+        """What its rows are paged by. A fork's log may have no rowids."""
+        primary = self.ask("SELECT name FROM pragma_table_info(?) WHERE pk", table, pause=False)
+        return "sequence" if primary == [(b"sequence",)] else "_rowid_"
+
     def last_rowid(self, table: str) -> int | None:
-        """None for a table without rowids. If its end is damaged, as much as is known."""
-        if self.ask(f"SELECT _rowid_ FROM {quoted(table)} LIMIT 0") is None:
+        """None for a table that cannot be paged. If its end is damaged, as much as is known."""
+        key, name = self.key(table), quoted(table)
+        if self.ask(f"SELECT {key} FROM {name} LIMIT 0") is None:
             return None
-        last = self.number(f"SELECT coalesce(max(_rowid_), 0) FROM {quoted(table)}")
+        last = self.number(f"SELECT coalesce(max({key}), 0) FROM {name}")
         if last is None:
-            counted = self.number(f"SELECT count(*) FROM {quoted(table)}")  # perhaps by an index
-            issued = self.number("SELECT seq FROM sqlite_sequence WHERE name = ?", table)
-            return issued or counted or _LAST_ROWID
+            return (
+                self.number("SELECT seq FROM sqlite_sequence WHERE name = ?", table) or _LAST_ROWID
+            )
         return last
 
     def pages(
         self, table: str, columns: str, last: int, after: int = FIRST_ROWID
     ) -> Iterator[Rows]:
-        """Each row's rowid and these columns, in pages bounded by rows and by the last column."""
-        select = f"SELECT _rowid_, {columns} FROM {quoted(table)} WHERE _rowid_"
-        misses = 0
+        """Each row's key and these columns, in pages bounded by rows and by the last column."""
+        key, name, misses = self.key(table), quoted(table), 0
+        select = f"SELECT {key}, {columns} FROM {name} WHERE {key}"
         while after < last:
-            rows, failed = self._page(f"{select} > ? AND _rowid_ <= ? ORDER BY 1", after, last)
-            if failed and not rows:
+            rows, failed = self._page(f"{select} > ? AND {key} <= ? ORDER BY 1", after, last)
+            if not rows:
+                # A garbled key ends a scan early, and with no error.
+                end = self.number(f"SELECT max({key}) FROM {name} WHERE {key} <= ?", last)
+                if not failed and (end or after) <= after:
+                    return
                 # Step over the damage row by row, and faster where it goes on and on.
+                self.damaged.add(table)
                 after = min(after + 1 + misses // 1000, last)
-                rows, failed = self._page(f"{select} = ?", after)
-                misses = misses + 1 + misses // 1000 if failed else 0
-                self.lost_rows[table] += failed and after > 0
-            elif not rows:
-                return
+                rows, _ = self._page(f"{select} = ?", after)
+                misses = 0 if rows else misses + 1 + misses // 1000
             if rows:
-                after = rows[-1][0]
+                after = max(after + (rows[-1][0] < after), rows[-1][0])
                 yield rows
                 rows.clear()
 

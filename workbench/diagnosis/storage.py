@@ -1,11 +1,11 @@
 """The file itself: its tables and indexes, free pages, write-ahead log and damage."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from workbench.diagnosis.reader import EVENTS, FIRST_ROWID, Reader, as_text, quoted
+from workbench.diagnosis.schema import expected
 from workbench.progress import progress_bar
 
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
@@ -23,6 +23,7 @@ class Tree:
     content_bytes: int | None = None
     disk_bytes: int | None = None
     is_damaged: bool = False
+    lost_rows: int | None = None  # of a damaged table, if an index can still count its rows
     bad_json: list[int] = field(default_factory=list)  # rowids
 
 
@@ -34,7 +35,6 @@ class Storage:
     missing_bytes: int  # by which the file is shorter than its header says
     trees: list[Tree]
     passes_check: bool | None
-    lost_rows: Counter[str]
 
 
 def survey(reader: Reader) -> Storage:
@@ -50,15 +50,18 @@ def survey(reader: Reader) -> Storage:
                 _weigh_rows(reader, tree, last, bar)
             if found := reader.ask(_ON_DISK, tree.name):
                 tree.disk_bytes, tree.is_damaged = found[0]
+            if tree.name in reader.damaged:
+                counted = reader.number(f"SELECT count(*) FROM {quoted(tree.name)}")
+                tree.is_damaged, tree.lost_rows = True, counted and counted - (tree.rows or 0)
     is_checked = file_bytes <= _LARGEST_CHECKED_BYTES and not reader.in_use
+    verdict = reader.ask("PRAGMA quick_check(1)") if is_checked else None
     return Storage(
         file_bytes,
         wal.stat().st_size if wal.exists() else 0,
         page_size * (reader.number("PRAGMA freelist_count") or 0),
         0 if reader.in_use else max(page_size * _pages_in_header(reader.path) - file_bytes, 0),
         sorted(trees, key=lambda tree: -(tree.disk_bytes or tree.content_bytes or 0)),
-        reader.ask("PRAGMA quick_check(1)") == [(b"ok",)] if is_checked else None,
-        reader.lost_rows,
+        None if verdict is None else verdict == [(b"ok",)],
     )
 
 
@@ -68,11 +71,14 @@ def _weigh_rows(reader: Reader, tree: Tree, last: int, bar: Any) -> None:
     checks = [
         f"({each} IS NULL OR json_valid(CAST({each} AS TEXT)))"
         for name, each in columns.items()
-        if name.endswith("_json") and (tree.name, name) != (EVENTS, "payload_json")
+        if name.endswith("_json")
+        and name in expected().columns.get(tree.name, ())
+        and (tree.name, name) != (EVENTS, "payload_json")
     ]
     row = f"{' AND '.join(checks) or 1} AS valid, {size} AS size"
-    window = f"""SELECT count(*), sum(size), max(id), min(valid) FROM (SELECT _rowid_ AS id, {row}
-        FROM {quoted(tree.name)} WHERE _rowid_ > ? AND _rowid_ <= ?
+    key = reader.key(tree.name)
+    window = f"""SELECT count(*), sum(size), max(id), min(valid) FROM (SELECT {key} AS id, {row}
+        FROM {quoted(tree.name)} WHERE {key} > ? AND {key} <= ?
         ORDER BY 1 LIMIT {_WINDOW_ROWS})"""
     tree.rows, tree.content_bytes, after = 0, 0, FIRST_ROWID
     while after < last:
@@ -85,7 +91,7 @@ def _weigh_rows(reader: Reader, tree: Tree, last: int, bar: Any) -> None:
         tree.rows += count
         tree.content_bytes += content
         bar.update(reached - after)
-        after = reached
+        after = max(reached, after + 1)
 
 
 def _pages_in_header(path: Path) -> int:

@@ -55,7 +55,7 @@ def diagnosis_text(diagnosis: Diagnosis, *, every_table: bool = False) -> str:
         blocks.append(
             "\n".join([f"{number}. {finding.cause}", *(_wrapped(each, "   ") for each in lines)])
         )
-    if not diagnosis.findings:
+    if not diagnosis.findings and diagnosis.totals["events"]:
         blocks.append("All clear: nothing stands out. --tables shows where the bytes are.")
     if every_table:
         blocks += _tables(diagnosis, list(diagnosis.tables), None)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,7 @@ from workbench.results.row import Params
 from workbench.studies.study import Answer, Measure, Parameter, Point, Reading
 from workbench.studies.variants import generation_of, resolve_variant
 from workbench.workloads.fixtures import thread_with_activities
+from workbench.workloads.vocabulary import EVENT_TYPES
 
 GENERATION = Parameter("generation", ("v1", "v2"), about="of T3's pipeline", closed=True)
 
@@ -101,8 +103,11 @@ def activities_copy(point: Point) -> Path:
 
 
 def stored_bytes_by_type(db: Database) -> dict[str, int]:
-    """The payloads of the threads' events."""
-    return {row[0]: row[1] for row in db.connection.execute(_STORED_BY_TYPE)}
+    """The payloads of the threads' events. A type that T3 does not define shows as `*`."""
+    sizes: Counter[str] = Counter()
+    for type, size in db.connection.execute(_STORED_BY_TYPE):
+        sizes[type if type in EVENT_TYPES else "*"] += size
+    return dict(sizes)
 
 
 def is_scan(call: Call) -> bool:

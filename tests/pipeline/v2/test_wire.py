@@ -252,3 +252,9 @@ def test_one_threads_lock_does_not_hold_up_another(bench):
         assert archive("b") == 4
     waiting.join()
     assert archive("a") == 5
+
+
+def test_rolling_back_to_a_turn_finds_its_checkpoint(bench):
+    store = bench.store(plain_thread("thread", 30))
+    Actions(bench.link(store).client, "thread", True).roll_back_to_turn(1)
+    assert len(whole(store.db, "thread")["projection"]["visibleTurnItems"]) == 10

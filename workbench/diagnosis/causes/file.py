@@ -19,30 +19,30 @@ _LEAST_ROWS = {"scan": 200, "sort": 2000}
 
 def damage(facts: Facts) -> Iterator[Finding]:
     storage = facts.storage
-    lost = storage.lost_rows | facts.opened.reader.lost_rows
-    trees = [facts.tree(t.name) for t in storage.trees if t.is_damaged or t.name in lost]
+    trees = [facts.tree(tree.name) for tree in storage.trees if tree.is_damaged]
+    lost = sum(tree.lost_rows or 0 for tree in storage.trees)
     if trees or storage.missing_bytes or storage.passes_check is False:
         yield Finding(
             "damaged-pages",
             "The file is damaged."
             + f" It is cut off, {size(storage.missing_bytes)} short." * bool(storage.missing_bytes)
             + f" Pages of {', '.join(trees[:3])} cannot be read." * bool(trees)
-            + f" About {lost.total():,} rows are lost, and are in no total." * bool(lost),
-            {"tables": trees, "lost_rows": lost.total(), "missing_bytes": storage.missing_bytes},
+            + f" At least {lost:,} rows are lost, and are in no total." * bool(lost),
+            {"tables": trees, "lost_rows": lost, "missing_bytes": storage.missing_bytes},
             "Stop the server. Restore a backup, or run the sqlite3 shell's .recover on a copy.",
             weight=4,
         )
 
 
 def unreadable_rows(facts: Facts) -> Iterator[Finding]:
-    census, lines = facts.census, facts.opened.bad_lines
+    census = facts.census
     places = [
-        (EVENTS, "sequences", census.unreadable, census.unreadable_examples),
-        ("the log", "lines", len(lines), lines),
-        *((facts.tree(t.name), "rowids", len(t.bad_json), t.bad_json) for t in facts.storage.trees),
+        (EVENTS, "sequences", sorted(census.unreadable + census.contents.too_deep)),
+        ("the log", "lines", facts.opened.bad_lines),
+        *((facts.tree(tree.name), "rowids", tree.bad_json) for tree in facts.storage.trees),
     ]
-    for table, unit, count, examples in places:
-        if count:
+    for table, unit, examples in places:
+        if count := len(examples):
             yield Finding(
                 "unreadable-rows",
                 f"{count:,} of the {'lines' if unit == 'lines' else 'rows'} in {table} cannot be "

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
+from operator import length_hint
 from typing import Any
 
 from sqlalchemy import (
@@ -168,7 +169,7 @@ def _read_page(db: Database, page: Statement, values: Row) -> list[Row]:
         names = [description[0] for description in result.description]
         for cells in result:
             rows.append(dict(zip(names, cells, strict=True)))
-            size += len(rows[-1]["payload_json"])
+            size += length_hint(rows[-1]["payload_json"])  # a fork's may be null
             if size >= PAGE_BYTES:
                 break
     return rows

@@ -36,13 +36,13 @@ def encode(value: object) -> bytes:
 def parse(text: str) -> Any:
     """Parse JSON from outside. A `ValueError` says what is wrong without quoting the text."""
     try:
-        value = _DECODER.decode(text)
+        value = DECODER.decode(text)
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
         raise ValueError(f"invalid JSON at character {error.pos + 1}: {reason}") from None
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    if text.count("{") + text.count("[") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
+    if text.count("{") + text.count("[") > MAX_DEPTH and depth_of(value) > MAX_DEPTH:
         raise ValueError(_TOO_DEEP)
     return value
 
@@ -81,7 +81,7 @@ def _number(value: float) -> str:
     return format(digits, "f" if 1e-6 <= abs(value) < 1e21 else "e")
 
 
-def _depth(value: object) -> int:
+def depth_of(value: object) -> int:
     depth, level = 0, [value]
     while containers := [item for item in level if isinstance(item, dict | list)]:
         depth += 1
@@ -97,4 +97,4 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"invalid JSON: {name} is not a number")
 
 
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+DECODER = json.JSONDecoder(parse_constant=_refuse_constant)

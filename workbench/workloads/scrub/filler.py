@@ -13,6 +13,10 @@ _BLOCK, _CORPUS = 256, 2**20
 _SHORTEST_HASH = 16  # a shorter one could give two ids the same stand-in
 _TWO_BYTE_ESCAPES = b'"\\\b\f\n\r\t'
 _SIX_BYTE_ESCAPES = bytes(set(range(32)) - set(_TWO_BYTE_ESCAPES))
+# JavaScript prints no whole number with more than 21 digits.
+_LONG_NUMBERS = {
+    len(stringify(n)): n for n in (s * 10.0**e / 7 for s in (1, -1) for e in range(-110, 0))
+}
 
 
 class Filler:
@@ -57,9 +61,14 @@ class Filler:
         return prose.decode()
 
 
-def number(original: float) -> int:
-    digits = min(len(stringify(original)), 21)  # JavaScript prints longer ones with an exponent
-    return int("1".ljust(digits, "0")) if digits > 1 else 0
+def blank(original: str) -> str:
+    breaks = sum(map(original.count, "\n\r\t"))
+    return "\n" * breaks + " " * (len(encode(original)) - len('""') - 2 * breaks)
+
+
+def number(original: float) -> float:
+    digits = len(stringify(original))
+    return _LONG_NUMBERS.get(digits) or (int("1".ljust(digits, "0")) if digits > 1 else 0)
 
 
 def _count(block: bytes, wanted: bytes) -> int:

@@ -72,7 +72,7 @@ class Scrubber:
         if field.endswith(("At", "Until")) and _TIMESTAMP.fullmatch(text):
             return text
         if not jstext.trim(text):
-            return " " * len(text)
+            return filler.blank(text)
         parts = _KEPT_PHRASES[field].split(text) if field in _KEPT_PHRASES else [text]
         salt = self._salt if field == "text" and not free else ""
         return "".join(

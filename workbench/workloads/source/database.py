@@ -18,6 +18,8 @@ from workbench.workloads.source.entry import MAX_EVENT_BYTES, TOO_LARGE, Entry, 
 
 _NEXT_SEQUENCES = log.paged(select(log.events.c.sequence))
 _ONE_ROW: Statement = select_by(log.events, "sequence")
+_DAMAGED = "the database is cut off or damaged; `workbench diagnose` examines the rest"
+_OPTIONAL_COLUMNS = ("command_id", "causation_event_id", "correlation_id")
 _TEXT_COLUMNS = (
     *("event_id", "aggregate_kind", "stream_id", "event_type", "occurred_at"),
     *("payload_json", "metadata_json"),
@@ -66,6 +68,9 @@ class T3Database:
             except sqlite3.Error:
                 self._seek_unreadable_row(place)
                 raise
+        if place.number < self.size:  # a garbled key ends a scan early, and with no error
+            place.unit = "after sequence"
+            raise place.error(_DAMAGED)
 
     def _seek_unreadable_row(self, place: Place) -> None:
         """A whole page failed. Read its rows one by one, so that the error names the right one."""
@@ -85,7 +90,7 @@ def explaining_sql(place: Place) -> Iterator[None]:
             case "SQLITE_TOOBIG":
                 raise place.error(TOO_LARGE) from None
             case "SQLITE_CORRUPT" | "SQLITE_NOTADB":
-                raise place.error("the database is cut off or damaged") from None
+                raise place.error(_DAMAGED) from None
             case None:  # Python's own message would quote the text
                 raise place.error("a column is not UTF-8 text") from None
         raise place.error(error) from None
@@ -111,7 +116,7 @@ def connect_read_only(path: Path) -> sqlite3.Connection:
 
 
 def event_of(row: Row) -> Event:
-    for name in _TEXT_COLUMNS:
+    for name in (*_TEXT_COLUMNS, *(each for each in _OPTIONAL_COLUMNS if row[each] is not None)):
         if not isinstance(row[name], str):
             raise ValueError(f"{name} must be text")
     if row.get(log.GENERATION, 1) not in (1, 2):
