@@ -26,11 +26,13 @@ lint: $(READY)  ## Check style, types and the layers
 gate: benchmark  ## Hold a fresh run to the budgets and the committed baseline
 	$(BIN)/workbench report --out build/gate
 	$(BIN)/workbench check build/gate/results.json
-	$(BIN)/workbench compare data/baseline.json build/gate/results.json
+	gzip -dc data/baseline.json.gz > build/baseline.json
+	$(BIN)/workbench compare build/baseline.json build/gate/results.json
 
 baseline: $(READY)  ## Accept today's costs
 	$(BIN)/workbench report --out build/gate
-	$(BIN)/python -m tests.gate.baseline build/gate/results.json > data/baseline.json
+	$(BIN)/python -m tests.gate.baseline build/gate/results.json > build/baseline.json
+	gzip -9nc build/baseline.json > data/baseline.json.gz
 
 benchmark: $(READY)  ## Time the workbench against bare SQLite
 	$(BIN)/pytest tests/benchmarks --benchmark-max-time 0.3 --benchmark-columns median,iqr $(ARGS)
