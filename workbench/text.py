@@ -1,9 +1,17 @@
-"""Text from outside: made safe to show, or read as a value."""
+"""Text for people: made safe to show, counted, or read as a value."""
 
 
 def printable(text: str) -> str:
     """Control characters, which a terminal would obey, become visible escapes."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def some(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def scalar(text: str) -> object:

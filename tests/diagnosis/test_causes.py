@@ -112,6 +112,10 @@ def test_one_heavy_day_is_sudden_growth(tmp_path, text):
     ("script", "cause"),
     [
         ("CREATE TABLE cache AS SELECT zeroblob(9e6)", "bulky-table"),
+        (
+            "UPDATE orchestration_events SET metadata_json = json_object('a', hex(zeroblob(9000)))",
+            "bulky-table",
+        ),
         ("CREATE TABLE cache AS SELECT zeroblob(9e6); DROP TABLE cache", "free-pages"),
         ("DELETE FROM projection_state WHERE projector = 'projection.threads'", "projector-lag"),
     ],

@@ -1,8 +1,10 @@
+import gzip
 import json
 import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -144,6 +146,8 @@ def test_one_thread_comes_with_its_ancestors_and_nothing_is_overwritten(cli, tmp
         assert len({to_json(event)["event"]["threadId"] for event in scrubbed.events()}) == 2
     body = json.loads(cli("snapshot", "c.jsonl", "--thread", new_id).out)
     assert len(body["projection"]["visibleTurnItems"]) >= 10
+    cli("scrub", "log", "--into", "c.jsonl.gz", "--thread", "c")
+    assert gzip.decompress(Path("c.jsonl.gz").read_bytes()) == Path("c.jsonl").read_bytes()
     assert "already exists" in cli("scrub", "log", "--into", "c.jsonl").refusal()
     assert "unknown" in cli("scrub", "log", "--into", "d.jsonl", "--thread", "d").refusal()
     assert not (tmp_path / "d.jsonl").exists()

@@ -7,15 +7,22 @@ from workbench import try_fix
 QUERY = (
     "SELECT activity_id FROM projection_thread_activities WHERE kind = :kind ORDER BY summary, 1"
 )
+KIND = {"kind": "checkpoint.captured"}
 INDEX = "CREATE INDEX by_kind ON projection_thread_activities (kind, summary, activity_id)"
 
 
 def test_an_index_changes_the_plan_and_the_steps_of_a_copy_only(database):
     before = (path := database()).read_bytes()
-    trial = try_fix(path, QUERY, index=INDEX, params={"kind": "checkpoint.captured"})
+    trial = try_fix(path, QUERY, index=INDEX, params=KIND)
+    assert "did not change" not in repr(trial)
     assert trial.before.plan[0].startswith("SCAN") and "by_kind" in trial.after.plan[0]
     assert trial.after.vm_steps < trial.before.vm_steps / 5
     assert (trial.identical, trial.after.rows, path.read_bytes()) == (True, 10, before)
+
+
+def test_an_index_that_goes_unused_is_said_to(database):
+    index = "CREATE INDEX by_tone ON projection_thread_activities (tone)"
+    assert "The plan did not change" in repr(try_fix(database(), QUERY, index=index, params=KIND))
 
 
 @pytest.mark.parametrize(("ending", "same_rows"), [(" DESC", True), (" LIMIT 3", False)])

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import time
 from dataclasses import replace
+from importlib.metadata import version
 from itertools import takewhile
 from pathlib import Path
 
@@ -127,3 +128,7 @@ def test_lab_copies_the_notebooks_and_keeps_a_users_edits(cli, monkeypatch):
     assert cli("lab", "--no-browser").err == ""
     assert Path("notebooks/00-tour.ipynb").read_text() == "mine"
     assert len(list(Path("notebooks").iterdir())) >= 4 and launched[-1] == "--no-browser"
+
+
+def test_the_version_is_the_installed_one(cli):
+    assert cli("--version").out == f"{version('projection-workbench')}\n"

@@ -37,6 +37,13 @@ def test_a_budget_is_a_limit_or_a_shape(check, lines, status):
     assert check(HEAD + lines).status == status
 
 
+def test_a_variant_with_one_size_has_its_growth_reported_as_unchecked(cli):
+    results(*series(lambda n: 0), series(lambda n: 0, variant="b")[0]).save("results.json")
+    Path("budgets.toml").write_text(f'{HEAD}growth = "flat"')
+    assert "one size only" in cli("check", "results.json", "--budgets", "budgets.toml").out
+    assert "Pass --budgets" in cli("check", "results.json").refusal()
+
+
 def test_a_breach_names_its_cause(check):
     assert "cause: +990  SELECT scan" in check(HEAD + 'growth = "flat"').out
 

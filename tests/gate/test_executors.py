@@ -61,8 +61,10 @@ from workbench import Parameter, Reading, Study
 
 def measure(point):
     import helper
-    if point["n"] == 3 and Path("interrupt").exists():
-        raise KeyboardInterrupt
+    if Path("interrupt").exists():
+        if Path("interrupt").read_text() == "..":  # two points are done
+            raise KeyboardInterrupt
+        Path("interrupt").write_text(Path("interrupt").read_text() + ".")
     print("measuring", point["n"])
     yield Reading("cost", helper.COST)
 

@@ -9,7 +9,7 @@ import typer
 
 from workbench.cli.options import Anonymous, AsJson, SourceArgument, output
 from workbench.errors import InputError
-from workbench.text import printable, scalar
+from workbench.text import counted, printable, scalar
 
 
 def diagnose(
@@ -60,7 +60,10 @@ def try_fix(
 
 def scrub(
     source: SourceArgument,
-    into: Annotated[Path, typer.Option(metavar="NEW.jsonl", help="Must not exist yet.")],
+    into: Annotated[
+        Path,
+        typer.Option(metavar="NEW.jsonl", help="Must not exist yet. A name in .gz is gzipped."),
+    ],
     thread: Annotated[
         str | None, typer.Option(metavar="ID", help="Only this thread, with what it depends on.")
     ] = None,
@@ -72,4 +75,4 @@ def scrub(
     with open_source(source) as opened:
         events, new_id = scrub(opened, into, thread)
     renamed = f" The thread is now {new_id}." * bool(new_id)
-    output(printable(f"{into}: {events:,} events.{renamed}") + "\n")
+    output(printable(f"{into}: {counted(events, 'event')}.{renamed}") + "\n")

@@ -21,7 +21,7 @@ from workbench.cli.options import (
     remark,
 )
 from workbench.errors import InputError
-from workbench.text import scalar
+from workbench.text import counted, scalar
 
 if TYPE_CHECKING:
     from workbench.results.table import Results
@@ -131,7 +131,9 @@ def measure(
             alias=alias,
         )
     if journal.recalled:
-        remark(f"Resumed: {journal.recalled:,} points came from an interrupted run of this code.")
+        remark(
+            f"Resumed: {counted(journal.recalled, 'point')} from an interrupted run of this code."
+        )
     return results
 
 

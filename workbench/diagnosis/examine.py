@@ -11,6 +11,7 @@ from workbench.diagnosis.opening import open_for_diagnosis
 from workbench.diagnosis.reader import EVENTS
 from workbench.diagnosis.result import Diagnosis, Record
 from workbench.diagnosis.tables import ledger, tables_of
+from workbench.text import counted, some
 
 _MOST_NAMED = 8
 
@@ -58,7 +59,7 @@ def _unexamined(facts: Facts) -> Iterator[str]:
     reader, trees = facts.opened.reader, facts.storage.trees
     if skipped_events := facts.excerpts.skipped:
         yield (
-            f"Costs leave out {len(skipped_events):,} events that T3 could not decode, "
+            f"Costs leave out {counted(len(skipped_events), 'event')} that T3 could not decode, "
             f"from sequence {min(skipped_events)}."
         )
     if not facts.opened.is_database:
@@ -67,16 +68,11 @@ def _unexamined(facts: Facts) -> Iterator[str]:
     if "payload_json" not in reader.columns.get(EVENTS, ()):
         yield "Events: there is no log with payloads."
     if absent := schema.absent_parts(reader):
-        yield f"Absent from this file: {_some(absent)}."
+        yield f"Absent from this file: {some(absent, _MOST_NAMED)}."
     if skipped := [facts.tree(t.name) for t in trees if t.name == t.table and t.rows is None]:
-        yield f"The rows of tables without rowids: {_some(skipped)}."
+        yield f"The rows of tables without rowids: {some(skipped, _MOST_NAMED)}."
     if unweighed := [facts.tree(tree.name) for tree in trees if tree.disk_bytes is None]:
         why = "the file is in use" if reader.in_use else "of damage, or SQLite lacks dbstat"
-        yield f"Sizes on disk, because {why}: {_some(unweighed)}."
+        yield f"Sizes on disk, because {why}: {some(unweighed, _MOST_NAMED)}."
     if facts.storage.passes_check is None:
         yield "SQLite's own quick_check, which is one long read."
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)

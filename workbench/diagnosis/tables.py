@@ -16,7 +16,8 @@ from workbench.pipeline.v2.store.entity import PREFIX
 _MOST_ROWS, _MEASURED_THREADS = 50, 3
 _AGES = {1: "under a day", 7: "under a week", 30: "under 30 days", 90: "under 90 days"}
 _EXCERPT = (
-    "Where measured events are fewer than events, the newest were replayed; --full takes all."
+    "Where measured events are fewer than events, only the newest were replayed, so the real "
+    "costs are at least these. --full takes all."
 )
 
 
@@ -69,7 +70,7 @@ def tables_of(facts: Facts) -> dict[str, Table]:
         "serving": Table(
             "Opening the heaviest open threads",
             list(_serving(facts)),
-            f"A reconnect has missed {MISSED_EVENTS} events. {_EXCERPT}",
+            f"A reconnect has missed up to {MISSED_EVENTS} events. {_EXCERPT}",
         ),
         "command_model": Table(
             "v1's command model after the busiest day", list(_command_model(facts)), _EXCERPT
@@ -141,7 +142,7 @@ def _serving(facts: Facts) -> Iterator[Record]:
     for id, own in list(totals(current, lambda each: each.thread).items())[:_MEASURED_THREADS]:
         events = facts.excerpts.of_thread(id, own.last)
         measure = partial(serving_costs, events, facts.excerpts)
-        if costs := facts.attempt(f"Thread {facts.thread(id)}", measure):
+        if events and (costs := facts.attempt(f"Thread {facts.thread(id)}", measure)):
             counts = {"events": own.events, "measured_events": len(events)}
             yield {"thread": facts.thread(id)} | counts | costs
 

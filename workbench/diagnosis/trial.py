@@ -17,8 +17,8 @@ from workbench.files import scratch_directory
 from workbench.pipeline.store.database import Database, connect
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
-from workbench.results.metrics import show
-from workbench.text import printable
+from workbench.results.metrics import show, show_change
+from workbench.text import counted, printable
 from workbench.workloads.source.database import T3Database, explaining_sql
 from workbench.workloads.source.entry import Place
 from workbench.workloads.source.reader import open_source
@@ -42,7 +42,7 @@ class Run:
     def __str__(self) -> str:
         low, _, high = quantiles(self.samples_ns, method="inclusive")
         elapsed = f"{show(self.elapsed_ns, 'ns')} ±{(high - low) / 2 / self.elapsed_ns:.0%}"
-        summary = f"{self.vm_steps:,} VM steps, {self.rows:,} rows, {elapsed}"
+        summary = f"{self.vm_steps:,} VM steps, {counted(self.rows, 'row')}, {elapsed}"
         return "\n  ".join(
             [f"{summary} over {len(self.samples_ns)} runs", *map(printable, self.plan)]
         )
@@ -59,7 +59,12 @@ class Trial:
         verdict = "the same, but in another order" if self.same_rows else "DIFFERENT"
         verdict = "identical" if self.identical else verdict
         empty = " There are none, so that proves little." * (self.identical and not self.after.rows)
-        return f"Before: {self.before}\nAfter: {self.after}\nThe rows are {verdict}.{empty}"
+        steps = show_change(self.before.vm_steps, self.after.vm_steps)
+        unchanged = " The plan did not change." * (self.before.plan == self.after.plan)
+        return (
+            f"Before: {self.before}\nAfter: {self.after}\n"
+            f"VM steps: {steps}.{unchanged}\nThe rows are {verdict}.{empty}"
+        )
 
 
 def try_fix(

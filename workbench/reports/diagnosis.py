@@ -8,7 +8,7 @@ from workbench.diagnosis.result import Diagnosis, Table
 from workbench.reports.html import render
 from workbench.reports.terminal import table_text
 from workbench.results.metrics import label, show, unit_of
-from workbench.text import printable
+from workbench.text import counted, printable
 
 _HEADLINE_TABLES, _HEADLINE_ROWS = ("storage", "paths", "threads", "serving"), 5
 
@@ -25,7 +25,7 @@ def overview(diagnosis: Diagnosis) -> str:
     totals = diagnosis.totals
     sizes = {name: show(value, "bytes") for name, value in totals.items()}
     text = (
-        f"{totals['events']:,} events in {totals['threads']:,} threads, with "
+        f"{counted(totals['events'], 'event')} in {counted(totals['threads'], 'thread')}, with "
         f"{sizes['payload_bytes']} of payloads; the largest is {sizes['largest_event_bytes']}."
     )
     file = " The file is {file_bytes}, with {free_bytes} free and {wal_bytes} of WAL."

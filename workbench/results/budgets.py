@@ -13,6 +13,7 @@ from workbench.results.metrics import show
 from workbench.results.row import Params, Row, cause_changes, describe
 from workbench.results.table import Results
 from workbench.results.verdict import Change, Verdict, leading, reproduce
+from workbench.text import counted
 
 FORMAT = 1
 DEFAULT = bundled.DATA / "budgets.toml"
@@ -70,7 +71,7 @@ def check_budgets(results: Results | str | Path, budgets: str | Path | None = No
 def judge(results: Results, budgets: Sequence[Budget]) -> Verdict:
     changes = [change for budget in budgets for change in _breaches(budget, results)]
     changes.sort(key=lambda change: (change.kind == "missing", -change.weight))
-    return Verdict(f"{len(budgets):,} budgets checked", changes, [])
+    return Verdict(f"{counted(len(budgets), 'budget')} checked", changes, [])
 
 
 def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
@@ -78,7 +79,10 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
         names = " ".join(
             filter(None, (budget.study, budget.variant, budget.metric, describe(budget.params)))
         )
-        raise budget.entry.error(f"matches no row: nothing measured {names}")
+        own = ". Pass --budgets to use your own, or --study for some of these" * (
+            budget.entry.file == DEFAULT
+        )
+        raise budget.entry.error(f"matches no row: nothing measured {names}{own}")
     for row in rows:
         if row.value is None:
             yield Change("missing", row, "was not measured, so its budget is unchecked")
@@ -96,11 +100,14 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
             raise budget.entry.error(
                 f"needs rows at two or more sizes of {budget.along or 'a parameter'}"
             )
+        judged = {row.key for each in series for row in each.rows}
+        for row in (row for row in rows if row.value is not None and row.key not in judged):
+            yield Change("missing", row, "has one size only, so its growth is unchecked")
         for each in (each for each in series if not each.is_within(budget.growth)):
             yield Change(
                 "over budget",
                 each.rows[-1],
-                f"must be {budget.growth} at worst, and is {each.summary}",
+                f"must be {budget.growth} at worst; found: {each.summary}",
                 leading(cause_changes(each.rows[0], each.rows[-1])),
                 reproduce(results, *each.rows),
                 weight=1e12 * each.values[-1],

@@ -19,17 +19,17 @@ class Node:
     """A value in a file, and the way to it."""
 
     def __init__(self, value: Any, file: Path, path: str = "") -> None:
-        self.value, self._file, self._path = value, file, path
+        self.value, self.file, self._path = value, file, path
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self._file}: {self._path or 'the top level'} {problem}")
+        return InputError(f"{self.file}: {self._path or 'the top level'} {problem}")
 
     def __contains__(self, key: str) -> bool:
         return key in self.of(dict)
 
     def get(self, key: str, default: Any = _REQUIRED) -> "Node":
         path = f"{self._path}.{key}" if self._path else key
-        child = Node(self.of(dict).get(key, default), self._file, path)
+        child = Node(self.of(dict).get(key, default), self.file, path)
         if child.value is _REQUIRED:
             raise child.error("is missing")
         return child
@@ -62,7 +62,7 @@ class Node:
 
     def __iter__(self) -> Iterator["Node"]:
         for index, item in enumerate(self.of(list)):
-            yield Node(item, self._file, f"{self._path}[{index}]")
+            yield Node(item, self.file, f"{self._path}[{index}]")
 
     def only(self, *keys: str) -> "Node":
         for key in self.of(dict):

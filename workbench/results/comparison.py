@@ -16,6 +16,7 @@ from workbench.results.ranks import p_value
 from workbench.results.row import Row, cause_changes
 from workbench.results.table import Results
 from workbench.results.verdict import Change, Kind, Verdict, leading, reproduce
+from workbench.text import counted
 
 _HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
 _TIME_TOLERANCE, _SIGNIFICANCE = 0.1, 0.01
@@ -49,7 +50,10 @@ def compare(
     pairs, gone = _match([row for row in base.rows if row.study not in rescripted], new.rows)
     compared = sum(old is not None for old, _ in pairs)
     if base.rows and not compared and not rescripted:
-        raise InputError("the two results have no measurement in common")
+        raise InputError(
+            "the two results have no measurement in common: "
+            "rows match by study, variant, parameters and metric"
+        )
     judge = _Judge(base, new, tolerance, "regression" if fail_on_timings else "slower")
     changes = [
         *judge.growth_changes(pairs),
@@ -74,7 +78,7 @@ def compare(
         for name, results in (("base", base), ("new", new))
     }
     title, scenario = (
-        f"{compared:,} measurements compared",
+        f"{counted(compared, 'measurement')} compared",
         new.environment.get(scenario_key("transfer"), ""),
     )
     return Verdict(title, changes, remarks, pairs, revisions, scenario)

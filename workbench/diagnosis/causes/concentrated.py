@@ -82,7 +82,8 @@ def event_storms(facts: Facts) -> Iterator[Finding]:
             subject = next(iter(totals(among, lambda each: each.subject)))
             yield Finding(
                 "event-storm",
-                f"{own.events:,} events ({share:.0%} of all) are {named(facts, subject)}.",
+                f"{own.events:,} events ({share:.0%} of all) are {named(facts, subject)}."
+                + f" Thread {facts.thread(thread)} has the largest share." * bool(thread),
                 described(subject, facts.names)
                 | {"path": largest_path(facts, subject), "thread": facts.thread(thread)}
                 | {"events": own.events, "bytes": own.bytes},

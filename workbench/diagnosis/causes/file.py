@@ -12,8 +12,10 @@ from workbench.diagnosis.result import Finding
 from workbench.diagnosis.tables import projectors
 from workbench.pipeline.store.log import PAGE_ROWS
 from workbench.studies.cures import ONE_PASS
+from workbench.text import counted, some
 
 _LEAST_WAL_BYTES, _REPLAYED_EVENTS = 8_000_000, 100
+_MOST_ENVELOPE_BYTES = 1000  # an event's ids, type, time and metadata are usually under half that
 _LEAST_ROWS = {"scan": 200, "sort": 2000}
 
 
@@ -26,10 +28,11 @@ def damage(facts: Facts) -> Iterator[Finding]:
             "damaged-pages",
             "The file is damaged."
             + f" It is cut off, {size(storage.missing_bytes)} short." * bool(storage.missing_bytes)
-            + f" Pages of {', '.join(trees[:3])} cannot be read." * bool(trees)
-            + f" At least {lost:,} rows are lost, and are in no total." * bool(lost),
+            + f" Pages of {some(trees, 3)} cannot be read." * bool(trees)
+            + f" The totals lack at least {counted(lost, 'row')}." * bool(lost),
             {"tables": trees, "lost_rows": lost, "missing_bytes": storage.missing_bytes},
-            "Stop the server. Restore a backup, or run the sqlite3 shell's .recover on a copy.",
+            "If this is a copy, it may be unfinished: copy it again. " * bool(storage.missing_bytes)
+            + "Stop the server. Restore a backup, or run the sqlite3 shell's .recover on a copy.",
             weight=4,
         )
 
@@ -43,10 +46,14 @@ def unreadable_rows(facts: Facts) -> Iterator[Finding]:
     ]
     for table, unit, examples in places:
         if count := len(examples):
+            fault = (
+                f"{counted(count, 'line')} of the log with no event, or a repeated one"
+                if unit == "lines"
+                else f"{counted(count, 'row')} of {table} with broken JSON, or the wrong kind"
+            )
             yield Finding(
                 "unreadable-rows",
-                f"{count:,} of the {'lines' if unit == 'lines' else 'rows'} in {table} cannot be "
-                f"read as JSON of the expected kind. The first is number {examples[0]}.",
+                f"Found {fault}. The first is number {examples[0]}.",
                 {"table": table, "rows": count, unit: examples[:MOST_EXAMPLES]},
                 "A replay or a read that reaches one will fail. Repair or delete them, on a copy.",
                 weight=3,
@@ -68,9 +75,9 @@ def projector_lag(facts: Facts) -> Iterator[Finding]:
     is_v1 = worst.projector != V2_PROJECTOR
     yield Finding(
         "projector-lag",
-        f"Projector {evidence['projector']} is {behind.events:,} events behind{needed}. The next "
-        f"start-up reads {size(behind.bytes)} for it; the log's largest page of {PAGE_ROWS} "
-        f"events is {size(page_bytes)}.",
+        f"Projector {evidence['projector']} is {counted(behind.events, 'event')} behind{needed}. "
+        f"The next start-up reads {size(behind.bytes)} for it; the log's largest page of "
+        f"{PAGE_ROWS} events is {size(page_bytes)}.",
         evidence,
         "Let one start-up finish, with a larger heap if it crashes. A replay should release each "
         "page, limit pages by bytes, and read only the types that the projector handles.",
@@ -123,8 +130,19 @@ def large_wal(facts: Facts) -> Iterator[Finding]:
 
 
 def bulky_tables(facts: Facts) -> Iterator[Finding]:
-    """Projections copy the log, so none should outweigh it."""
+    """Projections copy the log, so none should outweigh it. The log itself is mostly payloads."""
     sizes = {tree.name: tree.content_bytes or 0 for tree in facts.storage.trees}
+    beside = sizes.get(EVENTS, 0) - facts.total.bytes
+    usual_beside = _MOST_ENVELOPE_BYTES * facts.total.events
+    if facts.total.events and beside - usual_beside >= max(LEAST_BYTES, sizes[EVENTS] / 4):
+        yield Finding(
+            "bulky-table",
+            f"Table {EVENTS} holds {size(beside)} outside its payloads, "
+            f"{size(beside / facts.total.events)} to an event.",
+            {"table": EVENTS, "content_bytes": sizes[EVENTS], "beside_payloads_bytes": beside},
+            "Find what fills metadata_json, or another of its columns. Every replay reads them.",
+            weight=beside / sum(sizes.values()),
+        )
     for name, content in sizes.items():
         copies_the_log = name.startswith(("projection_", "orchestration_"))
         usual = 1.2 * sizes.get(EVENTS, 0) if copies_the_log else 0.3 * sum(sizes.values())

@@ -1,6 +1,8 @@
 """Writing a scrubbed copy of a source, or of one of its threads."""
 
+import gzip
 from collections import defaultdict
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
@@ -15,7 +17,11 @@ from workbench.workloads.source.reader import Source
 
 def scrub(source: Source, target: Path, thread: str | None = None) -> tuple[int, str | None]:
     """Returns how many events were written, and the thread's new id."""
-    with new_file(target) as draft, draft.open("wb") as file:
+    with (
+        new_file(target) as draft,
+        draft.open("wb") as raw,
+        gzip.GzipFile("", "wb", 6, raw, 0) if target.suffix == ".gz" else nullcontext(raw) as file,
+    ):
         wanted = None if thread is None else _with_what_it_needs(source, thread)
         events, written = source.events(), 0
         first = next(events)
