@@ -139,7 +139,7 @@ def _control(parameter: Parameter, is_swept: bool) -> widgets.Widget:
 
 def _png(results: Results, metric: str) -> bytes:
     image = io.BytesIO()
-    figure = Figure()
+    figure, results = Figure(), charts.legible(results)
     charts.plot(results, metric, ax=charts.captioned_axes(figure, results))
     with themed():
         figure.savefig(image, format="png", dpi=130)

@@ -29,6 +29,17 @@ def test_zero_stays_visible_beside_a_log_axis():
     assert (ax.get_yscale(), ax.get_ylim()[0]) == ("symlog", 0)
 
 
+def test_a_size_too_near_the_next_has_no_tick():
+    ax = results(*(row(n, n=n) for n in (1, 30, 950, 1000))).plot("vm_steps")
+    assert list(ax.get_xticks()) == [1, 30, 1000]
+
+
+def test_too_many_lines_become_bars_at_the_largest_size():
+    rows = [row(n * k, n=n, kind=f"k{k}") for k in range(20) for n in (1, 10)]
+    ax = results(*rows).plot("vm_steps")
+    assert [bar.get_width() for bar in ax.patches[:2]] == [190, 180]
+
+
 def test_bars_start_at_zero():
     ax = results(row(900, kind="x"), row(990, kind="y")).plot("vm_steps")
     assert ax.get_xlim()[0] == 0

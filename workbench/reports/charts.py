@@ -17,13 +17,15 @@ from workbench.results.metrics import CARRIES_OVER, kind_of, label
 from workbench.results.row import Row, describe, is_size
 from workbench.results.table import Results
 
+_MOST_LINES = 16
+
 
 def plot(results: Results, metric: str, along: str | None = None, ax: Axes | None = None) -> Axes:
     if metric not in results.distinct("metric"):
         raise unknown("metric", metric, results.distinct("metric"))
     results = results.where(metric=metric)
     if along is None:
-        along = _first_varying(results)
+        along = _first_varying(results := legible(results))
     elif along not in results.parameters():
         raise unknown("parameter", along, results.parameters())
     if len(results.distinct("study")) > 1:
@@ -36,6 +38,14 @@ def plot(results: Results, metric: str, along: str | None = None, ax: Axes | Non
     with themed():
         draw(ax, results.rows, along)
     return ax
+
+
+def legible(results: Results) -> Results:
+    """Of more lines than could be told apart, only the largest size is kept."""
+    along = _first_varying(results)
+    if len(series := lines_along(results.rows, along)) <= _MOST_LINES:
+        return results
+    return results.where(**{along: max(each.sizes[-1] for each in series)})
 
 
 def captioned_axes(figure: Figure, results: Results, along: str | None = None) -> Axes:

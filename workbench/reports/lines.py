@@ -17,6 +17,7 @@ from workbench.results.metrics import label, unit_of
 
 _GEOMETRIC = 20  # a range this wide gets a log axis
 _LABEL_GAP = 0.062  # of the axes' height
+_TICK_GAP = 0.09  # of their width
 
 
 def draw_lines(ax: Axes, series: Sequence[Growth], name: str, ceiling: float | None) -> None:
@@ -35,13 +36,25 @@ def draw_lines(ax: Axes, series: Sequence[Growth], name: str, ceiling: float | N
     elif min(values) == 0:
         ax.set_ylim(bottom=0)
     if len(sizes) <= 7:
-        ax.xaxis.set_major_locator(FixedLocator(sizes))
+        ax.xaxis.set_major_locator(FixedLocator(_spaced(ax, sizes)))
     format_axis(ax.xaxis, unit_of(series[0].along))
     format_axis(ax.yaxis, series[0].rows[0].unit)
     ax.set(xlabel=label(series[0].along) + " (log scale)" * log_x)
     ax.set(ylabel=name + " (log scale)" * log_y)
     ax.grid(axis="y", color="#e6e8eb")
     _label_ends(ax, series)
+
+
+def _spaced(ax: Axes, sizes: Sequence[float]) -> list[float]:
+    """The sizes whose labels have room, taken from the largest down."""
+    ax.get_xlim()  # settles the autoscaled limits, which the transform needs
+    to_axes = ax.transScale + ax.transLimits
+    kept: dict[float, float] = {}
+    for size in reversed(sizes):
+        position = to_axes.transform((size, 1))[0]
+        if all(other - position >= _TICK_GAP for other in kept.values()):
+            kept[size] = position
+    return sorted(kept)
 
 
 def _draw_series(ax: Axes, series: Sequence[Growth]) -> None:
