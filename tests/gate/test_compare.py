@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import shlex
@@ -8,6 +9,7 @@ import pytest
 
 from tests.results.handmade import results, row, series
 from workbench import History, Results, compare
+from workbench.bundled import DATA
 from workbench.results.foreign import T3_METRICS
 from workbench.results.ranks import p_value
 from workbench.workloads.transfer_v1 import SCENARIO
@@ -182,3 +184,8 @@ def test_history_orders_by_commit_time_and_finds_the_step(tmp_path):
     history = History.load(tmp_path)
     assert [history.revisions[index] for index, _ in history.steps] == ["d"]
     assert history.plot("vm_steps").get_title("left").endswith("stepped at d")
+
+
+def test_the_committed_baseline_passes_against_itself(cli):
+    Path("base.json").write_bytes(gzip.decompress((DATA / "baseline.json.gz").read_bytes()))
+    assert cli("compare", "base.json", "base.json").status == 0

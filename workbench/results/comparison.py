@@ -22,7 +22,7 @@ _HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
 _TIME_TOLERANCE, _SIGNIFICANCE = 0.1, 0.01
 _FLAGGED_TOLERANCE = 0.1
 _MORE_IS_BETTER = ("holds",)
-_OVER_BY_DESIGN = ("raw",)  # it is there to show what the ceilings prevent
+_OVER_BY_DESIGN = ("raw", "windowed")  # they send tool output, to show what the ceilings prevent
 # The metrics that each part of the environment can move.
 _AFFECTS = {
     "sqlite": "vm_steps|wal_bytes|scans|_ns$|_floors$",
