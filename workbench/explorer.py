@@ -106,7 +106,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         if (self._key, metric) not in self._charts:
             self._charts[self._key, metric] = _png(shown, str(metric))
         self.chart.value = self._charts[self._key, metric]
-        varying = [name for name in shown.parameters() if len(shown.distinct(name)) > 1]
+        varying = charts.varying(shown)
         self._rows = {
             f"{row.variant} {describe({n: v for n, v in row.params.items() if n in varying})}: "
             f"{show(row.value, row.unit)}": row

@@ -11,7 +11,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def some(names: list[str], most: int) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def scalar(text: str) -> object:

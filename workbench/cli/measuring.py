@@ -49,7 +49,7 @@ def report(
     plans = make_plans(studies or (), variants or (), full=full, on_source=source is not None)
     check_destination(out)
     naming = names.Anonymous() if anonymous else names.Names()
-    diagnosis = examine(source.expanduser(), naming) if source else None
+    diagnosis = examine(source, naming) if source else None
     results = measure(plans, source, jobs, scheduler, alias=naming.thread if anonymous else None)
     output(f"{write_report(results, [plan.study for plan in plans], out, diagnosis)}\n")
     exit_on_failures(results)

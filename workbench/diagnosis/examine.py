@@ -22,11 +22,11 @@ def diagnose(source: str | Path, *, anonymous: bool = False, full: bool = False)
     Totals are always exact. Unless `full` is set, a large log's JSON paths come from a sample, and
     its costs from excerpts. An `anonymous` diagnosis has no ids, and no keys but T3's own.
     """
-    return examine(Path(source).expanduser(), Anonymous() if anonymous else Names(), full=full)
+    return examine(Path(source), Anonymous() if anonymous else Names(), full=full)
 
 
 def examine(path: Path, names: Names, *, full: bool = False) -> Diagnosis:
-    with open_for_diagnosis(path) as opened:
+    with open_for_diagnosis(path.expanduser()) as opened:
         written_at = opened.reader.path.stat().st_mtime_ns
         facts = gather(opened, names, full=full)
         tables, found = tables_of(facts), findings(facts)

@@ -44,6 +44,11 @@ class Facts:
     def threads(self) -> dict[str, Total]:
         return totals((each for each in self.entries if each.thread), lambda each: each.thread)
 
+    @cached_property
+    def served(self) -> list[Entry]:
+        """Those of open threads, in the generation that clients are sent."""
+        return [each for each in self.entries if each.state == "open" and not each.is_legacy]
+
     def share(self, size: float) -> float:
         return size / (self.total.bytes or 1)
 
@@ -68,7 +73,7 @@ class Facts:
             before, after = (cure.measure(replayed, each) if events else 0 for each in designs)
             on = f"{len(events):,} of these events"
             saving = Saving(cure.counter, cure.before.name, before, cure.after.name, after, on)
-            return saving if after < 0.9 * before else None
+            return saving if saving.is_worth_telling else None
 
         return self.attempt("The events behind a finding", measure)
 

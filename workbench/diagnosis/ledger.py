@@ -50,6 +50,10 @@ def totals(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, T
     return dict(sorted(sums.items(), key=lambda item: -item[1].bytes))
 
 
+def heaviest(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> Key:
+    return next(iter(totals(entries, key)))
+
+
 def entries_of(census: Census, reader: Reader) -> list[Entry]:
     cells = [cell for cell, _ in census.cells]
     days = {cell.day: _day(cell.day) for cell in cells}

@@ -24,6 +24,10 @@ class Saving:
     after: float
     measured_on: str
 
+    @property
+    def is_worth_telling(self) -> bool:
+        return self.after < 0.9 * self.before
+
     def __str__(self) -> str:
         before, after = (show(each, unit_of(self.counter)) for each in (self.before, self.after))
         change = f"from {before} ({self.design}) to {after} ({self.cure})"

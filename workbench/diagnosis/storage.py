@@ -36,6 +36,10 @@ class Storage:
     trees: list[Tree]
     passes_check: bool | None
 
+    @property
+    def content_bytes(self) -> dict[str, int]:
+        return {tree.name: tree.content_bytes or 0 for tree in self.trees}
+
 
 def survey(reader: Reader) -> Storage:
     page_size = reader.number("PRAGMA page_size") or 0

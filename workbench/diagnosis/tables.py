@@ -8,7 +8,7 @@ from workbench.diagnosis.backlog import KNOWN_PROJECTORS
 from workbench.diagnosis.census import RECENT_EVENTS
 from workbench.diagnosis.costs import MISSED_EVENTS, model_costs, serving_costs
 from workbench.diagnosis.facts import Facts
-from workbench.diagnosis.ledger import Entry, total, totals
+from workbench.diagnosis.ledger import Entry, heaviest, total, totals
 from workbench.diagnosis.result import Record, Table
 from workbench.diagnosis.subjects import described
 from workbench.pipeline.v2.store.entity import PREFIX
@@ -138,8 +138,7 @@ def _start_up(facts: Facts) -> Iterator[Record]:
 
 
 def _serving(facts: Facts) -> Iterator[Record]:
-    current = [each for each in facts.entries if each.state == "open" and not each.is_legacy]
-    for id, own in list(totals(current, lambda each: each.thread).items())[:_MEASURED_THREADS]:
+    for id, own in list(totals(facts.served, lambda each: each.thread).items())[:_MEASURED_THREADS]:
         events = facts.excerpts.of_thread(id, own.last)
         measure = partial(serving_costs, events, facts.excerpts)
         if events and (costs := facts.attempt(f"Thread {facts.thread(id)}", measure)):
@@ -150,7 +149,7 @@ def _serving(facts: Facts) -> Iterator[Record]:
 def _command_model(facts: Facts) -> Iterator[Record]:
     in_v1 = [each for each in facts.entries if each.thread and not (each.is_v2 or each.is_legacy)]
     if in_v1:
-        busiest = next(iter(totals(in_v1, lambda each: each.age_days)))
+        busiest = heaviest(in_v1, lambda each: each.age_days)
         day = total(each for each in in_v1 if each.age_days == busiest)
         events = [e for e in facts.excerpts.read(None, day.last) if not e.is_v2][-day.events :]
         if costs := facts.attempt("The busiest day", partial(model_costs, events)):

@@ -56,8 +56,12 @@ def captioned_axes(figure: Figure, results: Results, along: str | None = None) -
         return figure.add_subplot()
 
 
+def varying(results: Results) -> list[str]:
+    return [name for name in results.parameters() if len(results.distinct(name)) > 1]
+
+
 def _first_varying(results: Results) -> str:
-    return next((name for name in results.parameters() if len(results.distinct(name)) > 1), "")
+    return next(iter(varying(results)), "")
 
 
 def caption(results: Results, width: int) -> str:

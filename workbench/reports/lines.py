@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, LogLocator
+from matplotlib.transforms import Transform
 
 from workbench.reports import headlines
 from workbench.reports.theme import MUTED, format_axis, look_of
@@ -47,8 +48,7 @@ def draw_lines(ax: Axes, series: Sequence[Growth], name: str, ceiling: float | N
 
 def _spaced(ax: Axes, sizes: Sequence[float]) -> list[float]:
     """The sizes whose labels have room, taken from the largest down."""
-    ax.get_xlim()  # settles the autoscaled limits, which the transform needs
-    to_axes = ax.transScale + ax.transLimits
+    to_axes = _to_axes(ax)
     kept: dict[float, float] = {}
     for size in reversed(sizes):
         position = to_axes.transform((size, 1))[0]
@@ -85,8 +85,7 @@ def _outline(series: Growth) -> str:
 
 def _label_ends(ax: Axes, series: Sequence[Growth]) -> None:
     """Name each line at its right end, moving labels apart until none overlap."""
-    ax.get_ylim()  # settles the autoscaled limits, which the transform needs
-    to_axes = ax.transScale + ax.transLimits
+    to_axes = _to_axes(ax)
     ends = [to_axes.transform((each.sizes[-1], each.values[-1]))[1] for each in series]
     order = sorted(range(len(series)), key=ends.__getitem__)
     for below, above in pairwise(order):
@@ -98,6 +97,11 @@ def _label_ends(ax: Axes, series: Sequence[Growth]) -> None:
         text = headlines.short(name) + (f" ({each.shape} fit)" if each.shape != UNCLEAR else "")
         color = look_of(each.rows[0].variant).color
         ax.text(1.02, end, text, transform=ax.transAxes, va="center", color=color, size=8.5)
+
+
+def _to_axes(ax: Axes) -> Transform:
+    ax.axis()  # settles the autoscaled limits, which the transform needs
+    return ax.transScale + ax.transLimits
 
 
 def _log_scale(ax: Axes, axis: Literal["x", "y"], values: Sequence[float], ratio: float) -> bool:

@@ -6,7 +6,7 @@ from workbench.diagnosis.result import Finding
 
 _RULES = (
     *(file.damage, file.unreadable_rows, file.projector_lag, file.missing_indexes),
-    *(file.free_pages, file.large_wal, file.bulky_tables),
+    *(file.free_pages, file.large_wal, file.bulky_envelopes, file.bulky_tables),
     *(amplified.superseded_updates, amplified.streamed_text, amplified.repeated_content),
     *(concentrated.oversized_events, concentrated.bulky_fields, concentrated.event_storms),
     *(concentrated.heavy_threads, kept.dead_threads, kept.no_retention),

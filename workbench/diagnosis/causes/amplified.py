@@ -17,6 +17,7 @@ from workbench.diagnosis.result import Finding, Record
 from workbench.diagnosis.series import Family, Series
 from workbench.diagnosis.subjects import ACTIVITY, ITEM, Subject, described
 from workbench.studies import cures
+from workbench.text import counted
 
 _TOKEN_BYTES, _LONG_MESSAGE_BYTES = 100, 16_000
 
@@ -84,7 +85,7 @@ def superseded_updates(facts: Facts) -> Iterator[Finding]:
             worst = max((f.members["stored_bytes"] for f in families), key=lambda s: s.stored_bytes)
             yield Finding(
                 pattern.cause,
-                f"{events:,} updates to {count:,} {pattern.noun}{'s' * (count > 1)} take "
+                f"{events:,} updates to {counted(count, pattern.noun)} take "
                 f"{part(facts, stored)}, {stored / content:,.0f} times the final size. The worst "
                 f"has {worst.events:,} events of {named(facts, worst.subject)}, in thread "
                 f"{facts.thread(worst.thread)}.",

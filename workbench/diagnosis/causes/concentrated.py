@@ -13,7 +13,7 @@ from workbench.diagnosis.causes.wording import (
 )
 from workbench.diagnosis.census import OVERSIZED_BYTES
 from workbench.diagnosis.facts import Facts
-from workbench.diagnosis.ledger import totals
+from workbench.diagnosis.ledger import heaviest, totals
 from workbench.diagnosis.result import Finding, Saving
 from workbench.diagnosis.subjects import ACTIVITY, ITEM, Subject, described
 from workbench.diagnosis.tables import largest_events
@@ -78,8 +78,8 @@ def event_storms(facts: Facts) -> Iterator[Finding]:
         is_work = subject[1] in ("delta", "tool.completed", "command_execution")
         if own.events >= LEAST_EVENTS and share >= 0.4 and not is_work:
             among = [each for each in facts.entries if each.subject[:2] == subject[:2]]
-            thread = next(iter(totals(among, lambda each: each.thread)))
-            subject = next(iter(totals(among, lambda each: each.subject)))
+            thread = heaviest(among, lambda each: each.thread)
+            subject = heaviest(among, lambda each: each.subject)
             yield Finding(
                 "event-storm",
                 f"{own.events:,} events ({share:.0%} of all) are {named(facts, subject)}."
@@ -93,11 +93,10 @@ def event_storms(facts: Facts) -> Iterator[Finding]:
 
 
 def heavy_threads(facts: Facts) -> Iterator[Finding]:
-    current = [each for each in facts.entries if each.state == "open" and not each.is_legacy]
     rows = Counter[str]()
-    for entry in current:
+    for entry in facts.served:
         rows[entry.thread] += entry.events * (entry.subject[0] in (ACTIVITY, ITEM))
-    threads = totals(current, lambda entry: entry.thread)
+    threads = totals(facts.served, lambda entry: entry.thread)
     heavy = [
         id
         for id, own in threads.items()
@@ -106,7 +105,7 @@ def heavy_threads(facts: Facts) -> Iterator[Finding]:
         or (own.bytes >= _LARGE_BYTES / 2 and facts.share(own.bytes) >= 0.5 and len(threads) > 3)
     ]
     for id in heavy[:1]:
-        own, is_v2 = threads[id], any(each.is_v2 for each in current if each.thread == id)
+        own, is_v2 = threads[id], any(each.is_v2 for each in facts.served if each.thread == id)
         yield Finding(
             "heavy-thread",
             f"Thread {facts.thread(id)} has {part(facts, own.bytes)} in {own.events:,} events, "
@@ -128,4 +127,4 @@ def heavy_threads(facts: Facts) -> Iterator[Finding]:
 def _on_the_wire(subject: Subject, stored: float, sent: float, on: str) -> Saving | None:
     wire = "slimmed" if subject[0] == ACTIVITY else "stripped"
     saving = Saving("json_bytes", "raw", round(stored), wire, round(sent), on)
-    return saving if sent < 0.9 * stored else None
+    return saving if saving.is_worth_telling else None

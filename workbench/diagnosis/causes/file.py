@@ -129,9 +129,9 @@ def large_wal(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def bulky_tables(facts: Facts) -> Iterator[Finding]:
-    """Projections copy the log, so none should outweigh it. The log itself is mostly payloads."""
-    sizes = {tree.name: tree.content_bytes or 0 for tree in facts.storage.trees}
+def bulky_envelopes(facts: Facts) -> Iterator[Finding]:
+    """The log should be mostly payloads."""
+    sizes = facts.storage.content_bytes
     beside = sizes.get(EVENTS, 0) - facts.total.bytes
     usual_beside = _MOST_ENVELOPE_BYTES * facts.total.events
     if facts.total.events and beside - usual_beside >= max(LEAST_BYTES, sizes[EVENTS] / 4):
@@ -143,6 +143,11 @@ def bulky_tables(facts: Facts) -> Iterator[Finding]:
             "Find what fills metadata_json, or another of its columns. Every replay reads them.",
             weight=beside / sum(sizes.values()),
         )
+
+
+def bulky_tables(facts: Facts) -> Iterator[Finding]:
+    """Projections copy the log, so none should outweigh it."""
+    sizes = facts.storage.content_bytes
     for name, content in sizes.items():
         copies_the_log = name.startswith(("projection_", "orchestration_"))
         usual = 1.2 * sizes.get(EVENTS, 0) if copies_the_log else 0.3 * sum(sizes.values())

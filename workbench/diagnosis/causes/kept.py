@@ -5,7 +5,7 @@ from statistics import median
 
 from workbench.diagnosis.causes.wording import LEAST_BYTES, largest_path, named, part, size
 from workbench.diagnosis.facts import Facts
-from workbench.diagnosis.ledger import total, totals
+from workbench.diagnosis.ledger import heaviest, total, totals
 from workbench.diagnosis.result import Finding
 from workbench.diagnosis.subjects import described
 
@@ -66,7 +66,7 @@ def sudden_growth(facts: Facts) -> Iterator[Finding]:
     (age, worst), usual = next(iter(days.items())), median(day.bytes for day in days.values())
     if worst.bytes >= max(10 * usual, 10 * LEAST_BYTES) and facts.share(worst.bytes) >= 0.4:
         that_day = [each for each in facts.entries if each.age_days == age]
-        subject = next(iter(totals(that_day, lambda each: each.subject)))
+        subject = heaviest(that_day, lambda each: each.subject)
         yield Finding(
             "sudden-growth",
             f"One day added {part(facts, worst.bytes)}, where the median day adds {size(usual)}. "

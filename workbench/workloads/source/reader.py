@@ -16,6 +16,7 @@ from workbench.pipeline.store.event import Event
 from workbench.pipeline.transport.shapes import unknown_fields
 from workbench.pipeline.v1.payloads import PAYLOADS
 from workbench.progress import progress_bar
+from workbench.text import some
 from workbench.workloads.source.database import T3Database
 from workbench.workloads.source.entry import Entry, Place
 from workbench.workloads.source.jsonl import JsonLines
@@ -67,9 +68,8 @@ class Tally:
 
 
 def _listing(counts: Counter[str]) -> str:
-    shown = [f"{name[:80]!r} × {count:,}" for name, count in counts.most_common(_MOST_NAMES_SHOWN)]
-    more = len(counts) - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more else "")
+    shown = [f"{name[:80]!r} × {count:,}" for name, count in counts.most_common()]
+    return some(shown, _MOST_NAMES_SHOWN)
 
 
 class Source:

@@ -102,8 +102,10 @@ class _Batch:
         type = row["event_type"]
         if type in projectors.PROJECTORS["thread-activities"]:
             self._write_activities()
-        # Its own touch would overwrite one that is held.
-        self.touched.pop(payload["threadId"], None) if type in TOUCHING else self._write_touches()
+        if type in TOUCHING:  # its own touch would overwrite one that is held
+            self.touched.pop(payload["threadId"], None)
+        else:
+            self._write_touches()
         if projectors.ends_streams(type):
             self._end_stream(payload["threadId"])
         # Projectors read no more of the envelope than this.
