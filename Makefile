@@ -39,7 +39,8 @@ benchmark: $(READY)  ## Time the workbench against bare SQLite
 
 notebooks: $(READY)  ## Run the notebooks again and save their outputs
 	PATH="$(abspath $(BIN)):$$PATH" TQDM_DISABLE=1 jupyter nbconvert --to notebook --execute \
-		--inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+		--inplace --ExecutePreprocessor.record_timing=False \
+		--ExecutePreprocessor.store_widget_state=False notebooks/*.ipynb
 
 docs/delta-cost.png: $(READY)  ## Draw the README's chart
 	$(BIN)/python -c "from workbench import sweep; \
