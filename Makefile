@@ -9,7 +9,7 @@ report: $(READY)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
 
 lab: $(READY)  ## Open the notebooks in JupyterLab
-	$(BIN)/workbench lab
+	$(BIN)/workbench lab $(ARGS)
 
 test: $(READY)  ## Run every test, the notebooks and the manual's examples among them
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
