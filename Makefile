@@ -15,7 +15,7 @@ test: $(READY)  ## Run every test, the notebooks and the manual's examples among
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 invariants: $(READY)  ## Check only v2's rules
-	$(BIN)/pytest tests/studies/test_invariants.py
+	$(BIN)/pytest tests/t3/studies/test_invariants.py
 
 lint: $(READY)  ## Check style, types and the layers
 	$(BIN)/ruff check .

@@ -17,11 +17,13 @@ dependencies:
   - numpy>=1.26
   - pandas>=2.2
   - platformdirs>=3
-  - rich>=13
+  - pydantic>=2.7
   - sqlalchemy>=2.0.30
+  - tabulate>=0.9
   - tqdm>=4.66
   - typer>=0.16
-  - typing_extensions>=4.12
+  - typing_extensions>=4.13
+  - wcwidth
   - pip
   - pip:
       - --editable .[dev]

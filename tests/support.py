@@ -8,11 +8,11 @@ from contextlib import closing
 
 from workbench import record_sql
 from workbench.files import scratch_directory
-from workbench.pipeline.generations import to_json
-from workbench.pipeline.transport.jsontext import stringify
-from workbench.pipeline.v1.tables import TABLES
-from workbench.pipeline.v2.store.writer import Store
-from workbench.studies.rig import stored_bytes_by_type
+from workbench.t3.measuring.readings import stored_bytes_by_type
+from workbench.t3.pipeline.generations import to_json
+from workbench.t3.pipeline.transport.jsontext import stringify
+from workbench.t3.pipeline.v1.tables import TABLES
+from workbench.t3.pipeline.v2.store.writer import Store
 
 
 def read_tables(path):

@@ -1,5 +1,6 @@
 """Reading users' small files, and writing outputs that appear whole or not at all."""
 
+import json
 import tempfile
 import tomllib
 from collections.abc import Iterator
@@ -24,6 +25,16 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: invalid TOML: {error}") from None
+
+
+def read_json(path: Path) -> object:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{path}: {where}: invalid JSON: {error.msg}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}: invalid JSON: too deep, or a number too long") from None
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Assertions about cost, for anyone's SQLAlchemy code on SQLite. Nothing here knows T3."""
+"""Assertions about cost, for anyone's SQLAlchemy code on SQLite."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,17 +10,19 @@ from sqlalchemy import Engine
 from workbench.errors import InputError, unknown
 from workbench.probes.memory import record_memory
 from workbench.probes.sql import record_sql
+from workbench.results.change import leading
 from workbench.results.fit import SHAPES
 from workbench.results.growth import Growth
-from workbench.results.metrics import unit_of
+from workbench.results.metrics import PROBED
 from workbench.results.row import Row
-from workbench.results.verdict import leading
 from workbench.text import printable
 
 __tracebackhide__ = True  # a failure should point at the test
 
 SQL_METRICS = ("statements", "rows_read", "bytes_read", "vm_steps")
 HEAP_METRICS = ("retained_bytes", "peak_bytes")
+
+_PROBED = {each.name: each for each in PROBED}
 
 Measured = dict[str, tuple[int, Mapping[str, int]]]  # each metric's value and causes
 
@@ -61,9 +63,8 @@ class Costs:
                 kept = work()  # what it returns counts as retained
             del kept
             for metric, (value, causes) in measured.items():
-                row = Row(
-                    "", "the work", {"n": size}, metric, value, unit_of(metric), causes=causes
-                )
+                unit, kind = _PROBED[metric].unit, _PROBED[metric].kind
+                row = Row("", "the work", {"n": size}, metric, value, unit, (), causes, kind=kind)
                 series[metric].append(row)
         if not any(row.value for rows in series.values() for row in rows):
             _fail_with(["The work cost nothing at any size. Does it run SQL through SQLAlchemy?"])

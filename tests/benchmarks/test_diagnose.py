@@ -10,8 +10,8 @@ import pytest
 
 from tests.support import command
 from workbench import Scribe, diagnose, workload
-from workbench.pipeline.v1.pipeline import Pipeline
-from workbench.workloads.text import Text
+from workbench.t3.pipeline.v1.pipeline import Pipeline
+from workbench.t3.workloads.text import Text
 
 MILLION = 1_000_000
 

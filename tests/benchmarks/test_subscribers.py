@@ -2,10 +2,10 @@ from itertools import count
 
 from tests.benchmarks.conftest import seconds
 from workbench import Scribe, scratch_pipeline
-from workbench.pipeline.transport.client import connected
-from workbench.pipeline.transport.server import serving
-from workbench.pipeline.v1.engine import Engine
-from workbench.pipeline.v1.service import v1_service
+from workbench.t3.pipeline.transport.client import connected
+from workbench.t3.pipeline.transport.server import serving
+from workbench.t3.pipeline.v1.engine import Engine
+from workbench.t3.pipeline.v1.service import v1_service
 
 SUBSCRIBERS = 100
 

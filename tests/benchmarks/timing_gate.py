@@ -8,10 +8,10 @@ import pytest
 
 from tests.gate.planted import GOOD, PLANTED
 from workbench import Scribe, scratch_pipeline, thread_snapshot
-from workbench.pipeline.transport.jsontext import encode
-from workbench.pipeline.v1.events import decode
-from workbench.pipeline.v1.model.state import empty_state
-from workbench.workloads.fixtures import busy_threads, one_thread, thread_with_activities
+from workbench.t3.pipeline.transport.jsontext import encode
+from workbench.t3.pipeline.v1.events import decode
+from workbench.t3.pipeline.v1.model.state import empty_state
+from workbench.t3.workloads.fixtures import busy_threads, one_thread, thread_with_activities
 
 
 def design(study):

@@ -1,9 +1,9 @@
 import pytest
 
-from workbench.pipeline.transport.compression import ENCODERS
-from workbench.pipeline.transport.jsontext import stringify
-from workbench.pipeline.v1.wire.slimming import slim_payload
-from workbench.pipeline.v1.wire.variants import SLIMMED
+from workbench.t3.pipeline.transport.compression import ENCODERS
+from workbench.t3.pipeline.transport.jsontext import stringify
+from workbench.t3.pipeline.v1.wire.slimming import slim_payload
+from workbench.t3.pipeline.v1.wire.variants import SLIMMED
 
 each_provider = pytest.mark.parametrize("provider", ["codex", "claude"])
 

@@ -12,8 +12,8 @@ import pytest
 
 from tests.support import command, read_tables, run_process, write_log
 from workbench import Results, open_source, workload
-from workbench.studies.catalog import NAMES
-from workbench.workloads.scribe import numbered
+from workbench.experiment.catalog import study_names
+from workbench.t3.workloads.scribe import numbered
 
 
 def test_a_report_on_a_source_is_one_file_that_quotes_no_content(small_events, tmp_path):
@@ -39,7 +39,7 @@ def test_a_report_replaces_an_earlier_one_and_nothing_else(cli):
 
 
 def test_list_shows_every_study(cli):
-    assert re.findall(r"^(\S+): ", cli("list").out, re.MULTILINE) == list(NAMES)
+    assert re.findall(r"^(\S+): ", cli("list").out, re.MULTILINE) == list(study_names())
 
 
 def test_run_prints_only_json_even_if_a_users_variant_prints(cli):

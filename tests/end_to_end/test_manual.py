@@ -13,7 +13,7 @@ from nbclient import NotebookClient
 
 import workbench
 from workbench.cli import app
-from workbench.studies.catalog import NAMES
+from workbench.experiment.catalog import study_names
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -69,7 +69,7 @@ def test_every_command_study_and_public_name_is_documented():
         assert f"## `workbench {command.name or command.callback.__name__}`" in text(
             "docs/commands.md"
         )
-    for study in NAMES:
+    for study in study_names():
         assert f"## `{study}`" in text("docs/studies.md")
     manual = "".join(map(text, PAGES))
     assert [name for name in workbench.__all__ if not re.search(rf"\b{name}\b", manual)] == []

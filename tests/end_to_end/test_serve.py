@@ -7,8 +7,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from websockets.sync.client import connect
 
-from tests.pipeline.transport.test_server import DISPATCH, ask
 from tests.support import command
+from tests.t3.pipeline.transport.test_server import DISPATCH, ask
 
 
 @pytest.mark.parametrize("as_database", [False, True])

@@ -4,9 +4,8 @@ import sys
 from dataclasses import replace
 
 from workbench import Results
-from workbench.results.metrics import kind_of
 
 if __name__ == "__main__":
     results = Results.load(sys.argv[1])
-    rows = tuple(row for row in results.rows if kind_of(row.metric) == "exact")
+    rows = tuple(row for row in results.rows if row.kind == "exact")
     print(replace(results, rows=rows, notes=()).to_json(), end="")

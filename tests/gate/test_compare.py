@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,9 @@ import pytest
 from tests.results.handmade import results, row, series
 from workbench import History, Results, compare
 from workbench.bundled import DATA
-from workbench.results.foreign import T3_METRICS
 from workbench.results.ranks import p_value
-from workbench.workloads.transfer_v1 import SCENARIO
+from workbench.t3.reporting.transfer_result import T3_METRICS
+from workbench.t3.workloads.transfer_v1 import SCENARIO
 
 HOSTILE = "=1|<img src=x>`@team\n# [a](http://b)"
 
@@ -36,6 +37,17 @@ def test_one_more_is_a_regression_unless_a_tolerance_allows_it():
 
 def test_a_rule_that_stops_holding_is_a_regression():
     assert kinds(results(row(1, "holds")), results(row(0, "holds"))) == ["regression"]
+
+
+def test_a_declared_metric_is_judged_by_its_kind_and_direction_and_not_by_its_name():
+    def declared(value, **how):
+        return results(replace(row(value, "latency_ms"), **how))
+
+    timing = {"kind": "time", "unit": "ms"}
+    assert kinds(declared(1000), declared(1001)) == ["regression"]
+    assert kinds(declared(1000), declared(1001, **timing)) == []
+    assert kinds(declared(1000, **timing), declared(2000, **timing)) == ["slower"]
+    assert kinds(declared(9), declared(8, better="higher")) == ["regression"]
 
 
 def test_a_worse_shape_is_a_regression_even_where_every_value_fell():

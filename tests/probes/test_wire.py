@@ -1,8 +1,8 @@
 from hypothesis import given
 
-from tests.pipeline.transport.test_jsontext import values
+from tests.t3.pipeline.transport.test_jsontext import values
 from workbench import json_bytes_by_field
-from workbench.pipeline.transport.jsontext import encode
+from workbench.t3.pipeline.transport.jsontext import encode
 
 
 @given(values)

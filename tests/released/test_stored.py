@@ -7,6 +7,7 @@ import gzip
 import json
 import shlex
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -14,6 +15,7 @@ import pytest
 
 from tests.support import command
 from workbench import Results, check_budgets, compare, diagnose, open_source, workload
+from workbench.experiment.catalog import find_study
 
 STORED = Path(__file__).parent / "stored"
 RUNS = (STORED / "runs.txt").read_text(encoding="utf-8").splitlines()
@@ -33,9 +35,21 @@ def test_saved_results_open_whole_and_compare_with_a_new_run(cli, tmp_path, run)
         assert row.items() <= reread.items()
 
     Path("new.json").write_text(cli("run", *shlex.split(run), "--jobs", 1, "--json").out)
-    verdict = compare(saved, "new.json")
+    verdict, declared = compare(saved, "new.json"), find_study(run.split()[0]).declared()
+    for old, new in verdict.pairs:
+        assert new.metric in declared
+        assert old is None or (old.unit, old.kind, old.better) == (new.unit, new.kind, new.better)
     assert [change for change in verdict.changes if change.kind == "missing"] == []
     assert verdict, verdict
+
+
+def test_two_saved_files_are_judged_by_the_rules_that_their_study_had(tmp_path):
+    saved = Results.load(unpacked("results-transfer.json", tmp_path))
+    over = [replace(row, value=row.ceiling + 1) for row in saved.rows if row.ceiling]
+    for variant, passes in (("raw", True), ("mine", False)):
+        results = Results(tuple(replace(row, variant=variant) for row in over[:1]))
+        assert bool(compare(results, results)) == passes
+    assert "carries over" in repr(saved)
 
 
 def test_saved_budgets_pass_and_fail_as_they_did(tmp_path):

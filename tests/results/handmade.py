@@ -1,10 +1,12 @@
 from workbench import Results
-from workbench.results.metrics import unit_of
+from workbench.results.metrics import Metric
 from workbench.results.row import Row
 
 
 def row(value, metric="vm_steps", *, variant="a", study="s", causes=None, samples=(), **params):
-    return Row(study, variant, params, metric, value, unit_of(metric), samples, causes or {})
+    named = Metric.undeclared(metric)
+    point = study, variant, params, metric
+    return Row(*point, value, named.unit, samples, causes or {}, None, named.kind, named.better)
 
 
 def series(cost, *, sizes=(10, 100, 1000), cause="SELECT scan", **fields):

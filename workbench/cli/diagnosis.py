@@ -22,8 +22,8 @@ def diagnose(
     ] = False,
 ) -> None:
     """Name what makes a database slow or large, worst first."""
-    from workbench.diagnosis.examine import diagnose
-    from workbench.reports.diagnosis import diagnosis_text
+    from workbench.diagnosis.display import diagnosis_text
+    from workbench.t3.diagnosis.examine import diagnose
 
     found = diagnose(source, anonymous=anonymous, full=full)
     output(found.to_json() if as_json else f"{diagnosis_text(found, every_table=tables)}\n")
@@ -45,7 +45,7 @@ def try_fix(
     as_json: AsJson = False,
 ) -> None:
     """Try an index or a rewritten query on a copy. Exits 1 if the rows change."""
-    from workbench.diagnosis.trial import try_fix
+    from workbench.t3.diagnosis.trial import try_fix
 
     params = {}
     for name, equals, value in (each.partition("=") for each in settings or ()):
@@ -69,8 +69,8 @@ def scrub(
     ] = None,
 ) -> None:
     """Write a log with the same events, structure and sizes, and none of the content."""
-    from workbench.workloads.scrub.log import scrub
-    from workbench.workloads.source.reader import open_source
+    from workbench.t3.sources.reader import open_source
+    from workbench.t3.sources.scrub.log import scrub
 
     with open_source(source) as opened:
         events, new_id = scrub(opened, into, thread)

@@ -80,7 +80,7 @@ def check(
         raise unknown("budgeted study", study, budgeted)
     chosen = [budget for budget in every if budget.study in (studies or budgeted)]
     if results is None:
-        from workbench.studies.budgeted import plans_for
+        from workbench.experiment.budgeted import plans_for
 
         plans, chosen = plans_for(chosen)
         measured = measure(plans, None, jobs, scheduler)
@@ -97,7 +97,7 @@ def export(
     ] = "csv",
 ) -> None:
     """Print results in another tool's format."""
-    from workbench.reports.exports import EXPORTS
+    from workbench.results.exports import EXPORTS
     from workbench.results.table import Results
 
     if format not in EXPORTS:

@@ -24,8 +24,8 @@ from workbench.errors import InputError
 from workbench.text import counted, scalar
 
 if TYPE_CHECKING:
+    from workbench.experiment.plan import Plan
     from workbench.results.table import Results
-    from workbench.studies.plan import Plan
 
 
 def report(
@@ -41,24 +41,27 @@ def report(
     scheduler: Scheduler = None,
 ) -> None:
     """Write a self-contained index.html, and results.json."""
-    from workbench.diagnosis import names
-    from workbench.diagnosis.examine import examine
+    from workbench.experiment.plan import make_plans
     from workbench.reports.report import check_destination, write_report
-    from workbench.studies.plan import make_plans
 
     plans = make_plans(studies or (), variants or (), full=full, on_source=source is not None)
     check_destination(out)
-    naming = names.Anonymous() if anonymous else names.Names()
-    diagnosis = examine(source, naming) if source else None
-    results = measure(plans, source, jobs, scheduler, alias=naming.thread if anonymous else None)
+    diagnosis = alias = None
+    if source:
+        from workbench.t3.diagnosis import names
+        from workbench.t3.diagnosis.examine import examine
+
+        naming = names.Anonymous() if anonymous else names.Names()
+        diagnosis, alias = examine(source, naming), naming.thread if anonymous else None
+    results = measure(plans, source, jobs, scheduler, alias=alias)
     output(f"{write_report(results, [plan.study for plan in plans], out, diagnosis)}\n")
     exit_on_failures(results)
 
 
 def list_studies() -> None:
     """List the studies, with their parameters and variants."""
+    from workbench.experiment.catalog import studies
     from workbench.results.metrics import show_setting
-    from workbench.studies.catalog import studies
 
     for study in studies():
         lines = [f"{study.name}: {study.question}"]
@@ -92,7 +95,7 @@ def run(
     ] = None,
 ) -> None:
     """Run one study."""
-    from workbench.studies.plan import make_plan
+    from workbench.experiment.plan import make_plan
 
     # A user's own variant may print.
     with redirect_stdout(sys.stderr):
@@ -111,10 +114,10 @@ def measure(
     profiles: Path | None = None,
     alias: Callable[[str], str] | None = None,
 ) -> "Results":
+    from workbench.experiment.executors import dask_cluster
+    from workbench.experiment.journal import Journal
+    from workbench.experiment.sweep import run_plans
     from workbench.files import refuse_existing
-    from workbench.studies.executors import dask_cluster
-    from workbench.studies.journal import Journal
-    from workbench.studies.sweep import run_plans
 
     if profiles:
         refuse_existing(profiles)

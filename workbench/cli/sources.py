@@ -20,11 +20,11 @@ def replay(
     ] = False,
 ) -> None:
     """Write a log's events and projections into a new database."""
-    from workbench.pipeline.v1.projection.projector import Projection
-    from workbench.pipeline.v1.projection.variants import PROJECTIONS
-    from workbench.studies.variants import resolve_variant
-    from workbench.workloads.source import replay as replaying
-    from workbench.workloads.source.reader import open_source
+    from workbench.experiment.variants import resolve_variant
+    from workbench.t3.pipeline.v1.projection.projector import Projection
+    from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
+    from workbench.t3.sources import replay as replaying
+    from workbench.t3.sources.reader import open_source
 
     projection = resolve_variant(variant, PROJECTIONS.values(), Projection)
     with open_source(source) as opened:
@@ -49,11 +49,11 @@ def snapshot(
     ] = None,
 ) -> None:
     """Print the JSON body that a client would get, byte for byte."""
-    from workbench.pipeline.refusals import ThreadNotFound
-    from workbench.pipeline.transport.jsontext import stringify
-    from workbench.studies.bodies import body_for_a_client, wires_named
-    from workbench.workloads.source.reader import open_source
-    from workbench.workloads.source.replay import projected
+    from workbench.t3.measuring.bodies import body_for_a_client, wires_named
+    from workbench.t3.pipeline.refusals import ThreadNotFound
+    from workbench.t3.pipeline.transport.jsontext import stringify
+    from workbench.t3.sources.reader import open_source
+    from workbench.t3.sources.replay import projected
 
     if shell == (thread is not None):
         raise InputError("give either --thread ID or --shell")
@@ -78,10 +78,10 @@ def serve(
     from contextlib import suppress
     from threading import Event
 
-    from workbench.pipeline.generations import service_over
-    from workbench.pipeline.transport.server import HOST, serving
-    from workbench.workloads.source.reader import open_source
-    from workbench.workloads.source.replay import private_copy
+    from workbench.t3.pipeline.generations import service_over
+    from workbench.t3.pipeline.transport.server import HOST, serving
+    from workbench.t3.sources.reader import open_source
+    from workbench.t3.sources.replay import private_copy
 
     with (
         open_source(source) as opened,

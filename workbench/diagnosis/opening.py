@@ -1,63 +1,74 @@
-"""Opens any source for diagnosis. A JSON Lines log is loaded into a scratch database first."""
+"""Opening someone's SQLite file without writing to it, or beside it."""
 
+import gzip
+import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from workbench.diagnosis.reader import EVENTS, Reader
+from sqlalchemy.exc import DBAPIError
+
 from workbench.files import scratch_directory
-from workbench.pipeline.store import log, schema
-from workbench.pipeline.store.database import Database
-from workbench.progress import progress_bar
-from workbench.workloads.source.database import explaining_sql
-from workbench.workloads.source.entry import NOT_UTF_8, Place
-from workbench.workloads.source.jsonl import JsonLines, entry_of
-from workbench.workloads.source.reader import recognise
+from workbench.place import Place
+
+MAX_VALUE_BYTES = 256 * 2**20
+DAMAGED = "the database is cut off or damaged; `workbench diagnose` examines the rest"
+_GZIP_MAGIC, _SQLITE_MAGIC = b"\x1f\x8b", b"SQLite format 3\0"
 
 
-@dataclass
-class Opened:
-    reader: Reader
-    is_database: bool
-    bad_lines: list[int] = field(default_factory=list)
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+
+
+def database_in(path: Path, stack: ExitStack) -> Path | None:
+    """None if the file holds something else. A gzipped one is unpacked while `stack` lasts."""
+    gzipped = is_gzipped(path)
+    with gzip.open(path) if gzipped else path.open("rb") as file:
+        if not (start := file.read(len(_SQLITE_MAGIC))):
+            raise Place(path).error("the file is empty")
+        if start != _SQLITE_MAGIC or not gzipped:
+            return path if start == _SQLITE_MAGIC else None
+        copy = stack.enter_context(scratch_directory()) / "source.sqlite"
+        with copy.open("wb") as unpacked:
+            unpacked.write(start)
+            shutil.copyfileobj(file, unpacked)
+    return copy
 
 
 @contextmanager
-def open_for_diagnosis(path: Path) -> Iterator[Opened]:
-    with ExitStack() as stack:
-        place, bad_lines = Place(path), []
-        with place.explaining():
-            found = recognise(path, place, stack)
-            if isinstance(found, JsonLines):
-                database = stack.enter_context(scratch_directory()) / "log.sqlite"
-                bad_lines = _load(found, database, place)
-            else:
-                database = found
-        with explaining_sql(Place(path)):
-            reader = stack.enter_context(closing(Reader(database)))
-            if not any(
-                name.startswith(("orchestration_", "projection_")) for name in reader.columns
-            ):
-                raise place.error(f"a SQLite database, but not T3's: it has no {EVENTS} table")
-            yield Opened(reader, database is found, bad_lines)
+def explaining_sql(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error) as wrapped:
+        error = wrapped.orig if isinstance(wrapped, DBAPIError) else wrapped
+        match getattr(error, "sqlite_errorname", None):
+            case "SQLITE_TOOBIG":
+                raise place.error(f"one value is over {MAX_VALUE_BYTES // 2**20} MiB") from None
+            case "SQLITE_CORRUPT" | "SQLITE_NOTADB":
+                raise place.error(DAMAGED) from None
+            case None:  # Python's own message would quote the text
+                raise place.error("a column is not UTF-8 text") from None
+        raise place.error(error) from None
 
 
-def _load(lines: JsonLines, target: Path, place: Place) -> list[int]:
-    """Returns the numbers of the lines that hold no event, or one that is there already."""
-    bad_lines, first_error = [], None
-    with Database.open(target) as db, progress_bar("Loading", lines.size, "B") as bar:
-        schema.create(db, [log.events], log.INDEXES[:2])
-        db.connection.exec_driver_sql(f"ALTER TABLE {EVENTS} ADD {log.GENERATION} DEFAULT 1")
-        with db.transaction():
-            for line in lines.lines(place, lambda reached: bar.update(reached - bar.n)):
-                try:
-                    log.append(db, entry_of(line).event)
-                except (ValueError, sqlite3.IntegrityError) as error:
-                    bad_lines.append(place.number)
-                    cause = NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else error
-                    first_error = first_error or place.error(cause)
-        if not log.head(db):
-            raise first_error or Place(place.path).error("the log holds no events")
-    return bad_lines
+def is_in_use(path: Path) -> bool:
+    """Without a journal, no server has the database open."""
+    return any(Path(f"{path.resolve()}{suffix}").exists() for suffix in ("-wal", "-journal"))
+
+
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    # Even a read-only connection creates -wal and -shm files, where an immutable one does not.
+    path = path.resolve()
+    options = "mode=ro" if is_in_use(path) else "immutable=1"
+    # A WAL's index cannot be created in a read-only folder, so SQLite is to keep it in memory.
+    lacks_index = Path(f"{path}-wal").exists() and not Path(f"{path}-shm").exists()
+    in_memory = lacks_index and not os.access(path.parent, os.W_OK)
+    uri = f"{path.as_uri()}?{options}" + ("&vfs=unix-none" if in_memory else "")
+    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    if in_memory:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
+    return connection

@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from workbench.pipeline.store import log
-from workbench.workloads.source.database import connect_read_only, is_in_use
+from workbench.diagnosis.opening import connect_read_only, is_in_use
 
-EVENTS = log.events.name
+_PAGE_ROWS, _PAGE_BYTES = 500, 8 * 2**20
 _LONGEST_LIVE_READ_SECONDS, _PAUSE_SECONDS = 0.25, 0.002
+_PRIMARY_KEY = "SELECT name, type FROM pragma_table_info(?) WHERE pk"
 FIRST_ROWID, _LAST_ROWID = -1, 2**63 - 1
 
 Rows = list[tuple[Any, ...]]
@@ -86,9 +86,11 @@ class Reader:
         )
 
     def key(self, table: str) -> str:
-        """What its rows are paged by. A fork's log may have no rowids."""
-        primary = self.ask("SELECT name FROM pragma_table_info(?) WHERE pk", table, pause=False)
-        return "sequence" if primary == [(b"sequence",)] else "_rowid_"
+        """What its rows are paged by. A table with an integer key need not have rowids."""
+        primary = self.ask(_PRIMARY_KEY, table, pause=False) or []
+        is_integer = len(primary) == 1 and b"INT" in primary[0][1].upper()
+        has_rowids = self.ask(f"SELECT _rowid_ FROM {quoted(table)} LIMIT 0", pause=False) == []
+        return quoted(as_text(primary[0][0])) if is_integer and not has_rowids else "_rowid_"
 
     def last_rowid(self, table: str) -> int | None:
         """None for a table that cannot be paged. If its end is damaged, as much as is known."""
@@ -131,12 +133,12 @@ class Reader:
         if self.in_use:
             time.sleep(_PAUSE_SECONDS)  # a checkpoint needs a moment with no reader
         try:
-            query = f"{sql} LIMIT {log.PAGE_ROWS}"
+            query = f"{sql} LIMIT {_PAGE_ROWS}"
             with closing(self._connection.execute(query, arguments)) as cursor:
                 for row in cursor:
                     rows.append(row)
                     size += row[-1] if type(row[-1]) is int else len(row[-1])
-                    if size >= log.PAGE_BYTES:
+                    if size >= _PAGE_BYTES:
                         break
         except sqlite3.DatabaseError as error:
             if not _is_damage(error):

@@ -1,11 +1,11 @@
 """The file itself: its tables and indexes, free pages, write-ahead log and damage."""
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from workbench.diagnosis.reader import EVENTS, FIRST_ROWID, Reader, as_text, quoted
-from workbench.diagnosis.schema import expected
+from workbench.diagnosis.reader import FIRST_ROWID, Reader, as_text, quoted
 from workbench.progress import progress_bar
 
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
@@ -41,7 +41,8 @@ class Storage:
         return {tree.name: tree.content_bytes or 0 for tree in self.trees}
 
 
-def survey(reader: Reader) -> Storage:
+def survey(reader: Reader, json_columns: Mapping[str, Container[str]]) -> Storage:
+    """`json_columns`, by table, are checked for broken JSON on the way."""
     page_size = reader.number("PRAGMA page_size") or 0
     file_bytes, wal = reader.path.stat().st_size, Path(f"{reader.path}-wal")
     listed = reader.ask("SELECT name, tbl_name FROM sqlite_master WHERE rootpage > 0") or ()
@@ -51,7 +52,7 @@ def survey(reader: Reader) -> Storage:
     with progress_bar("Weighing tables", work, "rows") as bar:
         for tree in trees:
             if (last := last_rowids.get(tree.name)) is not None:
-                _weigh_rows(reader, tree, last, bar)
+                _weigh_rows(reader, tree, json_columns.get(tree.name, ()), last, bar)
             if found := reader.ask(_ON_DISK, tree.name):
                 tree.disk_bytes, tree.is_damaged = found[0]
             if tree.name in reader.damaged:
@@ -69,15 +70,15 @@ def survey(reader: Reader) -> Storage:
     )
 
 
-def _weigh_rows(reader: Reader, tree: Tree, last: int, bar: Any) -> None:
+def _weigh_rows(
+    reader: Reader, tree: Tree, json_columns: Container[str], last: int, bar: Any
+) -> None:
     columns = {name: quoted(name) for name in reader.columns[tree.name]}
     size = " + ".join(f"coalesce(length(CAST({each} AS BLOB)), 0)" for each in columns.values())
     checks = [
         f"({each} IS NULL OR json_valid(CAST({each} AS TEXT)))"
         for name, each in columns.items()
-        if name.endswith("_json")
-        and name in expected().columns.get(tree.name, ())
-        and (tree.name, name) != (EVENTS, "payload_json")
+        if name in json_columns
     ]
     row = f"{' AND '.join(checks) or 1} AS valid, {size} AS size"
     key = reader.key(tree.name)

@@ -3,26 +3,21 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
+from sqlalchemy import Connection, StaticPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from workbench.errors import InputError
-from workbench.files import scratch_directory
-from workbench.pipeline.store.database import Database, connect
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.results.metrics import show, show_change
 from workbench.text import counted, printable
-from workbench.workloads.source.database import T3Database, explaining_sql
-from workbench.workloads.source.entry import Place
-from workbench.workloads.source.reader import open_source
-from workbench.workloads.source.replay import replay
 
 _LEAST_RUNS, _MOST_RUNS, _PATIENCE_SECONDS = 3, 30, 2
 _READING = (
@@ -67,22 +62,13 @@ class Trial:
         )
 
 
-def try_fix(
-    source: str | Path,
-    query: str,
-    *,
-    index: str | Sequence[str] = (),
-    rewrite: str | None = None,
-    params: Mapping[str, object] | None = None,
+def run_trial(
+    copy: Path, query: str, indexes: Sequence[str], rewrite: str | None, values: dict[str, object]
 ) -> Trial:
-    """Run a query on a copy of the source; then create each index, and run it or its rewrite."""
-    indexes = [index] if isinstance(index, str) else index
-    if not indexes and rewrite is None:
-        raise InputError("give an index or a rewritten query to try")
-    values = dict(params or {})
-    with _copy(Path(source)) as path, Database(lambda: connect(path.as_uri())) as db:
-        driver = db.connection.connection.driver_connection
-        assert isinstance(driver, sqlite3.Connection)
+    """`copy` is changed, and must be one that can be thrown away."""
+    with closing(sqlite3.connect(copy, isolation_level=None)) as driver:
+        engine = create_engine("sqlite://", creator=lambda: driver, poolclass=StaticPool)
+        db = engine.connect()
         driver.text_factory = partial(bytes.decode, errors="surrogateescape")
         with _user_sql("the query", driver, reads_only=True):
             before, rows, order = _run(db, driver, query, values)
@@ -92,18 +78,6 @@ def try_fix(
         with _user_sql("the rewrite" if rewrite else "the query", driver, reads_only=True):
             after, new_rows, new_order = _run(db, driver, rewrite or query, values)
     return Trial(before, after, rows == new_rows, order == new_order)
-
-
-@contextmanager
-def _copy(source: Path) -> Iterator[Path]:
-    with scratch_directory() as scratch:
-        copy = scratch / "copy.sqlite"
-        with open_source(source) as opened, explaining_sql(Place(source)):
-            if isinstance(opened.reader, T3Database):
-                opened.reader.db.copy_to(copy)
-            else:
-                replay(opened, copy)
-        yield copy
 
 
 @contextmanager
@@ -125,7 +99,7 @@ def _user_sql(what: str, driver: sqlite3.Connection, *, reads_only: bool) -> Ite
 
 
 def _run(
-    db: Database, driver: sqlite3.Connection, query: str, values: dict[str, object]
+    db: Connection, driver: sqlite3.Connection, query: str, values: dict[str, object]
 ) -> tuple[Run, int, bytes]:
     """Also returns digests of the rows: one that ignores their order, and one that does not."""
     rows, unordered, ordered = 0, 0, hashlib.sha256()
@@ -135,7 +109,7 @@ def _run(
         ordered.update(digest)
     plan = tuple(step[-1] for step in driver.execute(f"EXPLAIN QUERY PLAN {query}", values))
     with record_sql(db.engine) as trace:
-        for _ in db.connection.exec_driver_sql(query, values):
+        for _ in db.exec_driver_sql(query, values):
             pass
     timer, deadline = Timer(), time.monotonic() + _PATIENCE_SECONDS
     samples = timer.samples_ns

@@ -11,17 +11,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import repeat
 from operator import length_hint
 from time import perf_counter_ns
-from types import FrameType
 from typing import Any
 
 from sqlalchemy import Connection, Engine, event
 
+from workbench.probes.callers import caller
 from workbench.probes.fingerprint import fingerprint
 from workbench.probes.trace import Call, SqlTrace, StatementInfo
 
 _CONTROL = ("BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE")
 _PLANNED = ("SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE")
-_LIBRARIES = ("sqlalchemy.", "contextlib", "pandas.")
 _recorders: list["_Recorder"] = []
 
 
@@ -140,15 +139,4 @@ def _describe(connection: sqlite3.Connection, sql: str, arguments: Any) -> State
         cursor.row_factory = None
         with suppress(sqlite3.Error):  # the statement itself is about to fail, with a better error
             plan = tuple(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {sql}", arguments))
-    return StatementInfo(statement, plan, _caller())
-
-
-def _caller() -> str:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        hidden = module == __name__ or frame.f_globals.get("__tracebackhide__")
-        if not hidden and not module.startswith(_LIBRARIES):
-            return f"{module}.{frame.f_code.co_name}:{frame.f_lineno}"
-        frame = frame.f_back
-    return ""
+    return StatementInfo(statement, plan, caller())

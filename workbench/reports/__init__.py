@@ -1,1 +1,1 @@
-"""Results made visible: charts, tables, the HTML report and exports."""
+"""Whole pages: the report on a run, and the history of many."""

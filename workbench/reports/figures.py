@@ -1,18 +1,16 @@
 """A study's view as a part of the report: its finding, its picture and its numbers."""
 
-import io
-import warnings
 from dataclasses import dataclass
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from workbench.reports import charts, headlines
-from workbench.reports.pivot import Pivot, pivot
-from workbench.reports.theme import MUTED, themed
+from workbench.experiment.study import View
+from workbench.results.display import charts, headlines
+from workbench.results.display.pivot import Pivot, pivot
+from workbench.results.display.theme import MUTED, svg, themed
 from workbench.results.row import is_size
 from workbench.results.table import Results
-from workbench.studies.study import View
 
 
 @dataclass(frozen=True)
@@ -52,17 +50,6 @@ def figure(results: Results, view: View) -> Figure:
         caption = charts.caption(results, int(size[0] * 16))
         drawing.supxlabel(caption, x=0.01, ha="left", size=7.5, color=MUTED)
     return drawing
-
-
-def svg(drawing: Figure) -> Markup:
-    text = io.StringIO()
-    with themed(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser picks the font
-        drawing.savefig(
-            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
-    document = text.getvalue()
-    return Markup(document[document.index("<svg") :])
 
 
 def _held(results: Results, view: View) -> Results:

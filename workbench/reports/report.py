@@ -7,17 +7,18 @@ from pathlib import Path
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from workbench.diagnosis.display import diagnosis_html, shown
 from workbench.diagnosis.result import Diagnosis
+from workbench.diagnosis.size_breakdown import draw_size_breakdown
 from workbench.errors import InputError
+from workbench.experiment.study import Study, View
 from workbench.files import staged
-from workbench.reports.diagnosis import diagnosis_html, shown
-from workbench.reports.figures import Exhibit, exhibit, svg
-from workbench.reports.html import render
-from workbench.reports.published import beside_published
-from workbench.reports.whereabouts import draw_whereabouts
+from workbench.reports.figures import Exhibit, exhibit
+from workbench.reports.frame import frame_of
+from workbench.results.display.theme import svg
 from workbench.results.row import Note, is_size
 from workbench.results.table import Results
-from workbench.studies.study import Study, View
+from workbench.templating import render
 
 PAGE, DATA = "index.html", "results.json"
 _MOST_ROWS = 15
@@ -39,7 +40,7 @@ def report_html(
     return render(
         "report.html",
         sections=[_section(results, study) for study in studies if study.name in reported],
-        published=beside_published(results),
+        frame=frame_of(results),
         source_notes=[note.text for note in results.notes if note.kind == "source"],
         environment=results.environment,
         diagnosed=diagnosis and _diagnosed(diagnosis),
@@ -81,7 +82,7 @@ def write_report(
 def _diagnosed(diagnosis: Diagnosis) -> dict[str, object]:
     return {
         "findings": Markup(diagnosis_html(diagnosis)),
-        "picture": svg(draw_whereabouts(diagnosis, Figure())),
+        "picture": svg(draw_size_breakdown(diagnosis, Figure())),
         "tables": [shown(table, _MOST_ROWS) for table in diagnosis.tables.values() if table.rows],
     }
 

@@ -1,36 +1,67 @@
 """Budgets: a limit or a growth class for a study, variant and metric."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, NotRequired
+
+from pydantic import Field, with_config
+from typing_extensions import TypedDict
 
 from workbench import bundled
+from workbench.errors import InputError
 from workbench.files import read_toml
-from workbench.results.checked import Node
-from workbench.results.fit import SHAPES
+from workbench.results.change import Change, leading, reproduce
+from workbench.results.fit import Shape
 from workbench.results.growth import growths
 from workbench.results.metrics import show
 from workbench.results.row import Params, Row, cause_changes, describe
 from workbench.results.table import Results
-from workbench.results.verdict import Change, Verdict, leading, reproduce
+from workbench.results.verdict import Verdict
 from workbench.text import counted
+from workbench.validation import CLOSED, Number, Scalar, Text, complaint, format_version, validated
 
 FORMAT = 1
 DEFAULT = bundled.DATA / "budgets.toml"
-_LIMITS = ("ceiling", "floor", "growth")
+
+
+@with_config(CLOSED)
+class _Entry(TypedDict):
+    study: Text
+    metric: Text
+    variant: NotRequired[Text]
+    params: NotRequired[dict[Text, Scalar]]
+    ceiling: NotRequired[Number]
+    floor: NotRequired[Number]
+    growth: NotRequired[Shape]
+    along: NotRequired[Text]
+
+
+@with_config(CLOSED)
+class _File(TypedDict):
+    format: Annotated[int, format_version(FORMAT)]
+    budget: Annotated[list[_Entry], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
 class Budget:
-    entry: Node  # which errors name
+    file: Path
+    index: int
     study: str
-    variant: str | None  # None covers them all
     metric: str
-    params: Params
-    ceiling: float | None
-    floor: float | None
-    growth: str | None
-    along: str | None
+    variant: str | None = None  # None covers them all
+    params: Params = field(default_factory=dict)
+    ceiling: float | None = None
+    floor: float | None = None
+    growth: str | None = None
+    along: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.ceiling, self.floor, self.growth) == (None, None, None):
+            raise self.error("needs a ceiling, a floor or a growth")
+
+    def error(self, fault: str) -> InputError:
+        return complaint(self.file, ["budget", self.index], fault)
 
     def covers(self, row: Row) -> bool:
         wanted = self.study, self.variant or row.variant, self.metric
@@ -40,26 +71,8 @@ class Budget:
 
 def read_budgets(path: str | Path | None = None) -> list[Budget]:
     path = Path(path or DEFAULT)
-    root = Node(read_toml(path), path)
-    root.format("format", FORMAT)
-    if not (budgets := list(map(_budget, root.only("format", "budget").get("budget")))):
-        raise root.get("budget").error("is empty")
-    return budgets
-
-
-def _budget(node: Node) -> Budget:
-    node.only("study", "variant", "metric", "params", "along", *_LIMITS)
-    if not any(key in node for key in _LIMITS):
-        raise node.error("needs a ceiling, a floor or a growth")
-    variant, growth, along = (
-        node.get(key).text() if key in node else None for key in ("variant", "growth", "along")
-    )
-    if growth not in (None, *SHAPES):
-        raise node.get("growth").error(f"must be one of {', '.join(SHAPES)}")
-    ceiling, floor = (node.get(key).number() if key in node else None for key in _LIMITS[:2])
-    params = {name: value.setting() for name, value in node.get("params", {}).items()}
-    study, metric = node.get("study").text(), node.get("metric").text()
-    return Budget(node, study, variant, metric, params, ceiling, floor, growth, along)
+    entries = validated(_File, read_toml(path), path)["budget"]
+    return [Budget(path, index, **entry) for index, entry in enumerate(entries)]
 
 
 def check_budgets(results: Results | str | Path, budgets: str | Path | None = None) -> Verdict:
@@ -80,9 +93,9 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
             filter(None, (budget.study, budget.variant, budget.metric, describe(budget.params)))
         )
         own = ". Pass --budgets to use your own, or --study for some of these" * (
-            budget.entry.file == DEFAULT
+            budget.file == DEFAULT
         )
-        raise budget.entry.error(f"matches no row: nothing measured {names}{own}")
+        raise budget.error(f"matches no row: nothing measured {names}{own}")
     for row in rows:
         if row.value is None:
             yield Change("missing", row, "was not measured, so its budget is unchecked")
@@ -97,7 +110,7 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
                 yield Change("over budget", row, text, causes, command, weight=weight)
     if budget.growth and any(row.value is not None for row in rows):
         if not (series := growths(rows, budget.along)):
-            raise budget.entry.error(
+            raise budget.error(
                 f"needs rows at two or more sizes of {budget.along or 'a parameter'}"
             )
         judged = {row.key for each in series for row in each.rows}

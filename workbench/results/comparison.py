@@ -2,34 +2,35 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
 from workbench.errors import InputError
+from workbench.plugins import Hook
+from workbench.results.change import Change, ChangeKind, leading, reproduce
+from workbench.results.document import scenario_key
 from workbench.results.fit import UNCLEAR
-from workbench.results.foreign import scenario_key
 from workbench.results.growth import growths
-from workbench.results.metrics import kind_of, show, show_change
+from workbench.results.metrics import show, show_change
 from workbench.results.ranks import p_value
 from workbench.results.row import Row, cause_changes
 from workbench.results.table import Results
-from workbench.results.verdict import Change, Kind, Verdict, leading, reproduce
+from workbench.results.verdict import Verdict
 from workbench.text import counted
 
 _HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
 _TIME_TOLERANCE, _SIGNIFICANCE = 0.1, 0.01
 _FLAGGED_TOLERANCE = 0.1
-_MORE_IS_BETTER = ("holds",)
-_OVER_BY_DESIGN = ("raw", "windowed")  # they send tool output, to show what the ceilings prevent
-# The metrics that each part of the environment can move.
+_IS_OVER_BY_DESIGN = Hook[Callable[[Row], bool]]("is_over_by_design", lambda _: False)
+# What each part of the environment can move, as a pattern over a metric's kind and name.
 _AFFECTS = {
-    "sqlite": "vm_steps|wal_bytes|scans|_ns$|_floors$",
+    "sqlite": "vm_steps|wal_bytes|scans|^time ",
     "zlib": "gzip_bytes|wire_bytes",
     "brotli": "brotli_bytes",
-    "python": "retained_bytes|peak_bytes|_ns$|_floors$",
-    "platform": "retained_bytes|peak_bytes|_ns$|_floors$",
+    "python": "^heap |^time ",
+    "platform": "^heap |^time ",
 }
 
 Pair = tuple[Row | None, Row]
@@ -77,17 +78,20 @@ def compare(
         name: results.environment.get("revision", "unknown")
         for name, results in (("base", base), ("new", new))
     }
-    title, scenario = (
-        f"{counted(compared, 'measurement')} compared",
-        new.environment.get(scenario_key("transfer"), ""),
-    )
+    title = f"{counted(compared, 'measurement')} compared"
+    scenarios = (new.environment.get(scenario_key(str(study))) for study in new.distinct("study"))
+    scenario = next(filter(None, scenarios), "")
     return Verdict(title, changes, remarks, pairs, revisions, scenario)
 
 
 def _worst_first(change: Change) -> tuple[int, bool, bool, float]:
     """A statement or a field says more than an allocation site, and that says more than nothing."""
-    inexact = kind_of(change.row.metric) != "exact"
-    return get_args(Kind).index(change.kind), not change.causes, inexact, -change.weight
+    inexact = change.row.kind != "exact"
+    return get_args(ChangeKind).index(change.kind), not change.causes, inexact, -change.weight
+
+
+def _lacks_samples(old: Row, row: Row) -> bool:
+    return not (old.samples and row.samples)
 
 
 def _changed_scenarios(base: Results, new: Results) -> list[str]:
@@ -118,7 +122,7 @@ class _Judge:
     base: Results
     new: Results
     tolerance: float
-    slower: Kind
+    slower: ChangeKind
 
     @property
     def differences(self) -> dict[str, str]:
@@ -131,17 +135,19 @@ class _Judge:
 
     def flag(self, row: Row) -> str:
         parts = self.differences.items()
-        return "; ".join(text for part, text in parts if re.search(_AFFECTS[part], row.metric))
+        metric = f"{row.kind} {row.metric}"
+        return "; ".join(text for part, text in parts if re.search(_AFFECTS[part], metric))
 
     def growth_changes(self, pairs: Sequence[Pair]) -> Iterator[Change]:
         # Both sides are fitted on the points that they share.
-        both = [(old, row) for old, row in pairs if old and kind_of(row.metric) != "time"]
+        costs = (pair for pair in pairs if pair[1].kind != "time" and pair[1].better == "lower")
+        both = [(old, row) for old, row in costs if old]
         before = {
             each.key: each for each in growths(replace(r, value=old.value) for old, r in both)
         }
         for after in growths(row for _, row in both):
             shape, last = before[after.key].shape, after.rows[-1]
-            noise = _HEAP_NOISE_BYTES if kind_of(last.metric) == "heap" else 0
+            noise = _HEAP_NOISE_BYTES if last.kind == "heap" else 0
             excess = after.values[-1] - after.values[0]
             excess -= before[after.key].values[-1] - before[after.key].values[0]
             if shape != UNCLEAR and not after.is_within(shape) and abs(excess) > noise:
@@ -158,7 +164,11 @@ class _Judge:
 
     def value_changes(self, old: Row | None, row: Row) -> Iterator[Change]:
         after, command = row.value or 0, reproduce(self.new, row)
-        if row.ceiling is not None and after > row.ceiling and row.variant not in _OVER_BY_DESIGN:
+        if (
+            row.ceiling is not None
+            and after > row.ceiling
+            and not _IS_OVER_BY_DESIGN.of(row.subject)(row)
+        ):
             text = f"{row.shown} is over its ceiling of {show(row.ceiling, row.unit)}"
             yield Change("over budget", row, text, leading(row.causes), command)
         if old is None:
@@ -167,12 +177,14 @@ class _Judge:
         before = old.value or 0
         rise, flag = after - before, self.flag(row)
         if self._is_real(old, row, flag):
-            worse = (rise > 0) != (row.metric in _MORE_IS_BETTER)
-            failing = self.slower if kind_of(row.metric) == "time" else "regression"
+            worse = (rise > 0) != (row.better == "higher")
+            failing = self.slower if row.kind == "time" else "regression"
+            is_lone = row.kind == "time" and _lacks_samples(old, row)
+            doubt = "; without samples, that may be noise" if is_lone else ""
             yield Change(
                 failing if worse else "improvement",
                 row,
-                show_change(before, after, row.unit),
+                show_change(before, after, row.unit) + doubt,
                 leading(cause_changes(old, row), rise),
                 command,
                 flag,
@@ -182,10 +194,12 @@ class _Judge:
     def _is_real(self, old: Row, row: Row, flag: str) -> bool:
         before = abs(old.value or 0)
         change = abs((row.value or 0) - (old.value or 0))
-        match kind_of(row.metric):
+        match row.kind:
             case "time":
                 moved = change > _TIME_TOLERANCE * before
-                return moved and p_value(old.samples, row.samples) < _SIGNIFICANCE
+                return moved and (
+                    _lacks_samples(old, row) or p_value(old.samples, row.samples) < _SIGNIFICANCE
+                )
             case "heap":
                 return change > max(
                     max(_HEAP_TOLERANCE, self.tolerance) * before, _HEAP_NOISE_BYTES

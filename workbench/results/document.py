@@ -1,12 +1,14 @@
-"""The results file. Keys that this release does not know are ignored."""
+"""The tidy table: rows that can be filtered, and written as a results file."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from typing import Self
 
-from workbench.results.checked import Node
-from workbench.results.row import Note, Row
+from workbench.errors import unknown
+from workbench.results.row import Note, Row, Setting
 
 FORMAT = 1
+COLUMNS = ("study", "variant", "metric")
 _OPTIONAL = ("samples", "causes", "ceiling")
 
 
@@ -20,55 +22,56 @@ class Document:
     # The `module:name` of each study and variant that was a user's own.
     references: dict[str, str] = field(default_factory=dict)
 
+    def where(self, **wanted: Setting | list[Setting]) -> Self:
+        """The rows with this study, variant, metric or parameter value, or any in a list."""
+        known = [*COLUMNS, *self.parameters()]
+        for name in wanted.keys() - set(known) if self.rows else ():
+            raise unknown("column", name, known)
+        rows = tuple(
+            row
+            for row in self.rows
+            if all(
+                cell(row, name) in (value if isinstance(value, list) else [value])
+                for name, value in wanted.items()
+            )
+        )
+        studies = {"", wanted.get("study") if not rows else "", *(row.study for row in rows)}
+        return replace(self, rows=rows, notes=tuple(n for n in self.notes if n.study in studies))
+
+    def distinct(self, name: str) -> list[Setting]:
+        """The values of a column or a parameter, in order of appearance."""
+        cells = (cell(row, name) for row in self.rows)
+        return list(dict.fromkeys(each for each in cells if each is not None))
+
+    def parameters(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row.params))
+
     def to_json(self) -> str:
         """One row to a line, so that a committed baseline diffs well."""
         head = {key: getattr(self, key) for key in ("environment", "settable", "references")}
+        head["subjects"] = {row.study: row.subject for row in self.rows}
         members = [
             f'"{key}": {json.dumps(value)}' for key, value in {"format": FORMAT, **head}.items()
         ]
         rows = (
-            {key: value for key, value in asdict(row).items() if value or key not in _OPTIONAL}
+            {
+                key: value
+                for key, value in vars(row).items()
+                if key != "subject" and (value or key not in _OPTIONAL)
+            }
             for row in self.rows
         )
         for key, items in (("notes", map(asdict, self.notes)), ("rows", rows)):
-            lines = ",".join(f"\n  {json.dumps(item)}" for item in items)
+            lines = ",".join(f"\n  {json.dumps(item, default=dict)}" for item in items)
             members.append(f'"{key}": [{lines}]')
         return "{" + ",\n ".join(members) + "}\n"
 
 
-def parse(root: Node) -> Document:
-    root.format("format", FORMAT)
-    rows: dict[object, Row] = {}
-    for node in root.get("rows"):
-        row = _row(node)
-        if rows.setdefault(row.key, row) is not row:
-            raise node.error("repeats the study, variant, params and metric of an earlier row")
-    return Document(
-        tuple(rows.values()),
-        {
-            key: str(node.setting())
-            for key, node in root.get("environment", {}).items()
-            if isinstance(node.value, str | int | float)
-        },
-        tuple(
-            Note(*(node.get(key).text() for key in ("kind", "study", "text")))
-            for node in root.get("notes", [])
-        ),
-        {study: [n.text() for n in names] for study, names in root.get("settable", {}).items()},
-        {name: node.text() for name, node in root.get("references", {}).items()},
-    )
+def scenario_key(study: str) -> str:
+    """Of the environment's entry for a study with a fixed workload."""
+    return f"{study} scenario"
 
 
-def _row(node: Node) -> Row:
-    value, ceiling = node.get("value"), node.get("ceiling", None)
-    return Row(
-        study=node.get("study").text(),
-        variant=node.get("variant").text(),
-        params={name: setting.setting() for name, setting in node.get("params").items()},
-        metric=node.get("metric").text(),
-        value=None if value.value is None else value.number(),
-        unit=node.get("unit").text(),
-        samples=tuple(sample.number() for sample in node.get("samples", [])),
-        causes={name: part.number() for name, part in node.get("causes", {}).items()},
-        ceiling=None if ceiling.value is None else ceiling.number(),
-    )
+def cell(row: Row, name: str) -> Setting | None:
+    value: Setting | None = getattr(row, name) if name in COLUMNS else row.params.get(name)
+    return value

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Literal, get_args
 
 from workbench.results.metrics import Kind
 
-SHAPES = ("flat", "logarithmic", "linear", "quadratic")  # from best to worst
+Shape = Literal["flat", "logarithmic", "linear", "quadratic"]  # from best to worst
+SHAPES: tuple[str, ...] = get_args(Shape)
 UNCLEAR = "unclear"
 
 # A series is flat if it stays within this share of its smallest value,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.results.fit import SHAPES, UNCLEAR, Fit, fit, stays_under
-from workbench.results.metrics import kind_of, label, show
+from workbench.results.metrics import show
 from workbench.results.row import Params, Row, cause_changes, describe, is_size, largest_cause
 
 
@@ -35,7 +35,7 @@ class Growth:
 
     @cached_property
     def fit(self) -> Fit:
-        return fit(self.sizes, self.values, kind_of(self.rows[0].metric))
+        return fit(self.sizes, self.values, self.rows[0].kind)
 
     @property
     def shape(self) -> str:
@@ -53,7 +53,7 @@ class Growth:
         """Whether it grows no faster than `shape`. An unclear series is judged by its extremes."""
         if self.shape != UNCLEAR:
             return SHAPES.index(self.shape) <= SHAPES.index(shape)
-        return stays_under(shape, self.sizes, self.values, kind_of(self.rows[0].metric))
+        return stays_under(shape, self.sizes, self.values, self.rows[0].kind)
 
     @property
     def cause(self) -> tuple[str, float] | None:
@@ -65,7 +65,7 @@ class Growth:
 
     @property
     def summary(self) -> str:
-        first, last, along = self.rows[0], self.rows[-1], label(self.along)
+        first, last, along = self.rows[0], self.rows[-1], self.rows[0].label(self.along)
         start, end = show(first.value, first.unit), show(last.value, last.unit)
         small, large = show(self.sizes[0]), show(self.sizes[-1])
         if start == end and self.shape == "flat":
@@ -97,7 +97,7 @@ def growths(rows: Iterable[Row], along: str | None = None) -> list[Growth]:
 def steepest(rows: Iterable[Row]) -> list[Growth]:
     """For each variant and parameter, the series most worth reading. Timings are left out."""
     candidates: defaultdict[tuple[str, str, str], list[Growth]] = defaultdict(list)
-    for growth in growths(row for row in rows if kind_of(row.metric) != "time"):
+    for growth in growths(row for row in rows if row.kind != "time"):
         candidates[growth.rows[0].study, growth.along, growth.rows[0].variant].append(growth)
     return [max(each, key=_interest) for each in candidates.values()]
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from workbench.errors import InputError
+from workbench.results.change import Change
 from workbench.results.comparison import compare
 from workbench.results.row import Setting
 from workbench.results.table import Results
-from workbench.results.verdict import Change
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,7 +49,7 @@ class History:
         return steps
 
     def plot(self, metric: str, *, ax: "Axes | None" = None, **wanted: Setting) -> "Axes":
-        from workbench.reports.history import plot_history
+        from workbench.results.display.history import plot_history
 
         return plot_history(self, metric, wanted, ax)
 

@@ -1,29 +1,22 @@
-"""What a metric's name says about it: its unit, how far it can be trusted, and how to print it."""
+"""What a metric is: its unit, how far it can be trusted, and how to print it."""
 
 import re
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+from workbench.errors import unknown
 
 Kind = Literal["exact", "heap", "time"]
-
-CARRIES_OVER: dict[Kind, str] = {
-    "exact": "Exact count; carries over to T3's Node server.",
-    "heap": "Python's heap; does not carry over to Node.",
-    "time": "Python's time on this machine; does not carry over to Node.",
-}
+Direction = Literal["lower", "higher"]
 
 _LABELS = {
-    "scans": "whole-thread reads",
     "vm_steps": "SQLite VM steps",
     "wal_bytes": "WAL bytes",
     "json_bytes": "JSON bytes",
-    "rpc_bytes": "RPC JSON bytes",
     "brotli_bytes": "Brotli bytes",
     "retained_bytes": "retained heap bytes",
     "peak_bytes": "peak heap bytes",
     "elapsed_ns": "time",
-    "burst": "events per burst",
-    "message_bytes": "bytes of text",
-    "wal_bytes_per_byte": "WAL bytes per byte",
 }
 _SCALES = {
     "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")),
@@ -31,13 +24,50 @@ _SCALES = {
 }
 
 
-def kind_of(metric: str) -> Kind:
-    if metric.endswith(("_ns", "_floors")):
-        return "time"
-    return "heap" if metric.endswith(("retained_bytes", "peak_bytes")) else "exact"
+@dataclass(frozen=True)
+class Metric:
+    """An `exact` metric repeats from run to run, a `heap` size nearly, and a `time` never."""
+
+    name: str
+    unit: str = "count"  # `bytes` and `ns` are scaled for reading; any other is printed as it is
+    kind: Kind = "exact"
+    better: Direction = "lower"
+
+    def __post_init__(self) -> None:
+        for what, choices in (("kind", get_args(Kind)), ("better", get_args(Direction))):
+            if getattr(self, what) not in choices:
+                raise unknown(f"`{what}` of metric {self.name}", getattr(self, what), choices)
+
+    @classmethod
+    def undeclared(cls, name: str) -> Self:
+        """For a study or a file that does not say, the name decides."""
+        kind: Kind = "exact"
+        if name.endswith(("_ns", "_floors")):
+            kind = "time"
+        elif name.endswith(("retained_bytes", "peak_bytes")):
+            kind = "heap"
+        return cls(name, unit_of(name), kind, "higher" if name == "holds" else "lower")
+
+
+def counts(names: str) -> list[Metric]:
+    return [Metric(name) for name in names.split()]
+
+
+def sizes(names: str, kind: Kind = "exact") -> list[Metric]:
+    return [Metric(name, "bytes", kind) for name in names.split()]
+
+
+# What the probes measure, which no study has to declare again.
+PROBED = (
+    *counts("statements rows_read vm_steps commits"),
+    *sizes("bytes_read wal_bytes json_bytes gzip_bytes brotli_bytes"),
+    *sizes("retained_bytes peak_bytes", "heap"),
+    Metric("elapsed_ns", "ns", "time"),
+)
 
 
 def unit_of(metric: str) -> str:
+    """Of a parameter, a column or an undeclared metric, by its name."""
     if "_per_" in metric or metric.endswith("_floors"):
         return "ratio"
     if metric.endswith("_ns"):
@@ -60,7 +90,12 @@ def show(value: float | None, unit: str = "count") -> str:
             (scale for scale in _SCALES[unit] if abs(rounded) >= scale[0]), _SCALES[unit][-1]
         )
         return f"{rounded / factor:g} {suffix}"
-    return f"{value:,.0f}" if value % 1 == 0 or abs(value) >= 100 else f"{value:.3g}"
+    number = f"{value:,.0f}" if value % 1 == 0 or abs(value) >= 100 else f"{value:.3g}"
+    return number if unit in ("count", "ratio", "") else f"{number} {unit}"
+
+
+def show_bytes(count: float) -> str:
+    return show(count, "bytes")
 
 
 def show_change(before: float, after: float, unit: str = "count") -> str:

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import quantiles
 
-from workbench.results.metrics import show, show_setting
+from workbench.plugins import Hook
+from workbench.results.metrics import Direction, Kind, label, show, show_setting
 
 Setting = str | int | float | bool
 Params = Mapping[str, Setting]
 
 OTHER_CAUSES = "(everything else)"
+_LABELS = Hook[Mapping[str, str]]("LABELS", {})
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,19 @@ class Row:
     samples: tuple[float, ...] = ()  # of a timing, whose value is their median
     causes: Mapping[str, float] = field(default_factory=dict)  # statements, fields or sites
     ceiling: float | None = None  # that a published scenario sets
+    kind: Kind = "exact"
+    better: Direction = "lower"
+    subject: str = ""  # the package whose study this is; empty for a user's own
 
     @property
     def key(self) -> tuple[str, str, str, str]:
         """What makes two rows, from different runs, the same measurement."""
         return self.study, self.variant, describe(dict(sorted(self.params.items()))), self.metric
+
+    def label(self, name: str | None = None) -> str:
+        """The metric, or a parameter, in words."""
+        name = self.metric if name is None else name
+        return _LABELS.of(self.subject).get(name) or label(name)
 
     @property
     def quartiles(self) -> tuple[float, float] | None:

@@ -1,14 +1,13 @@
 """Results: immutable rows that filter, fit, plot and display themselves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from workbench.errors import InputError, unknown
+from workbench.errors import InputError
 from workbench.files import new_file
-from workbench.results.document import Document
-from workbench.results.foreign import read_results
+from workbench.results.document import COLUMNS, Document, cell
 from workbench.results.growth import Growth, growths
 from workbench.results.row import Row, Setting, describe
 
@@ -16,44 +15,20 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_COLUMNS = ("study", "variant", "metric")
-
 
 @dataclass(frozen=True, repr=False)
 class Results(Document):
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Our own results file, pytest-benchmark's JSON, or T3's transfer result."""
+        """Our own results file, pytest-benchmark's JSON, or a format that a subject supplies."""
+        from workbench.results.importers import read_results
+
         return cls(**vars(read_results(Path(path))))
 
     def save(self, path: str | Path) -> None:
         """Write a new JSON file. An existing one is an error."""
         with new_file(Path(path)) as draft:
             draft.write_text(self.to_json(), encoding="utf-8")
-
-    def where(self, **wanted: Setting | list[Setting]) -> Self:
-        """The rows with this study, variant, metric or parameter value, or any in a list."""
-        known = [*_COLUMNS, *self.parameters()]
-        for name in wanted.keys() - set(known) if self.rows else ():
-            raise unknown("column", name, known)
-        rows = tuple(
-            row
-            for row in self.rows
-            if all(
-                _cell(row, name) in (value if isinstance(value, list) else [value])
-                for name, value in wanted.items()
-            )
-        )
-        studies = {"", wanted.get("study") if not rows else "", *(row.study for row in rows)}
-        return replace(self, rows=rows, notes=tuple(n for n in self.notes if n.study in studies))
-
-    def distinct(self, name: str) -> list[Setting]:
-        """The values of a column or a parameter, in order of appearance."""
-        cells = (_cell(row, name) for row in self.rows)
-        return list(dict.fromkeys(cell for cell in cells if cell is not None))
-
-    def parameters(self) -> list[str]:
-        return list(dict.fromkeys(name for row in self.rows for name in row.params))
 
     def row(self, metric: str, **wanted: Setting) -> Row:
         found = self.where(metric=metric, **wanted)
@@ -85,32 +60,27 @@ class Results(Document):
 
         columns = ["study", "variant", *self.parameters(), "metric"]
         return pd.DataFrame(
-            [[*(_cell(row, name) for name in columns), row.value, row.unit] for row in self.rows],
+            [[*(cell(row, name) for name in columns), row.value, row.unit] for row in self.rows],
             columns=[*columns, "value", "unit"],
         )
 
     def plot(self, metric: str, along: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Lines along a numeric parameter, or bars along any other, by variant."""
-        from workbench.reports.charts import plot
+        from workbench.results.display.charts import plot
 
         return plot(self, metric, along, ax)
 
     def __repr__(self) -> str:
-        from workbench.reports.terminal import results_text
+        from workbench.results.display.terminal import results_text
 
         return results_text(self)
 
     def _repr_html_(self) -> str:
-        from workbench.reports.html import results_html
+        from workbench.results.display.html import results_html
 
         return results_html(self)
 
     def _not_one(self, what: str, wanted: Mapping[str, Setting]) -> InputError:
-        varying = [name for name in (*_COLUMNS, *self.parameters()) if len(self.distinct(name)) > 1]
+        varying = [name for name in (*COLUMNS, *self.parameters()) if len(self.distinct(name)) > 1]
         hint = f"; narrow it by {', '.join(varying)}" if varying else ""
         return InputError(f"expected one {what} with {describe(wanted) or 'no filter'}{hint}")
-
-
-def _cell(row: Row, name: str) -> Setting | None:
-    value: Setting | None = getattr(row, name) if name in _COLUMNS else row.params.get(name)
-    return value

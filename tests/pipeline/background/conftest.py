@@ -1,3 +1,0 @@
-from tests.pipeline.v2.conftest import author, bench, store
-
-__all__ = ["author", "bench", "store"]

@@ -1,0 +1,95 @@
+"""What an examination of a file yields: findings, their evidence, and the tables behind them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypedDict
+
+from workbench.results.metrics import label, show, unit_of
+
+Record = dict[str, Any]  # one row of a table, whose columns are its own
+
+
+class Evidence(TypedDict, total=False):
+    """Where a finding is, and how large. A subject's rules extend it."""
+
+    table: str
+    column: str
+    path: str  # inside a JSON value
+    tables: list[str]
+    rowids: list[int]
+    rows: int
+    lost_rows: int
+    bytes: int
+    content_bytes: int
+    file_bytes: int
+    free_bytes: int
+    missing_bytes: int
+    wal_bytes: int
+
+
+@dataclass(frozen=True)
+class Saving:
+    counter: str
+    design: str
+    before: float
+    cure: str
+    after: float
+    measured_on: str
+
+    @property
+    def is_worth_telling(self) -> bool:
+        return self.after < 0.9 * self.before
+
+    def __str__(self) -> str:
+        before, after = (show(each, unit_of(self.counter)) for each in (self.before, self.after))
+        change = f"from {before} ({self.design}) to {after} ({self.cure})"
+        return f"On {self.measured_on}, {label(self.counter)} fall {change}."
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    summary: str
+    evidence: Evidence
+    advice: str
+    weight: float  # roughly the share of the file at stake; over 1 if its program may not start
+    saving: Saving | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: list[Record]
+    note: str = ""
+
+
+class Panel(NamedTuple):
+    """A table that is worth a chart of its largest rows."""
+
+    table: str
+    label_columns: Sequence[str]
+    noun: str
+    whole: str  # what the rows are parts of
+    whole_bytes: int
+    axis: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a diagnosis is shown, which depends on what kind of file it is of."""
+
+    overview: str = ""
+    headline_tables: Sequence[str] = ()
+    panels: Sequence[Panel] = ()
+    has_content: bool = True
+
+
+@dataclass(frozen=True, repr=False)
+class Examination:
+    source: str
+    totals: Record
+    findings: list[Finding]  # worst first
+    tables: dict[str, Table]
+    unexamined: list[str]
+    _ledger: list[Record] = field(default_factory=list)
+    layout: Layout = field(default_factory=Layout)

@@ -1,0 +1,1 @@
+"""Each module here lists its `RULES`, which hold for any SQLite file."""

@@ -1,0 +1,119 @@
+"""From what a user asked for to the points that will be measured."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from workbench.errors import InputError, unknown
+from workbench.experiment.catalog import find_study, studies
+from workbench.experiment.study import Study
+from workbench.experiment.variants import Variant, resolve_variant, resolve_variants
+from workbench.results.row import Params, Setting, describe
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    variants: Sequence[Variant]
+    values: Mapping[str, Sequence[Setting]]
+    threads: Sequence[str] = ()  # of a source, if some were asked for
+    references: Mapping[str, str] = field(default_factory=dict)  # `module:name`s, by name
+
+    def points(self) -> Iterator[tuple[Variant, Params]]:
+        for variant, values in product(self.variants, product(*self.values.values())):
+            params = dict(zip(self.values, values, strict=True))
+            if self.study.applies is None or self.study.applies(variant, params):
+                yield variant, params
+
+
+def study_on_source(study: Study) -> Study:
+    if study.on_source is None:
+        raise InputError(f"study {study.name!r} makes its own workload, and takes no source")
+    return replace(study, **study.on_source)
+
+
+def make_plan(
+    study: str | Study,
+    variants: object = None,
+    settings: Mapping[str, object] | None = None,
+    *,
+    full: bool = False,
+    on_source: bool = False,
+) -> Plan:
+    own = [each for each in (study, *_several(variants)) if isinstance(each, str) and ":" in each]
+    study = study_on_source(find_study(study)) if on_source else find_study(study)
+    given = {name: _several(values) for name, values in (settings or {}).items()}
+    threads = [str(each) for each in given.pop("thread", ())] if on_source else []
+    names = [parameter.name for parameter in study.parameters]
+    for name, values in given.items():
+        if name not in names:
+            raise unknown(f"{study.name} parameter", name, [*names, *["thread"] * on_source])
+        if not values:
+            raise InputError(f"{name} needs at least one value")
+    plan = Plan(
+        study,
+        _variants(study, _several(variants)) if variants else study.variants,
+        {
+            each.name: list(
+                dict.fromkeys(map(each.check, given.get(each.name) or each.values(full=full)))
+            )
+            for each in study.parameters
+        },
+        list(dict.fromkeys(threads)),
+        {resolve_variant(each, ()).name: each for each in own},
+    )
+    _check_points(plan)
+    return plan
+
+
+def _check_points(plan: Plan) -> None:
+    taken = Counter((variant.name, describe(params)) for variant, params in plan.points())
+    if not taken:
+        raise InputError("none of those variants applies to those settings")
+    (name, _), count = taken.most_common(1)[0]
+    if count > 1:
+        raise InputError(f"two variants are named {name!r}; give yours its own `name`")
+
+
+def make_plans(
+    names: Sequence[str] = (),
+    variants: Sequence[str] = (),
+    *,
+    full: bool = False,
+    on_source: bool = False,
+) -> list[Plan]:
+    """Several studies at their defaults, or all. Each takes those of the variants that it can."""
+    given = list(dict.fromkeys(names)) or [
+        study.name for study in studies() if study.on_source is not None or not on_source
+    ]
+    chosen = list(map(find_study, given))
+    taken = {study.name: [each for each in variants if _takes(study, each)] for study in chosen}
+    for variant in set(variants).difference(*taken.values()):
+        built_in = dict.fromkeys(each.name for study in chosen for each in study.variants)
+        raise unknown("variant for these studies", variant, built_in)
+    return [
+        make_plan(name, taken[study.name], full=full, on_source=on_source)
+        for name, study in zip(given, chosen, strict=True)
+        if taken[study.name] or not variants
+    ]
+
+
+def _takes(study: Study, variant: str) -> bool:
+    if ":" in variant:
+        return study.job is not None and isinstance(resolve_variant(variant, ()), study.job)
+    return any(each.name == variant for each in study.variants)
+
+
+def _several(given: object) -> list[Any]:
+    many: list[Any] = (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+    # NumPy's scalars become Python's.
+    return [each.item() if hasattr(each, "dtype") else each for each in many]
+
+
+def _variants(study: Study, given: list[object]) -> list[Variant]:
+    found = (v for each in given for v in resolve_variants(each, study.variants, study.job))
+    return list({id(variant): variant for variant in found}.values())

@@ -1,0 +1,138 @@
+"""What a study is: a question, its parameters and variants, and a way to measure one point."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any, Self, TypedDict
+
+from workbench.errors import InputError, unknown
+from workbench.experiment.point import Point
+from workbench.experiment.variants import Job, Variant
+from workbench.results.metrics import PROBED, Metric
+from workbench.results.row import Params, Row, Setting, is_size
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    quick: Sequence[Setting]  # the default values, whose type any other must share
+    full: Sequence[Setting] = ()  # for a long sweep; the quick ones if empty
+    about: str = ""
+    closed: bool = False  # whether only the default values make sense
+    least: int = 0
+
+    def values(self, *, full: bool) -> Sequence[Setting]:
+        return (full and self.full) or self.quick
+
+    def check(self, value: object) -> Setting:
+        example = self.quick[0]
+        if isinstance(example, str):
+            value = str(value)
+        if isinstance(example, bool) and not isinstance(value, bool):
+            raise InputError(f"{self.name} must be true or false, not {value!r}")
+        if is_size(example):
+            kinds, noun = (
+                ((int,), "whole number") if type(example) is int else ((int, float), "number")
+            )
+            if type(value) not in kinds or not self.least <= value < 2**53:  # type: ignore[operator]
+                raise InputError(
+                    f"{self.name} must be a {noun} from {self.least} up, not {value!r}"
+                )
+        if self.closed and value not in self.values(full=True):
+            raise unknown(self.name, value, self.values(full=True))
+        assert isinstance(value, Setting)
+        return value
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One metric at a point. The value is None if it could not be measured."""
+
+    metric: str
+    value: float | None
+    causes: Mapping[str, float] = field(default_factory=dict)
+    at: Params = field(default_factory=dict)  # parameters that were found rather than set
+    samples: tuple[float, ...] = ()
+    ceiling: float | None = None
+
+    @classmethod
+    def timing(cls, samples_ns: Sequence[float], at: Params | None = None) -> Self:
+        return cls("elapsed_ns", median(samples_ns), at=at or {}, samples=tuple(samples_ns))
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Something that every variant should compute alike. A sweep says where they do not."""
+
+    aspect: str
+    digest: str
+
+    @classmethod
+    def of(cls, aspect: str, parts: Iterable[object]) -> Self:
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(ascii(part).encode())
+        return cls(aspect, digest.hexdigest())
+
+
+@dataclass(frozen=True)
+class View:
+    """One figure of the report: a panel for each metric. The first one makes the finding."""
+
+    metrics: Sequence[str]
+    along: str
+    about: str
+    # Other parameters are held at their first value, except these: at a value, or None for all.
+    hold: Mapping[str, Setting | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ViewerFile:
+    """A file for a profile viewer. It is only made when someone asks for profiles."""
+
+    suffix: str
+    render: Callable[[], str | None]
+
+
+Observation = Reading | Answer | ViewerFile
+Measure = Callable[[Point[Any]], Iterable[Observation]]
+Conclude = Callable[[Sequence[Row]], Iterable[str]]
+Tabulate = Callable[[Sequence[Row]], list[list[str]]]
+
+
+class OnSource(TypedDict, total=False):
+    """The parts of a study that are different when it measures someone's own file."""
+
+    parameters: Sequence[Parameter]
+    variants: Sequence[Variant]
+    measure: Measure
+    time: Measure | None
+    method: str
+    scenario: str
+    views: Sequence[View]
+    conclude: Conclude | None
+    tabulate: Tabulate | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    name: str
+    question: str
+    parameters: Sequence[Parameter]
+    variants: Sequence[Variant]
+    measure: Measure
+    time: Measure | None = None  # runs once nothing else does
+    job: Job = None
+    method: str = ""
+    scenario: str = ""  # of a fixed workload: results from different ones are not compared
+    views: Sequence[View] = ()
+    conclude: Conclude | None = None  # findings that no chart makes
+    tabulate: Tabulate | None = None  # in place of charts
+    on_source: OnSource | None = None  # the sweep then adds a `thread` parameter
+    metrics: Sequence[Metric] = ()
+    applies: Callable[[Variant, Params], bool] | None = None  # which points a variant is for
+    subject: str = ""  # the catalog sets this, for a built-in study
+
+    def declared(self) -> dict[str, Metric]:
+        return {each.name: each for each in (*PROBED, *self.metrics)}

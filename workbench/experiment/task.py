@@ -1,0 +1,95 @@
+"""One point's work, in a form that can travel to another process or machine."""
+
+import tempfile
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.experiment.file_versions import FileVersions, loaded_code
+from workbench.experiment.point import Point
+from workbench.experiment.sources import SourceThread
+from workbench.experiment.study import Answer, Measure, Reading, ViewerFile
+from workbench.experiment.variants import Variant
+from workbench.probes.callers import is_plumbing
+from workbench.results.environment import runtime
+from workbench.results.metrics import Metric
+from workbench.results.row import OTHER_CAUSES, Params, Row
+
+_MOST_CAUSES = 30
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: list[Row] = field(default_factory=list)
+    answers: dict[str, str] = field(default_factory=dict)
+    runtime: dict[str, str] = field(default_factory=dict)
+    failure: str | None = None
+    profiles: dict[str, str] = field(default_factory=dict)  # by suffix
+    code: FileVersions | None = None  # that it was measured on, if known
+
+
+@dataclass(frozen=True)
+class Task:
+    study: str
+    subject: str
+    metrics: Mapping[str, Metric]
+    measure: Measure
+    variant: Variant
+    params: Params
+    shared: Path
+    thread: SourceThread | None = None
+    timed: bool = False
+    profiled: bool = False
+
+    def run(self) -> Outcome:
+        self.shared.mkdir(parents=True, exist_ok=True)  # a remote worker has its own
+        with tempfile.TemporaryDirectory(dir=self.shared, ignore_cleanup_errors=True) as scratch:
+            point = Point(self.variant, self.params, Path(scratch), self.shared, self.thread)
+            try:
+                found = list(self.measure(point))
+            except InputError:
+                raise
+            except Exception as error:
+                return Outcome(failure=self._explain(error))
+        return Outcome(
+            [self._row(each) for each in found if isinstance(each, Reading)],
+            {each.aspect: each.digest for each in found if isinstance(each, Answer)},
+            runtime(),
+            profiles={
+                each.suffix: text
+                for each in found
+                if isinstance(each, ViewerFile) and self.profiled and (text := each.render())
+            },
+            code=loaded_code(),
+        )
+
+    def _row(self, reading: Reading) -> Row:
+        ranked = sorted(reading.causes.items(), key=lambda cause: (-cause[1], cause[0]))
+        causes = dict(ranked[:_MOST_CAUSES])
+        if rest := sum(part for _, part in ranked[_MOST_CAUSES:]):
+            causes[OTHER_CAUSES] = rest
+        metric = self.metrics.get(reading.metric) or Metric.undeclared(reading.metric)
+        return Row(
+            self.study,
+            self.variant.name,
+            {**self.params, **reading.at},
+            reading.metric,
+            reading.value,
+            metric.unit,
+            reading.samples,
+            causes,
+            reading.ceiling,
+            metric.kind,
+            metric.better,
+            self.subject,
+        )
+
+    def _explain(self, error: Exception) -> str:
+        frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+        code, line = next((frame.f_code, line) for frame, line in frames if not is_plumbing(frame))
+        # An exception's text could quote someone's log.
+        detail = "" if self.thread else f": {str(error).partition(chr(10))[0]}"
+        place = f"{code.co_name}, {Path(code.co_filename).name}:{line}"
+        return f"{type(error).__name__}{detail} (in {place})"

@@ -1,0 +1,1 @@
+"""Entry points for Jupyter: the explorer and the cell magic."""

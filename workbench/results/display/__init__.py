@@ -1,0 +1,1 @@
+"""How results, verdicts and histories show themselves: as text, HTML, Markdown and charts."""

@@ -1,0 +1,49 @@
+"""A gate's verdict for a terminal. One fault shows at many points, so only its worst is told."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from workbench.results.change import FAILING, Change, Judgement
+from workbench.results.metrics import show
+from workbench.text import printable
+
+
+def grouped(changes: Sequence[Change]) -> list[tuple[Change, int]]:
+    """The worst change of each kind, study, variant and metric, and how many more there are."""
+    groups: defaultdict[tuple[str, ...], list[Change]] = defaultdict(list)
+    for change in changes:
+        groups[change.kind, change.row.study, change.row.variant, change.row.metric].append(change)
+    return [(first, len(rest)) for first, *rest in groups.values()]
+
+
+def headline(verdict: Judgement) -> str:
+    counts = Counter(change.kind for change in verdict.changes)
+    tally = "".join(f", {kind}: {count:,}" for kind, count in counts.items())
+    return f"{'Passed' if verdict else 'Failed'}. {verdict.title}{tally}."
+
+
+def where(change: Change, others: int) -> str:
+    return (change.point or "its one point") + f" and {others:,} more" * bool(others)
+
+
+def part(change: Change, amount: float) -> str:
+    sign = "" if change.kind == "over budget" and not change.along else "+" if amount > 0 else "−"
+    return sign + show(abs(amount), change.row.unit)
+
+
+def verdict_text(verdict: Judgement) -> str:
+    lines = [headline(verdict)]
+    for change, others in grouped([each for each in verdict.changes if each.kind != "added"]):
+        row, fails = change.row, change.kind in FAILING
+        lines += [""] * fails
+        lines.append(
+            f"{change.kind.upper()}  {row.study} {row.variant} {row.metric}: {change.text}"
+        )
+        lines.append(f"  at {where(change, others)}")
+        lines += [
+            f"  cause: {part(change, amount)}  {name}" for name, amount in change.causes if fails
+        ]
+        lines += [f"  flagged: {change.flag}"] * bool(change.flag)
+        lines += [f"  reproduce: {change.reproduce}"] * fails
+    lines += ["", *verdict.remarks] * bool(verdict.remarks)
+    return "\n".join(map(printable, lines))

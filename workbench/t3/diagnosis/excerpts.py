@@ -1,0 +1,83 @@
+"""Some of a log's events, to be replayed into a scratch database."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from workbench.diagnosis.reader import Reader, as_text
+from workbench.t3.diagnosis.schema import EVENTS
+from workbench.t3.pipeline.generations import decode
+from workbench.t3.pipeline.store import log
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.v2.events import CARRIES
+from workbench.t3.pipeline.v2.read.timeline import fork_source
+from workbench.t3.pipeline.v2.store.entities import THREADS
+from workbench.t3.sources.database import event_of
+from workbench.t3.sources.sample import made_up_creation
+from workbench.t3.workloads.scribe import numbered
+
+_COLUMNS = dict.fromkeys(log.events.c.keys(), "''") | {log.GENERATION: "1"}
+# These would hide a thread from its clients, and so from being measured.
+_CLOSING = ("thread.archived", "thread.deleted")
+
+
+@dataclass(frozen=True)
+class Excerpts:
+    reader: Reader
+    most_events: int
+    most_bytes: float
+    skipped: set[int] = field(default_factory=set)  # events that do not have their type's shape
+
+    def read(self, thread: str | None, last: int, first: int = 0) -> list[Event]:
+        """The newest events that fit, up to `last`: one thread's, or with None every thread's."""
+        return list(self._newest_first(thread, first, last))[::-1]
+
+    def of_thread(self, thread: str, last: int, first: int = 0) -> list[Event]:
+        """Only those of the generation that owns it."""
+        events = self.read(thread, last, first)
+        return [event for event in events if event.is_v2 == events[-1].is_v2]
+
+    def inherited(self, events: list[Event]) -> list[Event]:
+        """What a fork's ancestors had when these events of it ended."""
+        found: dict[str, list[Event]] = {}
+        last = events[-1].sequence
+        while (source := _forked_from(events)) and source not in found:
+            events = found[source] = self.of_thread(source, last)
+        return [event for each in reversed(found.values()) for event in each]
+
+    def _newest_first(self, thread: str | None, first: int, last: int) -> Iterator[Event]:
+        own = "+aggregate_kind = 'thread' AND ? IS NULL"
+        own = own if thread is None else "aggregate_kind = 'thread' AND stream_id = ?"
+        listing = f"""SELECT sequence FROM {EVENTS} WHERE {own} AND sequence BETWEEN ? AND ?
+            ORDER BY sequence DESC LIMIT ?"""
+        one = f"""SELECT {self.reader.select(EVENTS, _COLUMNS)} FROM {EVENTS}
+            WHERE sequence = ? AND length(CAST(payload_json AS BLOB)) <= ?"""
+        room = self.most_bytes
+        for (sequence,) in self.reader.ask(listing, thread, first, last, self.most_events) or ():
+            for cells in self.reader.ask(one, sequence, self.most_bytes, pause=False) or ():
+                row = dict(zip(_COLUMNS, cells, strict=True))
+                if (room := room - len(as_text(row["payload_json"]))) < 0:
+                    return
+                row |= {name: as_text(cell) for name, cell in row.items() if type(cell) is bytes}
+                try:
+                    if (event := decode(event_of(row))).type not in _CLOSING:
+                        yield event
+                except ValueError:
+                    self.skipped.add(sequence)
+
+
+def _forked_from(events: list[Event]) -> str | None:
+    threads = (
+        event.payload for event in events if event.is_v2 and CARRIES.get(event.type) is THREADS
+    )
+    return (fork_source(next(threads, {})) or {}).get("threadId")
+
+
+def self_contained(events: list[Event]) -> list[Event]:
+    """Renumbered, and with a made-up creation for each thread whose own is not among them."""
+    first_events = {event.aggregate_id: event for event in reversed(events)}
+    creations = [
+        made_up_creation(id, is_v2=first.is_v2)
+        for id, first in first_events.items()
+        if first.type != "thread.created"
+    ]
+    return list(numbered([*creations, *events]))

@@ -1,0 +1,158 @@
+"""Causes that store one thing many times over."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple, Unpack
+
+from workbench.diagnosis.applying import LEAST_BYTES
+from workbench.diagnosis.finding import Finding
+from workbench.results.metrics import show_bytes
+from workbench.t3.diagnosis.evidence import LogEvidence, about
+from workbench.t3.diagnosis.facts import Facts
+from workbench.t3.diagnosis.series import Family, Series
+from workbench.t3.diagnosis.subjects import ACTIVITY, ITEM, Subject
+from workbench.t3.diagnosis.wording import LEAST_EVENTS, largest_path, named, part
+from workbench.t3.measuring import fixes
+from workbench.text import counted
+
+_TOKEN_BYTES, _LONG_MESSAGE_BYTES = 100, 16_000
+
+
+class _Pattern(NamedTuple):
+    cause: str
+    noun: str
+    advice: str
+
+
+_TOOL_OUTPUT = _Pattern(
+    "cumulative-tool-output",
+    "tool call",
+    "Each update repeats the output so far. Slim updates before storing, or keep only the last.",
+)
+_MESSAGE_TEXT = _Pattern(
+    "cumulative-message-text",
+    "message record",
+    "Each update repeats the text so far. Turn token streaming off, or store updates less often.",
+)
+_VISITS = _Pattern(
+    "visit-storm",
+    "thread",
+    "A client reports visits in a loop. Update it, throttle visits, and compact the log.",
+)
+_OTHER = _Pattern(
+    "superseded-rows",
+    "record",
+    "Only the last update of each matters. Write them less often, and compact the earlier ones.",
+)
+
+
+def _pattern(subject: Subject) -> _Pattern:
+    type, kind, _ = subject
+    if kind in ("tool.updated", "command_execution", "file_change", "dynamic_tool"):
+        return _TOOL_OUTPUT
+    if type == b"message.updated" or kind in ("assistant_message", "reasoning"):
+        return _MESSAGE_TEXT
+    return _VISITS if type == b"thread.visited" else _OTHER
+
+
+def _fix_for(subject: Subject) -> fixes.Fix:
+    if subject[0] == ACTIVITY:
+        return fixes.SLIMMING
+    if _pattern(subject) is _MESSAGE_TEXT:
+        return fixes.PACKING
+    return fixes.STRIPPING if subject[0] == ITEM else fixes.COMPACTION
+
+
+def superseded_updates(facts: Facts) -> Iterator[Finding]:
+    groups: defaultdict[tuple[_Pattern, object], list[Family]] = defaultdict(list)
+    for subject, family in facts.census.amplification.superseded.items():
+        pattern = _pattern(subject)
+        groups[pattern, subject if pattern is _OTHER else None].append(family)
+    for (pattern, _), families in groups.items():
+        count, events, stored, content = (
+            sum(getattr(family, name) for family in families)
+            for name in ("series", "events", "stored_bytes", "content_bytes")
+        )
+        weight = max(
+            facts.share(stored - content) * (stored - content >= LEAST_BYTES),
+            (events - count) / facts.total.events * (events >= LEAST_EVENTS),
+        )
+        if weight >= 0.2:
+            worst = max((f.members["stored_bytes"] for f in families), key=lambda s: s.stored_bytes)
+            yield Finding(
+                pattern.cause,
+                f"{events:,} updates to {counted(count, pattern.noun)} take "
+                f"{part(facts, stored)}, {stored / content:,.0f} times the final size. The "
+                "worst "
+                f"has {worst.events:,} events of {named(facts, worst.subject)}, in thread "
+                f"{facts.thread(worst.thread)}.",
+                _evidence(facts, worst, events=events, bytes=stored, final_bytes=content),
+                pattern.advice,
+                weight,
+                facts.saving(_fix_for(worst.subject), worst.thread, worst.last, worst.first),
+            )
+
+
+def streamed_text(facts: Facts) -> Iterator[Finding]:
+    streamed = facts.census.amplification.streamed
+    if streamed.events < LEAST_EVENTS:
+        return
+    share, most = streamed.events / facts.total.events, streamed.members["events"]
+    is_common = share >= 0.35 or most.events >= LEAST_EVENTS
+    if is_common and streamed.content_bytes < _TOKEN_BYTES * streamed.events:
+        yield Finding(
+            "token-sized-events",
+            f"{streamed.events:,} events ({share:.0%} of all) are streamed text, with "
+            f"{show_bytes(streamed.content_bytes / streamed.events)} of it in each. One message of "
+            f"{show_bytes(most.content_bytes)} took {most.events:,}, in thread "
+            f"{facts.thread(most.thread)}.",
+            _evidence(
+                facts,
+                most,
+                events=streamed.events,
+                messages=streamed.series,
+                bytes=streamed.stored_bytes,
+                text_bytes=streamed.content_bytes,
+            ),
+            "Turn token streaming off, or hold text back and store it in larger pieces.",
+            # Each is a commit as well, so their number counts for more than their bytes.
+            (2 * share + facts.share(streamed.stored_bytes)) / 3,
+            facts.saving(fixes.BUFFERING, most.thread, most.last, most.first),
+        )
+    longest = streamed.members["rewritten_bytes"]
+    is_long = streamed.rewritten_bytes >= _LONG_MESSAGE_BYTES * streamed.events
+    if is_long and streamed.rewritten_bytes >= facts.total.bytes:
+        yield Finding(
+            "quadratic-append",
+            f"Appending {show_bytes(streamed.content_bytes)} of streamed text rewrote "
+            f"{show_bytes(streamed.rewritten_bytes)}, since each delta rewrites its whole message. "
+            "The "
+            f"longest is {show_bytes(longest.content_bytes)}, in thread "
+            f"{facts.thread(longest.thread)}.",
+            _evidence(facts, longest, rewritten_bytes=streamed.rewritten_bytes),
+            "Turn token streaming off, or leave the text in the log until its message ends.",
+            streamed.rewritten_bytes / (streamed.rewritten_bytes + facts.total.bytes),
+            facts.saving(fixes.TEXT_IN_THE_LOG, longest.thread, longest.last, longest.first),
+        )
+
+
+def repeated_content(facts: Facts) -> Iterator[Finding]:
+    for (subject, path), repeated in facts.census.contents.repeated.most_common(2):
+        if repeated >= LEAST_BYTES and facts.share(repeated) >= 0.25:
+            yield Finding(
+                "repeated-content",
+                f"About {part(facts, repeated)} at {path}, in {named(facts, subject)}, "
+                "repeats strings that were stored before.",
+                about(facts, subject, path=path, bytes=repeated),
+                "Store it once and refer to it, or store only what has changed.",
+                0.9 * min(facts.share(repeated), 1),
+            )
+
+
+def _evidence(facts: Facts, worst: Series, **more: Unpack[LogEvidence]) -> LogEvidence:
+    path = "text" if worst.subject[1] == "delta" else largest_path(facts, worst.subject)
+    thread, sequences = facts.thread(worst.thread), [worst.first, worst.last]
+    return about(facts, worst.subject, path=path, thread=thread, sequences=sequences) | more
+
+
+RULES = (superseded_updates, streamed_text, repeated_content)

@@ -1,0 +1,90 @@
+"""Causes that build up over time: what nobody will read again, and sudden growth."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from workbench.diagnosis.applying import LEAST_BYTES
+from workbench.diagnosis.finding import Finding
+from workbench.results.metrics import show_bytes
+from workbench.t3.diagnosis.evidence import LogEvidence, about
+from workbench.t3.diagnosis.facts import Facts
+from workbench.t3.diagnosis.ledger import Total, heaviest, total, totals
+from workbench.t3.diagnosis.wording import largest_path, named, part
+
+_OLD_DAYS, _LEAST_DAYS = 30, 4
+_PRUNE = "On a copy first, delete their events, receipts and projection rows, and then VACUUM."
+
+
+def dead_threads(facts: Facts) -> Iterator[Finding]:
+    closed = [each for each in facts.entries if each.state in ("archived", "deleted")]
+    dead, threads = total(closed), totals(closed, lambda each: each.thread)
+    if dead.bytes >= LEAST_BYTES and facts.share(dead.bytes) >= 0.5:
+        states = totals(closed, lambda each: each.state)
+        yield Finding(
+            "dead-threads",
+            f"{len(threads):,} of {len(facts.threads):,} threads are archived or deleted, and "
+            f"still hold {part(facts, dead.bytes)}.",
+            LogEvidence(
+                threads=len(threads),
+                bytes=dead.bytes,
+                archived_bytes=states.get("archived", Total()).bytes,
+                deleted_bytes=states.get("deleted", Total()).bytes,
+                thread=facts.thread(next(iter(threads))),
+            ),
+            f"Archiving and deleting free nothing, and start-up still loads them. {_PRUNE}",
+            0.7 * facts.share(dead.bytes),
+        )
+
+
+def no_retention(facts: Facts) -> Iterator[Finding]:
+    in_use = {each.thread for each in facts.entries if (each.age_days or 0) < _OLD_DAYS}
+    idle = [each for each in facts.entries if each.thread and each.thread not in in_use]
+    old, threads = total(idle), totals(idle, lambda each: each.thread)
+    if old.bytes >= LEAST_BYTES and facts.share(old.bytes) >= 0.5:
+        yield Finding(
+            "no-retention",
+            f"{len(threads):,} threads have had no event for {_OLD_DAYS} days, and hold "
+            f"{part(facts, old.bytes)}.",
+            LogEvidence(
+                threads=len(threads), bytes=old.bytes, thread=facts.thread(next(iter(threads)))
+            ),
+            f"T3 keeps everything for good, so choose which of them can go. {_PRUNE}",
+            0.6 * facts.share(old.bytes),
+        )
+
+
+def legacy_leftovers(facts: Facts) -> Iterator[Finding]:
+    left = total(each for each in facts.entries if each.is_legacy)
+    if left.bytes >= LEAST_BYTES and facts.share(left.bytes) >= 0.25:
+        yield Finding(
+            "legacy-leftovers",
+            f"{left.events:,} v1 events of threads that v2 has imported hold "
+            f"{part(facts, left.bytes)}.",
+            LogEvidence(events=left.events, bytes=left.bytes),
+            "Compaction deletes them once a thread's transcript is imported. VACUUM afterwards.",
+            0.85 * facts.share(left.bytes),
+        )
+
+
+def sudden_growth(facts: Facts) -> Iterator[Finding]:
+    days = totals((each for each in facts.entries if each.thread), lambda each: each.age_days)
+    if len(days) < _LEAST_DAYS:
+        return
+    (age, worst), usual = next(iter(days.items())), median(day.bytes for day in days.values())
+    if worst.bytes >= max(10 * usual, 10 * LEAST_BYTES) and facts.share(worst.bytes) >= 0.4:
+        that_day = [each for each in facts.entries if each.age_days == age]
+        subject = heaviest(that_day, lambda each: each.subject)
+        yield Finding(
+            "sudden-growth",
+            f"One day added {part(facts, worst.bytes)}, where the median day adds "
+            f"{show_bytes(usual)}. "
+            f"The largest part is {named(facts, subject)}.",
+            about(
+                facts, subject, path=largest_path(facts, subject), age_days=age, bytes=worst.bytes
+            ),
+            "Look at what changed that day: a version, a setting, a provider or a tool.",
+            0.4 * facts.share(worst.bytes),
+        )
+
+
+RULES = (dead_threads, no_retention, legacy_leftovers, sudden_growth)

@@ -1,0 +1,75 @@
+"""Databases that already hold a history, for a point or for a notebook."""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from workbench.experiment.point import Point
+from workbench.experiment.variants import resolve_variant
+from workbench.files import scratch_directory
+from workbench.t3.pipeline.clock import ManualClock, timestamp
+from workbench.t3.pipeline.store.database import Database, Statement
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.v1.pipeline import Pipeline
+from workbench.t3.pipeline.v1.projection.projector import Projection
+from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.t3.pipeline.v2.store.entities import THREADS
+from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild
+from workbench.t3.workloads.fixtures import thread_with_activities
+
+_NEWEST_THREAD = Statement(f"SELECT thread_id FROM {THREADS.name} ORDER BY rowid DESC")
+
+
+@contextmanager
+def scratch_pipeline(
+    history: Iterable[Event] = (), variant: object = "routed"
+) -> Iterator[Pipeline]:
+    """A throwaway v1 database that already holds `history`, ready to apply events as `variant`."""
+    projection = resolve_variant(variant, PROJECTIONS.values(), Projection)
+    with scratch_directory() as scratch:
+        build_history(scratch / "state.sqlite", history)
+        with Pipeline(scratch / "state.sqlite", projection) as pipeline:
+            yield pipeline
+
+
+def build_history(path: Path, events: Iterable[Event]) -> None:
+    """Always as `routed`: under `rescan`, building a history takes quadratic time."""
+    with Pipeline(path) as pipeline:
+        pipeline.load(events)
+
+
+def private_fixture(point: Point, key: str, build: Callable[[Path], object]) -> Path:
+    """The point's own copy of its source thread, or of a database that is built once."""
+    original = point.thread.path if point.thread else point.fixture(key, build)
+    return Path(shutil.copyfile(original, point.scratch / "state.sqlite"))
+
+
+def history_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) -> Path:
+    return private_fixture(point, key, lambda path: build_history(path, events()))
+
+
+def build_v2(path: Path, events: Iterable[Event]) -> None:
+    """In bulk, by a rebuild. Items must already carry their positions."""
+    with Store(path) as store:
+        store.v1.append(events)
+        list(store.v1.catch_up())
+        rebuild(store.db, timestamp(ManualClock()()))
+
+
+def v2_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) -> Path:
+    return private_fixture(point, f"v2 {key}", lambda path: build_v2(path, events()))
+
+
+def newest_thread(point: Point, db: Database) -> str:
+    """The v2 thread to measure: the source's, or else the last that the fixture made."""
+    return str(point.thread.id if point.thread else db.value(_NEWEST_THREAD))
+
+
+def activities_copy(point: Point) -> Path:
+    return history_copy(
+        point,
+        f"activities={point.params.get('activities')}",
+        lambda: thread_with_activities(point["activities"]),
+    )

@@ -1,0 +1,160 @@
+"""One SQLite connection, and statements that are compiled once.
+
+SQLAlchemy Core builds every statement at import. Running them through its `Connection` would take
+as long again as SQLite does, so they go to the driver's cursor, and the engine's cursor events are
+fired here: any listener sees them as it would see Core's own.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine, event, text
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from workbench.t3.pipeline.transport.jstext import well_formed
+
+# Plumbing: whoever asks where a statement came from wants the caller of this module.
+__tracebackhide__ = True
+
+Row = dict[str, Any]
+
+_CACHED_STATEMENTS = 200
+
+
+class Statement:
+    """A Core construct, or SQL text, whose named parameters are filled from a mapping."""
+
+    def __init__(self, construct: ClauseElement | str) -> None:
+        if isinstance(construct, str):
+            construct = text(" ".join(construct.split()))
+        compiled = construct.compile(dialect=sqlite.dialect())
+        assert isinstance(compiled, SQLCompiler)
+        self.sql = compiled.string
+        self.columns = (
+            construct.selected_columns.keys() if isinstance(construct, SelectBase) else []
+        )
+        self.names = compiled.positiontup or []
+        self._constants = {
+            name: bind.value for bind, name in compiled.bind_names.items() if bind.value is not None
+        }
+
+    def arguments(self, values: Mapping[str, Any]) -> tuple[Any, ...]:
+        if self._constants:
+            values = {**self._constants, **values}
+        return tuple(
+            [
+                well_formed(value) if type(value) is str and not value.isascii() else value
+                for value in map(values.__getitem__, self.names)
+            ]
+        )
+
+
+class Database:
+    def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
+        self._driver = connect()
+        self.engine = create_engine(
+            "sqlite://",
+            creator=lambda: self._driver,
+            poolclass=StaticPool,
+            pool_reset_on_return=None,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+        )
+        event.listen(self.engine, "handle_error", _stay_connected)
+        self.connection = self.engine.connect()
+        events: Any = self.connection.dispatch
+        self._before, self._after = events.before_cursor_execute, events.after_cursor_execute
+
+    @classmethod
+    def open(cls, path: Path, *, durable: bool = False) -> Self:
+        """Open or create a file with T3's pragmas. Only a `durable` one waits for the disk."""
+        database = cls(lambda: connect(path.absolute().as_uri()))
+        database._driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+        database._driver.execute("PRAGMA foreign_keys = ON")
+        database._driver.execute("PRAGMA journal_mode = WAL")
+        return database
+
+    def run(self, statement: Statement, values: Mapping[str, Any] = {}) -> sqlite3.Cursor:
+        return self._execute(statement.sql, statement.arguments(values), many=False)
+
+    def run_many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
+        if arguments := list(map(statement.arguments, rows)):
+            self._execute(statement.sql, arguments, many=True)
+
+    def all(self, statement: Statement, values: Mapping[str, Any] = {}) -> list[Row]:
+        columns = statement.columns
+        return [dict(zip(columns, row, strict=True)) for row in self.run(statement, values)]
+
+    def one(self, statement: Statement, values: Mapping[str, Any] = {}) -> Row | None:
+        row = self.run(statement, values).fetchone()
+        return None if row is None else dict(zip(statement.columns, row, strict=True))
+
+    def value(self, statement: Statement, values: Mapping[str, Any] = {}) -> Any:
+        """The first column of the first row, if there is one."""
+        row = self.run(statement, values).fetchone()
+        return None if row is None else row[0]
+
+    def _execute(self, sql: str, arguments: Any, *, many: bool) -> sqlite3.Cursor:
+        cursor, connection = self._driver.cursor(), self.connection
+        for before in self._before:
+            sql, arguments = before(connection, cursor, sql, arguments, None, many)
+        (cursor.executemany if many else cursor.execute)(sql, arguments)
+        for after in self._after:
+            after(connection, cursor, sql, arguments, None, many)
+        return cursor
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """A plain `BEGIN`, or a savepoint inside one. An exception undoes the block."""
+        nested = self._driver.in_transaction
+        self._driver.execute("SAVEPOINT nested" if nested else "BEGIN")
+        try:
+            yield
+            self._driver.execute("RELEASE nested" if nested else "COMMIT")
+        except BaseException:
+            # On a full disk SQLite has already rolled everything back.
+            if self._driver.in_transaction:
+                undo = ("ROLLBACK TO nested", "RELEASE nested") if nested else ("ROLLBACK",)
+                for statement in undo:
+                    self._driver.execute(statement)
+            raise
+
+    def columns_of(self, table: str) -> set[str]:
+        """Like `has_index`, this asks the schema without telling the engine's listeners."""
+        return {
+            row[0] for row in self._driver.execute("SELECT name FROM pragma_table_info(?)", [table])
+        }
+
+    def has_index(self, name: str) -> bool:
+        return bool(self._driver.execute("SELECT 1 FROM pragma_index_info(?)", [name]).fetchall())
+
+    def copy_to(self, path: Path) -> None:
+        with closing(sqlite3.connect(path)) as copy:
+            self._driver.backup(copy)
+
+    def close(self) -> None:
+        self.connection.close()
+        self.engine.dispose()
+        self._driver.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _stay_connected(context: Any) -> None:
+    """On Ctrl-C SQLAlchemy would close the connection, under the rollback that follows."""
+    context.is_disconnect = False
+
+
+def connect(uri: str) -> sqlite3.Connection:
+    # A server opens its database on one thread and then uses it only on its event loop's.
+    return sqlite3.connect(
+        uri, uri=True, cached_statements=_CACHED_STATEMENTS, check_same_thread=False
+    )

@@ -1,0 +1,73 @@
+"""What a generation offers to the server: routes, methods, and the streams that methods return."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.t3.pipeline.refusals import Refusal
+from workbench.t3.pipeline.transport.jsontext import Json, encode
+from workbench.t3.pipeline.transport.packing import Packer
+
+SYNCHRONIZED = {"kind": "synchronized"}
+
+
+class SubscriberTooSlow(Refusal):
+    pass
+
+
+class Stream:
+    """Items on their way to one subscriber. A batch counts as held until it is acknowledged."""
+
+    def __init__(self, most_items: float = math.inf, most_bytes: float = math.inf) -> None:
+        self.on_ready: Callable[[], object] = lambda: None
+        self.on_close: list[Callable[[], object]] = []
+        self.failure: Refusal | None = None
+        self.packer: Packer | None = None
+        self._limits = most_items, most_bytes
+        self._waiting: list[Json] = []
+        self._held_items = self._held_bytes = 0
+        self._in_flight: tuple[int, int] | None = None
+
+    def start_with(self, *items: Json) -> None:
+        """A snapshot or a replay has budgets of its own, so the limits leave it out."""
+        self._waiting += items
+
+    def push(self, item: Json) -> None:
+        if self.failure:
+            return
+        most_items, most_bytes = self._limits
+        self._held_items += 1
+        self._held_bytes += len(encode(item)) if most_bytes < math.inf else 0
+        self._waiting.append(item)
+        if self._held_items > most_items or self._held_bytes > most_bytes:
+            self.failure = SubscriberTooSlow("too much is unacknowledged; resume from a sequence")
+            self.close()
+        self.on_ready()
+
+    def take(self) -> list[Json]:
+        """All that has queued, unless the last batch still awaits its acknowledgement."""
+        if self._in_flight or not self._waiting:
+            return []
+        batch, self._waiting = self._waiting, []
+        self._in_flight = self._held_items, self._held_bytes
+        return batch
+
+    def acknowledge(self) -> None:
+        items, size = self._in_flight or (0, 0)
+        self._held_items -= items
+        self._held_bytes -= size
+        self._in_flight = None
+
+    def close(self) -> None:
+        self._waiting = []
+        while self.on_close:
+            self.on_close.pop()()
+
+
+@dataclass(frozen=True)
+class Service:
+    routes: Mapping[str, Callable[[Mapping[str, str]], Json]]  # given path and query parameters
+    methods: Mapping[str, Callable[[Any], Json | Stream]]
+    headers: Mapping[str, str] = field(default_factory=dict)
+    packs: bool = False  # whether bodies and streams travel packed

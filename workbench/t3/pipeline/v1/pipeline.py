@@ -1,0 +1,95 @@
+"""An event log with its projections: the write path of a v1 server."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import Engine, select
+
+from workbench.t3.pipeline.store import log, receipts, schema
+from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.v1 import streams, tables
+from workbench.t3.pipeline.v1.events import decode
+from workbench.t3.pipeline.v1.projection import cursors
+from workbench.t3.pipeline.v1.projection.projector import Projection
+from workbench.t3.pipeline.v1.projection.t3 import ROUTED
+
+_EVENTS_PER_COMMIT = 500
+
+
+class Pipeline:
+    def __init__(self, path: Path, projection: Projection = ROUTED, *, durable: bool = False):
+        self.db = Database.open(path, durable=durable)
+        self.projection = projection
+        schema.create(
+            self.db,
+            (log.events, receipts.receipts, *tables.TABLES),
+            (*log.INDEXES, *receipts.INDEXES, *tables.INDEXES),
+        )
+        streams.end_all(self.db)
+        projection.attach(self.db)
+
+    @property
+    def engine(self) -> Engine:
+        return self.db.engine
+
+    def thread_ids(self) -> list[str]:
+        oldest_first = select(tables.threads.c.thread_id).order_by(tables.threads.c.created_at)
+        return list(self.db.connection.scalars(oldest_first))
+
+    def apply(self, event: Event) -> Event:
+        """Append and project one event, or change nothing. Returns it as stored and decoded."""
+        with self.db.transaction():
+            return self.record(event)
+
+    def record(self, event: Event) -> Event:
+        """Like `apply`, inside the caller's transaction."""
+        stored = decode(event, log.append(self.db, event))
+        self.projection.project(self.db, stored)
+        return stored
+
+    def load(self, events: Iterable[Event]) -> None:
+        """Apply events as if live, many to a commit, stepping the cursors over any gap."""
+        position = cursors.lowest(self.db)
+        for batch in batches(events):
+            with self.db.transaction():
+                for event in batch:
+                    if event.sequence > position + 1:
+                        cursors.move_all(self.db, event.sequence - 1, event.occurred_at)
+                    position = self.record(event).sequence
+
+    def append(self, events: Iterable[Event]) -> None:
+        """Store events without projecting them, which leaves a backlog for `catch_up`."""
+        for batch in batches(events):
+            with self.db.transaction():
+                for event in batch:
+                    log.append(self.db, event)
+
+    def catch_up(self) -> Iterator[int]:
+        """Repeat bootstrap until no cursor lags, yielding the lowest one after each round."""
+        position, head = cursors.lowest(self.db), log.v1_head(self.db)
+        while position < head:
+            self.projection.bootstrap(self.db)
+            before, position = position, cursors.lowest(self.db)
+            if position <= before:
+                raise cursors.CursorError(f"bootstrap is stuck at event {position} of {head}")
+            yield position
+
+    def close(self) -> None:
+        with self.db:
+            self.projection.detach(self.db)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def batches(events: Iterable[Event]) -> Iterator[Iterator[Event]]:
+    """Lazy batches: a list of 500 events could be gigabytes."""
+    remaining = iter(events)
+    for first in remaining:
+        yield chain([first], islice(remaining, _EVENTS_PER_COMMIT - 1))

@@ -1,0 +1,86 @@
+"""The v1 API: two snapshot routes, a thread's stream, and dispatch."""
+
+from functools import partial
+from typing import NotRequired, TypedDict
+
+from workbench.t3.pipeline.clock import timestamp
+from workbench.t3.pipeline.store import log
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.packing import Packed
+from workbench.t3.pipeline.transport.service import SYNCHRONIZED, Service, Stream
+from workbench.t3.pipeline.transport.shapes import Trimmed, decoder
+from workbench.t3.pipeline.v1.commands.decider import decode_command
+from workbench.t3.pipeline.v1.engine import Engine
+from workbench.t3.pipeline.v1.events import decode, to_json
+from workbench.t3.pipeline.v1.wire.snapshots import shell_snapshot, thread_snapshot
+from workbench.t3.pipeline.v1.wire.variants import SLIMMED, Wire
+
+LONGEST_REPLAY = 1000
+STREAMED_TYPES = frozenset(
+    f"thread.{name}"
+    for name in (
+        *("message-sent", "proposed-plan-upserted", "activity-appended"),
+        *("turn-diff-completed", "reverted", "session-set"),
+    )
+)
+
+
+class Subscription(TypedDict):
+    threadId: Trimmed
+    afterSequence: NotRequired[int]
+    requestCompletionMarker: NotRequired[bool]
+
+
+def v1_service(engine: Engine, wire: Wire = SLIMMED) -> Service:
+    return Service(
+        routes={
+            "/api/orchestration/shell": lambda _: shell_snapshot(engine.db),
+            "/api/orchestration/threads/{threadId}": lambda given: thread_snapshot(
+                engine.db, given["threadId"], wire
+            ),
+        },
+        methods={
+            "orchestration.dispatchCommand": partial(_dispatch, engine),
+            "orchestration.subscribeThread": partial(_subscribe, engine, wire),
+        },
+        packs=isinstance(wire, Packed),
+    )
+
+
+def _dispatch(engine: Engine, payload: object) -> Json:
+    command = decode_command(payload) | {"createdAt": timestamp(engine.clock())}
+    return {"sequence": engine.dispatch(command)}
+
+
+def _subscribe(engine: Engine, wire: Wire, payload: object) -> Stream:
+    """Nothing is published while this runs, so no event falls between the past and the live."""
+    wanted: Subscription = decoder(Subscription)(payload)
+    thread_id, after, stream = wanted["threadId"], wanted.get("afterSequence"), Stream()
+
+    def travels(event: Event) -> bool:
+        return event.type in STREAMED_TYPES and event.aggregate_id == thread_id
+
+    def forward(event: Event) -> None:
+        if travels(event):
+            stream.push(_event_item(event, wire))
+
+    if after is not None and 0 <= log.head(engine.db) - after <= LONGEST_REPLAY:
+        missed = filter(travels, log.read(engine.db, after))
+        stream.start_with(*(_event_item(decode(event), wire) for event in missed))
+    else:
+        snapshot = thread_snapshot(engine.db, thread_id, wire)
+        stream.start_with({"kind": "snapshot", "snapshot": snapshot})
+    if wanted.get("requestCompletionMarker"):
+        stream.start_with(SYNCHRONIZED)
+    engine.subscribers.append(forward)
+    stream.on_close.append(partial(engine.subscribers.remove, forward))
+    return stream
+
+
+def _event_item(event: Event, wire: Wire) -> Json:
+    envelope = to_json(event)
+    if event.type == "thread.activity-appended":
+        activity = wire.stream_activity(event.payload["activity"])
+        envelope["payload"] = event.payload | {"activity": activity}
+    return {"kind": "event", "event": envelope}

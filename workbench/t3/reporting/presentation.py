@@ -1,0 +1,36 @@
+"""What T3's figures are called, and what may be concluded from them."""
+
+from collections.abc import Mapping
+
+from workbench.results.row import Row
+
+# The three headline studies lead. Any study that is not named here follows these.
+STUDY_ORDER = """delta-cost snapshot-size retained-memory event-cost delivery parity transfer
+    v2-wire reconnect streamed-answer uptime startup background incidents invariants""".split()
+LABELS = {
+    "scans": "whole-thread reads",
+    "rpc_bytes": "RPC JSON bytes",
+    "burst": "events per burst",
+    "message_bytes": "bytes of text",
+    "wal_bytes_per_byte": "WAL bytes per byte",
+}
+_CARRIES_OVER = {
+    "exact": "Exact count; carries over to T3's Node server.",
+    "heap": "Python's heap; does not carry over to Node.",
+    "time": "Python's time on this machine; does not carry over to Node.",
+}
+_SCENARIO_SIZES = """historyTurns historyCommandToolsPerTurn historyMcpResultBytes
+    measuredCommandTools measuredMcpResultBytes""".split()
+
+
+def trust(row: Row) -> str:
+    return _CARRIES_OVER[row.kind]
+
+
+def is_over_by_design(row: Row) -> bool:
+    """These wires send tool output, to show what T3's transfer ceilings prevent."""
+    return row.variant in ("raw", "windowed")
+
+
+def scenario_text(scenario: Mapping[str, object]) -> str:
+    return f"{scenario['id']} ({', '.join(f'{key}={scenario[key]}' for key in _SCENARIO_SIZES)})"

@@ -1,0 +1,98 @@
+"""Rules about settlement and read receipts."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+
+from workbench.t3.measuring import naive
+from workbench.t3.measuring.bench import Bench
+from workbench.t3.measuring.readings import traced
+from workbench.t3.pipeline.background.settlement import PullRequest, Settlement, candidates
+from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.v2.orchestrator import Orchestrator
+from workbench.t3.pipeline.v2.read.projection import get_thread
+from workbench.t3.pipeline.v2.read.shell import shell_row
+from workbench.t3.pipeline.v2.store.entities import ITEMS, SESSIONS
+from workbench.t3.studies.faults.invariants.rule import RuleResult, rule
+from workbench.t3.workloads.fixtures_v2 import PUBLISHED_TIME, command_item, fork_of, plain_thread
+from workbench.t3.workloads.installs import finished_threads
+
+Read = Callable[[Database], list[Json]]
+_WEEK_SECONDS = 7 * 24 * 3600
+
+
+def _visit(at: str) -> Json:
+    return {"type": "thread.visit", "commandId": at, "threadId": "thread", "visitedAt": at}
+
+
+@rule("B9", "rows_read", candidates, naive=naive.settlement_candidates)
+def only_candidates(bench: Bench, read: Read) -> RuleResult:
+    """A sweep reads only threads that could settle, and sees the sidebar's background work."""
+    agreed = []
+
+    def install(archived: int) -> Iterator[Event]:
+        watcher = command_item(bench.author(), "watcher", 0, "", status="running")
+        return chain(finished_threads(archived, 10, 1), plain_thread("thread", 10), [watcher])
+
+    stores = [bench.store(install(archived)) for archived in (5, 20)]
+    small, large = (traced(store.db, partial(read, store.db)).rows_read for store in stores)
+    for store in stores:
+        (found,), row = read(store.db), shell_row(store.db, "thread") or {}
+        agreed.append(found["pendingBackgroundTasks"] == row["pendingBackgroundTasks"] != [])
+    return small == large and all(agreed), large
+
+
+@rule("B10", "vm_steps", candidates, naive=naive.settlement_candidates)
+def no_history(bench: Bench, read: Read) -> RuleResult:
+    """It counts no items and reads no ancestor or session, so 2,001 broken items cannot stop it."""
+    author, traces = bench.author("old"), []
+    for broken in (201, 2001):
+        items = (command_item(author, str(n), n, "") for n in range(broken))
+        history = plain_thread("old", 10, archivedAt=PUBLISHED_TIME)
+        db = bench.store(history, items, plain_thread("fork", 10, forkedFrom=fork_of("old", 10))).db
+        db.connection.exec_driver_sql(
+            f"UPDATE {ITEMS.name} SET payload_json = '' WHERE thread_id = 'old'"
+        )
+        traces.append(traced(db, partial(read, db)))
+    sql = " ".join(call.statement.fingerprint for call in traces[-1].calls)
+    found = [thread["id"] for thread in read(db)] == [get_thread(db, "fork")["id"]]
+    light = "count(" not in sql and SESSIONS.name not in sql
+    return found and light and traces[0].vm_steps == traces[1].vm_steps, traces[1].vm_steps or 0
+
+
+@rule("B11", "stale_settles")
+def revalidation(bench: Bench, _: None) -> RuleResult:
+    """A thread that changes while the sweep is deciding is not settled."""
+    store = bench.store(plain_thread("thread", 10, branch="fix"), plain_thread("quiet", 10))
+    bench.clock.advance(_WEEK_SECONDS)
+
+    def slow_lookup(project_id: str, reference: str) -> PullRequest | None:
+        store.write([bench.author().message("late", "assistant", "One more thing.")])
+        return None
+
+    settled = Settlement(Orchestrator(store), slow_lookup).sweep()
+    return settled == ["quiet"], settled.count("thread")
+
+
+@rule("B12", "rows_read", Orchestrator, naive=naive.ReadsTheProjectionFirst)
+def cheap_receipts(bench: Bench, design: type[Orchestrator]) -> RuleResult:
+    """Marking a thread as read loads one row."""
+    history = partial(plain_thread, "thread")
+    traces = bench.at_two_sizes(history, lambda s: design(s).dispatch(_visit(PUBLISHED_TIME)), 50)
+    small, large = (trace.rows_read for trace in traces)
+    return small == large == 1, large
+
+
+@rule("B13", "wrong_moves")
+def visits_only_advance(bench: Bench, _: None) -> RuleResult:
+    """A visit only moves the last visit forward, and never makes a thread look newer."""
+    store, wrong = bench.store(plain_thread("thread", 10)), 0
+    bench.clock.advance(_WEEK_SECONDS)
+    earlier, later = "2026-06-21T00:00:00.000Z", "2026-06-22T00:00:00.000Z"
+    for visited_at in (later, earlier):
+        Orchestrator(store).dispatch(_visit(visited_at))
+        thread = get_thread(store.db, "thread")
+        wrong += (thread["lastVisitedAt"] != later) + (thread["updatedAt"] != PUBLISHED_TIME)
+    return wrong == 0, wrong

@@ -1,0 +1,79 @@
+"""Do v2's rules hold, and what does breaking each one cost?"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import NamedTuple
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import Parameter, Reading, Study
+from workbench.results.metrics import Metric, label, show
+from workbench.results.row import Row
+from workbench.t3.measuring.bench import Bench, NotMeasured
+from workbench.t3.studies.faults.invariants.rule import RULES
+
+for _module in ("snapshots", "shell_and_dispatch", "storage", "settling", "polling", "publishing"):
+    import_module(f"{__package__}.{_module}")  # each registers its rules
+
+IDS = tuple(sorted(RULES, key=lambda id: (id[0] != "W", int(id[1:]))))
+
+
+class Design(NamedTuple):
+    name: str
+
+
+def measure(point: Point) -> Iterator[Reading]:
+    rule, holds, value = RULES[point["rule"]], None, None
+    if point.variant.name in rule.designs:
+        with suppress(NotMeasured), Bench(point.scratch) as bench:
+            holds, value = rule.check(bench, rule.designs[point.variant.name])
+        yield Reading("holds", None if holds is None else int(holds))
+        yield Reading(rule.counter, value)
+
+
+def scoreboard(rows: Sequence[Row]) -> list[list[str]]:
+    found = {(row.params["rule"], row.variant, row.metric): row.value for row in rows}
+    lines = [["Rule", "Statement", "Verdict", "Counter", "T3", "Naive"]]
+    for id in (id for id in IDS if any(key[0] == id for key in found)):
+        rule, verdicts = RULES[id], {1: "holds", 0: "BROKEN", None: "not measured"}
+        counts = [
+            show(found[key]) if (key := (id, design, rule.counter)) in found else ""
+            for design in ("t3", "naive")
+        ]
+        holds = found.get((id, "t3", "holds"))
+        verdict = verdicts[None if holds is None else int(holds)]
+        lines.append([id, rule.statement, verdict, label(rule.counter), *counts])
+    return lines
+
+
+def tally(rows: Sequence[Row]) -> Iterator[str]:
+    for design, wanted, outcome in (("t3", 1, "hold"), ("naive", 0, "are broken, as intended")):
+        verdicts = {
+            r.params["rule"]: r.value for r in rows if (r.variant, r.metric) == (design, "holds")
+        }
+        others = [str(id) for id, value in verdicts.items() if value != wanted]
+        if verdicts:
+            rest = f" Not so, or not measured: {', '.join(others)}." * bool(others)
+            share = f"{len(verdicts) - len(others)} of {len(verdicts)}"
+            yield f"Under {design}, {share} rules {outcome}.{rest}"
+
+
+STUDY = Study(
+    name="invariants",
+    question="Do v2's rules hold, and what does breaking each one cost?",
+    parameters=(
+        Parameter("rule", IDS, about="W for the wire, B for background work", closed=True),
+    ),
+    variants=(Design("t3"), Design("naive")),
+    metrics=(
+        Metric("holds", better="higher"),
+        *(Metric(each.counter, each.unit) for each in RULES.values()),
+    ),
+    measure=measure,
+    conclude=tally,
+    tabulate=scoreboard,
+    method=(
+        "Each rule has a small workload, a counter and a pass condition; one about growth is "
+        "counted at two sizes. Where T3 once did otherwise, a naive design shows the check failing."
+    ),
+)

@@ -1,0 +1,83 @@
+"""Does the slim command model decide as the full one does?"""
+
+from collections.abc import Iterator, Sequence
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import Parameter, Reading, Study, View
+from workbench.results.metrics import counts
+from workbench.results.row import Row
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.v1.model.state import CommandModel
+from workbench.t3.pipeline.v1.model.variants import FULL, MODELS, SLIM
+from workbench.t3.pipeline.v1.requests import REQUEST_KINDS, open_requests
+from workbench.t3.studies.memory.parity.check import check_parity, named_timeline
+from workbench.t3.studies.memory.parity.shrink import label
+from workbench.t3.studies.memory.parity.witness import Witness
+
+
+def measure(point: Point[CommandModel]) -> Iterator[Reading]:
+    parity = check_parity(FULL, point.variant, point["timeline"])
+    yield Reading("disagreements", int(not parity), {} if parity else {repr(parity): 1})
+    yield Reading("decisions", parity.decisions)
+    events = [step for step in named_timeline(point["timeline"]) if isinstance(step, Event)]
+    yield from _coverage(events)
+
+
+def _coverage(events: list[Event]) -> Iterator[Reading]:
+    """How much of the timeline is spent in the states where the models could differ."""
+    witness, opened = Witness(SLIM), set[str]()
+    with_open = with_placeholders = evictions = 0
+    for event in events:
+        witness.fold(event)
+        activities = witness.thread(event.aggregate_id).get("activities", [])
+        before, opened = opened, set(open_requests(activities))
+        with_open += bool(opened)
+        with_placeholders += any(each["kind"] not in REQUEST_KINDS for each in activities)
+        evictions += label(event) == "other activity" and bool(before - opened)
+    yield Reading("events", len(events))
+    yield Reading("events_with_a_request_open", with_open)
+    yield Reading("events_with_placeholders", with_placeholders)
+    yield Reading("evictions", evictions)
+
+
+def verdicts(rows: Sequence[Row]) -> Iterator[str]:
+    for variant in dict.fromkeys(row.variant for row in rows):
+        own = [row for row in rows if row.variant == variant]
+        decisions = sum(row.value or 0 for row in own if row.metric == "decisions")
+        faults = [cause for row in own if row.metric == "disagreements" for cause in row.causes]
+        yield from (" ".join(fault.split()) for fault in faults)
+        if not faults:
+            yield f"{variant} agrees with full on all {decisions:,} decisions."
+
+
+STUDY = Study(
+    name="parity",
+    question="Does a slimmer command model decide the same?",
+    parameters=(
+        Parameter(
+            "timeline",
+            quick=("scripted", "random-4"),
+            full=("scripted", "random-3", "random-4", "random-5"),
+            about="scripted, or random-N for a generator state",
+        ),
+    ),
+    variants=tuple(model for model in MODELS.values() if model is not FULL),
+    job=CommandModel,
+    metrics=(
+        *counts("disagreements decisions evictions"),
+        *counts("events events_with_a_request_open events_with_placeholders"),
+    ),
+    measure=measure,
+    conclude=verdicts,
+    method=(
+        "T3's own four timelines are folded into the full model and into the variant. After every "
+        "event both list their open requests and decide the commands that read the model."
+    ),
+    views=(
+        View(
+            ("disagreements", "evictions"),
+            along="timeline",
+            about="In an eviction, a tool call pushes an open request out of the model.",
+        ),
+    ),
+)

@@ -1,0 +1,192 @@
+"""How much does the command model keep, and in which fields?"""
+
+import marshal
+import math
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from itertools import islice
+from operator import attrgetter
+from pathlib import Path
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import (
+    Answer,
+    Observation,
+    Parameter,
+    Reading,
+    Study,
+    View,
+    ViewerFile,
+)
+from workbench.probes.memory import record_memory
+from workbench.probes.timing import Timer
+from workbench.results.metrics import sizes
+from workbench.t3.measuring.fields import json_reading
+from workbench.t3.measuring.generations import GENERATION, by_generation, of_its_generation
+from workbench.t3.measuring.histories import newest_thread, v2_copy
+from workbench.t3.pipeline.clock import ManualClock, seeded_ids
+from workbench.t3.pipeline.store import log
+from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.v1.events import decode
+from workbench.t3.pipeline.v1.model.state import CommandModel, empty_state
+from workbench.t3.pipeline.v1.model.variants import MODELS
+from workbench.t3.pipeline.v1.requests import open_requests
+from workbench.t3.pipeline.v2.author import Author
+from workbench.t3.pipeline.v2.store.sequences import high_water
+from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.wire.thread_stream import ThreadStreams
+from workbench.t3.pipeline.v2.wire.variants import BOUNDED, RAW, WireV2, opening
+from workbench.t3.studies.memory.parity.witness import as_the_decider_sees
+from workbench.t3.workloads.fixtures import busy_threads
+from workbench.t3.workloads.fixtures_v2 import busy_v2_threads
+from workbench.t3.workloads.render_v2 import request
+
+_WARM_UP_EVENTS, _TIMED_EVENTS, _SAMPLES, _MISSED_EVENTS = 50, 2500, 5, 20
+_FIELDS = attrgetter(*Event.__slots__)
+
+
+def measure_v1(point: Point[CommandModel]) -> Iterator[Observation]:
+    packed = _packed_events(point)
+    model, state = point.variant.start(empty_state())
+    _fold(model, state, _arriving_events(packed[:_WARM_UP_EVENTS]))
+    with record_memory() as heap:
+        model, state = point.variant.start(empty_state())
+        state = _fold(model, state, _arriving_events(packed))
+    yield json_reading(state)
+    yield Reading("retained_bytes", heap.retained_bytes, heap.retained_by_site)
+    yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site)
+    yield ViewerFile(".flamegraph.html", heap.flame_graph)
+    created = (
+        e.payload["threadId"] for e in _arriving_events(packed) if e.type == "thread.created"
+    )
+    yield from _what_the_decider_reads(
+        [as_the_decider_sees(model, state, each) for each in created]
+    )
+
+
+def time_v1(point: Point[CommandModel]) -> Iterator[Reading]:
+    packed, timer = _packed_events(point), Timer()
+    model, state = point.variant.start(empty_state())
+    if not point.thread:  # an event's time depends on how many threads there are, not on their past
+        earlier, packed = packed[:-_TIMED_EVENTS], packed[-_TIMED_EVENTS:]
+        state = _fold(model, state, _arriving_events([e for e in earlier if b".created" in e]))
+    events = _arriving_events(packed)
+    while batch := list(islice(events, math.ceil(len(packed) / _SAMPLES))):
+        with timer.sample(len(batch)):
+            state = _fold(model, state, batch)
+    yield Reading.timing(timer.samples_ns)
+
+
+def measure_v2(point: Point[WireV2]) -> Iterator[Observation]:
+    """v2 has no command model: it reads a thread when asked, and keeps nothing afterwards."""
+    path = v2_copy(
+        point, f"busy {point.params.get('threads')}", lambda: busy_v2_threads(point["threads"])
+    )
+    with Store(path, clock=(clock := ManualClock())) as store:
+        thread_id, streams = (
+            newest_thread(point, store.db),
+            ThreadStreams(store, point.variant, clock.timer),
+        )
+        if point.params.get("open_request"):
+            store.write([request(Author(thread_id, clock, seeded_ids("open")), "approval")])
+        behind = high_water(store.db, thread_id) - _MISSED_EVENTS
+        resume = {"threadId": thread_id, "afterSequence": behind, "acceptBoundedSnapshot": True}
+        opening(store.db, thread_id, point.variant)
+        with record_memory() as heap:
+            opening(store.db, thread_id, point.variant)
+        with record_memory() as resuming:
+            streams.subscribe(resume).close()
+    yield Reading("retained_bytes", heap.retained_bytes, heap.retained_by_site)
+    yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site)
+    yield Reading("resume_peak_bytes", resuming.peak_bytes, resuming.peak_by_site)
+
+
+def _fold(model: CommandModel, state: Json, events: Iterable[Event]) -> Json:
+    return reduce(model.fold, events, state)
+
+
+def _packed_events(point: Point) -> list[bytes]:
+    """Decoded events as bytes, because decoding under memray takes longer than the fold."""
+
+    def pack(path: Path, events: Iterable[Event]) -> None:
+        path.write_bytes(marshal.dumps([marshal.dumps(_FIELDS(decode(each))) for each in events]))
+
+    def build(path: Path) -> None:
+        if point.thread is None:
+            return pack(path, busy_threads(point["threads"], open_request=point["open_request"]))
+        with Database.open(point.thread.path) as db:
+            return pack(path, log.read(db))
+
+    packed: list[bytes] = marshal.loads(point.fixture(f"fold {point.params}", build).read_bytes())
+    return packed
+
+
+def _arriving_events(packed: list[bytes]) -> Iterator[Event]:
+    """Unpacked as they are folded, so that a body is on the heap only if the model keeps it."""
+    for values in map(marshal.loads, packed):
+        yield Event(**dict(zip(Event.__slots__, values, strict=True)))
+
+
+def _what_the_decider_reads(threads: list[Json]) -> Iterator[Answer]:
+    yield Answer.of("open requests", (list(open_requests(each["activities"])) for each in threads))
+    yield Answer.of(
+        "user messages",
+        ([m["id"] for m in each["messages"] if m["role"] == "user"] for each in threads),
+    )
+    yield Answer.of(
+        "checkpoint statuses",
+        ([(c["turnId"], c["status"]) for c in each["checkpoints"]] for each in threads),
+    )
+    for key in ("latestTurn", "session", "proposedPlans"):
+        yield Answer.of(key, (each[key] for each in threads))
+
+
+_HOW = (
+    "JSON bytes are the whole model, encoded. Heap bytes are what memray finds still allocated "
+    "after the fold, and at its peak. Time is per event, in a separate fold. "
+    "In v2 one thread is opened, and then resumed from 20 events back; the others are left short."
+)
+_V2 = "v2 keeps no model. Its peak is that of opening one thread, and is freed afterwards."
+_METRICS = ("json_bytes", "retained_bytes")
+
+STUDY = Study(
+    name="retained-memory",
+    question="How much does the server keep in memory?",
+    parameters=(
+        Parameter(
+            "threads", (1, 2, 4, 60), (1, 6, 20, 60, 180), about="busy since start-up", least=1
+        ),
+        Parameter("open_request", (False, True), about="whether each has an unanswered approval"),
+        GENERATION,
+    ),
+    variants=(*MODELS.values(), RAW, BOUNDED),
+    job=(CommandModel, WireV2),
+    metrics=sizes("resume_peak_bytes", "heap"),
+    applies=of_its_generation,
+    measure=by_generation(measure_v1, measure_v2),
+    time=by_generation(time_v1, lambda _: ()),
+    method=(
+        "Each thread has 300 deltas of 16 characters, 500 activities with 2,000 bytes of output, "
+        "and 20 checkpoints of 50 files. Ids are 2 to 10 characters; UUIDs would make the slim "
+        f"model larger. {_HOW}"
+    ),
+    views=(
+        View(
+            _METRICS,
+            along="threads",
+            about="While a request is open, the slim model keeps a placeholder for each activity.",
+            hold={"open_request": None},
+        ),
+        View(("peak_bytes",), "threads", _V2, {"generation": None}),
+    ),
+    on_source={
+        "parameters": (GENERATION,),
+        "method": f"Each thread's events are folded as if the server had never restarted. {_HOW}",
+        "views": (
+            View(_METRICS, "thread", "What each of these threads would leave in memory."),
+            View(("peak_bytes", "resume_peak_bytes"), "thread", _V2, {"generation": "v2"}),
+        ),
+    },
+)

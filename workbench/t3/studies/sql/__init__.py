@@ -1,0 +1,1 @@
+"""What storing an event costs in SQL."""

@@ -1,0 +1,111 @@
+"""What does one streamed delta cost, and does that depend on the thread behind it?"""
+
+from collections.abc import Iterator
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import Observation, Parameter, Reading, Study, View, ViewerFile
+from workbench.probes.disk import record_disk
+from workbench.probes.sql import record_sql
+from workbench.probes.timing import Timer
+from workbench.results.metrics import counts
+from workbench.t3.measuring.generations import GENERATION, of_its_generation
+from workbench.t3.measuring.mid_answer import V2Updates, streaming
+from workbench.t3.measuring.readings import sql_readings, table_answers
+from workbench.t3.pipeline.v1.projection.projector import Projection
+from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
+
+_DISK_DELTAS, _SAMPLES, _SAMPLE_NS, _MOST_PER_SAMPLE = 5, 7, 3_000_000, 10
+
+
+def measure(point: Point[Projection]) -> Iterator[Observation]:
+    with streaming(point) as (db, next_delta, found):
+        store_delta = next_delta()
+        with record_sql(db.engine) as trace:
+            store_delta()
+        yield from sql_readings(trace, found)
+        yield ViewerFile(".trace.json", trace.chrome_trace)
+        writes = []
+        for _ in range(_DISK_DELTAS):
+            with record_disk(db.connection, causes=True) as disk:
+                next_delta()()
+            writes.append(disk)
+        # The median delta, since now and then one pays for a page split.
+        typical = sorted(writes, key=lambda disk: disk.wal_bytes)[_DISK_DELTAS // 2]
+        yield Reading("wal_bytes", typical.wal_bytes, typical.wal_bytes_by_owner, found)
+        yield Reading("commits", typical.commits, typical.commits_by_tables, found)
+    if point["generation"] == "v1":
+        yield from table_answers(point.scratch / "state.sqlite")
+
+
+def time(point: Point[Projection]) -> Iterator[Reading]:
+    with streaming(point) as (_, next_delta, found):
+        timer, count = Timer(), 1
+        for _ in range(1 + _SAMPLES):
+            deltas = [next_delta() for _ in range(count)]
+            with timer.sample(count):
+                for store_delta in deltas:
+                    store_delta()
+            count = max(1, min(_SAMPLE_NS // timer.samples_ns[0], _MOST_PER_SAMPLE))
+        yield Reading.timing(timer.samples_ns[1:], found)
+
+
+_IN_TURN = Parameter("in_turn", (True, False), about="whether the delta names its turn")
+_BOTH = {"generation": None}
+_HOW = (
+    "Statements, rows and VM steps are those of one four-character delta, event insert included "
+    "and transaction control left out. WAL bytes are the median of five more. Time is measured "
+    "apart, with no probe attached and synchronous = OFF, where T3 keeps FULL."
+)
+
+STUDY = Study(
+    name="delta-cost",
+    question="What does one streamed delta cost?",
+    parameters=(
+        Parameter(
+            "activities",
+            quick=(4, 200, 1000),
+            full=(4, 30, 200, 1000, 14_625, 30_000),
+            about="in the thread's history",
+        ),
+        Parameter(
+            "message_bytes",
+            quick=(1000, 25_000, 200_000),
+            about="of text that the message holds so far",
+        ),
+        _IN_TURN,
+        GENERATION,
+    ),
+    variants=(*PROJECTIONS.values(), V2Updates()),
+    job=Projection,
+    metrics=counts("scans"),
+    applies=of_its_generation,
+    measure=measure,
+    time=time,
+    method=f"The history is a light user's average turns, built beforehand. {_HOW}",
+    views=(
+        View(
+            ("vm_steps", "statements", "bytes_read", "elapsed_ns"),
+            along="activities",
+            about="Statement counts stay level while the work inside them can grow.",
+            hold=_BOTH,
+        ),
+        View(
+            ("wal_bytes",),
+            along="message_bytes",
+            about="Appending to a message rewrites its whole row, which VM steps do not show.",
+            hold=_BOTH,
+        ),
+    ),
+    on_source={
+        "parameters": (_IN_TURN, GENERATION),
+        "method": f"The delta continues the newest answer in a copy of each thread. {_HOW}",
+        "views": (
+            View(
+                ("vm_steps", "statements", "bytes_read", "elapsed_ns"),
+                along="thread",
+                about="What the next streamed token would cost in each of these threads.",
+                hold=_BOTH,
+            ),
+        ),
+    },
+)

@@ -1,0 +1,1 @@
+"""What a server costs when it starts, and when nobody uses it."""

@@ -1,0 +1,101 @@
+"""What does a server do in an hour when nobody is using it, or when what it calls is down?"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import Parameter, Reading, Study, View
+from workbench.probes.sql import record_sql
+from workbench.results.metrics import counts
+from workbench.t3.measuring import naive
+from workbench.t3.measuring.bench import Bench, NotMeasured, WatchedGit
+from workbench.t3.measuring.readings import sql_readings
+from workbench.t3.pipeline.background.git import Repositories
+from workbench.t3.pipeline.background.navigation import Bootstraps
+from workbench.t3.pipeline.background.relay import Publisher
+from workbench.t3.pipeline.background.settlement import Settlement, candidates
+from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.v2.orchestrator import Orchestrator
+from workbench.t3.workloads.fixtures_v2 import plain_thread
+from workbench.t3.workloads.installs import finished_threads, loopback_relay
+
+_MINUTES = 60
+
+
+class Design(NamedTuple):
+    name: str
+    candidates: Callable[[Database], list[Json]]
+    publisher: type[Publisher]
+    bootstraps: type[Bootstraps]
+    repositories: type[Repositories]
+
+
+def measure(point: Point[Design]) -> Iterator[Reading]:
+    design, outage, git = point.variant, point["scenario"] == "outage", None
+    with Bench(point.scratch) as bench:
+        clock, author, heard = bench.clock, bench.author(), list[object]()
+        store = bench.store(
+            finished_threads(point["archived_threads"], 10, 1), plain_thread("thread", 10)
+        )
+        relay = bench.enter_context(loopback_relay(clock))
+        relay.is_down = outage
+        design.publisher(store, clock.timer, relay.link)
+        with suppress(NotMeasured):
+            git = WatchedGit(bench, design.repositories) if outage else None
+        if git:
+            git.remote.rename(bench.folder / "away")
+        with record_sql(store.db.engine) as trace:
+            Settlement(Orchestrator(store), read=design.candidates).every_minute(clock.timer)
+            design.bootstraps(lambda: [{"id": "other"}], heard.append).keep_polling(clock.timer)
+            if outage:
+                store.write([author.run(2, "running")])
+            for minute in range(_MINUTES):
+                if outage:
+                    store.write([author.item("progress", "reasoning", text=str(minute))])
+                if git:
+                    git.repositories.refresh(git.clone)
+                clock.advance(60)
+    yield from sql_readings(trace, {})
+    yield Reading("notifications", len(heard))
+    yield Reading("relay_requests", len(relay.requests))
+    if outage:
+        yield Reading("git_fetches", git.fetches if git else None)
+        yield Reading("git_warnings", len(git.warnings) if git else None)
+
+
+STUDY = Study(
+    name="background",
+    question="What does an idle server do?",
+    parameters=(
+        Parameter("archived_threads", (4, 16, 64), (4, 16, 64, 600), about="beside one in use"),
+        Parameter("scenario", ("idle", "outage"), about="for an hour", closed=True),
+    ),
+    variants=(
+        Design("t3", candidates, Publisher, Bootstraps, Repositories),
+        Design(
+            "naive",
+            naive.settlement_candidates,
+            naive.EarlierPublisher,
+            naive.FreshListEachPoll,
+            naive.EveryReaderWarns,
+        ),
+    ),
+    metrics=counts("scans notifications relay_requests git_fetches git_warnings"),
+    measure=measure,
+    method=(
+        "An hour on the injected clock: settlement sweeps each minute, and a client polls for "
+        "servers every two seconds. In the outage the relay and the Git remote are down, while "
+        "one run reports progress and Git is asked for fresh refs each minute."
+    ),
+    views=(
+        View(("rows_read", "vm_steps"), "archived_threads", "An idle hour."),
+        View(
+            ("relay_requests", "git_warnings"),
+            along="scenario",
+            about="An hour's outage of the relay and the Git remote.",
+            hold={"scenario": "outage"},
+        ),
+    ),
+)

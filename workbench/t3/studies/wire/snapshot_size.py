@@ -1,0 +1,136 @@
+"""How much does a client download to open a thread?"""
+
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
+
+from sqlalchemy import func, select
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import Answer, Observation, Parameter, Reading, Study, View
+from workbench.probes.memory import record_memory
+from workbench.probes.sql import record_sql
+from workbench.results.metrics import sizes
+from workbench.results.row import Params, describe
+from workbench.t3.measuring.bodies import ALL_WIRES
+from workbench.t3.measuring.fields import json_reading
+from workbench.t3.measuring.generations import GENERATION, by_generation, of_its_generation
+from workbench.t3.measuring.histories import history_copy, newest_thread, v2_copy
+from workbench.t3.measuring.readings import stored_bytes_by_type
+from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.transport.compression import ENCODERS
+from workbench.t3.pipeline.transport.jsontext import Json, encode
+from workbench.t3.pipeline.transport.packing import as_sent
+from workbench.t3.pipeline.v1.delivery import DELIVERIES
+from workbench.t3.pipeline.v1.tables import threads, turns
+from workbench.t3.pipeline.v1.wire.snapshots import thread_snapshot
+from workbench.t3.pipeline.v1.wire.variants import Wire
+from workbench.t3.pipeline.v2.read.projection import OWN, records
+from workbench.t3.pipeline.v2.read.timeline import identity
+from workbench.t3.pipeline.v2.wire.variants import WireV2, opening
+from workbench.t3.workloads.fixtures import forking, one_thread
+from workbench.t3.workloads.synthetic import RENDERERS
+
+
+def measure_v1(point: Point[Wire]) -> Iterator[Observation]:
+    with Database.open(
+        history_copy(point, describe(point.params), lambda: _conversation(point))
+    ) as db:
+        execute = db.connection.execute
+        read = partial(thread_snapshot, db, execute(select(threads)).one().thread_id, point.variant)
+        found = {"turns": execute(select(func.count(turns.c.turn_id))).scalar_one()}
+        snapshot = yield from _readings(point, db, read, found)
+    yield from _what_a_client_shows(snapshot["thread"])
+
+
+def measure_v2(point: Point[WireV2]) -> Iterator[Observation]:
+    with Database.open(v2_copy(point, describe(point.params), lambda: _conversation(point))) as db:
+        key = {"thread_id": newest_thread(point, db)}
+        read = partial(opening, db, key["thread_id"], point.variant)
+        snapshot = yield from _readings(
+            point, db, read, {"turns": len(records(db, "runs", OWN, key))}
+        )
+    rows = snapshot["projection"]["visibleTurnItems"]
+    yield Answer.of("the thread", [snapshot["projection"]["thread"]])
+    yield Answer.of("the newest row", map(identity, rows[-1:]))
+    yield Answer.of("which rows are sent", map(identity, rows))
+
+
+def _conversation(point: Point) -> Iterator[Event]:
+    conversation = one_thread(point["profile"], point["turns"])
+    script = forking(conversation.script(), point["turns"], point["forks"])
+    return RENDERERS[point["generation"]](script, DELIVERIES[conversation.profile.delivery])
+
+
+def _readings(
+    point: Point, db: Database, read: Callable[[], Json], found: Params
+) -> Generator[Reading, None, Json]:
+    found = found if point.thread else {}
+    stored = stored_bytes_by_type(db)
+    with record_sql(db.engine) as trace:
+        snapshot = read()
+    with record_memory() as heap:
+        read()
+    if point.thread:  # whose events were renumbered
+        snapshot["snapshotSequence"] = point.thread.log_head
+    body = encode(sent := as_sent(point.variant, snapshot))
+    yield Reading("stored_bytes", sum(stored.values()), stored, found)
+    yield json_reading(sent, at=found)
+    yield Reading("gzip_bytes", len(ENCODERS["gzip"](body)), at=found)
+    yield Reading("brotli_bytes", len(ENCODERS["br"](body)), at=found)
+    yield Reading("rows_read", trace.rows_read, trace.causes("rows_read"), found)
+    yield Reading("vm_steps", trace.vm_steps, trace.causes("vm_steps"), found)
+    yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site, found)
+    return snapshot
+
+
+def _what_a_client_shows(thread: Json) -> Iterator[Answer]:
+    for key in ("messages", "proposedPlans", "checkpoints", "latestTurn", "session"):
+        yield Answer.of(key, [thread[key]])
+    activities = thread["activities"]
+    transient = ("tool.updated", "context-window.updated")
+    lasting = [
+        (each["id"], each["summary"]) for each in activities if each["kind"] not in transient
+    ]
+    yield Answer.of("lasting activities", lasting)
+    yield Answer.of("activity bodies and progress rows", activities)
+
+
+_BOTH, _V2 = {"generation": None}, {"generation": "v2"}
+_HOW = (
+    "Stored bytes are the payloads of the thread's events. JSON bytes are the snapshot route's "
+    "body; gzip (level 6) and Brotli (quality 4) compress that body as T3's server does. "
+    "Peak heap bytes are those of building it, before it is encoded."
+)
+_METRICS = ("json_bytes", "gzip_bytes")
+
+STUDY = Study(
+    name="snapshot-size",
+    question="How much does a client download to open a thread?",
+    parameters=(
+        Parameter("turns", (1, 4, 12, 24), (1, 4, 16, 64, 256, 512), about="in the thread"),
+        GENERATION,
+        Parameter("forks", (0,), about="along the way; v1 has none, and ignores them"),
+        Parameter("profile", ("light",), about="a workload profile, by name or as a .toml file"),
+    ),
+    variants=ALL_WIRES,
+    job=(Wire, WireV2),
+    metrics=sizes("stored_bytes"),
+    applies=of_its_generation,
+    measure=by_generation(measure_v1, measure_v2),
+    method=f"Every turn is the profile's average turn. {_HOW}",
+    views=(
+        View(
+            _METRICS, "turns", "In v1, dropping bodies only lowers the slope.", {"generation": "v1"}
+        ),
+        View(_METRICS, "turns", "The same conversation in v2, whose window caps it.", _V2),
+        View(("peak_bytes", "rows_read"), "turns", "What v2's server spends to build it.", _V2),
+    ),
+    on_source={
+        "parameters": (GENERATION,),
+        "method": _HOW,
+        "views": (
+            View(_METRICS, "thread", "What opening each of these threads would send.", _BOTH),
+        ),
+    },
+)

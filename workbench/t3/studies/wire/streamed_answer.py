@@ -1,0 +1,68 @@
+"""What does watching one v2 answer cost on the wire, as the answer grows?"""
+
+import random
+from collections.abc import Iterator
+from functools import partial
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import Answer, Observation, Parameter, Reading, Study, View
+from workbench.results.metrics import sizes
+from workbench.t3.measuring.meter import linked
+from workbench.t3.pipeline.clock import ManualClock
+from workbench.t3.pipeline.v2.client.thread import ThreadView
+from workbench.t3.pipeline.v2.orchestrator import Orchestrator
+from workbench.t3.pipeline.v2.service import v2_service
+from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.wire.variants import BOUNDED, LEAN, WireV2
+from workbench.t3.workloads.fixtures_v2 import author_of
+from workbench.t3.workloads.render_v2 import answer_update
+from workbench.t3.workloads.text import Text
+
+
+def measure(point: Point[WireV2]) -> Iterator[Observation]:
+    author, clock, step = author_of("thread"), ManualClock(), point["update_bytes"]
+    answer = Text(random.Random(0)).prose(point["answer_bytes"])
+    with Store(point.scratch / "state.sqlite") as store:
+        store.write([author.thread(), author.run(1, "running")])
+        with linked(v2_service(Orchestrator(store), point.variant, clock.timer)) as link:
+            view = ThreadView(link.client, "thread")
+            view.open()
+            with link.leg() as live:
+                for end in range(step, len(answer) + step, step):
+                    more = end < len(answer)
+                    update = answer_update(author, "answer", answer[:end], streaming=more)
+                    view.follow(link.server.loop.call(partial(store.write, update)))
+    yield Reading("live_decoded_bytes", len("".join(live.messages).encode()))
+    yield Reading("live_wire_bytes", live.wire_bytes)
+    yield Answer.of("the client's timeline", view.state.rows)
+
+
+STUDY = Study(
+    name="streamed-answer",
+    question="What does watching a v2 answer cost as it grows?",
+    parameters=(
+        Parameter(
+            "answer_bytes",
+            quick=(2000, 8000, 32_000),
+            full=(2000, 8000, 32_000, 128_000),
+            about="when it is complete",
+            least=1,
+        ),
+        Parameter("update_bytes", (400,), about="that each update adds", least=1),
+    ),
+    variants=(BOUNDED, LEAN),
+    job=WireV2,
+    metrics=sizes("live_decoded_bytes live_wire_bytes"),
+    measure=measure,
+    method=(
+        "A client follows one answer over a deflated WebSocket, and acknowledges each update "
+        "before the next. Decoded bytes are the JSON that it parses."
+    ),
+    views=(
+        View(
+            ("live_decoded_bytes", "live_wire_bytes"),
+            "answer_bytes",
+            "T3 sends the whole text twice in each update. Deflate hides that only up to 32 kB.",
+        ),
+    ),
+)

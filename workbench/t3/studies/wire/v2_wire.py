@@ -1,0 +1,97 @@
+"""What do v2's two published fixtures weigh, frame by frame?"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import Parameter, Reading, Study, View
+from workbench.results.metrics import counts, sizes
+from workbench.t3.measuring.fields import json_reading
+from workbench.t3.measuring.histories import v2_copy
+from workbench.t3.measuring.meter import linked
+from workbench.t3.pipeline.clock import ManualClock
+from workbench.t3.pipeline.transport import frames
+from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.packing import as_sent
+from workbench.t3.pipeline.v2.client.actions import Actions
+from workbench.t3.pipeline.v2.orchestrator import Orchestrator
+from workbench.t3.pipeline.v2.service import v2_service
+from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.wire.selection import size
+from workbench.t3.pipeline.v2.wire.thread_stream import event_item
+from workbench.t3.pipeline.v2.wire.variants import WIRES, WireV2, for_the_wire
+from workbench.t3.workloads.fixtures_v2 import in_memory, long_thread
+
+
+def measure(point: Point[WireV2]) -> Iterator[Reading]:
+    return _opening(point.variant) if point["fixture"] == "A" else _sending(point)
+
+
+def _opening(wire: WireV2) -> Iterator[Reading]:
+    events = long_thread("perf", "gpt-5")
+    snapshot = {"kind": "snapshot", **wire.select(for_the_wire(wire, in_memory(events)), 600)}
+    event = event_item(replace(events[1], sequence=1, event_id="event-item-0", metadata={}), wire)
+    for frame, item in (("snapshot", snapshot), ("event", event)):
+        item = as_sent(wire, item)
+        yield Reading("object_bytes", size(item), at={"frame": frame})
+        yield json_reading(frames.chunk(0, [item]), "rpc_bytes", {"frame": frame})
+    yield Reading("rows", len(snapshot["projection"]["visibleTurnItems"]), at={"frame": "snapshot"})
+
+
+def _sending(point: Point[WireV2]) -> Iterator[Reading]:
+    """Every frame of one send, in both directions, as it crossed a real socket."""
+    events, clock = long_thread("v2", "gpt-5.4"), ManualClock()
+    with Store(v2_copy(point, "fixture B", lambda: events)) as store:
+        # The published receipt has a one-digit sequence: its projection has no events behind it.
+        for table in ("orchestration_events", "sqlite_sequence"):
+            store.db.connection.exec_driver_sql(f"DELETE FROM {table}")
+        service = v2_service(Orchestrator(store), point.variant, clock.timer)
+        for frame, resolves in (("fetch, then send", False), ("send with intent", True)):
+            with linked(service) as link:
+                named = {
+                    "commandId": "perf-send",
+                    "messageId": "message-perf",
+                    "titleSeed": "continue",
+                }
+                Actions(link.client, "thread-v2", resolves).send("continue", **named)
+            texts = [*link.client.sent, *link.client.received]
+            objects = [_object_in(json.loads(text)) for text in texts]
+            yield Reading(
+                "object_bytes", sum(map(size, filter(None, objects))), at={"frame": frame}
+            )
+            yield Reading("rpc_bytes", len("".join(texts).encode()), at={"frame": frame})
+
+
+def _object_in(frame: Json) -> object:
+    """The command, the projection or the receipt. A fetch's request is none of them."""
+    return (
+        frame["exit"]["value"]
+        if "exit" in frame
+        else "type" in frame["payload"] and frame["payload"]
+    )
+
+
+STUDY = Study(
+    name="v2-wire",
+    question="What do v2's published fixtures weigh?",
+    parameters=(
+        Parameter("fixture", ("A", "B"), about="A opens a thread, B sends to it", closed=True),
+    ),
+    variants=tuple(WIRES.values()),
+    job=WireV2,
+    metrics=(*sizes("object_bytes rpc_bytes"), *counts("rows")),
+    measure=measure,
+    method=(
+        "Both have 600 commands of 8,192 bytes. Object bytes are the application's JSON, and RPC "
+        "bytes add the frames around it; neither is compressed. Each row names its frame."
+    ),
+    views=(
+        View(
+            ("rpc_bytes",),
+            along="frame",
+            about="A snapshot and an event of fixture A, and two ways to send to fixture B.",
+            hold={"fixture": None},
+        ),
+    ),
+)
