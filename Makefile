@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: report lab test invariants lint gate baseline benchmark notebooks
+.PHONY: report lab test invariants lint lint-js gate baseline benchmark notebooks
 
 report: $(READY)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
@@ -22,6 +22,13 @@ lint: $(READY)  ## Check style, types and the layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-js: node_modules  ## The same for the JavaScript that is loaded into Node programs
+	npm run --silent lint
+
+node_modules: package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
 
 gate: benchmark  ## Hold a fresh run to the budgets and the committed baseline
 	$(BIN)/workbench report --out build/gate

@@ -17,6 +17,7 @@ dependencies:
   - numpy>=1.26
   - pandas>=2.2
   - platformdirs>=3
+  - psutil>=5.9
   - pydantic>=2.7
   - sqlalchemy>=2.0.30
   - tabulate>=0.9

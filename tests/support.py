@@ -1,10 +1,15 @@
 """What many tests share: reading tables back, writing logs, and running the command."""
 
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+import pytest
 
 from workbench import record_sql
 from workbench.files import scratch_directory
@@ -13,6 +18,8 @@ from workbench.t3.pipeline.generations import to_json
 from workbench.t3.pipeline.transport.jsontext import stringify
 from workbench.t3.pipeline.v1.tables import TABLES
 from workbench.t3.pipeline.v2.store.writer import Store
+
+ROOT = Path(__file__).parents[1]
 
 
 def read_tables(path):
@@ -61,3 +68,17 @@ def replay_costs(events):
         tables = ask("SELECT name FROM sqlite_master WHERE type = 'table'").scalars().all()
         rows = {name: ask(f"SELECT count(*) FROM {name}").scalar() for name in tables}
         return trace.causes("statements"), rows, sum(stored_bytes_by_type(store.db).values())
+
+
+@cache
+def _node_can_load(module):
+    check = ["node", "--no-warnings", "-e", f"require('node:sqlite'); require({module!r})"]
+    return (
+        bool(shutil.which("node"))
+        and not subprocess.run(check, cwd=ROOT, capture_output=True).returncode
+    )
+
+
+def needs_node(module="node:sqlite"):
+    if not _node_can_load(module):
+        pytest.skip(f"needs Node 22.13 or later with {module}; `npm ci` installs the packages")

@@ -9,6 +9,7 @@ from .notebook.magic import load_ipython_extension as load_ipython_extension
 from .probes.disk import record_disk as record_disk
 from .probes.memory import record_memory as record_memory
 from .probes.sql import record_sql as record_sql
+from .programs.record import record as record
 from .results.budgets import check_budgets as check_budgets
 from .results.comparison import compare as compare
 from .results.history import History as History

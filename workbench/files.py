@@ -29,7 +29,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_json(path: Path) -> object:
     try:
-        return json.loads(read_text(path))
+        return json.loads(path.read_bytes())  # which also takes the UTF-16 of PowerShell's `>`
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start + 1} is not {error.encoding} text") from None
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"{path}: {where}: invalid JSON: {error.msg}") from None

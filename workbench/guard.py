@@ -1,15 +1,20 @@
-"""Assertions about cost, for anyone's SQLAlchemy code on SQLite."""
+"""Assertions about cost, for any code on SQLite. None passes on what the probe did not see."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
-from sqlalchemy import Engine
 
 from workbench.errors import InputError, unknown
 from workbench.probes.memory import record_memory
+from workbench.probes.page_growth import beyond_tree_depth
 from workbench.probes.sql import record_sql
+from workbench.probes.sqlite.fingerprint import abbreviate
+from workbench.probes.sqlite.sink import METRICS
+from workbench.probes.tables import gaps
+from workbench.probes.trace import SqlTrace
 from workbench.results.change import leading
 from workbench.results.fit import SHAPES
 from workbench.results.growth import Growth
@@ -19,27 +24,40 @@ from workbench.text import printable
 
 __tracebackhide__ = True  # a failure should point at the test
 
-SQL_METRICS = ("statements", "rows_read", "bytes_read", "vm_steps")
-HEAP_METRICS = ("retained_bytes", "peak_bytes")
+_HEAP_METRICS = ("retained_bytes", "peak_bytes")
 
-_PROBED = {each.name: each for each in PROBED}
 
-Measured = dict[str, tuple[int, Mapping[str, int]]]  # each metric's value and causes
+@dataclass
+class _Measured:
+    values: dict[str, tuple[int, Mapping[str, int]]] = field(default_factory=dict)  # with causes
+    trace: SqlTrace = field(default_factory=SqlTrace)
+
+    def require(self, metrics: Collection[str]) -> None:
+        unseen = {name: why for name, why in self.trace.unseen.items() if name in metrics}
+        advice = ["Assert on other metrics, or pass the one connection to watch."]
+        _fail_with([*(f"{gap}." for gap in gaps(unseen)), *advice] if unseen else [])
+
+    def row(self, metric: str, size: int) -> Row:
+        return Row.of("", "the work", {"n": size}, PROBED[metric], *self.values[metric])
 
 
 class Costs:
-    """Each method watches one `engine` if given, and else every SQLite engine in the process."""
+    """Each method watches every use of `sqlite3` in the process, or one engine or connection."""
 
     @contextmanager
-    def at_most(self, engine: Engine | None = None, **limits: int) -> Iterator[None]:
+    def at_most(self, engine: object = None, **limits: int) -> Iterator[None]:
         """Fail if the block passes a limit, such as `statements=3` or `retained_bytes=10_000`."""
         with _measuring(limits, engine) as measured:
             yield
+        measured.require(limits)
         lines = []
-        for metric, (value, causes) in measured.items():
+        for metric, (value, causes) in measured.values.items():
             if value > limits[metric]:
                 lines.append(f"{metric} is {value:,}, over the limit of {limits[metric]:,}.")
-                lines += [f"  {part:,}: {name}" for name, part in leading(causes)]
+                lines += [
+                    f"  {part:,}: {name}{_called_from(measured.trace, name)}"
+                    for name, part in leading(causes)
+                ]
         _fail_with(lines)
 
     def does_not_grow(
@@ -48,57 +66,56 @@ class Costs:
         sizes: Sequence[int] = (10, 100, 1000),
         *,
         beyond: str = "flat",
-        metrics: Sequence[str] = ("statements", "rows_read", "vm_steps"),
-        engine: Engine | None = None,
+        metrics: Sequence[str] = ("statements", "rows_read", "vm_steps", "pages_touched"),
+        engine: object = None,
     ) -> None:
         """`prepare(n)` builds data of size n, unmeasured, and returns the work to measure."""
         if beyond not in SHAPES:
             raise unknown("shape", beyond, SHAPES)
         if len(set(sizes)) < 2:
             raise InputError("growth needs two or more sizes")
-        series: dict[str, list[Row]] = {metric: [] for metric in metrics}
+        points: dict[int, _Measured] = {}
         for size in sorted(set(sizes)):
             work = prepare(size)
-            with _measuring(metrics, engine) as measured:
+            with _measuring(metrics, engine) as points[size]:
                 kept = work()  # what it returns counts as retained
             del kept
-            for metric, (value, causes) in measured.items():
-                unit, kind = _PROBED[metric].unit, _PROBED[metric].kind
-                row = Row("", "the work", {"n": size}, metric, value, unit, (), causes, kind=kind)
-                series[metric].append(row)
-        if not any(row.value for rows in series.values() for row in rows):
-            _fail_with(["The work cost nothing at any size. Does it run SQL through SQLAlchemy?"])
-        found = [Growth("n", tuple(rows)) for rows in series.values()]
-        _fail_with(
-            [
-                line
-                for each in found
-                if not each.is_within(beyond)
-                for line in repr(each).split("\n")
-            ]
-        )
+            points[size].require(metrics)
+        series = [Growth("n", tuple(at.row(m, n) for n, at in points.items())) for m in metrics]
+        if not any(value for each in series for value in each.values):
+            _fail_with(["The work cost nothing at any size. Does it run SQL in this process?"])
+        traces = {size: measured.trace for size, measured in points.items()}
+        growing = [
+            each
+            for each in series
+            if not each.is_within(beyond)
+            and (each.rows[0].metric != "pages_touched" or beyond_tree_depth(traces))
+        ]
+        _fail_with([line for each in growing for line in repr(each).split("\n")])
 
     @contextmanager
-    def recorded_in(self, benchmark: Any, engine: Engine | None = None) -> Iterator[None]:
+    def recorded_in(self, benchmark: Any, engine: object = None) -> Iterator[None]:
         """Put the block's counts in pytest-benchmark's `extra_info`, for `workbench compare`."""
-        with _measuring(SQL_METRICS, engine) as measured:
+        with _measuring(METRICS, engine) as measured:
             yield
-        for metric, (value, causes) in measured.items():
+        measured.require(["statements"])
+        for metric, (value, causes) in measured.values.items():
             benchmark.extra_info.update({metric: value, f"{metric}_causes": causes})
 
 
 @contextmanager
-def _measuring(metrics: Collection[str], engine: Engine | None) -> Iterator[Measured]:
+def _measuring(metrics: Collection[str], engine: object) -> Iterator[_Measured]:
     for metric in metrics or ["none"]:
-        if metric not in SQL_METRICS + HEAP_METRICS:
-            raise unknown("metric", metric, SQL_METRICS + HEAP_METRICS)
-    measured: Measured = {}
-    if set(metrics) <= set(SQL_METRICS):
-        with record_sql(engine, vm_steps="vm_steps" in metrics) as trace:
+        if metric not in METRICS + _HEAP_METRICS:
+            raise unknown("metric", metric, METRICS + _HEAP_METRICS)
+    measured = _Measured()
+    if set(metrics) <= set(METRICS):
+        with record_sql(engine) as trace:
             yield measured
-        measured |= {metric: (getattr(trace, metric), trace.causes(metric)) for metric in metrics}
+        measured.trace = trace
+        measured.values = {name: (getattr(trace, name), trace.causes(name)) for name in metrics}
         return
-    if not set(metrics) <= set(HEAP_METRICS):
+    if not set(metrics) <= set(_HEAP_METRICS):
         raise InputError(
             "assert SQL and memory apart: the SQL probe's records would count as memory"
         )
@@ -106,11 +123,16 @@ def _measuring(metrics: Collection[str], engine: Engine | None) -> Iterator[Meas
         yield measured
     if heap.retained_bytes is None:
         pytest.skip("memray does not run here, so memory was not measured")
-    for metric in metrics:
-        measured[metric] = getattr(heap, metric), getattr(heap, metric.replace("bytes", "by_site"))
+    for name in metrics:
+        measured.values[name] = getattr(heap, name), getattr(heap, name.replace("bytes", "by_site"))
+
+
+def _called_from(trace: SqlTrace, cause: str) -> str:
+    statements = {call.statement: None for call in trace.calls}
+    callers = (each.caller for each in statements if abbreviate(each.fingerprint) == cause)
+    return f"  (from {caller})" if (caller := next(callers, "")) else ""
 
 
 def _fail_with(lines: list[str]) -> None:
-
     if lines:
         raise AssertionError("\n".join(map(printable, lines)))

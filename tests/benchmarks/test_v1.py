@@ -58,13 +58,12 @@ def test_delta(benchmark, costs, beside, write_floor, variant):
     )
 
 
-@pytest.mark.parametrize(("vm_steps", "target"), [(False, 2), (True, 3)])
-def test_probe_overhead(benchmark, beside, vm_steps, target):
+def test_probe_on_a_delta(benchmark, beside):
     with scratch_pipeline(thread_with_activities(200)) as pipeline:
         stream, unprobed = Streaming(pipeline), []
 
         def probed_round(deltas):
-            with record_sql(pipeline.engine, vm_steps=vm_steps):
+            with record_sql(pipeline.db.driver):
                 stream.apply(deltas)
 
         def unprobed_round():
@@ -73,7 +72,7 @@ def test_probe_overhead(benchmark, beside, vm_steps, target):
             return stream.next_round()
 
         benchmark.pedantic(probed_round, setup=unprobed_round, rounds=21)
-    beside(median(unprobed), "unprobed_floors", target)
+    beside(median(unprobed), "unprobed_floors", 2)
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -74,11 +75,15 @@ STUDY = Study(
 """
 
 
-@pytest.mark.parametrize(("cost", "measured_again"), [(None, 1), (8, 3)])
-def test_an_interrupted_sweep_resumes_only_on_the_same_code(tmp_path, cost, measured_again):
+@pytest.mark.parametrize(
+    ("cost", "flags", "measured_again"), [(None, [], 1), (8, [], 3), (None, ["--fresh"], 3)]
+)
+def test_an_interrupted_sweep_resumes_only_on_the_same_code(tmp_path, cost, flags, measured_again):
     def run():
         quiet = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-        return run_process("run", "mine:STUDY", "--jobs", 1, "--json", cwd=tmp_path, env=quiet)
+        return run_process(
+            "run", "mine:STUDY", "--jobs", 1, "--json", *flags, cwd=tmp_path, env=quiet
+        )
 
     (tmp_path / "mine.py").write_text(INTERRUPTED)
     (tmp_path / "helper.py").write_text("COST = 7")
@@ -89,6 +94,9 @@ def test_an_interrupted_sweep_resumes_only_on_the_same_code(tmp_path, cost, meas
         (tmp_path / "helper.py").write_text(f"COST = {cost}")
     resumed = run()
     assert resumed.stderr.count("measuring") == measured_again
+    for text in (resumed.stderr, resumed.stdout):
+        said = re.search(r"reused 2 points .* measured 20\d\d-.*v \(n=\d\).*--fresh", text)
+        assert bool(said) == (measured_again == 1)
     assert [row["value"] for row in json.loads(resumed.stdout)["rows"]] == [cost or 7] * 3
     assert run().stderr.count("measuring") == 3
 

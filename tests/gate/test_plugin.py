@@ -1,8 +1,10 @@
 """The `costs` fixture and the cell magic, on a shop that knows nothing of T3."""
 
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
@@ -40,6 +42,30 @@ def test_growth_fails_with_its_shape_and_cause_until_an_index_cures_it(costs, sh
         costs.does_not_grow(finder(shop))
     shop("CREATE INDEX by_name ON item (name)")
     costs.does_not_grow(finder(shop))
+
+
+@pytest.mark.parametrize("width", [1, 200, 3000])
+@pytest.mark.parametrize(
+    ("sql", "grows"),
+    [
+        ("SELECT count(*) FROM item", True),
+        ("SELECT * FROM item WHERE name = '3'", False),
+        ("SELECT * FROM item ORDER BY name LIMIT 10", False),
+        ("INSERT INTO item (name) VALUES ('55')", False),
+        ("UPDATE item SET name = 'z' || name WHERE id = 5", False),
+    ],
+)
+def test_counting_a_table_is_growth_and_a_deeper_tree_is_not(costs, sql, grows, width):
+    def prepare(size):
+        db = sqlite3.connect(":memory:", isolation_level=None)
+        db.execute("CREATE TABLE item (id INTEGER PRIMARY KEY, name TEXT UNIQUE, body TEXT)")
+        rows = [(f"{n:x}.{n}" if n != 3 else "3", "x" * width) for n in range(size)]
+        db.executemany("INSERT INTO item (name, body) VALUES (?, ?)", rows)
+        return lambda: db.execute(sql).fetchall()
+
+    for sizes in ((10, 100, 1000), (10, 1000, 10_000)):
+        with pytest.raises(AssertionError, match="pages_touched") if grows else nullcontext():
+            costs.does_not_grow(prepare, sizes)
 
 
 def test_work_that_the_probe_cannot_see_does_not_pass(costs):

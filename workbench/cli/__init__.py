@@ -8,12 +8,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from workbench.cli import diagnosis, gate, lab, measuring, sources
+from workbench.cli import diagnosis, gate, lab, measuring, programs, sources
 from workbench.errors import InputError
 from workbench.text import printable
 
 app = typer.Typer(
-    help="Measure what T3 Code's pipeline costs, how that cost grows, and what causes it.",
+    help="Measure what T3 Code or any SQLite program costs, how that grows, and why.",
     epilog="Exit status: 0 done, 1 a check or a point failed, 2 bad usage or input.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "report": measuring.report,
+    "record": programs.record,
     "diagnose": diagnosis.diagnose,
     "try-fix": diagnosis.try_fix,
     "scrub": diagnosis.scrub,
@@ -36,7 +37,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "serve": sources.serve,
 }
 for name, command in _COMMANDS.items():
-    app.command(name)(command)
+    # Options after the first word of a recorded command are that command's.
+    app.command(name, context_settings={"allow_interspersed_args": name != "record"})(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
 
 
@@ -57,8 +59,10 @@ def _options(
 
 
 def main() -> None:
-    # Being terminated cleans up like Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Being terminated, or losing the terminal, cleans up like Ctrl-C does. `nohup` keeps its say.
+    for ending in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
     try:
         app(prog_name="workbench")
     except InputError as error:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.measuring import exit_on_failures, measure
-from workbench.cli.options import Jobs, Scheduler, output
+from workbench.cli.measuring import measure
+from workbench.cli.options import Fresh, Jobs, Scheduler, output
 from workbench.errors import unknown
 
 if TYPE_CHECKING:
@@ -27,7 +27,14 @@ FormatOption = Annotated[Format, typer.Option("--format", help="Markdown suits a
 
 def compare(
     base: Annotated[Path, typer.Argument(metavar="BASE.json", help=_RESULTS)],
-    new: Annotated[Path, typer.Argument(metavar="NEW.json")],
+    new: Annotated[Path | None, typer.Argument(metavar="[NEW.json]")] = None,
+    variants: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Compare variant B, of NEW or BASE, with A.")
+    ] = None,
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ANSWER", help="One that was meant to change, or all. Repeatable."),
+    ] = None,
     format: FormatOption = Format.text,
     tolerance: Annotated[
         float, typer.Option(metavar="PERCENT", help="How far an exact metric may rise.")
@@ -46,7 +53,12 @@ def compare(
 
     before = Results(()) if base_revision and not base.exists() else Results.load(base)
     verdict = comparison.compare(
-        before, new, tolerance=tolerance / 100, fail_on_timings=fail_on_timings
+        before,
+        new,
+        variants=variants,
+        accept=accept or (),
+        tolerance=tolerance / 100,
+        fail_on_timings=fail_on_timings,
     )
     found = verdict.revisions["base"]
     if base_revision and before.rows and not base_revision.startswith(found[: len(base_revision)]):
@@ -69,6 +81,7 @@ def check(
     format: FormatOption = Format.text,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    fresh: Fresh = False,
 ) -> None:
     """Hold results to budgets."""
     from workbench.results.budgets import judge, read_budgets
@@ -83,10 +96,9 @@ def check(
         from workbench.experiment.budgeted import plans_for
 
         plans, chosen = plans_for(chosen)
-        measured = measure(plans, None, jobs, scheduler)
+        measured = measure(plans, None, jobs, scheduler, fresh=fresh)
     else:
         measured = Results.load(results)
-    exit_on_failures(measured)
     _conclude(judge(measured, chosen), format)
 
 

@@ -12,16 +12,17 @@ import typer
 from workbench.cli.options import (
     Anonymous,
     AsJson,
+    Fresh,
     Full,
     Jobs,
     Scheduler,
     SourceOption,
     Variants,
+    exit_on_failures,
     output,
+    parse_settings,
     remark,
 )
-from workbench.errors import InputError
-from workbench.text import counted, scalar
 
 if TYPE_CHECKING:
     from workbench.experiment.plan import Plan
@@ -39,6 +40,7 @@ def report(
     variants: Variants = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    fresh: Fresh = False,
 ) -> None:
     """Write a self-contained index.html, and results.json."""
     from workbench.experiment.plan import make_plans
@@ -53,7 +55,7 @@ def report(
 
         naming = names.Anonymous() if anonymous else names.Names()
         diagnosis, alias = examine(source, naming), naming.thread if anonymous else None
-    results = measure(plans, source, jobs, scheduler, alias=alias)
+    results = measure(plans, source, jobs, scheduler, fresh=fresh, alias=alias)
     output(f"{write_report(results, [plan.study for plan in plans], out, diagnosis)}\n")
     exit_on_failures(results)
 
@@ -89,6 +91,7 @@ def run(
     full: Full = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    fresh: Fresh = False,
     profiles: Annotated[
         Path | None,
         typer.Option(metavar="NEW_DIR", help="Also write Perfetto traces and flame graphs here."),
@@ -99,9 +102,9 @@ def run(
 
     # A user's own variant may print.
     with redirect_stdout(sys.stderr):
-        values = _parse_settings(settings or ())
+        values = parse_settings(settings or ())
         plan = make_plan(study, variants, values, full=full, on_source=source is not None)
-        results = measure([plan], source, jobs, scheduler, profiles)
+        results = measure([plan], source, jobs, scheduler, fresh=fresh, profiles=profiles)
     output(results.to_json() if as_json else f"{results!r}\n")
     exit_on_failures(results)
 
@@ -111,6 +114,8 @@ def measure(
     source: Path | None,
     jobs: int | None,
     scheduler: str | None,
+    *,
+    fresh: bool,
     profiles: Path | None = None,
     alias: Callable[[str], str] | None = None,
 ) -> "Results":
@@ -121,7 +126,8 @@ def measure(
 
     if profiles:
         refuse_existing(profiles)
-    journal = Journal(source, (each for plan in plans for each in plan.references.values()))
+    references = (each for plan in plans for each in plan.references.values())
+    journal = Journal(source, references, fresh=fresh)
     jobs = jobs or min(os.cpu_count() or 1, 8)
     with dask_cluster(scheduler) if scheduler else nullcontext() as executor:
         results = run_plans(
@@ -133,26 +139,6 @@ def measure(
             profiles=profiles,
             alias=alias,
         )
-    if journal.recalled:
-        remark(
-            f"Resumed: {counted(journal.recalled, 'point')} from an interrupted run of this code."
-        )
-    return results
-
-
-def exit_on_failures(results: "Results") -> None:
-    failures = [note for note in results.notes if note.kind == "failure"]
-    for note in failures:
+    for note in (note for note in results.notes if note.kind == "resumed"):
         remark(f"{note.study}: {note.text}")
-    if failures:
-        raise typer.Exit(1)
-
-
-def _parse_settings(settings: Sequence[str]) -> dict[str, list[object]]:
-    parsed: dict[str, list[object]] = {}
-    for setting in settings:
-        name, _, values = setting.partition("=")
-        if not name.strip() or not values.strip():
-            raise InputError(f"--set takes KEY=V1,V2, not {setting!r}")
-        parsed.setdefault(name.strip(), []).extend(map(scalar, values.split(",")))
-    return parsed
+    return results

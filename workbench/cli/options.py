@@ -1,12 +1,17 @@
 """Arguments that several commands share, and the two streams that they write to."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.text import printable
+from workbench.errors import InputError
+from workbench.text import printable, scalar
+
+if TYPE_CHECKING:
+    from workbench.results.table import Results
 
 _SOURCE = "A T3 database or a JSON Lines event log, gzipped or not. It is only read."
 
@@ -27,6 +32,7 @@ Jobs = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, help="Local processes. [default: one a core, up to 8]"),
 ]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no point of an interrupted run.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the points on this Dask cluster.")
 ]
@@ -40,3 +46,21 @@ def output(text: str) -> None:
 
 def remark(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def exit_on_failures(results: "Results") -> None:
+    failures = [note for note in results.notes if note.kind == "failure"]
+    for note in failures:
+        remark(f"{note.study}: {note.text}")
+    if failures:
+        raise typer.Exit(1)
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, list[object]]:
+    parsed: dict[str, list[object]] = {}
+    for setting in settings:
+        name, _, values = setting.partition("=")
+        if not name.strip() or not values.strip():
+            raise InputError(f"--set takes KEY=V1,V2, not {setting!r}")
+        parsed.setdefault(name.strip(), []).extend(map(scalar, values.split(",")))
+    return parsed

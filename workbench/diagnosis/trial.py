@@ -10,9 +10,6 @@ from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
-from sqlalchemy import Connection, StaticPool, create_engine
-from sqlalchemy.exc import DBAPIError
-
 from workbench.errors import InputError
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
@@ -67,16 +64,14 @@ def run_trial(
 ) -> Trial:
     """`copy` is changed, and must be one that can be thrown away."""
     with closing(sqlite3.connect(copy, isolation_level=None)) as driver:
-        engine = create_engine("sqlite://", creator=lambda: driver, poolclass=StaticPool)
-        db = engine.connect()
         driver.text_factory = partial(bytes.decode, errors="surrogateescape")
         with _user_sql("the query", driver, reads_only=True):
-            before, rows, order = _run(db, driver, query, values)
+            before, rows, order = _run(driver, query, values)
         with _user_sql("the index", driver, reads_only=False):
             for statement in indexes:
                 driver.execute(statement)
         with _user_sql("the rewrite" if rewrite else "the query", driver, reads_only=True):
-            after, new_rows, new_order = _run(db, driver, rewrite or query, values)
+            after, new_rows, new_order = _run(driver, rewrite or query, values)
     return Trial(before, after, rows == new_rows, order == new_order)
 
 
@@ -92,14 +87,14 @@ def _user_sql(what: str, driver: sqlite3.Connection, *, reads_only: bool) -> Ite
     driver.set_authorizer(authorize)
     try:
         yield
-    except (sqlite3.Error, DBAPIError) as error:
-        cause = str(getattr(error, "orig", error))
+    except sqlite3.Error as error:
+        cause = str(error)
         rule = "it may only read" if reads_only else "it may only change the copy's tables"
         raise InputError(f"{what}: {rule if 'authoriz' in cause else cause}") from None
 
 
 def _run(
-    db: Connection, driver: sqlite3.Connection, query: str, values: dict[str, object]
+    driver: sqlite3.Connection, query: str, values: dict[str, object]
 ) -> tuple[Run, int, bytes]:
     """Also returns digests of the rows: one that ignores their order, and one that does not."""
     rows, unordered, ordered = 0, 0, hashlib.sha256()
@@ -108,8 +103,8 @@ def _run(
         rows, unordered = rows + 1, unordered + int.from_bytes(digest)
         ordered.update(digest)
     plan = tuple(step[-1] for step in driver.execute(f"EXPLAIN QUERY PLAN {query}", values))
-    with record_sql(db.engine) as trace:
-        for _ in db.exec_driver_sql(query, values):
+    with record_sql(driver) as trace:
+        for _ in driver.execute(query, values):
             pass
     timer, deadline = Timer(), time.monotonic() + _PATIENCE_SECONDS
     samples = timer.samples_ns

@@ -24,8 +24,8 @@ _KEPT_SECONDS = 7 * 24 * 3600
 class Journal:
     """Resuming is a convenience, so a cache that cannot be read or written stops nothing."""
 
-    def __init__(self, source: Path | None, references: Iterable[str]) -> None:
-        self.recalled = 0
+    def __init__(self, source: Path | None, references: Iterable[str], *, fresh: bool) -> None:
+        self._is_fresh = fresh
         self._folder = user_cache_path("workbench") / "unfinished"
         inputs = file_versions([source.resolve(), f"{source.resolve()}-wal"] if source else [])
         where = sys.executable, str(Path.cwd()), os.environ.get("PYTHONPATH")
@@ -42,9 +42,8 @@ class Journal:
             outcome = Outcome(**json.loads(self._entry(task).read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
-        if not outcome.code or file_versions(outcome.code) != outcome.code:
+        if self._is_fresh or not outcome.code or file_versions(outcome.code) != outcome.code:
             return None
-        self.recalled += 1
         stored: list[Any] = outcome.rows
         rows = [Row(**row | {"samples": tuple(row["samples"])}) for row in stored]
         return replace(outcome, rows=rows)

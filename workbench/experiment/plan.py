@@ -1,16 +1,16 @@
 """From what a user asked for to the points that will be measured."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
 
 from workbench.errors import InputError, unknown
 from workbench.experiment.catalog import find_study, studies
+from workbench.experiment.references import references_to
 from workbench.experiment.study import Study
 from workbench.experiment.variants import Variant, resolve_variant, resolve_variants
-from workbench.results.row import Params, Setting, describe
+from workbench.results.row import Params, Setting, describe, several
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ def make_plan(
     full: bool = False,
     on_source: bool = False,
 ) -> Plan:
-    own = [each for each in (study, *_several(variants)) if isinstance(each, str) and ":" in each]
+    asked = study, *(several(variants) if variants else ())
     study = study_on_source(find_study(study)) if on_source else find_study(study)
-    given = {name: _several(values) for name, values in (settings or {}).items()}
+    given = {name: several(values) for name, values in (settings or {}).items()}
     threads = [str(each) for each in given.pop("thread", ())] if on_source else []
     names = [parameter.name for parameter in study.parameters]
     for name, values in given.items():
@@ -54,7 +54,7 @@ def make_plan(
             raise InputError(f"{name} needs at least one value")
     plan = Plan(
         study,
-        _variants(study, _several(variants)) if variants else study.variants,
+        _variants(study, several(variants)) if variants else study.variants,
         {
             each.name: list(
                 dict.fromkeys(map(each.check, given.get(each.name) or each.values(full=full)))
@@ -62,7 +62,7 @@ def make_plan(
             for each in study.parameters
         },
         list(dict.fromkeys(threads)),
-        {resolve_variant(each, ()).name: each for each in own},
+        references_to(asked, study.variants),
     )
     _check_points(plan)
     return plan
@@ -104,14 +104,6 @@ def _takes(study: Study, variant: str) -> bool:
     if ":" in variant:
         return study.job is not None and isinstance(resolve_variant(variant, ()), study.job)
     return any(each.name == variant for each in study.variants)
-
-
-def _several(given: object) -> list[Any]:
-    many: list[Any] = (
-        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    )
-    # NumPy's scalars become Python's.
-    return [each.item() if hasattr(each, "dtype") else each for each in many]
 
 
 def _variants(study: Study, given: list[object]) -> list[Variant]:

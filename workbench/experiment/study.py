@@ -135,4 +135,4 @@ class Study:
     subject: str = ""  # the catalog sets this, for a built-in study
 
     def declared(self) -> dict[str, Metric]:
-        return {each.name: each for each in (*PROBED, *self.metrics)}
+        return PROBED | {each.name: each for each in self.metrics}

@@ -1,7 +1,6 @@
 """A sweep measures every point of one or more studies, and gathers them into results."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
@@ -10,8 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from workbench.errors import InputError
+from workbench.experiment import notes
 from workbench.experiment.executors import local_processes
 from workbench.experiment.journal import Journal
+from workbench.experiment.notes import Measured
 from workbench.experiment.plan import Plan, make_plan
 from workbench.experiment.runner import run_tasks
 from workbench.experiment.sources import Sample, sample_of
@@ -20,10 +21,10 @@ from workbench.experiment.task import Outcome, Task
 from workbench.files import new_file, scratch_directory
 from workbench.results import environment
 from workbench.results.document import scenario_key
-from workbench.results.row import Note, describe
+from workbench.results.row import Answers, Note, describe
 from workbench.results.table import Results
 
-Measured = list[tuple[Task, Outcome]]
+_DIGEST_CHARACTERS = 16
 
 
 def sweep(
@@ -73,8 +74,8 @@ def run_plans(
         tasks = [task for plan in plans for task in _tasks(plan, shared, sample, bool(profiles))]
         if not tasks:
             raise InputError(f"{source}: none of those variants can read its threads")
-        if journal:
-            outcomes |= {id(task): known for task in tasks if (known := journal.recall(task))}
+        reused = [(task, known) for task in tasks if journal and (known := journal.recall(task))]
+        outcomes |= {id(task): known for task, known in reused}
         with nullcontext(executor) if executor else local_processes(jobs) as pool:
             run_tasks([task for task in tasks if id(task) not in outcomes], pool, finished)
     measured = [(task, outcomes[id(task)]) for task in tasks]
@@ -90,12 +91,14 @@ def run_plans(
         _environment(measured) | scenarios | ({"source": sample.name} if source else {}),
         (
             *(Note("source", "", remark) for remark in sample.remarks),
-            *(note for plan in plans for note in _agreement(plan.study.name, measured)),
-            *(note for plan in plans for note in _conclusions(plan.study, measured)),
-            *_failures(measured),
+            *(note for plan in plans for note in notes.agreement(plan.study.name, measured)),
+            *(note for plan in plans for note in notes.conclusions(plan.study, measured)),
+            *(note for plan in plans for note in notes.resumed(plan.study.name, reused)),
+            *notes.failures(measured),
         ),
         {plan.study.name: list(plan.values) for plan in plans},
         {name: reference for plan in plans for name, reference in plan.references.items()},
+        () if alias else tuple(_answers(measured)),  # a digest could confirm a guess at content
     )
 
 
@@ -131,39 +134,7 @@ def _environment(measured: Measured) -> dict[str, str]:
     return first | environment.revision()
 
 
-def _agreement(study: str, measured: Measured) -> Iterator[Note]:
-    """Compare each variant's answers with the first variant's, point by point."""
-    reference: dict[tuple[str, str], tuple[str, str]] = {}
-    compared: dict[str, None] = {}
-    differing: defaultdict[str, list[str]] = defaultdict(list)
+def _answers(measured: Measured) -> Iterator[Answers]:
     for task, outcome in measured:
-        for aspect, digest in outcome.answers.items() if task.study == study else ():
-            name, point = task.variant.name, describe(task.params)
-            first, expected = reference.setdefault((point, aspect), (name, digest))
-            if name != first:
-                compared[aspect] = None
-            if digest != expected:
-                differing[f"{name} differs from {first} in {aspect}"].append(point)
-    agreed = [
-        each for each in compared if not any(key.endswith(f" in {each}") for key in differing)
-    ]
-    if agreed:
-        yield Note("agreement", study, f"All variants agree on: {', '.join(agreed)}.")
-    for difference, points in differing.items():
-        others = f" and {len(points) - 1} more" if len(points) > 1 else ""
-        yield Note("difference", study, f"{difference}, at {points[0]}{others}.")
-
-
-def _conclusions(study: Study, measured: Measured) -> Iterator[Note]:
-    rows = [row for task, outcome in measured if task.study == study.name for row in outcome.rows]
-    if study.conclude and rows:
-        yield from (Note("remark", study.name, text) for text in study.conclude(rows))
-
-
-def _failures(measured: Measured) -> Iterator[Note]:
-    lines = (
-        (task.study, f"{task.variant.name} at {describe(task.params)} failed: {outcome.failure}")
-        for task, outcome in measured
-        if outcome.failure
-    )
-    return (Note("failure", study, text) for study, text in dict.fromkeys(lines))
+        if digests := {key: each[:_DIGEST_CHARACTERS] for key, each in outcome.answers.items()}:
+            yield Answers(task.study, task.variant.name, task.params, digests)

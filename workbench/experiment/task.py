@@ -3,7 +3,8 @@
 import tempfile
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from workbench.errors import InputError
@@ -12,12 +13,10 @@ from workbench.experiment.point import Point
 from workbench.experiment.sources import SourceThread
 from workbench.experiment.study import Answer, Measure, Reading, ViewerFile
 from workbench.experiment.variants import Variant
-from workbench.probes.callers import is_plumbing
+from workbench.probes.sqlite.callers import is_plumbing
 from workbench.results.environment import runtime
 from workbench.results.metrics import Metric
-from workbench.results.row import OTHER_CAUSES, Params, Row
-
-_MOST_CAUSES = 30
+from workbench.results.row import Params, Row
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Outcome:
     failure: str | None = None
     profiles: dict[str, str] = field(default_factory=dict)  # by suffix
     code: FileVersions | None = None  # that it was measured on, if known
+    measured_at: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,28 +63,14 @@ class Task:
                 if isinstance(each, ViewerFile) and self.profiled and (text := each.render())
             },
             code=loaded_code(),
+            measured_at=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
         )
 
     def _row(self, reading: Reading) -> Row:
-        ranked = sorted(reading.causes.items(), key=lambda cause: (-cause[1], cause[0]))
-        causes = dict(ranked[:_MOST_CAUSES])
-        if rest := sum(part for _, part in ranked[_MOST_CAUSES:]):
-            causes[OTHER_CAUSES] = rest
         metric = self.metrics.get(reading.metric) or Metric.undeclared(reading.metric)
-        return Row(
-            self.study,
-            self.variant.name,
-            {**self.params, **reading.at},
-            reading.metric,
-            reading.value,
-            metric.unit,
-            reading.samples,
-            causes,
-            reading.ceiling,
-            metric.kind,
-            metric.better,
-            self.subject,
-        )
+        point = self.study, self.variant.name, {**self.params, **reading.at}
+        row = Row.of(*point, metric, reading.value, reading.causes)
+        return replace(row, samples=reading.samples, ceiling=reading.ceiling, subject=self.subject)
 
     def _explain(self, error: Exception) -> str:
         frames = reversed(list(traceback.walk_tb(error.__traceback__)))

@@ -11,6 +11,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from workbench.probes.sqlite.hub import unwatched
+
 _FILE_HEADER, _FRAME_HEADER = 32, 24
 
 
@@ -40,7 +42,8 @@ def record_disk(connection: Connection, *, causes: bool = False) -> Iterator[Dis
     assert driver is not None
 
     def pragma(text: str) -> Any:
-        return driver.execute(f"PRAGMA {text}").fetchone()
+        with unwatched(driver):
+            return driver.execute(f"PRAGMA {text}").fetchone()
 
     if pragma("journal_mode")[0] != "wal":
         raise ValueError("the disk probe needs a file database with journal_mode = WAL")
@@ -55,7 +58,7 @@ def record_disk(connection: Connection, *, causes: bool = False) -> Iterator[Dis
         commits, frame = _committed_pages(wal, page_size), _FRAME_HEADER + page_size
         writes.commits, writes.wal_bytes = len(commits), frame * sum(map(len, commits))
         if causes:
-            with suppress(sqlite3.OperationalError):
+            with suppress(sqlite3.OperationalError), unwatched(driver):
                 owners = {page: (name, table) for page, name, table in driver.execute(_OWNERS)}
                 _attribute(commits, owners, frame, writes)
     finally:

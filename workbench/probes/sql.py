@@ -1,142 +1,55 @@
-"""The SQL probe, for any SQLAlchemy engine on Python's `sqlite3`.
+"""The SQL probe: every statement that runs on Python's `sqlite3`, whatever sent it.
 
-One indexed statement that returns one row can still hide a scan, so the probe also counts the
-steps of SQLite's virtual machine. It watches one thread of work at a time.
+One statement that returns one row can still hide a scan, so the probe also counts the steps of
+SQLite's virtual machine, and the pages that it touches.
 """
 
-import sqlite3
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import repeat
-from operator import length_hint
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from time import perf_counter_ns
-from typing import Any
 
-from sqlalchemy import Connection, Engine, event
-
-from workbench.probes.callers import caller
-from workbench.probes.fingerprint import fingerprint
-from workbench.probes.trace import Call, SqlTrace, StatementInfo
-
-_CONTROL = ("BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE")
-_PLANNED = ("SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE")
-_recorders: list["_Recorder"] = []
+from workbench.probes.sqlite.hub import watching
+from workbench.probes.sqlite.other_drivers import why_unseen
+from workbench.probes.sqlite.sink import METRICS, Sink
+from workbench.probes.sqlite.statements import StatementInfo
+from workbench.probes.targets import Target, target_of
+from workbench.probes.trace import Call, SqlTrace
 
 
-class _StepCounter:
-    """Counts progress callbacks without entering Python: `repeat` knows how many items are left."""
+class _Recorder(Sink):
+    def __init__(self, trace: SqlTrace, target: Target) -> None:
+        super().__init__()
+        self._trace, self._target = trace, target
+        self.other_drivers: set[str] = set()
 
-    def __init__(self) -> None:
-        self._ticks = repeat(False, sys.maxsize)
-        self.tick = self._ticks.__next__
-        self._left = sys.maxsize
+    def wants(self, address: int) -> bool:
+        return self._target.includes(address)
 
-    def lap(self) -> int:
-        before, self._left = self._left, length_hint(self._ticks)
-        return before - self._left
+    def begin(self, statement: StatementInfo) -> Call:
+        self._trace.calls.append(call := Call(statement, perf_counter_ns()))
+        return call
+
+    def miss(self, metrics: Iterable[str], reason: str) -> None:
+        self._trace.unseen |= dict.fromkeys(metrics, reason)
+
+    def other_driver(self, module: str) -> None:
+        if self._target.is_everything:
+            self.other_drivers.add(module)
 
 
 @contextmanager
-def record_sql(engine: Engine | None = None, *, vm_steps: bool = True) -> Iterator[SqlTrace]:
-    """Record the statements of one engine, or of every SQLite engine in the process.
+def record_sql(engine: object = None, *, vm_steps: bool = True) -> Iterator[SqlTrace]:
+    """Record every statement in the process, from any thread; or only those of one `engine`.
 
-    SQLite has one progress handler per connection and no way to read it, so one that the
-    application set is cleared on the way out. Pass `vm_steps=False` to leave it alone.
+    That may be a SQLAlchemy engine, sync or async, or a connection of `sqlite3`, aiosqlite,
+    SQLAlchemy or Django. A total that could not be seen whole is None, and `unseen` says why.
     """
-    if engine is not None and engine.dialect.driver != "pysqlite":
-        raise ValueError(f"the SQL probe needs the sqlite3 driver, not {engine.dialect.driver}")
-    recorder = _Recorder(engine, vm_steps)
-    if any(recorder.overlaps(other) for other in _recorders):
-        raise RuntimeError("another SQL probe is already watching this engine")
-    with ExitStack() as cleanup:
-        _recorders.append(recorder)
-        cleanup.callback(_recorders.remove, recorder)
-        cleanup.callback(recorder.release)
-        for name, listener in (("before", recorder.before), ("after", recorder.after)):
-            # With `retval` SQLAlchemy calls a `before` listener directly, without a wrapper.
-            event.listen(
-                engine or Engine, f"{name}_cursor_execute", listener, retval=name == "before"
-            )
-            cleanup.callback(event.remove, engine or Engine, f"{name}_cursor_execute", listener)
-        yield recorder.trace
-
-
-class _Recorder:
-    def __init__(self, engine: Engine | None, vm_steps: bool) -> None:
-        self.trace = SqlTrace(counts_vm_steps=vm_steps)
-        self._engine, self._steps = engine, _StepCounter()
-        self._connections: set[sqlite3.Connection] = set()
-        self._known: dict[str, StatementInfo | None] = {}
-        self._running: Call | None = None
-        self._recording = True
-
-    def overlaps(self, other: "_Recorder") -> bool:
-        return None in (self._engine, other._engine) or self._engine is other._engine
-
-    def before(
-        self, _: Connection, cursor: Any, sql: str, arguments: Any, context: object, many: bool
-    ) -> tuple[str, Any]:
-        self._running = None
-        if isinstance(cursor, sqlite3.Cursor):
-            if sql not in self._known:
-                first = arguments[0] if many and isinstance(arguments, list) else arguments
-                self._known[sql] = _describe(cursor.connection, sql, first)
-            if info := self._known[sql]:
-                self._watch(cursor, info)
-        return sql, arguments
-
-    def after(self, *_: object) -> None:
-        if call := self._running:
-            call.vm_steps += self._steps.lap()
-            call.ended_ns = perf_counter_ns()
-
-    def release(self) -> None:
-        self._recording = False
-        for connection in self._connections:
-            with suppress(sqlite3.ProgrammingError):  # closed in the meantime
-                connection.set_progress_handler(None, 0)
-
-    def _watch(self, cursor: sqlite3.Cursor, info: StatementInfo) -> None:
-        if self.trace.counts_vm_steps and cursor.connection not in self._connections:
-            self._connections.add(cursor.connection)
-            cursor.connection.set_progress_handler(self._steps.tick, 1)
-        call = self._running = Call(info, perf_counter_ns())
-        self.trace.calls.append(call)
-        make_row, lap = cursor.row_factory, self._steps.lap
-
-        # SQLite runs a query as its rows are fetched, which SQLAlchemy's events do not see.
-        def count_row(cursor: sqlite3.Cursor, row: Any) -> object:
-            if self._recording:
-                call.rows_read += 1
-                call.bytes_read += _size(row)
-                call.vm_steps += lap()
-                call.ended_ns = perf_counter_ns()
-            return row if make_row is None else make_row(cursor, row)
-
-        cursor.row_factory = count_row
-        lap()  # what came before was transaction control, or our own EXPLAIN
-
-
-def _size(row: tuple[object, ...]) -> int:
-    """Text counts as UTF-8, a number as 8 bytes and NULL as nothing."""
-    size = 0
-    for value in row:
-        if isinstance(value, str):
-            size += len(value) if value.isascii() else len(value.encode())
-        elif value is not None:
-            size += len(value) if isinstance(value, bytes) else 8
-    return size
-
-
-def _describe(connection: sqlite3.Connection, sql: str, arguments: Any) -> StatementInfo | None:
-    statement = fingerprint(sql)
-    if statement.upper().startswith(_CONTROL):
-        return None
-    plan: tuple[str, ...] = ()
-    if statement.upper().startswith(_PLANNED):
-        cursor = connection.cursor()
-        cursor.row_factory = None
-        with suppress(sqlite3.Error):  # the statement itself is about to fail, with a better error
-            plan = tuple(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {sql}", arguments))
-    return StatementInfo(statement, plan, caller())
+    trace = SqlTrace(counts_vm_steps=vm_steps)
+    with target_of(engine) as target:
+        recorder = _Recorder(trace, target)
+        try:
+            with watching(recorder, target.open_connections()):
+                yield trace
+        finally:
+            if reason := why_unseen(recorder.other_drivers, saw_statements=bool(trace.calls)):
+                recorder.miss(METRICS, reason)

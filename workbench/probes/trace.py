@@ -1,21 +1,19 @@
 """What the SQL probe recorded."""
 
+import html
 import json
 from collections import Counter
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from workbench.probes.fingerprint import abbreviate
+from workbench.probes.sqlite.fingerprint import abbreviate
+from workbench.probes.sqlite.sink import METRICS
+from workbench.probes.sqlite.statements import StatementInfo
+from workbench.probes.sqlite.totals import StatementTotals, merged
+from workbench.probes.tables import abbreviated, gaps, statements_frame
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True, slots=True)
-class StatementInfo:
-    fingerprint: str
-    plan: tuple[str, ...]
-    caller: str  # the first code to run it
 
 
 @dataclass(slots=True)
@@ -26,6 +24,12 @@ class Call:
     rows_read: int = 0  # returned to the caller, not visited
     bytes_read: int = 0
     vm_steps: int = 0
+    pages_touched: int = 0
+
+
+# None if it was not seen. `Any` stands for that, so that code which names its own connection, and
+# therefore sees it whole, need not check.
+Total = int | Any
 
 
 @dataclass(repr=False)
@@ -34,56 +38,62 @@ class SqlTrace:
 
     calls: list[Call] = field(default_factory=list)
     counts_vm_steps: bool = True
+    unseen: dict[str, str] = field(default_factory=dict)  # why, for each metric that is missing
 
     @property
-    def statements(self) -> int:
-        return len(self.calls)
+    def statements(self) -> Total:
+        return self._total("statements")
 
     @property
-    def rows_read(self) -> int:
-        return sum(call.rows_read for call in self.calls)
+    def rows_read(self) -> Total:
+        return self._total("rows_read")
 
     @property
-    def bytes_read(self) -> int:
-        return sum(call.bytes_read for call in self.calls)
+    def bytes_read(self) -> Total:
+        return self._total("bytes_read")
 
     @property
     def vm_steps(self) -> int | None:
-        return sum(call.vm_steps for call in self.calls) if self.counts_vm_steps else None
+        return self._total("vm_steps")
+
+    @property
+    def pages_touched(self) -> int | None:
+        return self._total("pages_touched")
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return ("statements", "rows_read", "bytes_read", *["vm_steps"] * self.counts_vm_steps)
+        """Those that were measured."""
+        skipped = {*self.unseen, *(() if self.counts_vm_steps else ["vm_steps"])}
+        return tuple(name for name in METRICS if name not in skipped)
+
+    def _total(self, metric: str) -> int | None:
+        return sum(_part(call, metric) for call in self.calls) if metric in self.metrics else None
 
     def causes(self, metric: str) -> dict[str, int]:
         """Each statement's part of a metric, largest first."""
         parts: Counter[str] = Counter()
-        for call in self.calls:
-            parts[call.statement.fingerprint] += (
-                1 if metric == "statements" else getattr(call, metric)
+        for call in self.calls if metric in self.metrics else ():
+            parts[call.statement.fingerprint] += _part(call, metric)
+        return abbreviated(parts)
+
+    def totals(self) -> list[StatementTotals]:
+        """One for each distinct statement, in the order that they first ran."""
+        parts = (
+            StatementTotals(
+                call.statement,
+                1,
+                call.rows_read,
+                call.bytes_read,
+                call.vm_steps,
+                call.pages_touched,
             )
-        named: Counter[str] = Counter()
-        for statement, part in parts.items():
-            named[abbreviate(statement)] += part
-        return dict((+named).most_common())
+            for call in self.calls
+        )
+        return merged(parts)
 
     def by_statement(self) -> "pd.DataFrame":
         """One row for each distinct statement, in the order that they first ran."""
-        import pandas as pd
-
-        rows = [
-            (
-                call.statement.fingerprint,
-                *(1, call.rows_read, call.bytes_read, call.vm_steps),
-                *("; ".join(call.statement.plan), call.statement.caller),
-            )
-            for call in self.calls
-        ]
-        sums = ["calls", "rows_read", "bytes_read", "vm_steps"]
-        frame = pd.DataFrame(rows, columns=["fingerprint", *sums, "plan", "caller"])
-        how = dict.fromkeys(sums, "sum") | {"plan": "first", "caller": "first"}
-        table = frame.groupby("fingerprint", sort=False, as_index=False).agg(how)
-        return table if self.counts_vm_steps else table.assign(vm_steps=None)
+        return statements_frame(self.totals(), self.metrics)
 
     def chrome_trace(self) -> str:
         """JSON that Perfetto opens: a span for each statement. The probe inflates the times."""
@@ -98,15 +108,15 @@ class SqlTrace:
                 "ts": (call.started_ns - origin) / 1000,
                 "dur": max(call.ended_ns - call.started_ns, 0) / 1000,
                 "args": asdict(call.statement)
-                | {name: getattr(call, name) for name in self.metrics[1:]},
+                | {name: getattr(call, name) for name in self.metrics if name != "statements"},
             }
             for call in self.calls
         ]
         return json.dumps({"traceEvents": spans})
 
     def __repr__(self) -> str:
-        totals = ", ".join(f"{name} {getattr(self, name):,}" for name in self.metrics)
-        return f"<SqlTrace: {totals}>"
+        totals = [f"{name} {getattr(self, name):,}" for name in self.metrics]
+        return f"<SqlTrace: {'; '.join(filter(None, [', '.join(totals), *gaps(self.unseen)]))}>"
 
     def _repr_html_(self) -> str:
         table = self.by_statement().rename(columns={"fingerprint": "statement"})
@@ -114,4 +124,9 @@ class SqlTrace:
         table["caller"] = table["caller"].map(lambda caller: ".".join(caller.split(".")[-2:]))
         totals = " · ".join(f"{name} <b>{getattr(self, name):,}</b>" for name in self.metrics)
         body = table.drop(columns="plan").to_html(index=False, border=0)
-        return f"<p>{totals}</p>{body}"
+        missing = "".join(f"<p><b>{html.escape(each)}.</b></p>" for each in gaps(self.unseen))
+        return f"<p>{totals}</p>{missing}{body}"
+
+
+def _part(call: Call, metric: str) -> int:
+    return 1 if metric == "statements" else int(getattr(call, metric))

@@ -11,10 +11,11 @@ from typing_extensions import TypedDict
 from workbench import bundled
 from workbench.errors import InputError
 from workbench.files import read_toml
-from workbench.results.change import Change, leading, reproduce
+from workbench.results.change import Change, errors_of, leading, unmeasured
 from workbench.results.fit import Shape
 from workbench.results.growth import growths
 from workbench.results.metrics import show
+from workbench.results.reproduce import reproduce
 from workbench.results.row import Params, Row, cause_changes, describe
 from workbench.results.table import Results
 from workbench.results.verdict import Verdict
@@ -82,6 +83,8 @@ def check_budgets(results: Results | str | Path, budgets: str | Path | None = No
 
 
 def judge(results: Results, budgets: Sequence[Budget]) -> Verdict:
+    if errors := list(errors_of(results)):
+        return Verdict("No budget was checked", errors, [])
     changes = [change for budget in budgets for change in _breaches(budget, results)]
     changes.sort(key=lambda change: (change.kind == "missing", -change.weight))
     return Verdict(f"{counted(len(budgets), 'budget')} checked", changes, [])
@@ -98,7 +101,7 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
         raise budget.error(f"matches no row: nothing measured {names}{own}")
     for row in rows:
         if row.value is None:
-            yield Change("missing", row, "was not measured, so its budget is unchecked")
+            yield unmeasured(row, "was not measured, so its budget is unchecked")
         for limit, sign, word in (
             (budget.ceiling, 1, "over its ceiling"),
             (budget.floor, -1, "under its floor"),

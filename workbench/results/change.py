@@ -1,17 +1,25 @@
-"""What a gate found: each problem with its causes, and a command that reproduces it."""
+"""What a gate found: each problem with its causes."""
 
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from workbench.results.document import Document
-from workbench.results.metrics import show_setting
 from workbench.results.row import OTHER_CAUSES, Row, describe
 
-ChangeKind = Literal["regression", "over budget", "slower", "improvement", "missing", "added"]
-FAILING: tuple[ChangeKind, ...] = ("regression", "over budget")
-
+# From worst to best. An error comes first because it makes any cost meaningless.
+ChangeKind = Literal[
+    "error",
+    "regression",
+    "over budget",
+    "different answer",
+    "unseen",
+    "slower",
+    "improvement",
+    "missing",
+    "added",
+]
+FAILING: tuple[ChangeKind, ...] = get_args(ChangeKind)[:5]
 _MOST_CAUSES = 3
 
 
@@ -39,30 +47,28 @@ class Judgement:
     pairs: Sequence[tuple[Row | None, Row]] = ()  # each new row, after its base
     revisions: Mapping[str, str] = field(default_factory=dict)
     scenario: str = ""  # of a study with a fixed workload
+    is_empty: bool = False  # nothing could be checked, which is no pass
 
     @property
     def failures(self) -> list[Change]:
         return [change for change in self.changes if change.kind in FAILING]
 
     def __bool__(self) -> bool:
-        return not self.failures
+        return not self.failures and not self.is_empty
+
+
+def errors_of(results: Document) -> Iterator[Change]:
+    """The points that failed. Each gets a row with no metric, which only names its study."""
+    for note in (note for note in results.notes if note.kind == "failure"):
+        yield Change("error", Row(note.study, "", {}, "", None, ""), note.text)
+
+
+def unmeasured(row: Row, text: str) -> Change:
+    """Only a count fails for that. Whether a heap can be measured depends on the platform."""
+    return Change("unseen" if row.kind == "exact" else "missing", row, text)
 
 
 def leading(parts: Mapping[str, float], sign: float = 1) -> list[tuple[str, float]]:
     """The named parts that push furthest in one direction."""
     pushing = [each for each in parts.items() if each[1] * sign > 0 and each[0] != OTHER_CAUSES]
     return sorted(pushing, key=lambda each: -abs(each[1]))[:_MOST_CAUSES]
-
-
-def reproduce(results: Document, *rows: Row) -> str:
-    study, variant = rows[0].study, rows[0].variant
-    if "::" in study:
-        return shlex.join(["pytest", study, "--benchmark-json", "benchmarks.json"])
-    words = ["workbench", "run", results.references.get(study, study)]
-    words += ["--variant", results.references.get(variant, variant)]
-    for name in results.settable.get(study, rows[0].params):
-        values = dict.fromkeys(show_setting(row.params[name]) for row in rows if name in row.params)
-        words += ["--set", f"{name}={','.join(values)}"] if values else []
-    if source := results.environment.get("source"):
-        words += ["--source", source]
-    return shlex.join(words)

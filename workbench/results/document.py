@@ -1,15 +1,15 @@
 """The tidy table: rows that can be filtered, and written as a results file."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from workbench.errors import unknown
-from workbench.results.row import Note, Row, Setting
+from workbench.results.row import Answers, Note, Row, Setting
 
 FORMAT = 1
 COLUMNS = ("study", "variant", "metric")
-_OPTIONAL = ("samples", "causes", "ceiling")
+_OPTIONAL = ("samples", "causes", "ceiling", "tolerance")
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,6 +21,7 @@ class Document:
     settable: dict[str, list[str]] = field(default_factory=dict)
     # The `module:name` of each study and variant that was a user's own.
     references: dict[str, str] = field(default_factory=dict)
+    answers: tuple[Answers, ...] = ()
 
     def where(self, **wanted: Setting | list[Setting]) -> Self:
         """The rows with this study, variant, metric or parameter value, or any in a list."""
@@ -46,6 +47,12 @@ class Document:
     def parameters(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row.params))
 
+    def environment_of(self, variant: str) -> dict[str, str]:
+        """Where variants are different programs, a key such as `revision of NAME` is one's own."""
+        suffix = f" of {variant}"
+        own = {k.removesuffix(suffix): v for k, v in self.environment.items() if k.endswith(suffix)}
+        return self.environment | own
+
     def to_json(self) -> str:
         """One row to a line, so that a committed baseline diffs well."""
         head = {key: getattr(self, key) for key in ("environment", "settable", "references")}
@@ -61,7 +68,8 @@ class Document:
             }
             for row in self.rows
         )
-        for key, items in (("notes", map(asdict, self.notes)), ("rows", rows)):
+        notes, answers = map(vars, self.notes), map(vars, self.answers)
+        for key, items in (("notes", notes), ("answers", answers), ("rows", rows)):
             lines = ",".join(f"\n  {json.dumps(item, default=dict)}" for item in items)
             members.append(f'"{key}": [{lines}]')
         return "{" + ",\n ".join(members) + "}\n"

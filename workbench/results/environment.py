@@ -35,5 +35,11 @@ def _git(*arguments: str) -> str:
 
 
 def caption(environment: dict[str, str]) -> str:
-    names = {"revision": "revision", "python": "Python", "sqlite": "SQLite", "zlib": "zlib"}
+    names = {
+        "revision": "revision",
+        "python": "Python",
+        "node": "Node",
+        "sqlite": "SQLite",
+        "zlib": "zlib",
+    }
     return ", ".join(f"{names[key]} {environment[key]}" for key in names if key in environment)

@@ -1,11 +1,11 @@
 """A folder of results, one for each revision, and where a metric stepped between them."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -17,6 +17,9 @@ from workbench.results.table import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+_STEPS = ("regression", "slower", "improvement")
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,20 +35,26 @@ class History:
             raise InputError(f"{folder}: not a folder of .json results")
         times = {path: _committed(run) for path, run in runs.items()}
         order = sorted(runs, key=times.__getitem__) if all(times.values()) else list(runs)
-        names = [runs[path].environment.get("revision", path.stem)[:13] for path in order]
+        names = [_revision(runs[path]) or _file_name(path, Path(folder)) for path in order]
         return cls(names, [runs[path] for path in order])
 
     @cached_property
     def steps(self) -> list[tuple[int, Change]]:
-        """Each change in a value, with the index of the first run that has it."""
-        steps = []
-        for index, (before, after) in enumerate(pairwise(self.runs), start=1):
-            with suppress(InputError):  # neighbours that measured different things
-                steps += [
-                    (index, change)
-                    for change in compare(before, after).changes
-                    if change.kind in ("regression", "slower", "improvement") and not change.along
-                ]
+        """Each change since the last run that had the same point, with the index of its run."""
+        steps: list[tuple[int, Change]] = []
+        last_seen: dict[object, int] = {}
+        for index, run in enumerate(self.runs):
+            # A point that is new may be an old one with another parameter, as `compare` allows.
+            since = {row.key: last_seen.get(row.key, index - 1) for row in run.rows}
+            for earlier in sorted(set(since.values()) - {-1}):
+                rows = tuple(row for row in run.rows if since[row.key] == earlier)
+                with suppress(InputError):  # they measured different things
+                    steps += [
+                        (index, change)
+                        for change in compare(self.runs[earlier], replace(run, rows=rows)).changes
+                        if change.kind in _STEPS and not change.along
+                    ]
+            last_seen |= {row.key: index for row in run.rows if row.value is not None}
         return steps
 
     def plot(self, metric: str, *, ax: "Axes | None" = None, **wanted: Setting) -> "Axes":
@@ -55,6 +64,17 @@ class History:
 
     def __repr__(self) -> str:
         return f"<History: {len(self.runs)} runs, {len(self.steps):,} steps>"
+
+
+def _revision(run: Results) -> str:
+    """Outside Git a run has only the workbench's own version, which tells no two apart."""
+    revision = run.environment.get("revision", "")
+    is_stand_in = re.fullmatch(r"v\d+\.\d+\.\w+|unversioned|unknown", revision)
+    return "" if is_stand_in and not _committed(run) else revision[:13]
+
+
+def _file_name(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).with_suffix("").as_posix()
 
 
 def _committed(run: Results) -> float:

@@ -11,7 +11,7 @@ from workbench.plugins import Hook, study_modules
 from workbench.results.document import FORMAT, Document
 from workbench.results.metrics import Direction, Kind, Metric
 from workbench.results.pytest_benchmark import from_pytest_benchmark
-from workbench.results.row import Note, Row
+from workbench.results.row import Answers, Note, Row
 from workbench.validation import Number, Scalar, Text, complaint, format_version, validated
 
 Importer = Callable[[dict[str, Any], Path], Document | None]  # None if the file is not its kind
@@ -30,6 +30,14 @@ class _Row(TypedDict):
     ceiling: NotRequired[Number | None]
     kind: NotRequired[Kind]
     better: NotRequired[Direction]
+    tolerance: NotRequired[Number]
+
+
+class _Answers(TypedDict):
+    study: Text
+    variant: Text
+    params: dict[Text, Scalar]
+    digests: dict[Text, Text]
 
 
 class _Note(TypedDict):
@@ -47,6 +55,7 @@ class _File(TypedDict):
     notes: NotRequired[list[_Note]]
     settable: NotRequired[dict[Text, list[Text]]]
     references: NotRequired[dict[Text, Text]]
+    answers: NotRequired[list[_Answers]]
     subjects: NotRequired[dict[Text, Text]]
 
 
@@ -78,7 +87,9 @@ def _from_our_own(file: _File, path: Path) -> Document:
         if isinstance(value, str | int | float)
     }
     notes = tuple(Note(**note) for note in file.get("notes", ()))
-    return Document(tuple(rows.values()), environment, notes, file.get("settable", {}), references)
+    answers = tuple(Answers(**each) for each in file.get("answers", ()))
+    settable = file.get("settable", {})
+    return Document(tuple(rows.values()), environment, notes, settable, references, answers)
 
 
 def _row(entry: _Row, subject: str) -> Row:
@@ -92,4 +103,5 @@ def _row(entry: _Row, subject: str) -> Row:
         kind=entry.get("kind", by_name.kind),
         better=entry.get("better", by_name.better),
         subject=subject,
+        tolerance=entry.get("tolerance", 0),
     )

@@ -32,6 +32,7 @@ class Metric:
     unit: str = "count"  # `bytes` and `ns` are scaled for reading; any other is printed as it is
     kind: Kind = "exact"
     better: Direction = "lower"
+    tolerance: float = 0  # the share by which an exact metric may differ between like runs
 
     def __post_init__(self) -> None:
         for what, choices in (("kind", get_args(Kind)), ("better", get_args(Direction))):
@@ -58,12 +59,14 @@ def sizes(names: str, kind: Kind = "exact") -> list[Metric]:
 
 
 # What the probes measure, which no study has to declare again.
-PROBED = (
+_PROBED = (
     *counts("statements rows_read vm_steps commits"),
     *sizes("bytes_read wal_bytes json_bytes gzip_bytes brotli_bytes"),
     *sizes("retained_bytes peak_bytes", "heap"),
+    Metric("pages_touched", tolerance=0.1),  # random keys shape a B-tree differently each time
     Metric("elapsed_ns", "ns", "time"),
 )
+PROBED = {each.name: each for each in _PROBED}
 
 
 def unit_of(metric: str) -> str:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
 from workbench.results.document import Document
-from workbench.results.metrics import Metric
+from workbench.results.metrics import PROBED, Metric
 from workbench.results.row import Row, Setting, is_size
 from workbench.validation import Number, Scalar, Text, complaint, validated
 
@@ -73,15 +73,15 @@ def _identity(benchmark: _Benchmark, *, by_id: bool = False) -> Identity:
 def _rows(
     benchmark: _Benchmark, identity: Identity, path: Path, at: list[str | int]
 ) -> Iterator[Row]:
-    row, stats, extra = partial(Row, *identity), benchmark["stats"], benchmark.get("extra_info", {})
+    stats, extra = benchmark["stats"], benchmark.get("extra_info", {})
     samples = tuple(each * 1e9 for each in stats.get("data", ()))
-    yield row("elapsed_ns", stats["median"] * 1e9, "ns", samples, kind="time")
+    yield Row(*identity, "elapsed_ns", stats["median"] * 1e9, "ns", samples, kind="time")
     for name, value in extra.items():
         if str(value).startswith(_UNSAVED):
             fault = "could not be saved by pytest-benchmark; pass it through int()"
             raise complaint(path, [*at, name], fault)
-        if is_size(value) and name != "elapsed_ns":
-            metric, parts = Metric.undeclared(name), f"{name}_causes"
-            validated(dict[str, Number], {name: value}, path, at)
+        if (is_size(value) or (value is None and name in PROBED)) and name != "elapsed_ns":
+            metric, parts = PROBED.get(name) or Metric.undeclared(name), f"{name}_causes"
+            validated(dict[str, Number | None], {name: value}, path, at)
             causes = validated(dict[Text, Number], extra.get(parts, {}), path, [*at, parts])
-            yield row(name, value, metric.unit, (), causes, None, metric.kind, metric.better)
+            yield replace(Row.of(*identity, metric, value), causes=causes)

@@ -1,16 +1,18 @@
 """One measurement, and a remark about a run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import quantiles
+from typing import Any, Self
 
 from workbench.plugins import Hook
-from workbench.results.metrics import Direction, Kind, label, show, show_setting
+from workbench.results.metrics import Direction, Kind, Metric, label, show, show_setting
 
 Setting = str | int | float | bool
 Params = Mapping[str, Setting]
 
 OTHER_CAUSES = "(everything else)"
+_MOST_CAUSES = 30
 _LABELS = Hook[Mapping[str, str]]("LABELS", {})
 
 
@@ -28,6 +30,30 @@ class Row:
     kind: Kind = "exact"
     better: Direction = "lower"
     subject: str = ""  # the package whose study this is; empty for a user's own
+    tolerance: float = 0
+
+    @classmethod
+    def of(
+        cls,
+        study: str,
+        variant: str,
+        params: Params,
+        metric: Metric,
+        value: float | None,
+        causes: Mapping[str, float] | None = None,
+    ) -> Self:
+        """With its largest causes by name, and the others added up."""
+        ranked = sorted((causes or {}).items(), key=lambda cause: (-cause[1], cause[0]))
+        kept = dict(ranked[:_MOST_CAUSES])
+        if rest := sum(part for _, part in ranked[_MOST_CAUSES:]):
+            kept[OTHER_CAUSES] = rest
+        return cls(
+            *(study, variant, params, metric.name, value, metric.unit),
+            causes=kept,
+            kind=metric.kind,
+            better=metric.better,
+            tolerance=metric.tolerance,
+        )
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -56,14 +82,33 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Answers:
+    """Digests of what a variant computed at a point. A cheaper wrong answer is no gain."""
+
+    study: str
+    variant: str
+    params: Params
+    digests: Mapping[str, str]  # by aspect
+
+
+@dataclass(frozen=True)
 class Note:
-    kind: str  # source, agreement, difference, remark or failure
+    kind: str  # source, agreement, difference, remark, resumed or failure
     study: str
     text: str
 
 
 def describe(params: Params) -> str:
     return ", ".join(f"{name}={show_setting(value)}" for name, value in params.items())
+
+
+def several(given: object) -> list[Any]:
+    """A setting's values, whether one was given or many."""
+    many: list[Any] = (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+    # NumPy's scalars become Python's.
+    return [each.item() if hasattr(each, "dtype") else each for each in many]
 
 
 def is_size(value: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from workbench.plugins import Hook
 from workbench.results.change import FAILING, Change, Judgement
 from workbench.results.display.markdown import code, prose, table
-from workbench.results.display.verdicts import grouped, headline, part, where
+from workbench.results.display.verdicts import grouped, headline, measurement, part, where
 
 MARKER = "<!-- workbench-comparison -->"  # by which a workflow finds its earlier comment
 _LONGEST_COMMENT, _MOST_ROWS = 60_000, 25
@@ -16,13 +16,13 @@ def verdict_markdown(verdict: Judgement) -> str:
     subjects = dict.fromkeys(row.subject for _, row in verdict.pairs)
     sections = (block for subject in subjects for block in _SECTIONS.of(subject)(verdict))
     blocks = [MARKER, *sections, "## Workbench"]
-    blocks.append(f"{'✅' if verdict else '❌'} {headline(verdict)}")
+    blocks.append(f"{'✅' if verdict else '❌' if verdict.failures else '⚠️'} {headline(verdict)}")
     if groups := grouped([each for each in verdict.changes if each.kind != "added"]):
         rows = [_change_row(*group) for group in groups[:_MOST_ROWS]]
         blocks.append(table(["", "Measurement", "At", "Change", "Cause"], rows))
         blocks += [f"{len(groups) - _MOST_ROWS:,} more are left out."] * (len(groups) > _MOST_ROWS)
     commands = dict.fromkeys(change.reproduce for change, _ in groups if change.kind in FAILING)
-    blocks += [f"Reproduce: {code(command)}" for command in list(commands)[:3]]
+    blocks += [f"Reproduce: {code(command)}" for command in list(filter(None, commands))[:3]]
     blocks += [f"> {prose(remark)}" for remark in verdict.remarks[:_MOST_ROWS]]
     blocks += [" · ".join(f"{name}: {code(each)}" for name, each in verdict.revisions.items())]
     while len("\n\n".join(blocks)) > _LONGEST_COMMENT:
@@ -31,10 +31,9 @@ def verdict_markdown(verdict: Judgement) -> str:
 
 
 def _change_row(change: Change, others: int) -> list[str]:
-    row = change.row
     return [
         "❌" * (change.kind in FAILING) + f" {change.kind}",
-        " ".join(map(code, (row.study, row.variant, row.metric))),
+        " ".join(map(code, measurement(change))),
         code(where(change, others)),
         prose(change.text) + f" ⚠️ {prose(change.flag)}" * bool(change.flag),
         "<br>".join(f"{part(change, amount)} {code(name)}" for name, amount in change.causes),

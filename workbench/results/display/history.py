@@ -1,6 +1,5 @@
 """Metrics by revision, with a mark wherever one stepped."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -47,19 +46,30 @@ def draw_history(ax: Axes, history: Timeline, rows: Sequence[Row]) -> None:
         weights[change.row.key] = max(change.weight, weights.get(change.row.key, 0))
     ranked = sorted(rows, key=lambda row: (weights.get(row.key, 0), row.value or 0))
     shown, stepped = {row.variant: row for row in ranked}, set()
+    most_runs = 0
     for variant, chosen in shown.items():
         found = ({row.key: row.value for row in run.rows}.get(chosen.key) for run in history.runs)
-        values, look = [math.nan if each is None else each for each in found], look_of(chosen)
+        values = {index: value for index, value in enumerate(found) if value is not None}
+        look, most_runs = look_of(chosen), max(most_runs, len(values))
         name = f"{short(variant)}\n{short(describe(chosen.params), 60)}"
         ax.plot(
-            values, marker=look.marker, color=look.color, drawstyle="steps-post", label=f" {name}"
+            list(values),
+            list(values.values()),
+            marker=look.marker,
+            color=look.color,
+            drawstyle="steps-post",
+            label=f" {name}",
         )
         for index in (index for index, change in history.steps if change.row.key == chosen.key):
             stepped.add(index)
             ax.plot(index, values[index], "o", ms=14, mfc="none", color=INK, clip_on=False)
     revisions = list(map(short, history.revisions))
     finding = (
-        f"stepped at {listed([revisions[i] for i in sorted(stepped)][:4])}" if stepped else "steady"
+        f"stepped at {listed([revisions[i] for i in sorted(stepped)][:4])}"
+        if stepped
+        else "steady"
+        if most_runs > 1
+        else "measured once"
     )
     ax.set_title(f"{sentence(short(rows[0].label()))} of {short(rows[0].study)}: {finding}")
     ticks = sorted({*range(0, len(revisions), -(-len(revisions) // _MOST_TICKS)), *stepped})

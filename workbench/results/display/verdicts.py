@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from workbench.results.change import FAILING, Change, Judgement
 from workbench.results.metrics import show
-from workbench.text import printable
+from workbench.text import counted, printable
 
 
 def grouped(changes: Sequence[Change]) -> list[tuple[Change, int]]:
@@ -19,11 +19,18 @@ def grouped(changes: Sequence[Change]) -> list[tuple[Change, int]]:
 def headline(verdict: Judgement) -> str:
     counts = Counter(change.kind for change in verdict.changes)
     tally = "".join(f", {kind}: {count:,}" for kind, count in counts.items())
-    return f"{'Passed' if verdict else 'Failed'}. {verdict.title}{tally}."
+    outcome = "Passed" if verdict else "Failed" if verdict.failures else "Not checked"
+    return f"{outcome}. {verdict.title}{tally}."
+
+
+def measurement(change: Change) -> list[str]:
+    return [name for name in (change.row.study, change.row.variant, change.row.metric) if name]
 
 
 def where(change: Change, others: int) -> str:
-    return (change.point or "its one point") + f" and {others:,} more" * bool(others)
+    if change.kind == "error":
+        return counted(others + 1, "point")
+    return (change.point or "its one point") + (f" and {others:,} more" if others else "")
 
 
 def part(change: Change, amount: float) -> str:
@@ -34,16 +41,14 @@ def part(change: Change, amount: float) -> str:
 def verdict_text(verdict: Judgement) -> str:
     lines = [headline(verdict)]
     for change, others in grouped([each for each in verdict.changes if each.kind != "added"]):
-        row, fails = change.row, change.kind in FAILING
+        fails = change.kind in FAILING
         lines += [""] * fails
-        lines.append(
-            f"{change.kind.upper()}  {row.study} {row.variant} {row.metric}: {change.text}"
-        )
+        lines.append(f"{change.kind.upper()}  {' '.join(measurement(change))}: {change.text}")
         lines.append(f"  at {where(change, others)}")
         lines += [
             f"  cause: {part(change, amount)}  {name}" for name, amount in change.causes if fails
         ]
         lines += [f"  flagged: {change.flag}"] * bool(change.flag)
-        lines += [f"  reproduce: {change.reproduce}"] * fails
+        lines += [f"  reproduce: {change.reproduce}"] if fails and change.reproduce else []
     lines += ["", *verdict.remarks] * bool(verdict.remarks)
     return "\n".join(map(printable, lines))

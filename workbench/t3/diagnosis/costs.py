@@ -34,7 +34,7 @@ def serving_costs(events: list[Event], excerpts: Excerpts) -> Json:
         wanted["afterSequence"] = len(replayed) - missed
     with _subscribed(replayed, wanted) as (db, stream):
         items = stream.take()
-        with record_sql(db.engine, vm_steps=False) as trace:
+        with record_sql(db.driver, vm_steps=False) as trace:
             opened = body_for_a_client(db, last.aggregate_id, wires_named(None))
         lean = body_for_a_client(db, last.aggregate_id, wires_named("lean"))
     return {

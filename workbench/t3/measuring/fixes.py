@@ -56,7 +56,10 @@ def _next_delta(events: Events, projection: Projection) -> Iterator[tuple[Pipeli
 
 
 def _delta_rows(events: Events, projection: Projection) -> int:
-    with _next_delta(events, projection) as (pipeline, delta), record_sql(pipeline.engine) as trace:
+    with (
+        _next_delta(events, projection) as (pipeline, delta),
+        record_sql(pipeline.db.driver) as trace,
+    ):
         pipeline.apply(delta)
     return trace.rows_read
 
@@ -97,7 +100,7 @@ def _stored_bytes(events: Events, step: Step) -> int:
 def _catch_up_statements(events: Events, projection: Projection) -> int:
     with scratch_pipeline((), projection) as pipeline:
         pipeline.append(events)
-        with record_sql(pipeline.engine, vm_steps=False) as trace:
+        with record_sql(pipeline.db.driver, vm_steps=False) as trace:
             list(pipeline.catch_up())
     return trace.statements
 

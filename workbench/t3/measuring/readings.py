@@ -32,7 +32,7 @@ _WHOLE_THREAD = re.compile(rf"SCAN ({_COLLECTIONS})\b|SEARCH ({_COLLECTIONS})\b.
 
 
 def traced(db: Database, work: Callable[[], object]) -> SqlTrace:
-    with record_sql(db.engine) as trace:
+    with record_sql(db.driver) as trace:
         work()
     return trace
 
@@ -54,7 +54,7 @@ def is_scan(call: Call) -> bool:
 
 def sql_readings(trace: SqlTrace, at: Params) -> Iterator[Reading]:
     scans = SqlTrace([call for call in trace.calls if is_scan(call)])
-    for metric in trace.metrics:
+    for metric in ("statements", "rows_read", "bytes_read", "vm_steps"):
         yield Reading(metric, getattr(trace, metric), trace.causes(metric), at)
         if metric == "statements":
             yield Reading("scans", scans.statements, scans.causes(metric), at)

@@ -15,6 +15,7 @@ from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine, eve
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from workbench.probes.sqlite.hub import unwatched
 from workbench.t3.pipeline.transport.jstext import well_formed
 
 # Plumbing: whoever asks where a statement came from wants the caller of this module.
@@ -55,10 +56,10 @@ class Statement:
 
 class Database:
     def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
-        self._driver = connect()
+        self.driver = connect()
         self.engine = create_engine(
             "sqlite://",
-            creator=lambda: self._driver,
+            creator=lambda: self.driver,
             poolclass=StaticPool,
             pool_reset_on_return=None,
             isolation_level="AUTOCOMMIT",
@@ -73,9 +74,10 @@ class Database:
     def open(cls, path: Path, *, durable: bool = False) -> Self:
         """Open or create a file with T3's pragmas. Only a `durable` one waits for the disk."""
         database = cls(lambda: connect(path.absolute().as_uri()))
-        database._driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-        database._driver.execute("PRAGMA foreign_keys = ON")
-        database._driver.execute("PRAGMA journal_mode = WAL")
+        with unwatched(driver := database.driver):
+            driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+            driver.execute("PRAGMA foreign_keys = ON")
+            driver.execute("PRAGMA journal_mode = WAL")
         return database
 
     def run(self, statement: Statement, values: Mapping[str, Any] = {}) -> sqlite3.Cursor:
@@ -99,7 +101,7 @@ class Database:
         return None if row is None else row[0]
 
     def _execute(self, sql: str, arguments: Any, *, many: bool) -> sqlite3.Cursor:
-        cursor, connection = self._driver.cursor(), self.connection
+        cursor, connection = self.driver.cursor(), self.connection
         for before in self._before:
             sql, arguments = before(connection, cursor, sql, arguments, None, many)
         (cursor.executemany if many else cursor.execute)(sql, arguments)
@@ -110,36 +112,38 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """A plain `BEGIN`, or a savepoint inside one. An exception undoes the block."""
-        nested = self._driver.in_transaction
-        self._driver.execute("SAVEPOINT nested" if nested else "BEGIN")
+        nested = self.driver.in_transaction
+        self.driver.execute("SAVEPOINT nested" if nested else "BEGIN")
         try:
             yield
-            self._driver.execute("RELEASE nested" if nested else "COMMIT")
+            self.driver.execute("RELEASE nested" if nested else "COMMIT")
         except BaseException:
             # On a full disk SQLite has already rolled everything back.
-            if self._driver.in_transaction:
+            if self.driver.in_transaction:
                 undo = ("ROLLBACK TO nested", "RELEASE nested") if nested else ("ROLLBACK",)
                 for statement in undo:
-                    self._driver.execute(statement)
+                    self.driver.execute(statement)
             raise
 
     def columns_of(self, table: str) -> set[str]:
-        """Like `has_index`, this asks the schema without telling the engine's listeners."""
-        return {
-            row[0] for row in self._driver.execute("SELECT name FROM pragma_table_info(?)", [table])
-        }
+        return set(self._ask_the_schema("SELECT name FROM pragma_table_info(?)", table))
 
     def has_index(self, name: str) -> bool:
-        return bool(self._driver.execute("SELECT 1 FROM pragma_index_info(?)", [name]).fetchall())
+        return bool(self._ask_the_schema("SELECT name FROM pragma_index_info(?)", name))
+
+    def _ask_the_schema(self, query: str, name: str) -> list[str]:
+        """T3 knows its schema without asking, so no probe counts this."""
+        with unwatched(self.driver):
+            return [found for (found,) in self.driver.execute(query, [name])]
 
     def copy_to(self, path: Path) -> None:
         with closing(sqlite3.connect(path)) as copy:
-            self._driver.backup(copy)
+            self.driver.backup(copy)
 
     def close(self) -> None:
         self.connection.close()
         self.engine.dispose()
-        self._driver.close()
+        self.driver.close()
 
     def __enter__(self) -> Self:
         return self

@@ -23,7 +23,7 @@ def measure(point: Point[CommandModel]) -> Iterator[Observation]:
         state = reduce(model.fold, map(decode, nine_days(point["threads"])), state)
         yield json_reading(state)
         yield Reading("threads_in_memory", len(state["threads"]))
-        with record_sql(db.engine) as trace:
+        with record_sql(db.driver) as trace:
             oldest = as_the_decider_sees(model, state, "t0")
     for metric in ("statements", "bytes_read"):
         yield Reading(f"decision_{metric}", getattr(trace, metric), trace.causes(metric))

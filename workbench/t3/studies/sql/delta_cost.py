@@ -20,7 +20,7 @@ _DISK_DELTAS, _SAMPLES, _SAMPLE_NS, _MOST_PER_SAMPLE = 5, 7, 3_000_000, 10
 def measure(point: Point[Projection]) -> Iterator[Observation]:
     with streaming(point) as (db, next_delta, found):
         store_delta = next_delta()
-        with record_sql(db.engine) as trace:
+        with record_sql(db.driver) as trace:
             store_delta()
         yield from sql_readings(trace, found)
         yield ViewerFile(".trace.json", trace.chrome_trace)

@@ -79,7 +79,7 @@ def _last_of_each_kind(
             continue
         with Pipeline(path, point.variant) as pipeline:
             for event in stretch:
-                with record_sql(pipeline.engine) as trace:
+                with record_sql(pipeline.db.driver) as trace:
                     pipeline.apply(event)
                 kind = kind_of_event(event)
                 found = {"occurrences": counts[kind]} if point.thread else {}

@@ -46,7 +46,7 @@ def measure(point: Point[Design]) -> Iterator[Reading]:
             git = WatchedGit(bench, design.repositories) if outage else None
         if git:
             git.remote.rename(bench.folder / "away")
-        with record_sql(store.db.engine) as trace:
+        with record_sql(store.db.driver) as trace:
             Settlement(Orchestrator(store), read=design.candidates).every_minute(clock.timer)
             design.bootstraps(lambda: [{"id": "other"}], heard.append).keep_polling(clock.timer)
             if outage:

@@ -30,7 +30,7 @@ class Design(NamedTuple):
 def measure(point: Point[Design]) -> Iterator[Observation]:
     history = chain(finished_threads(point["threads"], point["history"]), unfinished_threads())
     path = v2_copy(point, describe(point.params), lambda: as_stored(history))
-    with Store(path) as store, record_sql(store.db.engine) as trace:
+    with Store(path) as store, record_sql(store.db.driver) as trace:
         started = start_up(store, *point.variant[1:])
     yield from sql_readings(trace, {})
     yield Reading("projections_loaded", len(started.recovered))

@@ -45,7 +45,7 @@ def measure(point: Point[Policy]) -> Iterator[Reading]:
         streams = point.variant.streams(store, BOUNDED, ManualClock().timer)
         after = high_water(store.db, "thread") - point["missed_events"]
         wanted = {"threadId": "thread", "afterSequence": after, "acceptBoundedSnapshot": True}
-        with record_sql(store.db.engine) as trace:
+        with record_sql(store.db.driver) as trace:
             items = streams.subscribe(wanted).take()
         with record_memory() as heap:
             streams.subscribe(wanted).take()

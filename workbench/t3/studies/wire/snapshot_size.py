@@ -67,7 +67,7 @@ def _readings(
 ) -> Generator[Reading, None, Json]:
     found = found if point.thread else {}
     stored = stored_bytes_by_type(db)
-    with record_sql(db.engine) as trace:
+    with record_sql(db.driver) as trace:
         snapshot = read()
     with record_memory() as heap:
         read()

@@ -1,0 +1,89 @@
+"""The example workflows' own steps, run in a repository that is not ours."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support import ROOT
+
+TEST = """
+import sqlite3
+
+def test_listing():
+    for _ in range({queries}):
+        sqlite3.connect(":memory:").execute("SELECT 1")
+"""
+# Stand-ins for the two programs that would need a network. Each notes what it was asked.
+PIP = '#!/bin/sh\necho "$@" >> "$NOTES/pip"\n'
+GH = """#!/bin/sh
+case "$*" in
+  *pulls*) echo "7 $BASE" ;;
+  "run download"*) cp -r "$NOTES/measure/results" results ;;
+  *body=@comment.md) cp comment.md "$NOTES/posted" ;;
+esac
+"""
+
+
+class Repository:
+    def __init__(self, folder):
+        self.folder, self.clone = folder, folder / "their repo"
+        for name in ("their repo", "bin", "measure", "comment"):
+            (folder / name).mkdir()
+        for name, script in (("pip", PIP), ("gh", GH)):
+            (folder / "bin" / name).write_text(script)
+            (folder / "bin" / name).chmod(0o755)
+        self.git("init")
+
+    def git(self, *arguments):
+        who = "-c", "user.name=test", "-c", "user.email=test@example.com"
+        return subprocess.check_output(["git", *who, *arguments], cwd=self.clone, text=True).strip()
+
+    def commit(self, queries):
+        (self.clone / "test_shop.py").write_text(TEST.format(queries=queries))
+        self.git("add", ".")
+        self.git("commit", "--allow-empty", "-m", "A change")
+        return self.git("rev-parse", "HEAD")
+
+    def passes(self, name, base):
+        workflow = yaml.safe_load((ROOT / f"examples/github-actions/{name}.yml").read_text())
+        path = [self.folder / "bin", Path(sys.executable).parent, os.environ["PATH"]]
+        environment = (
+            os.environ
+            | workflow.get("env", {})
+            | {
+                "PATH": os.pathsep.join(map(str, path)),
+                "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+                "PYTHONDONTWRITEBYTECODE": "1",
+                "NOTES": self.folder,
+                "WORKBENCH": "the-workbench.whl",
+                "BASE": base,
+                "RUNNER_TEMP": self.folder / name,
+                "GITHUB_STEP_SUMMARY": self.folder / "summary",
+            }
+        )
+        scripts = (step["run"] for step in workflow["jobs"][name]["steps"] if "run" in step)
+        shell = "bash", "-eo", "pipefail", "-c"
+        return not any(
+            subprocess.call([*shell, s], cwd=self.clone, env=environment) for s in scripts
+        )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [(3, 3, "✅ Passed"), (3, 4, "❌ Failed"), (3, "1 / 0", "❌ Failed"), (0, 3, "⚠️ Not checked")],
+)
+def test_the_job_passes_only_when_no_cost_rose_and_the_comment_says_so(
+    tmp_path, before, after, verdict
+):
+    repository = Repository(tmp_path)
+    base = repository.commit(before)
+    repository.commit(after)
+    assert repository.passes("measure", base) == ("Passed" in verdict)
+    assert repository.passes("comment", base)
+    for name in ("summary", "posted"):
+        assert verdict in (tmp_path / name).read_text(encoding="utf-8")
+    assert (tmp_path / "pip").read_text().count("install the-workbench.whl") == 2

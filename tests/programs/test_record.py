@@ -1,0 +1,151 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import command, run_process
+from workbench import History, InputError, Results, check_budgets, compare, record
+
+SHOP = [sys.executable, Path(__file__).with_name("shop.py")]
+QUERIES = """
+import os, sqlite3
+def queries(count):
+    db = sqlite3.connect(":memory:")
+    for _ in range(count):
+        db.execute("SELECT 1").fetchall()
+"""
+
+
+def python(code):
+    return [sys.executable, "-c", QUERIES + code]
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return record([*SHOP, "{n}"], n=[10, 40, 160, 640])
+
+
+def test_a_sweep_counts_every_statement_and_fits_their_growth(shop):
+    assert shop.value("statements", n=10) == 2 + 2 + 1 + 10
+    assert shop.value("rows_read", n=10) == 20
+    growth = shop.growth("vm_steps")
+    assert (growth.shape, growth.cause[0]) == (
+        "quadratic",
+        "SELECT price FROM line WHERE order_id = ?",
+    )
+    first = shop.by_statement().iloc[0]
+    assert (first.calls, first.plan) == (640, "SCAN line") and first.caller.endswith(":9")
+
+
+def test_it_points_out_a_query_per_row_a_scan_and_a_sort(shop):
+    per_row, *scans, sort = (note.text for note in shop.notes)
+    assert "per row" in per_row and "640 rows" in per_row and per_row.endswith("order_id = ?")
+    assert scans[0].startswith("A full scan of line") and sort.endswith("ORDER BY note")
+
+
+def test_a_loop_that_only_follows_a_read_is_no_query_per_row():
+    listing = (
+        "sqlite3.connect(':memory:').execute('VALUES (1), (2), (3), (4), (5), (6)').fetchall()"
+    )
+    assert record(python(f"{listing}; queries(50)")).notes == ()
+
+
+def test_no_value_is_kept(shop):
+    inline = record(python("sqlite3.connect(':memory:').execute(\"SELECT 'a secret'\")"))
+    for results in (shop, inline):
+        assert "secret" not in results.to_json() + repr(results) + results._repr_html_()
+
+
+def test_its_results_go_through_the_gate_and_the_charts(shop, tmp_path):
+    cheaper = record(python("queries({n})"), n=[10, 40, 160, 640])
+    cheaper.save(tmp_path / "1.json")
+    shop.save(tmp_path / "2.json")
+    assert Results.load(tmp_path / "2.json") == shop
+    failure = compare(tmp_path / "1.json", tmp_path / "2.json").failures[0]
+    assert failure.reproduce.startswith("workbench record --set n=10,40,160,640 -- python")
+    assert failure.causes[0][0].startswith("SELECT price")
+    assert "stepped at" in History.load(tmp_path).plot("vm_steps").get_title("left")
+    assert "quadratic" in shop.plot("vm_steps").get_title("left")
+    budget = '{ study = "record", metric = "statements", growth = "flat" }'
+    (tmp_path / "b.toml").write_text(f"format = 1\nbudget = [{budget}]")
+    assert not check_budgets(shop, tmp_path / "b.toml")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_children_count_once_however_they_start_and_end():
+    results = record(
+        python(f"""
+import subprocess, sys
+queries(1)
+subprocess.run([sys.executable, "-c", {QUERIES + "queries(10)"!r}])
+if not os.fork():
+    queries(100)
+    os.kill(os.getpid(), 9)
+os.wait()
+""")
+    )
+    assert results.value("statements") == 111
+
+
+def test_a_test_suite_that_uses_the_costs_fixture_is_recorded_too(tmp_path):
+    test = "def test(costs):\n    with costs.at_most(statements=3):\n        queries(3)"
+    (tmp_path / "test_shop.py").write_text(QUERIES + test)
+    pytest_alone = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest"]
+    done = run_process("record", "--json", "--", *pytest_alone, cwd=tmp_path)
+    assert done.returncode == 0 and "1 passed" in done.stderr
+    assert json.loads(done.stdout)["rows"][0]["value"] == 3
+
+
+def test_a_python_without_the_workbench_keeps_its_own_sitecustomize(tmp_path, monkeypatch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "é v"], check=True)
+    (tmp_path / "sitecustomize.py").write_text("COUNT = 4")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    code = QUERIES + "import sitecustomize; queries(sitecustomize.COUNT)"
+    assert record([tmp_path / "é v/bin/python", "-c", code]).value("statements") == 4
+
+
+def test_a_failing_command_exits_1_with_its_own_output_and_fails_the_gate(tmp_path):
+    done = run_process("record", "--json", "--", *python("queries(2); raise SystemExit('broken')"))
+    assert done.returncode == 1 and "broken" in done.stderr and "status 1" in done.stderr
+    (tmp_path / "new.json").write_text(done.stdout)
+    assert compare(record(python("queries(5)")), tmp_path / "new.json").failures[0].kind == "error"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--", *python("pass")], "no SQL was seen. It sees the sqlite3 module"),
+        (["--", *python("import apsw; apsw.Connection('').execute('SELECT 1')")], "on apsw"),
+        (["--", "no-such-program"], "cannot run it"),
+        (["--set", "n=1,2", "--", *SHOP], "has no {n}"),
+    ],
+)
+def test_what_cannot_be_measured_exits_2_and_says_why(cli, words, message):
+    assert message in cli("record", *words).refusal()
+
+
+def test_sql_on_another_driver_beside_sqlite3_leaves_the_totals_missing():
+    results = record(python("queries(1); import apsw; apsw.Connection('').execute('SELECT 1')"))
+    assert {row.value for row in results.rows} == {None} and "apsw" in results.notes[0].text
+
+
+def test_a_setting_needs_a_value():
+    with pytest.raises(InputError, match="one or more"):
+        record("echo {n}", n=[])
+
+
+def test_ctrl_c_stops_the_command_and_keeps_what_was_measured():
+    code = "import time; queries(7); print(os.getpid(), flush=True); time.sleep(100)"
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command("record", "--json", "--", *python(code)), **pipes) as recorder:
+        child = int(recorder.stderr.readline())
+        recorder.send_signal(signal.SIGINT)
+        out, _ = recorder.communicate()
+    assert (recorder.returncode, json.loads(out)["rows"][0]["value"]) == (130, 7)
+    assert not psutil.pid_exists(child)

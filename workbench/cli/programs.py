@@ -1,0 +1,31 @@
+"""The commands that measure someone else's program."""
+
+import sys
+from contextlib import nullcontext, redirect_stdout
+from typing import Annotated
+
+import typer
+
+from workbench.cli.options import AsJson, exit_on_failures, output, parse_settings, remark
+
+_INTERRUPTED = 130
+
+
+def record(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="n=V1,V2", help="Run once for each, as {n}. Repeatable."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a Python or Node program, and show what its SQL costs."""
+    from workbench.programs.record import record
+
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        results = record(command, **parse_settings(settings or ()))
+    output(results.to_json() if as_json else f"\n{results!r}\n")
+    if results.was_interrupted:
+        remark("Interrupted. The counts so far are kept.")
+        raise typer.Exit(_INTERRUPTED)
+    exit_on_failures(results)

@@ -1,0 +1,179 @@
+// One watched connection. Both drivers have the same few methods, which are wrapped on each object.
+"use strict";
+
+const { randomUUID } = require("node:crypto");
+const path = require("node:path");
+const { stored } = require("./journal.cjs");
+
+const MOST_KNOWN = 20_000;
+/** @type {Set<string>} */
+const known = new Set();
+
+/** Text counts as UTF-8, a number as 8 bytes and NULL as nothing. @param {any} value @returns {number} */
+function bytesOf(value) {
+  if (value === null || value === undefined) return 0;
+  if (typeof value === "string") return Buffer.byteLength(value);
+  if (typeof value !== "object") return 8;
+  if (ArrayBuffer.isView(value)) return value.byteLength;
+  let size = 0;
+  for (const key in value) size += bytesOf(value[key]);
+  return size;
+}
+
+/** The innermost line that is the program's own, or else a library's. */
+function caller() {
+  const { stackTraceLimit, prepareStackTrace } = Error;
+  Object.assign(Error, {
+    stackTraceLimit: 60,
+    prepareStackTrace: (/** @type {Error} */ _, /** @type {unknown} */ sites) => sites,
+  });
+  /** @type {NodeJS.CallSite[]} */
+  const sites = /** @type {any} */ (new Error().stack);
+  Object.assign(Error, { stackTraceLimit, prepareStackTrace });
+  const fileOf = (/** @type {NodeJS.CallSite} */ site) => site.getFileName() ?? "node:";
+  const outside = sites.filter(
+    (site) => !fileOf(site).startsWith("node:") && path.dirname(fileOf(site)) !== __dirname,
+  );
+  const site = outside.find((each) => !fileOf(each).includes("node_modules")) ?? outside.at(-1);
+  if (!site) return "";
+  const file = path.basename(
+    fileOf(site).startsWith("file:") ? decodeURI(fileOf(site)) : fileOf(site),
+  );
+  return `${file} ${site.getFunctionName() ?? "<top level>"}:${site.getLineNumber()}`;
+}
+
+/** Named values come in an object, and the rest one by one or in arrays. @param {any[]} given */
+function valuesOf(given) {
+  /** @type {Record<string, unknown>} */
+  const named = {};
+  const values = [];
+  for (const each of given) {
+    if (Array.isArray(each)) for (const value of each) values.push(stored(value));
+    else if (each === null || typeof each !== "object" || ArrayBuffer.isView(each))
+      values.push(stored(each));
+    else
+      for (const [name, value] of Object.entries(each))
+        if (isBindable(value)) named[name] = stored(value);
+  }
+  return { values, named };
+}
+
+/** An object of named values may hold other things too. @param {unknown} value */
+function isBindable(value) {
+  return value === null || typeof value !== "object" || ArrayBuffer.isView(value);
+}
+
+/**
+ * @param {any} target
+ * @param {string} name
+ * @param {(run: (...given: any[]) => any, given: any[]) => any} around
+ */
+function wrap(target, name, around) {
+  const original = target[name];
+  if (typeof original !== "function") return;
+  const value = (/** @type {any[]} */ ...given) => around(original.bind(target), given);
+  Object.defineProperty(target, name, { value, configurable: true, writable: true });
+}
+
+class Connection {
+  id = randomUUID().slice(0, 13);
+  /** Queries whose rows are still being read. @type {Set<() => void>} */
+  #reading = new Set();
+
+  /** @param {InstanceType<typeof import("./journal.cjs").Journal>} journal @param {() => void} release */
+  constructor(journal, release) {
+    this.journal = journal;
+    this.release = release;
+  }
+
+  /** @param {string} op @param {object} [fields] */
+  write(op, fields) {
+    this.journal.write({ op, connection: this.id, ...fields });
+  }
+
+  close() {
+    for (const finish of this.#reading) finish();
+    this.write("close");
+    this.release();
+  }
+
+  /**
+   * Runs `work`, and notes it as one call of `sql`.
+   * @param {string} method @param {string} sql @param {any[]} given @param {() => any} work
+   */
+  call(method, sql, given, work) {
+    /** @type {Record<string, any>} */
+    const entry = { sql, ...valuesOf(given), rows: 0, bytes: 0, finished: method === "all" };
+    if (!known.has(sql)) {
+      if (known.size >= MOST_KNOWN) known.clear();
+      known.add(sql);
+      entry.caller = caller();
+    }
+    let result;
+    try {
+      result = work();
+    } catch (error) {
+      this.write(method === "exec" ? "script" : "run", { ...entry, failed: true });
+      throw error;
+    }
+    if (method === "iterate") return this.#follow(result, entry);
+    if (method === "all") Object.assign(entry, { rows: result.length, bytes: bytesOf(result) });
+    if (method === "get" && result !== undefined)
+      Object.assign(entry, { rows: 1, bytes: bytesOf(result) });
+    this.write(method === "exec" ? "script" : "run", entry);
+    return result;
+  }
+
+  /** @param {any} statement @param {string} sql */
+  watchStatement(statement, sql) {
+    /** @type {any[]} */
+    let bound = [];
+    wrap(statement, "bind", (bind, given) => bind(...(bound = given)));
+    for (const method of ["run", "get", "all", "iterate"]) {
+      wrap(statement, method, (run, given) =>
+        this.call(method, sql, given.length ? given : bound, () => run(...given)),
+      );
+    }
+    return statement;
+  }
+
+  /**
+   * A function of the program's cannot run in a replay, so its answers are noted instead.
+   * @param {string} name @param {Function} compute @param {boolean} deterministic
+   */
+  watchFunction(name, compute, deterministic) {
+    this.write("function", { name, deterministic });
+    const noting = (/** @type {unknown[]} */ ...given) => {
+      const result = compute(...given);
+      this.write("answer", { name, values: [stored(result)] });
+      return result;
+    };
+    return Object.defineProperty(noting, "length", { value: compute.length });
+  }
+
+  /** @param {any} iterator @param {Record<string, any>} entry */
+  #follow(iterator, entry) {
+    const finish = () => void (this.#reading.delete(finish) && this.write("run", entry));
+    this.#reading.add(finish);
+    // better-sqlite3 freezes its iterators, so this one stands in front.
+    const inFront = Object.create(Object.getPrototypeOf(Object.getPrototypeOf([].values())));
+    inFront.next = () => {
+      const step = iterator.next();
+      if (step.done) {
+        entry.finished = true;
+        finish();
+      } else {
+        entry.rows += 1;
+        entry.bytes += bytesOf(step.value);
+      }
+      return step;
+    };
+    inFront.return = () => {
+      finish();
+      return iterator.return();
+    };
+    return inFront;
+  }
+}
+
+module.exports = { Connection, wrap };

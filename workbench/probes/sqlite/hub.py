@@ -1,0 +1,123 @@
+"""The one probe of a process. It is installed while any sink watches, and removed afterwards."""
+
+import gc
+import sqlite3
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from threading import RLock
+from typing import Any
+
+from workbench.probes.sqlite import interrupts
+from workbench.probes.sqlite.cpython import (
+    callback_field,
+    connection_at,
+    handle_of,
+    has_bound_method,
+)
+from workbench.probes.sqlite.cursors import CursorWrappers
+from workbench.probes.sqlite.library import library
+from workbench.probes.sqlite.native import WATCHES, NativeWatch
+from workbench.probes.sqlite.other_drivers import noticing_other_drivers
+from workbench.probes.sqlite.patches import Method, Patches
+from workbench.probes.sqlite.portable import HIDDEN, PortableWatch
+from workbench.probes.sqlite.sink import METRICS, Sink
+from workbench.probes.sqlite.watch import Watch
+
+_sinks: list[Sink] = []
+_ignored: Counter[int] = Counter()  # by the `id` of a connection
+_patches, _changing = Patches(), RLock()
+
+
+@contextmanager
+def watching(sink: Sink, connections: Iterable[sqlite3.Connection]) -> Iterator[None]:
+    """`connections` are the sink's that are open already. Any other is found when it is used."""
+    with _changing:
+        if not _sinks:
+            _install()
+        _sinks.append(sink)
+    try:
+        if not _has_counters():
+            sink.miss(["pages_touched"], HIDDEN)
+            if has_bound_method("execute"):
+                sink.miss(METRICS, f"{HIDDEN}, and `execute` was looked up before the probe began")
+        deque(map(refresh, connections), maxlen=0)  # with no name left to keep the last one alive
+        yield
+    finally:
+        with _changing:
+            _sinks.remove(sink)
+            for address, watch in list(WATCHES.items()):
+                if sink in watch.sinks and address in WATCHES:
+                    refresh(connection_at(address))
+            if not _sinks:
+                _patches.close()
+
+
+@contextmanager
+def unwatched(connection: sqlite3.Connection) -> Iterator[None]:
+    """For an instrument's own queries."""
+    _ignored[id(connection)] += 1
+    try:
+        refresh(connection)
+        yield
+    finally:
+        _ignored[id(connection)] -= 1
+        if not _ignored[id(connection)]:
+            del _ignored[id(connection)]
+        refresh(connection)
+
+
+def open_connections() -> Iterator[sqlite3.Connection]:
+    kinds = [sqlite3.Connection]
+    for kind in kinds:
+        kinds.extend(kind.__subclasses__())
+    yield from (each for each in gc.get_referrers(*kinds) if type(each) in kinds)
+
+
+def refresh(connection: sqlite3.Connection) -> Watch | None:
+    """Bring a connection's watch into line with the sinks that want it now."""
+    address = id(connection)
+    sinks = [] if address in _ignored else [sink for sink in _sinks if sink.wants(address)]
+    watch = WATCHES.get(address)
+    if watch is None and sinks and isinstance(connection, sqlite3.Connection):
+        found, own_trace = library(), callback_field("set_trace_callback")
+        if found is None or own_trace is None:
+            return PortableWatch(connection, sinks)
+        if handle_of(connection):
+            watch = WATCHES.setdefault(address, NativeWatch(connection, found, own_trace))
+    if watch is not None:
+        watch.report_to(sinks)
+    return watch if sinks else None
+
+
+def _watch_of(connection: sqlite3.Connection) -> Watch | None:
+    watch = WATCHES.get(id(connection))
+    return watch if watch is not None and watch.sinks else refresh(connection)
+
+
+def _has_counters() -> bool:
+    return library() is not None and callback_field("set_trace_callback") is not None
+
+
+def _install() -> None:
+    _has_counters()  # its checks open connections, which no sink is to see
+    with Patches() as patches:
+        patches.enter_context(interrupts.carried_out())
+        patches.enter_context(noticing_other_drivers(_tell_of_driver))
+        CursorWrappers(_watch_of).install(patches)
+        patches.wrap(sqlite3.Connection, "set_trace_callback", _keeping_our_trace)
+        _patches.enter_context(patches.pop_all())
+
+
+def _tell_of_driver(module: str) -> None:
+    for sink in _sinks:
+        sink.other_driver(module)
+
+
+def _keeping_our_trace(original: Method) -> Method:
+    def set_trace_callback(connection: sqlite3.Connection, /, *given: Any, **named: Any) -> None:
+        original(connection, *given, **named)
+        if watch := WATCHES.get(id(connection)):
+            watch.take_trace() if watch.sinks else WATCHES.pop(id(connection))
+
+    return set_trace_callback

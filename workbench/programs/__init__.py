@@ -1,0 +1,1 @@
+"""Someone else's program: starting it under the SQL probe, and reading what it ran."""

@@ -1,0 +1,73 @@
+"""One run of a command under the probes, and the totals that it leaves."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from workbench.files import scratch_directory
+from workbench.probes.sqlite.fingerprint import abbreviate
+from workbench.probes.sqlite.ledger import Accounts, Ledger, read_ledgers
+from workbench.probes.sqlite.sink import METRICS
+from workbench.programs.journal import read_journal
+from workbench.programs.process import probed_environment, run_command
+from workbench.programs.replay import Replay, Replayed
+from workbench.progress import progress_bar
+from workbench.text import counted, some
+
+_MOST_NAMED = 3
+
+
+def observe(command: Sequence[str]) -> tuple[Accounts, int | None]:
+    """Also its exit status, which is None after Ctrl-C."""
+    with scratch_directory() as ledgers, scratch_directory() as journal:
+        status = run_command(command, probed_environment(ledgers, journal))
+        ledger, was_replayed = Ledger(ledgers), False
+        with suppress(KeyboardInterrupt):
+            _replay(journal, ledger)
+            was_replayed = True
+        if not was_replayed:
+            ledger.miss(METRICS, "the replay of Node's calls was interrupted")
+        return read_ledgers(ledgers), status if was_replayed else None
+
+
+def _replay(journal: Path, ledger: Ledger) -> None:
+    replay, errors, differing = Replay(journal), Counter[str](), Counter[str]()
+    with progress_bar("Replaying", None, "statements") as bar:
+        for each in replay.run(read_journal(journal)):
+            if isinstance(each, Replayed):
+                _enter(each, ledger)
+                bar.update()
+                if each.error or each.differs:
+                    name = abbreviate(each.call.statement.fingerprint)
+                    errors.update([f"{name} ({each.error})"] if each.error else [])
+                    differing.update([name] if each.differs else [])
+            elif each["op"] == "open":
+                ledger.note("environment", {"node": each["node"], "sqlite": sqlite3.sqlite_version})
+            elif each["op"] == "driver":
+                ledger.other_driver(each["name"])
+    if errors:
+        ledger.miss(["vm_steps", "pages_touched"], unreplayed(errors))
+    if differing:
+        ledger.note("remark", diverged(differing))
+    for metric, reason in replay.unseen.items():
+        ledger.miss([metric], reason)
+
+
+def _enter(replayed: Replayed, ledger: Ledger) -> None:
+    tally = ledger.begin(replayed.call.statement)
+    for metric in METRICS[1:3] if replayed.error else METRICS[1:]:
+        setattr(tally, metric, getattr(tally, metric) + getattr(replayed.call, metric))
+
+
+def unreplayed(errors: Counter[str]) -> str:
+    calls, named = counted(errors.total(), "call"), some(list(errors), _MOST_NAMED)
+    return f"{calls} of Node's could not be replayed on SQLite {sqlite3.sqlite_version}: {named}"
+
+
+def diverged(differing: Counter[str]) -> str:
+    return (
+        f"VM steps and pages are approximate: {counted(differing.total(), 'call')} gave another "
+        f"number of rows when replayed: {some(list(differing), _MOST_NAMED)}."
+    )

@@ -1,0 +1,140 @@
+"""Whether a value, or the shape of a series, has really changed."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from workbench.plugins import Hook
+from workbench.results.change import Change, ChangeKind, leading
+from workbench.results.fit import UNCLEAR
+from workbench.results.growth import growths
+from workbench.results.metrics import show, show_change
+from workbench.results.ranks import p_value
+from workbench.results.reproduce import reproduce
+from workbench.results.row import Row, cause_changes
+from workbench.results.table import Results
+
+_HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
+_TIME_TOLERANCE, _SIGNIFICANCE = 0.1, 0.01
+_FLAGGED_TOLERANCE = 0.1
+_IS_OVER_BY_DESIGN = Hook[Callable[[Row], bool]]("is_over_by_design", lambda _: False)
+# What each part of the environment can move, as a pattern over a metric's kind and name.
+_AFFECTS = {
+    "sqlite": "vm_steps|pages_touched|wal_bytes|scans|^time ",
+    "zlib": "gzip_bytes|wire_bytes",
+    "brotli": "brotli_bytes",
+    "python": "^heap |^time ",
+    "node": "gzip_bytes|^heap |^time ",
+    "platform": "^heap |^time ",
+}
+
+
+Pair = tuple[Row | None, Row]
+
+
+@dataclass(frozen=True)
+class Judge:
+    base: Results
+    new: Results
+    tolerance: float
+    slower: ChangeKind
+
+    @property
+    def differences(self) -> dict[str, str]:
+        old, new = self.base.environment, self.new.environment
+        return {
+            part: f"{part} differs ({old[part]} → {new[part]})"
+            for part in _AFFECTS
+            if part in old and part in new and old[part] != new[part]
+        }
+
+    def rules(self) -> Iterator[str]:
+        timings = "fail" if self.slower == "regression" else "are shown, and do not fail,"
+        own = {row.metric: row.tolerance for row in self.new.rows if row.tolerance > self.tolerance}
+        wider = "".join(f"{metric} by {share:.0%}, " for metric, share in own.items())
+        yield (
+            f"Exact metrics may rise by {self.tolerance * 100:g}%, {wider}and heap sizes by "
+            f"{_HEAP_TOLERANCE:.0%}. Timings {timings} when they move by {_TIME_TOLERANCE:.0%} "
+            f"with p < {_SIGNIFICANCE}."
+        )
+        for text in self.differences.values():
+            allowed = f"may rise by {_FLAGGED_TOLERANCE:.0%}"
+            yield f"{text}: metrics it can move are flagged, and {allowed}."
+
+    def flag(self, row: Row) -> str:
+        parts = self.differences.items()
+        metric = f"{row.kind} {row.metric}"
+        return "; ".join(text for part, text in parts if re.search(_AFFECTS[part], metric))
+
+    def growth_changes(self, pairs: Sequence[Pair]) -> Iterator[Change]:
+        # Both sides are fitted on the points that they share.
+        costs = (pair for pair in pairs if pair[1].kind != "time" and pair[1].better == "lower")
+        both = [(old, row) for old, row in costs if old]
+        before = {
+            each.key: each for each in growths(replace(r, value=old.value) for old, r in both)
+        }
+        for after in growths(row for _, row in both):
+            shape, last = before[after.key].shape, after.rows[-1]
+            noise = _HEAP_NOISE_BYTES if last.kind == "heap" else last.tolerance * after.values[-1]
+            excess = after.values[-1] - after.values[0]
+            excess -= before[after.key].values[-1] - before[after.key].values[0]
+            if shape != UNCLEAR and not after.is_within(shape) and abs(excess) > noise:
+                yield Change(
+                    "regression",
+                    last,
+                    f"was {shape}, now {after.summary}",
+                    leading(cause_changes(after.rows[0], last)),
+                    reproduce(self.new, *after.rows),
+                    self.flag(last),
+                    weight=1e12 * (after.values[-1] + 1) / (abs(after.values[0]) + 1),
+                    along=after.along,
+                )
+
+    def value_changes(self, old: Row | None, row: Row) -> Iterator[Change]:
+        after, command = row.value or 0, reproduce(self.new, row)
+        if (
+            row.ceiling is not None
+            and after > row.ceiling
+            and not _IS_OVER_BY_DESIGN.of(row.subject)(row)
+        ):
+            text = f"{row.shown} is over its ceiling of {show(row.ceiling, row.unit)}"
+            yield Change("over budget", row, text, leading(row.causes), command)
+        if old is None:
+            yield Change("added", row, f"is {row.shown}")
+            return
+        before = old.value or 0
+        rise, flag = after - before, self.flag(row)
+        if self._is_real(old, row, flag):
+            worse = (rise > 0) != (row.better == "higher")
+            failing = self.slower if row.kind == "time" else "regression"
+            is_lone = row.kind == "time" and _lacks_samples(old, row)
+            doubt = "; without samples, that may be noise" if is_lone else ""
+            yield Change(
+                failing if worse else "improvement",
+                row,
+                show_change(before, after, row.unit) + doubt,
+                leading(cause_changes(old, row), rise),
+                command,
+                flag,
+                weight=abs(rise) / (min(abs(before), abs(after)) + 1),
+            )
+
+    def _is_real(self, old: Row, row: Row, flag: str) -> bool:
+        before = abs(old.value or 0)
+        change = abs((row.value or 0) - (old.value or 0))
+        match row.kind:
+            case "time":
+                moved = change > _TIME_TOLERANCE * before
+                return moved and (
+                    _lacks_samples(old, row) or p_value(old.samples, row.samples) < _SIGNIFICANCE
+                )
+            case "heap":
+                share = row.tolerance or _HEAP_TOLERANCE
+                return change > max(max(share, self.tolerance) * before, _HEAP_NOISE_BYTES)
+        return (
+            change > max(self.tolerance, row.tolerance, _FLAGGED_TOLERANCE if flag else 0) * before
+        )
+
+
+def _lacks_samples(old: Row, row: Row) -> bool:
+    return not (old.samples and row.samples)
