@@ -123,3 +123,12 @@ def test_history_compares_a_point_with_the_last_run_that_had_it(tmp_path):
 def test_results_that_powershell_saved_are_read(base, tmp_path, encoding):
     Path(tmp_path, "a.json").write_text(base.to_json(), encoding=encoding, newline="\r\n")
     assert json.loads(Results.load(tmp_path / "a.json").to_json()) == json.loads(base.to_json())
+
+
+def test_history_shows_a_changed_answer_and_a_crash_beside_their_steps(base, cli):
+    base.save("1.json")
+    for name, variant in (("2", LeavesTheThreadAlone), ("3", Typo)):
+        sweep("delta-cost", variant=variant, **SMALL).save(f"{name}.json")
+    assert cli("history", ".").status == 0
+    page = Path("history.html").read_text(encoding="utf-8")
+    assert "different answer" in page and "syntax error" in page

@@ -123,6 +123,13 @@ def test_the_cell_magic_shows_and_keeps_a_cells_sql(shop):
     assert shown is shell.user_ns["trace"] and shown.statements == len(shell.user_ns["rows"]) == 1
 
 
+def test_the_cell_magic_takes_a_cell_that_awaits(shop):
+    shell = InteractiveShell(user_ns={"shop": shop})
+    shell.run_line_magic("load_ext", "workbench")
+    cell = "%%sql_cost trace\nimport asyncio\nawait asyncio.sleep(0)\nshop('SELECT 1').all()"
+    assert shell.run_cell(cell).success and shell.user_ns["trace"].statements == 1
+
+
 def test_a_chrome_trace_has_a_span_for_each_statement(shop):
     with record_sql() as trace:
         shop("SELECT 1").all()

@@ -302,3 +302,21 @@ def test_async_sqlalchemy_is_counted_with_the_coroutine_that_awaited_it(tmp_path
     trace = asyncio.run(main())
     assert (trace.statements, trace.rows_read) == (10, 10)
     assert ".list_items:" in trace.calls[0].statement.caller
+
+
+def test_rows_are_missing_when_a_stored_method_reads_only_some(db):
+    fetch = (cursor := db.cursor()).fetchone
+    with record_sql() as trace:
+        cursor.execute("SELECT name FROM item")
+        fetch()
+    assert trace.rows_read is None
+
+
+def test_values_that_come_from_threads_which_use_the_connection_cause_no_deadlock(db):
+    def name(number):
+        return db.execute("SELECT ?", [number]).fetchone()
+
+    with record_sql() as trace, ThreadPoolExecutor(1) as pool:
+        names = (pool.submit(name, number).result(5) for number in range(20))
+        db.executemany("INSERT INTO item (name) VALUES (?)", names)
+    assert sorted(trace.causes("statements").values()) == [1, 20]

@@ -39,9 +39,12 @@ def test_a_query_for_each_row(costs):
     assert all("test_shop." in c.statement.caller and c.statement.plan for c in trace.calls)
     with pytest.raises(AssertionError, match="statements is 17"), costs.at_most(statements=0):
         labels()
-    with record_sql() as trace:
+    with pytest.raises(AssertionError, match="is 17"), costs.at_most(connection, statements=0):
+        connection.close()  # so Django opens another
+        labels()
+    with record_sql(connection) as trace:
         asyncio.run(one_label())
-    assert "test_shop.one_label" in trace.calls[0].statement.caller
+    assert any("test_shop.one_label" in call.statement.caller for call in trace.calls)
 """
 
 

@@ -124,5 +124,31 @@ def test_a_call_that_was_noted_before_the_commit_that_it_waited_for_waits_again(
     journal = [{"op": "open", "connection": c, "copy": "db", "foreignKeys": True} for c in "ab"]
     journal += [run("a", "BEGIN IMMEDIATE"), run("a", "CREATE TABLE t (a)")]
     journal += [run("b", "CREATE TABLE u (a)"), run("a", "COMMIT")]
-    replayed = [each for each in Replay(tmp_path).run(journal) if isinstance(each, Replayed)]
+    replayed = [each for each in Replay(tmp_path).advance(journal) if isinstance(each, Replayed)]
     assert [each.error for each in replayed] == ["", ""]
+
+
+def test_calls_through_a_subclass_and_under_a_mock_are_counted(node, driver):
+    results = node("""
+        const Base = m.DatabaseSync ?? m;
+        const spy = require("node:test").mock.method(Base.prototype, "prepare");
+        class Mine extends Base { ask(sql) { return super.prepare(sql).all(); } }
+        new Mine(":memory:").ask("SELECT 1");
+        require("assert").equal(spy.mock.callCount(), 1);
+        spy.mock.restore();
+        Base.prototype.prepare.call(open(":memory:"), "SELECT 2").all();
+    """)
+    assert (results.value("statements"), results.notes) == (2, ())
+
+
+def test_steps_are_missing_when_something_else_wrote_to_the_file(node):
+    fill = (
+        "import sqlite3; sqlite3.connect('a').executescript('INSERT INTO t VALUES (zeroblob(1e5))')"
+    )
+    results = node(f"""
+        const db = open("a");
+        db.exec("CREATE TABLE t (a)");
+        require("child_process").execFileSync({sys.executable!r}, ["-c", {fill!r}]);
+        db.prepare("SELECT count(*) FROM t").all();
+    """)
+    assert (results.value("statements"), results.value("pages_touched")) == (3, None)

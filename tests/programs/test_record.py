@@ -149,3 +149,32 @@ def test_ctrl_c_stops_the_command_and_keeps_what_was_measured():
         out, _ = recorder.communicate()
     assert (recorder.returncode, json.loads(out)["rows"][0]["value"]) == (130, 7)
     assert not psutil.pid_exists(child)
+
+
+def test_a_point_at_which_nothing_was_seen_is_missing_and_not_zero():
+    results = record(python("queries({n})"), n=[0, 3])
+    assert [results.value("statements", n=n) for n in (0, 3)] == [None, 3]
+
+
+def test_a_program_that_mocks_what_the_probe_uses_is_still_counted():
+    code = """
+from unittest import mock
+with mock.patch("json.dumps") as dumps, mock.patch("io.open"), mock.patch("builtins.open"):
+    queries(2)
+assert not dumps.called
+"""
+    assert record(python(code)).value("statements") == 2
+
+
+def test_no_value_is_kept_from_double_quotes_a_broken_statement_or_the_command():
+    code = """
+db = sqlite3.connect(":memory:")
+db.execute("CREATE TABLE t (name)")
+db.execute('SELECT coalesce("name", "a secret") FROM t WHERE "secret" < name')
+try:
+    db.execute("INSERT INTO t VALUES ('O'secret Brien')")
+except sqlite3.Error:
+    pass
+"""
+    results = record([*python(code), "--password", "secret", "-psecret"])
+    assert "secret" not in results.to_json() and "coalesce(name, ?)" in results.to_json()

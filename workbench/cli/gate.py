@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from workbench.cli.measuring import measure
-from workbench.cli.options import Fresh, Jobs, Scheduler, output
-from workbench.errors import unknown
+from workbench.cli.options import Checkout, Fresh, HeapCauses, Jobs, Node, Scheduler, output
+from workbench.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from workbench.results.verdict import Verdict
@@ -82,21 +82,29 @@ def check(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     fresh: Fresh = False,
+    checkout: Checkout = None,
+    node: Node = None,
+    heap_causes: HeapCauses = False,
 ) -> None:
     """Hold results to budgets."""
-    from workbench.results.budgets import judge, read_budgets
+    from workbench.results.budgets import SERVER_DEFAULT, judge, read_budgets
     from workbench.results.table import Results
 
-    every = read_budgets(budgets)
+    if results and checkout:
+        raise InputError("give results to check, or a --checkout to measure, and not both")
+    every = read_budgets(budgets or (SERVER_DEFAULT if checkout else None))
     budgeted = dict.fromkeys(budget.study for budget in every)
     for study in set(studies or ()) - budgeted.keys():
         raise unknown("budgeted study", study, budgeted)
     chosen = [budget for budget in every if budget.study in (studies or budgeted)]
     if results is None:
         from workbench.experiment.budgeted import plans_for
+        from workbench.experiment.checkouts import Checkouts
 
         plans, chosen = plans_for(chosen)
-        measured = measure(plans, None, jobs, scheduler, fresh=fresh)
+        measured = measure(
+            plans, None, Checkouts(checkout or (), node, heap_causes), jobs, scheduler, fresh=fresh
+        )
     else:
         measured = Results.load(results)
     _conclude(judge(measured, chosen), format)

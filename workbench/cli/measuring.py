@@ -12,9 +12,12 @@ import typer
 from workbench.cli.options import (
     Anonymous,
     AsJson,
+    Checkout,
     Fresh,
     Full,
+    HeapCauses,
     Jobs,
+    Node,
     Scheduler,
     SourceOption,
     Variants,
@@ -25,6 +28,7 @@ from workbench.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from workbench.experiment.checkouts import Checkouts
     from workbench.experiment.plan import Plan
     from workbench.results.table import Results
 
@@ -41,12 +45,18 @@ def report(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     fresh: Fresh = False,
+    checkout: Checkout = None,
+    node: Node = None,
+    heap_causes: HeapCauses = False,
 ) -> None:
     """Write a self-contained index.html, and results.json."""
+    from workbench.experiment.checkouts import Checkouts
     from workbench.experiment.plan import make_plans
     from workbench.reports.report import check_destination, write_report
 
-    plans = make_plans(studies or (), variants or (), full=full, on_source=source is not None)
+    checkouts = Checkouts(checkout or (), node, heap_causes, predicts=True)
+    on = {"on_source": source is not None, "on_checkout": bool(checkout)}
+    plans = make_plans(studies or (), variants or (), full=full, **on)
     check_destination(out)
     diagnosis = alias = None
     if source:
@@ -55,7 +65,7 @@ def report(
 
         naming = names.Anonymous() if anonymous else names.Names()
         diagnosis, alias = examine(source, naming), naming.thread if anonymous else None
-    results = measure(plans, source, jobs, scheduler, fresh=fresh, alias=alias)
+    results = measure(plans, source, checkouts, jobs, scheduler, fresh=fresh, alias=alias)
     output(f"{write_report(results, [plan.study for plan in plans], out, diagnosis)}\n")
     exit_on_failures(results)
 
@@ -68,7 +78,7 @@ def list_studies() -> None:
     for study in studies():
         lines = [f"{study.name}: {study.question}"]
         variants = dict.fromkeys(variant.name for variant in study.variants)
-        lines.append(f"  variants: {', '.join(variants)}")
+        lines.append(f"  variants: {', '.join(variants)}" if variants else "  needs --checkout")
         for each in study.parameters:
             quick, full = (",".join(map(show_setting, each.values(full=f))) for f in (False, True))
             longer = f"; --full: {full}" if full != quick else ""
@@ -92,19 +102,26 @@ def run(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     fresh: Fresh = False,
+    checkout: Checkout = None,
+    node: Node = None,
+    heap_causes: HeapCauses = False,
     profiles: Annotated[
         Path | None,
         typer.Option(metavar="NEW_DIR", help="Also write Perfetto traces and flame graphs here."),
     ] = None,
 ) -> None:
     """Run one study."""
+    from workbench.experiment.checkouts import Checkouts
     from workbench.experiment.plan import make_plan
 
     # A user's own variant may print.
     with redirect_stdout(sys.stderr):
         values = parse_settings(settings or ())
         plan = make_plan(study, variants, values, full=full, on_source=source is not None)
-        results = measure([plan], source, jobs, scheduler, fresh=fresh, profiles=profiles)
+        checkouts = Checkouts(checkout or (), node, heap_causes)
+        results = measure(
+            [plan], source, checkouts, jobs, scheduler, fresh=fresh, profiles=profiles
+        )
     output(results.to_json() if as_json else f"{results!r}\n")
     exit_on_failures(results)
 
@@ -112,6 +129,7 @@ def run(
 def measure(
     plans: Sequence["Plan"],
     source: Path | None,
+    checkouts: "Checkouts",
     jobs: int | None,
     scheduler: str | None,
     *,
@@ -133,6 +151,7 @@ def measure(
         results = run_plans(
             plans,
             source,
+            checkouts,
             jobs=jobs,
             executor=executor,
             journal=journal,

@@ -32,6 +32,20 @@ Jobs = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, help="Local processes. [default: one a core, up to 8]"),
 ]
+Checkout = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--checkout",
+        metavar="[NAME=]PATH",
+        help="A T3 checkout with its dependencies, or a command such as t3. Repeatable.",
+    ),
+]
+Node = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The Node to run it on. [default: from PATH]")
+]
+HeapCauses = Annotated[
+    bool, typer.Option("--heap-causes", help="Name what holds the server's heap. Slow.")
+]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no point of an interrupted run.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the points on this Dask cluster.")

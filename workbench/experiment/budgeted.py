@@ -15,12 +15,15 @@ def plans_for(budgets: Sequence[Budget]) -> tuple[list[Plan], list[Budget]]:
     named = []
     for budget in budgets:
         try:
-            settable = {each.name for each in find_study(budget.study).parameters}
+            study = find_study(budget.study)
+            settable = {each.name for each in study.parameters}
             settings = {name: value for name, value in budget.params.items() if name in settable}
-            plan = make_plan(budget.study, budget.variant, settings)
+            plan = make_plan(
+                budget.study, None if study.needs_checkout else budget.variant, settings
+            )
         except InputError as error:
             raise budget.error(f"cannot be measured: {error}") from None
-        variant = budget.variant and plan.variants[0].name
+        variant = budget.variant and (plan.variants[0].name if plan.variants else budget.variant)
         named.append(replace(budget, study=plan.study.name, variant=variant))
         plans[budget.study] = _merged(plans.get(budget.study, plan), plan)
     return list(plans.values()), named

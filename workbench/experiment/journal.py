@@ -32,7 +32,7 @@ class Journal:
         self._sweep = [*where, runtime(), inputs, sorted(references)]
 
     def remember(self, task: Task, outcome: Outcome) -> None:
-        if outcome.code and not outcome.failure:
+        if outcome.code and not (outcome.failure or outcome.predictions):
             with suppress(OSError):
                 self._folder.mkdir(parents=True, exist_ok=True)
                 self._entry(task).write_text(json.dumps(asdict(outcome)), encoding="utf-8")

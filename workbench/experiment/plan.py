@@ -10,6 +10,7 @@ from workbench.experiment.catalog import find_study, studies
 from workbench.experiment.references import references_to
 from workbench.experiment.study import Study
 from workbench.experiment.variants import Variant, resolve_variant, resolve_variants
+from workbench.results.reproduce import ON_A_CHECKOUT
 from workbench.results.row import Params, Setting, describe, several
 
 
@@ -44,6 +45,8 @@ def make_plan(
 ) -> Plan:
     asked = study, *(several(variants) if variants else ())
     study = study_on_source(find_study(study)) if on_source else find_study(study)
+    if variants and study.needs_checkout:
+        raise InputError(f"the variants of {study.name} are its checkouts; name one as NAME=PATH")
     given = {name: several(values) for name, values in (settings or {}).items()}
     threads = [str(each) for each in given.pop("thread", ())] if on_source else []
     names = [parameter.name for parameter in study.parameters]
@@ -62,9 +65,12 @@ def make_plan(
             for each in study.parameters
         },
         list(dict.fromkeys(threads)),
-        references_to(asked, study.variants),
+        {study.name: ON_A_CHECKOUT}
+        if study.needs_checkout
+        else references_to(asked, study.variants),
     )
-    _check_points(plan)
+    if not study.needs_checkout:  # whose variants are the checkouts
+        _check_points(plan)
     return plan
 
 
@@ -83,10 +89,13 @@ def make_plans(
     *,
     full: bool = False,
     on_source: bool = False,
+    on_checkout: bool = False,
 ) -> list[Plan]:
     """Several studies at their defaults, or all. Each takes those of the variants that it can."""
     given = list(dict.fromkeys(names)) or [
-        study.name for study in studies() if study.on_source is not None or not on_source
+        study.name
+        for study in studies()
+        if study.needs_checkout == on_checkout and (study.on_source is not None or not on_source)
     ]
     chosen = list(map(find_study, given))
     taken = {study.name: [each for each in variants if _takes(study, each)] for study in chosen}

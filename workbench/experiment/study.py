@@ -61,6 +61,10 @@ class Reading:
         return cls("elapsed_ns", median(samples_ns), at=at or {}, samples=tuple(samples_ns))
 
 
+class Prediction(Reading):
+    """What a model gives for the same point. It is shown beside the reading, and never judged."""
+
+
 @dataclass(frozen=True)
 class Answer:
     """Something that every variant should compute alike. A sweep says where they do not."""
@@ -132,6 +136,7 @@ class Study:
     on_source: OnSource | None = None  # the sweep then adds a `thread` parameter
     metrics: Sequence[Metric] = ()
     applies: Callable[[Variant, Params], bool] | None = None  # which points a variant is for
+    needs_checkout: bool = False  # whether it measures a real program, which its subject runs
     subject: str = ""  # the catalog sets this, for a built-in study
 
     def declared(self) -> dict[str, Metric]:

@@ -1,30 +1,30 @@
 """A sweep measures every point of one or more studies, and gathers them into results."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.experiment import notes
+from workbench.experiment.catalog import find_study
+from workbench.experiment.checkouts import Checkouts, check_checkouts, run_on_checkouts
 from workbench.experiment.executors import local_processes
+from workbench.experiment.gathering import gathered
 from workbench.experiment.journal import Journal
 from workbench.experiment.notes import Measured
 from workbench.experiment.plan import Plan, make_plan
 from workbench.experiment.runner import run_tasks
-from workbench.experiment.sources import Sample, sample_of
+from workbench.experiment.sources import Alias, Sample, sample_of
 from workbench.experiment.study import Study
 from workbench.experiment.task import Outcome, Task
 from workbench.files import new_file, scratch_directory
 from workbench.results import environment
-from workbench.results.document import scenario_key
-from workbench.results.row import Answers, Note, describe
+from workbench.results.row import Note, describe, several
 from workbench.results.table import Results
-
-_DIGEST_CHARACTERS = 16
 
 
 def sweep(
@@ -42,22 +42,52 @@ def sweep(
 
     A setting, like `variant`, is one value or a list. Unset ones take the study's quick defaults,
     or its `full` ones. With a `source`, the study measures some of that log's own threads.
+
+    A study of a real server also takes `checkout`, one or a list, `node` and `heap_causes`.
     """
+    # Not in the signature, since a study of someone's own may have parameters of these names.
+    taken = {each.name for each in find_study(study).parameters}
+    checkout, node, heap_causes = (
+        None if name in taken else settings.pop(name, None)
+        for name in ("checkout", "node", "heap_causes")
+    )
+    given = [checkout] if isinstance(checkout, Path) else several(checkout or ())
+    checkouts = Checkouts(list(map(str, given)), str(node) if node else None, bool(heap_causes))
     plan = make_plan(study, variant, settings, full=full, on_source=source is not None)
-    return run_plans([plan], source, jobs=jobs, executor=executor)
+    return run_plans([plan], source, checkouts, jobs=jobs, executor=executor)
 
 
 def run_plans(
     plans: Sequence[Plan],
-    source: str | Path | None = None,
+    source: str | Path | None,
+    checkouts: Checkouts,
     *,
     jobs: int = 1,
     executor: Executor | None = None,
     journal: Journal | None = None,
     profiles: Path | None = None,
-    alias: Callable[[str], str] | None = None,
+    alias: Alias | None = None,
 ) -> Results:
     """With an `alias` for thread ids, nothing in the results names the source or its parts."""
+    check_checkouts(plans, checkouts)
+    path = None if source is None else Path(source).expanduser()
+    parts = []
+    if live := [plan for plan in plans if plan.study.needs_checkout]:
+        parts.append(run_on_checkouts(live, checkouts, path, alias))
+    if others := [plan for plan in plans if not plan.study.needs_checkout]:
+        parts.append(_run_points(others, path, jobs, executor, journal, profiles, alias))
+    return reduce(Results.joined, parts)
+
+
+def _run_points(
+    plans: Sequence[Plan],
+    source: Path | None,
+    jobs: int,
+    executor: Executor | None,
+    journal: Journal | None,
+    profiles: Path | None,
+    alias: Alias | None,
+) -> Results:
     outcomes: dict[int, Outcome] = {}
 
     def finished(task: Task, outcome: Outcome) -> None:
@@ -68,7 +98,7 @@ def run_plans(
     with scratch_directory() as shared:
         sample = Sample("", {}, [])
         if source is not None:
-            sample = sample_of(Path(source), shared, plans[0].threads, alias)
+            sample = sample_of(source, shared, plans[0].threads, alias)
             threads = {"thread": list(sample.threads)}
             plans = [replace(plan, values=threads | dict(plan.values)) for plan in plans]
         tasks = [task for plan in plans for task in _tasks(plan, shared, sample, bool(profiles))]
@@ -83,23 +113,10 @@ def run_plans(
         journal.forget(tasks)
     if profiles:
         _save_profiles(measured, profiles)
-    scenarios = {
-        scenario_key(plan.study.name): plan.study.scenario for plan in plans if plan.study.scenario
-    }
-    return Results(
-        tuple(row for _, outcome in measured for row in outcome.rows),
-        _environment(measured) | scenarios | ({"source": sample.name} if source else {}),
-        (
-            *(Note("source", "", remark) for remark in sample.remarks),
-            *(note for plan in plans for note in notes.agreement(plan.study.name, measured)),
-            *(note for plan in plans for note in notes.conclusions(plan.study, measured)),
-            *(note for plan in plans for note in notes.resumed(plan.study.name, reused)),
-            *notes.failures(measured),
-        ),
-        {plan.study.name: list(plan.values) for plan in plans},
-        {name: reference for plan in plans for name, reference in plan.references.items()},
-        () if alias else tuple(_answers(measured)),  # a digest could confirm a guess at content
-    )
+    about = _environment(measured) | ({"source": sample.name} if source else {})
+    remarks = [Note("source", "", remark) for remark in sample.remarks]
+    remarks += [note for plan in plans for note in notes.resumed(plan.study.name, reused)]
+    return gathered(plans, measured, about, remarks, alias)
 
 
 def _save_profiles(measured: Measured, folder: Path) -> None:
@@ -132,9 +149,3 @@ def _environment(measured: Measured) -> dict[str, str]:
         for key in (key for key in first if other[key] != first[key]):
             raise InputError(f"workers differ in {key}: {first[key]} and {other[key]}")
     return first | environment.revision()
-
-
-def _answers(measured: Measured) -> Iterator[Answers]:
-    for task, outcome in measured:
-        if digests := {key: each[:_DIGEST_CHARACTERS] for key, each in outcome.answers.items()}:
-            yield Answers(task.study, task.variant.name, task.params, digests)

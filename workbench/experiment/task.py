@@ -11,7 +11,7 @@ from workbench.errors import InputError
 from workbench.experiment.file_versions import FileVersions, loaded_code
 from workbench.experiment.point import Point
 from workbench.experiment.sources import SourceThread
-from workbench.experiment.study import Answer, Measure, Reading, ViewerFile
+from workbench.experiment.study import Answer, Measure, Prediction, Reading, ViewerFile
 from workbench.experiment.variants import Variant
 from workbench.probes.sqlite.callers import is_plumbing
 from workbench.results.environment import runtime
@@ -28,6 +28,7 @@ class Outcome:
     profiles: dict[str, str] = field(default_factory=dict)  # by suffix
     code: FileVersions | None = None  # that it was measured on, if known
     measured_at: str = ""
+    predictions: list[Row] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,20 @@ class Task:
     def run(self) -> Outcome:
         self.shared.mkdir(parents=True, exist_ok=True)  # a remote worker has its own
         with tempfile.TemporaryDirectory(dir=self.shared, ignore_cleanup_errors=True) as scratch:
-            point = Point(self.variant, self.params, Path(scratch), self.shared, self.thread)
             try:
-                found = list(self.measure(point))
+                return self.observe(Path(scratch))
             except InputError:
                 raise
             except Exception as error:
                 return Outcome(failure=self._explain(error))
+
+    def observe(self, scratch: Path) -> Outcome:
+        found = list(
+            self.measure(Point(self.variant, self.params, scratch, self.shared, self.thread))
+        )
+        readings = [each for each in found if isinstance(each, Reading)]
         return Outcome(
-            [self._row(each) for each in found if isinstance(each, Reading)],
+            [self._row(each) for each in readings if not isinstance(each, Prediction)],
             {each.aspect: each.digest for each in found if isinstance(each, Answer)},
             runtime(),
             profiles={
@@ -63,6 +69,7 @@ class Task:
                 if isinstance(each, ViewerFile) and self.profiled and (text := each.render())
             },
             code=loaded_code(),
+            predictions=[self._row(each) for each in readings if isinstance(each, Prediction)],
             measured_at=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
         )
 

@@ -8,7 +8,7 @@ import ipywidgets as widgets
 from matplotlib.figure import Figure
 
 from workbench.errors import InputError
-from workbench.experiment.catalog import find_study, study_names
+from workbench.experiment.catalog import find_study, studies
 from workbench.experiment.study import Parameter, Study
 from workbench.experiment.sweep import sweep
 from workbench.results.display import charts
@@ -32,7 +32,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._charts: dict[object, bytes] = {}
         self._rows: dict[str, Row] = {}
         self._own, self._is_updating, self._key = study, False, object()
-        names = list(dict.fromkeys([study.name, *study_names()]))
+        built_in = [each.name for each in studies() if not each.needs_checkout]
+        names = list(dict.fromkeys([study.name, *built_in]))
         self.study = widgets.Dropdown(options=names, description="study", **_LAYOUT)
         self.variants = widgets.SelectMultiple(description="variants", **_LAYOUT)
         self.metric = widgets.Dropdown(description="metric", **_LAYOUT)

@@ -4,7 +4,7 @@ import sqlite3
 import struct
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from workbench.probes.sqlite.hub import unwatched
 _FILE_HEADER, _FRAME_HEADER = 32, 24
 
 
+_LARGEST_WALKED = 2**30
 _OWNERS = """
     SELECT pageno, dbstat.name, tbl_name FROM dbstat LEFT JOIN sqlite_master USING (name)
 """
@@ -49,20 +50,45 @@ def record_disk(connection: Connection, *, causes: bool = False) -> Iterator[Dis
         raise ValueError("the disk probe needs a file database with journal_mode = WAL")
     if pragma("wal_checkpoint(TRUNCATE)")[0]:
         raise RuntimeError("the disk probe cannot empty the WAL while another connection reads it")
-    wal, page_size = Path(f"{pragma('database_list')[2]}-wal"), pragma("page_size")[0]
+    wal = Path(f"{pragma('database_list')[2]}-wal")
     threshold = pragma("wal_autocheckpoint")[0]
     writes = DiskWrites()
     pragma("wal_autocheckpoint = 0")
     try:
         yield writes
-        commits, frame = _committed_pages(wal, page_size), _FRAME_HEADER + page_size
-        writes.commits, writes.wal_bytes = len(commits), frame * sum(map(len, commits))
-        if causes:
-            with suppress(sqlite3.OperationalError), unwatched(driver):
-                owners = {page: (name, table) for page, name, table in driver.execute(_OWNERS)}
-                _attribute(commits, owners, frame, writes)
+        with unwatched(driver):
+            _weigh(driver, wal, writes, causes=causes)
     finally:
         pragma(f"wal_autocheckpoint = {threshold}")
+
+
+@contextmanager
+def record_wal_from_outside(path: Path) -> Iterator[DiskWrites | None]:
+    """The same for a database that another process writes, which must be idle at both ends.
+
+    None if it keeps no WAL. Its causes are left out where finding them would take minutes.
+    """
+    with closing(sqlite3.connect(path, isolation_level=None)) as outside, unwatched(outside):
+        is_wal = outside.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        if not is_wal or outside.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            yield None
+            return
+        # While a reader holds the database as it was, the log can only grow.
+        outside.execute("BEGIN")
+        outside.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
+        yield (writes := DiskWrites())
+        outside.execute("COMMIT")
+        _weigh(outside, Path(f"{path}-wal"), writes, causes=path.stat().st_size < _LARGEST_WALKED)
+
+
+def _weigh(driver: sqlite3.Connection, wal: Path, writes: DiskWrites, *, causes: bool) -> None:
+    (page_size,) = driver.execute("PRAGMA page_size").fetchone()
+    commits, frame = _committed_pages(wal, page_size), _FRAME_HEADER + page_size
+    writes.commits, writes.wal_bytes = len(commits), frame * sum(map(len, commits))
+    if causes:
+        with suppress(sqlite3.OperationalError):
+            owners = {page: (name, table) for page, name, table in driver.execute(_OWNERS)}
+            _attribute(commits, owners, frame, writes)
 
 
 def _committed_pages(wal: Path, page_size: int) -> list[list[int]]:

@@ -4,6 +4,7 @@ import gc
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from workbench.errors import InputError
@@ -41,11 +42,14 @@ def target_of(given: Any) -> Iterator[Target]:
     elif hasattr(engine, "pool") and hasattr(engine, "dialect"):
         with _following(engine) as target:
             yield target
+    elif hasattr(given, "ensure_connection"):
+        with _following_django(given.alias) as target:
+            yield target
     elif connection := _driver_connection(given):
         yield Target([connection])
     else:
         kind = f"{type(given).__module__}.{type(given).__name__}"
-        raise Unwatchable(_needs_sqlite3(kind))
+        raise Unwatchable(f"{_needs_sqlite3(kind)}. If it wraps a sqlite3 connection, pass that")
 
 
 @contextmanager
@@ -73,12 +77,31 @@ def _following(engine: Any) -> Iterator[Target]:
         event.remove(engine, "checkout", on_checkout)
 
 
+@contextmanager
+def _following_django(alias: str) -> Iterator[Target]:
+    """Django opens a connection for each thread, and opens it again after closing it."""
+    own = import_module("django.db").connections[alias]
+    if own.vendor != "sqlite":
+        raise Unwatchable(_needs_sqlite3(own.vendor))
+    target, created = Target(()), import_module("django.db.backends.signals").connection_created
+
+    def add(connection: Any, **_: object) -> None:
+        if type(connection) is type(own) and connection.alias == alias:
+            target.add(connection.connection)
+
+    for each in gc.get_referrers(type(own)):
+        add(each)
+    created.connect(add)
+    try:
+        yield target
+    finally:
+        created.disconnect(add)
+
+
 def _driver_connection(given: Any) -> sqlite3.Connection | None:
     """Each library keeps the layer below it under one of these names."""
     if given is None or isinstance(given, sqlite3.Connection):
         return given
-    if hasattr(given, "ensure_connection"):  # Django connects on first use
-        given.ensure_connection()
     for name in ("sync_connection", "dbapi_connection", "driver_connection", "connection", "_conn"):
         if (inner := getattr(given, name, None)) is not None and inner is not given:
             return _driver_connection(inner)

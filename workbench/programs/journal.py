@@ -3,39 +3,48 @@
 import base64
 import json
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypedDict
 
 from workbench.probes.sqlite.fingerprint import TOKEN
 
-FILE = "journal.jsonl"
-
 Value = str | int | float | bytes | None
 
 
 class Entry(TypedDict, total=False):
-    op: str  # open, run, script, function, answer, close, driver or mark
+    op: str  # open, run, script, function, answer, close or driver
     connection: str
     copy: str | None  # of the database as it was opened; None for an empty one in memory
     foreignKeys: bool
     node: str
+    sqlite: str
     sql: str
     values: list[Any]
     named: dict[str, Any]
+    pages: int  # in the file, when it was closed
     rows: int
     bytes: int
     finished: bool  # whether its rows were read to the end
     failed: bool
     caller: str  # only the first time
+    within: str  # the program's own names for what it was doing, if it has any
     name: str
     deterministic: bool
 
 
-def read_journal(folder: Path) -> Iterator[Entry]:
-    if (folder / FILE).exists():
-        with (folder / FILE).open("rb") as file:
-            # A line with no end was being written when its process was killed.
-            yield from (json.loads(line) for line in file if line.endswith(b"\n"))
+class JournalReader:
+    def __init__(self, folder: Path) -> None:
+        self._path, self._position = folder / "journal.jsonl", 0
+
+    def new_entries(self) -> Iterator[Entry]:
+        """Since the last call. A line with no end is still being written, or never will be."""
+        if self._path.exists():
+            with self._path.open("rb") as file:
+                file.seek(self._position)
+                for line in takewhile(lambda line: line.endswith(b"\n"), file):
+                    self._position += len(line)
+                    yield json.loads(line)
 
 
 def value_of(stored: Any) -> Value:

@@ -3,17 +3,19 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 
 from workbench.files import scratch_directory
 from workbench.probes.sqlite.fingerprint import abbreviate
 from workbench.probes.sqlite.ledger import Accounts, Ledger, read_ledgers
 from workbench.probes.sqlite.sink import METRICS
-from workbench.programs.journal import read_journal
+from workbench.programs.journal import JournalReader
 from workbench.programs.process import probed_environment, run_command
 from workbench.programs.replay import Replay, Replayed
 from workbench.progress import progress_bar
+from workbench.results.environment import REPLAY_SQLITE
 from workbench.text import counted, some
 
 _MOST_NAMED = 3
@@ -34,8 +36,8 @@ def observe(command: Sequence[str]) -> tuple[Accounts, int | None]:
 
 def _replay(journal: Path, ledger: Ledger) -> None:
     replay, errors, differing = Replay(journal), Counter[str](), Counter[str]()
-    with progress_bar("Replaying", None, "statements") as bar:
-        for each in replay.run(read_journal(journal)):
+    with progress_bar("Replaying", None, "statements") as bar, closing(replay):
+        for each in chain(replay.advance(JournalReader(journal).new_entries()), replay.finish()):
             if isinstance(each, Replayed):
                 _enter(each, ledger)
                 bar.update()
@@ -44,7 +46,14 @@ def _replay(journal: Path, ledger: Ledger) -> None:
                     errors.update([f"{name} ({each.error})"] if each.error else [])
                     differing.update([name] if each.differs else [])
             elif each["op"] == "open":
-                ledger.note("environment", {"node": each["node"], "sqlite": sqlite3.sqlite_version})
+                ledger.note(
+                    "environment",
+                    {
+                        "node": each["node"],
+                        "sqlite": each["sqlite"],
+                        REPLAY_SQLITE: sqlite3.sqlite_version,
+                    },
+                )
             elif each["op"] == "driver":
                 ledger.other_driver(each["name"])
     if errors:

@@ -4,11 +4,12 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from itertools import pairwise, product
 from os import PathLike
 from pathlib import Path
 
 from workbench.errors import InputError
+from workbench.probes.sqlite.fingerprint import abbreviate
 from workbench.probes.sqlite.ledger import Accounts
 from workbench.probes.sqlite.sink import METRICS
 from workbench.probes.tables import abbreviated, gaps
@@ -26,7 +27,8 @@ _SUPPORTED = (
     "in any process that keeps PYTHONPATH and NODE_OPTIONS"
 )
 # An option, a subcommand or a parameter. Any other word of a command could be a value or a secret.
-_PLAIN_WORD = re.compile(r"--?[A-Za-z][\w-]*(=\{\w+\})?|--|[a-z]{1,12}|\{\w+\}|\d{1,6}")
+_PLAIN_WORD = re.compile(r"(--[a-z-]+|-[A-Za-z])(=\{\w+\})?|--|[a-z]{1,12}|\{\w+\}|\d{1,6}")
+_TAKES_A_SECRET = re.compile(r"-p|-.*(pass|secret|token|key|auth).*", re.IGNORECASE)
 
 
 def record(command: str | Sequence[str | PathLike[str]], /, **settings: object) -> Recorded:
@@ -50,14 +52,12 @@ def record(command: str | Sequence[str | PathLike[str]], /, **settings: object) 
             )
         if status is None:
             break
-    if not any(accounts.totals for _, accounts in runs):
-        if not notes:
-            why = "".join(f" ({each})" for each in set(runs[0][1].unseen.values()))
-            raise InputError(f"{words[0]}: no SQL was seen{why}. {_SUPPORTED}")
-        for _, accounts in runs:
-            accounts.unseen |= dict.fromkeys(
-                METRICS, "the command ran no SQL that could be watched"
-            )
+    if not notes and not any(accounts.totals for _, accounts in runs):
+        why = "".join(f" ({each})" for each in set(runs[0][1].unseen.values()))
+        raise InputError(f"{words[0]}: no SQL was seen{why}. {_SUPPORTED}")
+    for params, accounts in (run for run in runs if not run[1].totals):
+        reason = f"no SQL was seen at {describe(params)}" if params else "no SQL was seen"
+        accounts.unseen = dict.fromkeys(METRICS, reason) | accounts.unseen
     params, largest = max(runs, key=lambda run: sum(each.vm_steps for each in run[1].totals))
     remarks = [f"{gap}." for _, accounts in runs for gap in gaps(accounts.unseen)]
     remarks += [*largest.remarks, *patterns(largest.totals)]
@@ -66,6 +66,7 @@ def record(command: str | Sequence[str | PathLike[str]], /, **settings: object) 
         _environment(largest, words),
         (*notes, *(Note("remark", STUDY, text) for text in dict.fromkeys(remarks))),
         {STUDY: list(settings)},
+        callers={abbreviate(t.statement.fingerprint): t.statement.caller for t in largest.totals},
         accounts=largest,
         point=describe(params),
         was_interrupted=status is None,
@@ -103,7 +104,10 @@ def _rows(params: Params, accounts: Accounts) -> Iterator[Row]:
 def _environment(accounts: Accounts, words: Sequence[str]) -> dict[str, str]:
     """The program's own versions, and as much of its command as is safe to keep."""
     ours = {key: environment.runtime()[key] for key in ("platform", "workbench")}
-    kept = [word if _is_plain(word) else "…" for word in words[1:]]
+    kept = [
+        word if _is_plain(word) and not _TAKES_A_SECRET.fullmatch(before) else "…"
+        for before, word in pairwise(words)
+    ]
     command = shlex.join([Path(words[0]).name if Path(words[0]).is_absolute() else words[0], *kept])
     return accounts.environment | ours | environment.revision() | {"command": command}
 

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from workbench.probes.sqlite.fingerprint import without_quoted
 from workbench.probes.sqlite.hub import watching
 from workbench.probes.sqlite.sink import Sink
 from workbench.probes.sqlite.statements import StatementInfo, shape_of, split_script
@@ -16,6 +17,7 @@ from workbench.probes.trace import Call
 from workbench.programs.journal import Entry, Value, bound, value_of
 
 _MOST_CALLERS = 20_000
+_SIZE_NOISE, _SIZE_NOISE_PAGES = 0.1, 2
 _IGNORED_PRAGMAS = ("busy_timeout", "synchronous", "temp_store_directory", "data_store_directory")
 _SAFE_ERRORS = ("no such function", "no such module", "no such table", "not authorized")
 
@@ -97,30 +99,31 @@ class Replay:
     def unseen(self) -> dict[str, str]:
         return self._meter.unseen if self._callers else {}
 
-    def run(self, entries: Iterable[Entry]) -> Iterator[Replayed | Entry]:
+    def advance(self, entries: Iterable[Entry]) -> Iterator[Replayed | Entry]:
         """Entries that are about no statement pass through, in their place."""
-        try:
-            with watching(self._meter, ()):
-                for entry in entries:
-                    if entry["op"] == "open":
-                        replica = self._replicas[entry["connection"]] = _Replica(
-                            self._folder, entry
-                        )
-                        self._meter.addresses.add(id(replica.db))
-                    if entry["op"] in ("open", "driver", "mark"):
-                        yield entry
-                    elif entry["connection"] in self._replicas:
-                        self._replicas[entry["connection"]].waiting.append(entry)
-                        yield from self._catch_up(may_wait=True)
-                # Whoever still holds a lock was killed with it.
-                for replica in self._replicas.values():
-                    if not replica.waiting:
-                        replica.waiting.append({"op": "close"})
-                yield from self._catch_up(may_wait=True)
-                yield from self._catch_up(may_wait=False)
-        finally:
-            for replica in self._replicas.values():
-                replica.db.close()
+        with watching(self._meter, ()):
+            for entry in entries:
+                if entry["op"] == "open":
+                    replica = self._replicas[entry["connection"]] = _Replica(self._folder, entry)
+                    self._meter.addresses.add(id(replica.db))
+                if entry["op"] in ("open", "driver"):
+                    yield entry
+                elif entry["connection"] in self._replicas:
+                    self._replicas[entry["connection"]].waiting.append(entry)
+                    yield from self._catch_up(may_wait=True)
+
+    def finish(self) -> Iterator[Replayed]:
+        """Run whatever still waits for a lock, whose holder must have been killed."""
+        for replica in self._replicas.values():
+            if not replica.waiting:
+                replica.waiting.append({"op": "close"})
+        with watching(self._meter, ()):
+            yield from self._catch_up(may_wait=True)
+            yield from self._catch_up(may_wait=False)
+
+    def close(self) -> None:
+        for replica in self._replicas.values():
+            replica.db.close()
 
     def _catch_up(self, *, may_wait: bool) -> Iterator[Replayed]:
         has_moved = True
@@ -151,6 +154,7 @@ class Replay:
             case "answer":
                 replica.answers[entry["name"]].append(value_of(entry["values"][0]))
             case "close":
+                self._check_size(replica, entry)
                 self._meter.addresses.discard(id(replica.db))
                 self._replicas.pop(name).db.close()
         replica.waiting.popleft()
@@ -175,10 +179,8 @@ class Replay:
         for answers in replica.answers.values():
             answers.clear()
         if shape := shape_of(entry["sql"]):
-            call = self._meter.call or Call(StatementInfo(shape, (), ""), 0)
-            statement = replace(
-                call.statement, fingerprint=shape, caller=self._caller(shape, entry)
-            )
+            call = self._meter.call or Call(StatementInfo(without_quoted(shape, bool), (), ""), 0)
+            statement = replace(call.statement, caller=self._caller(shape, entry))
             call = replace(
                 call, statement=statement, rows_read=entry["rows"], bytes_read=entry["bytes"]
             )
@@ -186,7 +188,15 @@ class Replay:
             yield Replayed(call, "" if entry.get("failed") else error, differs)
         return not error
 
+    def _check_size(self, replica: _Replica, closing: Entry) -> None:
+        """A copy that ends at another size than the real file has missed someone's writes."""
+        with suppress(sqlite3.Error, KeyError):
+            (ours,), theirs = replica.db.execute("PRAGMA page_count").fetchone(), closing["pages"]
+            if abs(ours - theirs) > _SIZE_NOISE_PAGES + _SIZE_NOISE * theirs:
+                reason = "something other than Node wrote to a database while Node had it open"
+                self._meter.miss(("vm_steps", "pages_touched"), reason)
+
     def _caller(self, shape: str, entry: Entry) -> str:
         if "caller" in entry and len(self._callers) < _MOST_CALLERS:
             self._callers.setdefault(shape, entry["caller"])
-        return self._callers.get(shape, "")
+        return entry.get("within") or self._callers.get(shape, "")

@@ -23,6 +23,7 @@ class Frame:
     title: str = "What it costs"
     introduction: Markup | str = ""
     method: Markup | str = ""
+    sections: Markup | str = ""  # that follow the findings
     published_title: str = ""
     published: Sequence[PublishedFigure] = ()
 

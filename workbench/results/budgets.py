@@ -24,6 +24,7 @@ from workbench.validation import CLOSED, Number, Scalar, Text, complaint, format
 
 FORMAT = 1
 DEFAULT = bundled.DATA / "budgets.toml"
+SERVER_DEFAULT = bundled.DATA / "server-budgets.toml"
 
 
 @with_config(CLOSED)
@@ -87,7 +88,9 @@ def judge(results: Results, budgets: Sequence[Budget]) -> Verdict:
         return Verdict("No budget was checked", errors, [])
     changes = [change for budget in budgets for change in _breaches(budget, results)]
     changes.sort(key=lambda change: (change.kind == "missing", -change.weight))
-    return Verdict(f"{counted(len(budgets), 'budget')} checked", changes, [])
+    return Verdict(
+        f"{counted(len(budgets), 'budget')} checked", changes, [], callers=results.callers
+    )
 
 
 def _breaches(budget: Budget, results: Results) -> Iterator[Change]:

@@ -84,6 +84,7 @@ def compare(
         pairs,
         {name: each.environment.get("revision", "unknown") for name, each in sides.items()},
         next(filter(None, scenarios), ""),
+        callers=new.callers,
         is_empty=not (compared or ceilings),
     )
 

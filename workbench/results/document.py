@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from workbench.errors import unknown
 from workbench.results.row import Answers, Note, Row, Setting
@@ -22,6 +22,8 @@ class Document:
     # The `module:name` of each study and variant that was a user's own.
     references: dict[str, str] = field(default_factory=dict)
     answers: tuple[Answers, ...] = ()
+    callers: dict[str, str] = field(default_factory=dict)  # the code behind each statement
+    predictions: tuple[Row, ...] = ()  # what a model gives for the same points; nothing judges them
 
     def where(self, **wanted: Setting | list[Setting]) -> Self:
         """The rows with this study, variant, metric or parameter value, or any in a list."""
@@ -47,6 +49,14 @@ class Document:
     def parameters(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row.params))
 
+    def joined(self, other: Self) -> Self:
+        """With the results of other studies. Where both environments have a key, ours stands."""
+
+        def both(ours: Any, theirs: Any) -> Any:
+            return theirs | ours if isinstance(ours, dict) else ours + theirs
+
+        return replace(self, **{k: both(v, getattr(other, k)) for k, v in vars(self).items()})
+
     def environment_of(self, variant: str) -> dict[str, str]:
         """Where variants are different programs, a key such as `revision of NAME` is one's own."""
         suffix = f" of {variant}"
@@ -55,24 +65,28 @@ class Document:
 
     def to_json(self) -> str:
         """One row to a line, so that a committed baseline diffs well."""
-        head = {key: getattr(self, key) for key in ("environment", "settable", "references")}
+        head = {
+            key: getattr(self, key) for key in ("environment", "settable", "references", "callers")
+        }
         head["subjects"] = {row.study: row.subject for row in self.rows}
         members = [
             f'"{key}": {json.dumps(value)}' for key, value in {"format": FORMAT, **head}.items()
         ]
-        rows = (
-            {
-                key: value
-                for key, value in vars(row).items()
-                if key != "subject" and (value or key not in _OPTIONAL)
-            }
-            for row in self.rows
-        )
-        notes, answers = map(vars, self.notes), map(vars, self.answers)
-        for key, items in (("notes", notes), ("answers", answers), ("rows", rows)):
+        lists = {
+            "notes": map(vars, self.notes),
+            "answers": map(vars, self.answers),
+            "predictions": map(_entry, self.predictions),
+            "rows": map(_entry, self.rows),
+        }
+        for key, items in lists.items():
             lines = ",".join(f"\n  {json.dumps(item, default=dict)}" for item in items)
             members.append(f'"{key}": [{lines}]')
         return "{" + ",\n ".join(members) + "}\n"
+
+
+def _entry(row: Row) -> dict[str, Any]:
+    fields = vars(row).items()
+    return {k: value for k, value in fields if k != "subject" and (value or k not in _OPTIONAL)}
 
 
 def scenario_key(study: str) -> str:

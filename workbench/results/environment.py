@@ -6,6 +6,8 @@ import subprocess
 import zlib
 from importlib.metadata import version
 
+REPLAY_SQLITE = "replay sqlite"  # on which a Node program's steps and pages were counted
+
 
 def runtime() -> dict[str, str]:
     return {

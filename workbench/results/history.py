@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from workbench.errors import InputError
-from workbench.results.change import Change
+from workbench.results.change import Change, errors_of
 from workbench.results.comparison import compare
 from workbench.results.row import Setting
 from workbench.results.table import Results
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 _STEPS = ("regression", "slower", "improvement")
+_DOUBTS = ("different answer", "unseen")
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +42,16 @@ class History:
     @cached_property
     def steps(self) -> list[tuple[int, Change]]:
         """Each change since the last run that had the same point, with the index of its run."""
+        return [each for each in self._changes if each[1].kind in _STEPS and not each[1].along]
+
+    @cached_property
+    def doubts(self) -> list[tuple[int, Change]]:
+        """Failed points and changed answers, beside which a fall in cost may be no gain."""
+        errors = [(index, each) for index, run in enumerate(self.runs) for each in errors_of(run)]
+        return errors + [each for each in self._changes if each[1].kind in _DOUBTS]
+
+    @cached_property
+    def _changes(self) -> list[tuple[int, Change]]:
         steps: list[tuple[int, Change]] = []
         last_seen: dict[object, int] = {}
         for index, run in enumerate(self.runs):
@@ -52,7 +63,6 @@ class History:
                     steps += [
                         (index, change)
                         for change in compare(self.runs[earlier], replace(run, rows=rows)).changes
-                        if change.kind in _STEPS and not change.along
                     ]
             last_seen |= {row.key: index for row in run.rows if row.value is not None}
         return steps

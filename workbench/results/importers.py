@@ -56,6 +56,8 @@ class _File(TypedDict):
     settable: NotRequired[dict[Text, list[Text]]]
     references: NotRequired[dict[Text, Text]]
     answers: NotRequired[list[_Answers]]
+    callers: NotRequired[dict[Text, Text]]
+    predictions: NotRequired[list[_Row]]
     subjects: NotRequired[dict[Text, Text]]
 
 
@@ -89,7 +91,12 @@ def _from_our_own(file: _File, path: Path) -> Document:
     notes = tuple(Note(**note) for note in file.get("notes", ()))
     answers = tuple(Answers(**each) for each in file.get("answers", ()))
     settable = file.get("settable", {})
-    return Document(tuple(rows.values()), environment, notes, settable, references, answers)
+    predictions = (_row(e, subjects.get(e["study"], "")) for e in file.get("predictions", ()))
+    return Document(
+        *(tuple(rows.values()), environment, notes, settable, references, answers),
+        callers=file.get("callers", {}),
+        predictions=tuple(predictions),
+    )
 
 
 def _row(entry: _Row, subject: str) -> Row:

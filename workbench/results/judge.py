@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from workbench.plugins import Hook
 from workbench.results.change import Change, ChangeKind, leading
+from workbench.results.environment import REPLAY_SQLITE
 from workbench.results.fit import UNCLEAR
 from workbench.results.growth import growths
 from workbench.results.metrics import show, show_change
@@ -21,6 +22,7 @@ _IS_OVER_BY_DESIGN = Hook[Callable[[Row], bool]]("is_over_by_design", lambda _: 
 # What each part of the environment can move, as a pattern over a metric's kind and name.
 _AFFECTS = {
     "sqlite": "vm_steps|pages_touched|wal_bytes|scans|^time ",
+    REPLAY_SQLITE: "vm_steps|pages_touched",
     "zlib": "gzip_bytes|wire_bytes",
     "brotli": "brotli_bytes",
     "python": "^heap |^time ",

@@ -8,6 +8,8 @@ from workbench.results.row import Row, Setting
 
 IN_PYTHON_ONLY = "__main__"  # the module of whatever was defined in a cell or a script
 
+ON_A_CHECKOUT = "--checkout"  # the reference of a study whose variants are checkouts
+
 Settings = dict[str, list[Setting]]
 
 
@@ -23,6 +25,12 @@ def reproduce(results: Document, *rows: Row) -> str:
     flags = [word for name, values in settings.items() for word in _set(name, values)]
     if study == "record" and (command := results.environment.get("command")):
         return f"{shlex.join(['workbench', 'record', *flags])} -- {command}"
+    about = results.environment_of(variant)
+    if results.references.get(study) == ON_A_CHECKOUT:
+        flags += ["--source", about["source"]] if "source" in about else []
+        return shlex.join(
+            ["workbench", "run", study, "--checkout", about.get("checkout", "PATH"), *flags]
+        )
     study, variant = (results.references.get(name, name) for name in (study, variant))
     source = results.environment.get("source")
     if any(each.startswith(f"{IN_PYTHON_ONLY}:") for each in (study, variant)):

@@ -6,4 +6,5 @@ from .reporting.presentation import is_over_by_design as is_over_by_design
 from .reporting.presentation import trust as trust
 from .reporting.transfer_impact import comment_sections as comment_sections
 from .reporting.transfer_result import import_results as import_results
+from .server.runner import measure_checkouts as measure_checkouts
 from .sources.sample import sample_source as sample_source

@@ -1,4 +1,4 @@
-// One watched connection. Both drivers have the same few methods, which are wrapped on each object.
+// One watched connection. Both drivers have the same few methods.
 "use strict";
 
 const { randomUUID } = require("node:crypto");
@@ -63,16 +63,42 @@ function isBindable(value) {
   return value === null || typeof value !== "object" || ArrayBuffer.isView(value);
 }
 
+/** @typedef {(run: (...given: any[]) => any, given: any[]) => any} Around */
+/** What is to happen around each object's methods, by name. @type {WeakMap<object, Record<string, Around>>} */
+const arounds = new WeakMap();
+/** The names that are wrapped on each prototype. @type {WeakMap<object, Set<string>>} */
+const wrapped = new WeakMap();
+
 /**
- * @param {any} target
- * @param {string} name
- * @param {(run: (...given: any[]) => any, given: any[]) => any} around
+ * Wraps a method for one object. It does so on the driver's own prototype, where it can, so that
+ * `super` reaches the wrapper and a test's mock goes in front of it.
+ * @param {any} target @param {string} name @param {Around} around
  */
 function wrap(target, name, around) {
-  const original = target[name];
+  let owner = target;
+  for (let each = target; each; each = Object.getPrototypeOf(each)) {
+    if (Object.hasOwn(each, name)) owner = each;
+  }
+  const original = owner[name];
   if (typeof original !== "function") return;
-  const value = (/** @type {any[]} */ ...given) => around(original.bind(target), given);
-  Object.defineProperty(target, name, { value, configurable: true, writable: true });
+  const { writable, configurable } = Object.getOwnPropertyDescriptor(owner, name) ?? {};
+  if (!writable && !configurable) owner = target;
+  if (!arounds.has(target)) arounds.set(target, {});
+  Object.assign(arounds.get(target) ?? {}, { [name]: around });
+  const names = wrapped.get(owner) ?? new Set();
+  if (names.has(name)) return;
+  wrapped.set(owner, names.add(name));
+  /** @this {any} @param {any[]} given */
+  function value(...given) {
+    const own = arounds.get(this)?.[name];
+    return own ? own(original.bind(this), given) : original.apply(this, given);
+  }
+  const isOwn = Object.hasOwn(owner, name);
+  Object.defineProperty(
+    owner,
+    name,
+    isOwn ? { value } : { value, writable: true, configurable: true },
+  );
 }
 
 class Connection {
@@ -91,9 +117,10 @@ class Connection {
     this.journal.write({ op, connection: this.id, ...fields });
   }
 
-  close() {
+  /** @param {number} [pages] in its file, if that is known */
+  close(pages) {
     for (const finish of this.#reading) finish();
-    this.write("close");
+    this.write("close", { pages });
     this.release();
   }
 
@@ -157,6 +184,7 @@ class Connection {
     this.#reading.add(finish);
     // better-sqlite3 freezes its iterators, so this one stands in front.
     const inFront = Object.create(Object.getPrototypeOf(Object.getPrototypeOf([].values())));
+    inFront.statement = iterator.statement;
     inFront.next = () => {
       const step = iterator.next();
       if (step.done) {

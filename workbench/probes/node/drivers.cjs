@@ -9,11 +9,25 @@ const { Connection, wrap } = require("./connection.cjs");
 /** @typedef {InstanceType<typeof import("./journal.cjs").Journal>} Journal */
 /** @typedef {InstanceType<typeof Connection>} Watched */
 
-/** @type {Set<Watched>} */
-const open = new Set();
-/** @param {Watched} connection */
-const close = (connection) => void (open.delete(connection) && connection.close());
+/** Each open connection, with a way to ask for its size. @type {Map<Watched, () => number | undefined>} */
+const open = new Map();
+/** @param {Watched} connection @param {number} [pages] */
+const close = (connection, pages) => void (open.delete(connection) && connection.close(pages));
 const collected = new FinalizationRegistry(close);
+
+/**
+ * Apart from `watch`, whose closures would keep the database from being collected.
+ * @param {WeakRef<any>} database @param {(database: any, sql: string) => any} firstRow
+ */
+function sizeOf(database, firstRow) {
+  return () => {
+    try {
+      return Number(firstRow(database.deref(), "PRAGMA page_count").page_count);
+    } catch {
+      return undefined;
+    }
+  };
+}
 
 /** The file that a location names, or nothing for a database in memory. @param {any} location */
 function fileAt(location) {
@@ -29,11 +43,11 @@ function fileAt(location) {
 /**
  * Opens a database through `connect`, and watches it.
  * @param {Journal} journal
- * @param {{file: string, image?: Uint8Array}} source
+ * @param {{file: string, image?: Uint8Array, opened: (file: string) => void}} source
  * @param {() => any} connect
  * @param {(database: any, sql: string) => any} firstRow runs a query that is not to be noted
  */
-function watch(journal, { file, image }, connect, firstRow) {
+function watch(journal, { file, image, opened }, connect, firstRow) {
   const inMemory = { copy: image ? journal.keep(image) : null, release() {} };
   const { copy, release } = file ? journal.acquire(file) : inMemory;
   let database;
@@ -45,8 +59,9 @@ function watch(journal, { file, image }, connect, firstRow) {
   }
   const connection = new Connection(journal, release);
   const foreignKeys = Boolean(firstRow(database, "PRAGMA foreign_keys").foreign_keys);
-  connection.write("open", { copy, foreignKeys, node: process.versions.node });
-  open.add(connection);
+  const { sqlite } = firstRow(database, "SELECT sqlite_version() AS sqlite");
+  connection.write("open", { copy, foreignKeys, node: process.versions.node, sqlite });
+  open.set(connection, sizeOf(new WeakRef(database), firstRow));
   collected.register(database, connection);
   wrap(database, "prepare", (prepare, given) =>
     connection.watchStatement(prepare(...given), given[0]),
@@ -55,14 +70,16 @@ function watch(journal, { file, image }, connect, firstRow) {
     connection.call("exec", String(given[0]), [], () => exec(...given)),
   );
   wrap(database, "close", (shut) => {
+    const pages = open.get(connection)?.();
     const result = shut();
-    close(connection);
+    close(connection, pages);
     return result;
   });
+  opened(file);
   return { database, connection };
 }
 
-/** @param {Journal} journal @param {(database: any, file: string) => void} opened */
+/** @param {Journal} journal @param {(file: string) => void} opened */
 function watchNodeSqlite(journal, opened) {
   const { emitWarning } = process;
   /** @type {any} */
@@ -76,6 +93,13 @@ function watchNodeSqlite(journal, opened) {
     process.emitWarning = emitWarning;
   }
   const { prepare } = sqlite.DatabaseSync.prototype;
+  const { get } = sqlite.StatementSync.prototype;
+  /** @param {any} database @param {string} sql */
+  const firstRow = (database, sql) => {
+    const statement = prepare.call(database, sql);
+    statement.setReturnArrays?.(false);
+    return get.call(statement);
+  };
 
   class DatabaseSync extends sqlite.DatabaseSync {
     #file;
@@ -89,22 +113,20 @@ function watchNodeSqlite(journal, opened) {
 
     open() {
       if (!journal.isWanted || this.isOpen) return super.open();
-      for (const name of ["prepare", "exec", "close", "function", "createTagStore"])
-        delete this[name];
       const connect = () => (super.open(), this);
-      const { connection } = watch(journal, { file: this.#file }, connect, (database, sql) => {
-        const statement = prepare.call(database, sql);
-        statement.setReturnArrays?.(false);
-        return statement.get();
-      });
+      const { connection } = watch(journal, { file: this.#file, opened }, connect, firstRow);
       wrap(this, "function", (define, [name, ...rest]) => {
         const compute = connection.watchFunction(name, rest.pop(), Boolean(rest[0]?.deterministic));
         return define(name, ...rest, compute);
       });
       wrap(this, "createTagStore", (create, given) => watchTagStore(connection, create(...given)));
-      opened(this, this.#file);
     }
   }
+  // Before a test can mock them, so that restoring a mock does not undo this.
+  for (const name of ["prepare", "exec", "close"])
+    wrap(sqlite.DatabaseSync.prototype, name, (run, given) => run(...given));
+  for (const name of ["run", "get", "all", "iterate"])
+    wrap(sqlite.StatementSync.prototype, name, (run, given) => run(...given));
   sqlite.DatabaseSync = DatabaseSync;
   syncBuiltinESMExports();
 }
@@ -119,18 +141,23 @@ function watchTagStore(connection, store) {
   return store;
 }
 
-/** Its native part, which every way of importing or bundling it loads. @param {Journal} journal @param {any} addon */
-function watchBetterSqlite3(journal, addon) {
+/**
+ * Its native part, which every way of importing or bundling it loads.
+ * @param {Journal} journal @param {any} addon @param {(file: string) => void} opened
+ */
+function watchBetterSqlite3(journal, addon, opened) {
+  const { prepare } = addon.Database.prototype;
+  /** @param {any} database @param {string} sql */
+  const firstRow = (database, sql) => prepare.call(database, sql, {}, true, false).get();
   const Database = new Proxy(addon.Database, {
     construct(Native, given) {
       if (!journal.isWanted) return new Native(...given);
-      const source = { file: given[2] ? "" : fileAt(given[0]), image: given[7] ?? undefined };
-      const { database, connection } = watch(
-        journal,
-        source,
-        () => new Native(...given),
-        (native, sql) => native.prepare(sql, {}, true, false).get(),
-      );
+      const source = {
+        file: given[2] ? "" : fileAt(given[0]),
+        image: given[7] ?? undefined,
+        opened,
+      };
+      const { database, connection } = watch(journal, source, () => new Native(...given), firstRow);
       wrap(database, "function", (define, [compute, name, ...rest]) =>
         define(connection.watchFunction(name, compute, Boolean(rest[2])), name, ...rest),
       );
@@ -140,20 +167,20 @@ function watchBetterSqlite3(journal, addon) {
   return Object.create(addon, { Database: { value: Database } });
 }
 
-/** @param {Journal} journal @param {(database: any, file: string) => void} [opened] */
+/** @param {Journal} journal @param {(file: string) => void} [opened] */
 function watchDrivers(journal, opened = () => {}) {
   watchNodeSqlite(journal, opened);
   wrap(process, "dlopen", (load, given) => {
     load(...given);
     const [addon, file] = given;
     if (addon.exports?.StatementIterator && addon.exports.Database) {
-      addon.exports = watchBetterSqlite3(journal, addon.exports);
+      addon.exports = watchBetterSqlite3(journal, addon.exports, opened);
     } else if (journal.isWanted && /sqlite|libsql|turso/i.test(file.split("node_modules").at(-1))) {
       const name = file.split("node_modules").at(-1).split(path.sep).find(Boolean);
       journal.write({ op: "driver", name: `Node's ${name}` });
     }
   });
-  process.on("exit", () => open.forEach(close));
+  process.on("exit", () => open.forEach((pages, connection) => close(connection, pages())));
 }
 
 exports.watchDrivers = watchDrivers;

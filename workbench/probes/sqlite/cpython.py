@@ -30,13 +30,16 @@ def statement_of(cursor: sqlite3.Cursor) -> int:
     return _word_at(id(held) + object.__basicsize__) if type(held) is _STATEMENT else 0
 
 
-def has_bound_method(prefix: str) -> bool:
-    """Whether anything holds such a method of a cursor or connection, out of a wrapper's reach."""
-    return any(
-        type(each) is BuiltinMethodType
-        and isinstance(each.__self__, sqlite3.Cursor | sqlite3.Connection)
-        and each.__name__.startswith(prefix)
+@cache
+def stored_methods() -> frozenset[tuple[int, str]]:
+    """Methods that were looked up before they were wrapped: each one's connection's `id`, and its
+    name. No new one can appear while the wrappers are in place.
+    """
+    return frozenset(
+        (id(getattr(each.__self__, "connection", each.__self__)), each.__name__)
         for each in gc.get_objects()
+        if type(each) is BuiltinMethodType
+        and isinstance(each.__self__, sqlite3.Cursor | sqlite3.Connection)
     )
 
 

@@ -1,13 +1,13 @@
 """Wrappers for the methods that run statements and fetch their rows."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from workbench.probes.sqlite.patches import Method, Patches
 from workbench.probes.sqlite.statements import row_bytes
-from workbench.probes.sqlite.watch import UNCOUNTED, Watch
+from workbench.probes.sqlite.watch import UNCOUNTED, Run, Watch
 
 __tracebackhide__ = True
 
@@ -37,10 +37,12 @@ class CursorWrappers:
             arguments = rest[0] if rest else ()
             if many and rest:  # one statement, planned with the first set of values
                 first = list(islice(sets := iter(arguments), 1))
-                arguments, rest = first[0] if first else (), (chain(first, sets), *rest[1:])
+                arguments = first[0] if first else ()
             watch.enter(UNCOUNTED)
             try:
-                watch.assign(cursor, watch.begin(connection, sql, arguments))
+                watch.assign(cursor, run := watch.begin(connection, sql, arguments))
+                if many and rest and not isinstance(rest[0], list | tuple):
+                    rest = chain(first, _drawn_outside(watch, run, sets)), *rest[1:]
                 return original(cursor, sql, *rest)
             finally:
                 watch.leave()
@@ -85,6 +87,19 @@ class CursorWrappers:
             return found if make_row is None else make_row(cursor, found)
 
         return fetch
+
+
+def _drawn_outside(watch: Watch, run: Run, values: Iterator[Any]) -> Iterator[Any]:
+    """A generator may use the connection too, or wait for a thread that does."""
+    while True:
+        try:
+            watch.leave()
+            drawn = list(islice(values, 1))
+        finally:
+            watch.enter(run)
+        if not drawn:
+            return
+        yield drawn[0]
 
 
 def _through_a_cursor(original: Method) -> Method:

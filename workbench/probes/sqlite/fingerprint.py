@@ -1,7 +1,9 @@
 """SQL text without its values, so that runs of one statement group together and quote no data."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from zlib import crc32
 
 TOKEN = re.compile(
     r"""(?P<name>"(?:[^"]|"")*"|`[^`]*`)
@@ -19,12 +21,14 @@ _QUOTED_VALUES = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _VALUE_LIST = re.compile(r"\(\?(?: ?, ?\?)*\)(?: ?, ?\(\?(?: ?, ?\?)*\))*")
+_LONGEST = 300
 _ABBREVIATIONS = tuple(
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
         (r"\"(\w+)\"", r"\1"),
         (r"\b[a-z_]\w*\.(?=[\w\"])", ""),
         (r"\bSELECT [\w\" ]+(?:, ?[\w\" ]+?){3,}? FROM\b", "SELECT … FROM"),
+        (r"\bSELECT (?:(?!SELECT |FROM ).){120,}FROM\b", "SELECT … FROM"),
         (r"^(INSERT INTO \S+) \(.*?\) VALUES .*?( ON CONFLICT|$).*", r"\1 …\2"),
         (r" SET (?:[^,]+,){3}.*? WHERE\b", " SET … WHERE"),
     )
@@ -39,8 +43,18 @@ def fingerprint(sql: str) -> str:
     return _VALUE_LIST.sub("(?)", " ".join(bare.split())).strip("; ")
 
 
+def without_quoted(shape: str, is_value: Callable[[str], bool]) -> str:
+    def masked(token: re.Match[str]) -> str:
+        return "?" if is_value(token[0][1:-1].replace('""', '"')) else token[0]
+
+    return re.sub(_QUOTED, masked, shape)
+
+
 def abbreviate(statement: str) -> str:
     """A fingerprint short enough for a sentence: no table prefixes and no long column lists."""
     for pattern, replacement in _ABBREVIATIONS:
         statement = pattern.sub(replacement, statement)
-    return statement
+    if len(statement) <= _LONGEST:
+        return statement
+    mark = crc32(statement.encode(errors="replace")) % 2**16  # which keeps two long ones apart
+    return f"{statement[: _LONGEST - 7]}… #{mark:04x}"

@@ -13,7 +13,7 @@ from workbench.probes.sqlite.cpython import (
     callback_field,
     connection_at,
     handle_of,
-    has_bound_method,
+    stored_methods,
 )
 from workbench.probes.sqlite.cursors import CursorWrappers
 from workbench.probes.sqlite.library import library
@@ -39,7 +39,7 @@ def watching(sink: Sink, connections: Iterable[sqlite3.Connection]) -> Iterator[
     try:
         if not _has_counters():
             sink.miss(["pages_touched"], HIDDEN)
-            if has_bound_method("execute"):
+            if any(name.startswith("execute") for _, name in stored_methods()):
                 sink.miss(METRICS, f"{HIDDEN}, and `execute` was looked up before the probe began")
         deque(map(refresh, connections), maxlen=0)  # with no name left to keep the last one alive
         yield
@@ -77,7 +77,7 @@ def open_connections() -> Iterator[sqlite3.Connection]:
 def refresh(connection: sqlite3.Connection) -> Watch | None:
     """Bring a connection's watch into line with the sinks that want it now."""
     address = id(connection)
-    sinks = [] if address in _ignored else [sink for sink in _sinks if sink.wants(address)]
+    sinks = [] if address in _ignored else [sink for sink in _sinks.copy() if sink.wants(address)]
     watch = WATCHES.get(address)
     if watch is None and sinks and isinstance(connection, sqlite3.Connection):
         found, own_trace = library(), callback_field("set_trace_callback")
@@ -101,6 +101,7 @@ def _has_counters() -> bool:
 
 def _install() -> None:
     _has_counters()  # its checks open connections, which no sink is to see
+    stored_methods.cache_clear()
     with Patches() as patches:
         patches.enter_context(interrupts.carried_out())
         patches.enter_context(noticing_other_drivers(_tell_of_driver))
@@ -110,7 +111,7 @@ def _install() -> None:
 
 
 def _tell_of_driver(module: str) -> None:
-    for sink in _sinks:
+    for sink in _sinks.copy():
         sink.other_driver(module)
 
 

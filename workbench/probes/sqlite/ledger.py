@@ -5,11 +5,13 @@ statement each slot is for, and what could not be seen.
 """
 
 import ctypes
-import json
+import io
 import mmap
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from json import dumps, loads
 from pathlib import Path
 from threading import RLock
 
@@ -18,6 +20,7 @@ from workbench.probes.sqlite.sink import METRICS, Sink
 from workbench.probes.sqlite.statements import StatementInfo
 from workbench.probes.sqlite.totals import StatementTotals, merged
 
+_open = io.FileIO  # taken now, like `dumps`, since the program's tests may mock anything
 _MOST_SLOTS = 2**15
 _OVERFLOW = StatementInfo("(other statements)", (), "")
 _RECENT_READS, _LEAST_ROWS = 6, 5
@@ -47,7 +50,7 @@ class Ledger(Sink):
 
     def start_afresh(self) -> None:
         """A forked child must not add to its parent's files."""
-        self._path = self._folder / f"{os.getpid()}-{os.urandom(4).hex()}"
+        self._path = str(self._folder / f"{os.getpid()}-{os.urandom(4).hex()}")
         self._counts: mmap.mmap | None = None
         self._entries: dict[str, _Entry] = {}
         self._reads: list[_Entry] = []  # the latest last
@@ -69,7 +72,7 @@ class Ledger(Sink):
         self.note("driver", module)
 
     def note(self, key: str, value: object) -> None:
-        if (line := json.dumps({key: value})) not in self._told:
+        if (line := dumps({key: value})) not in self._told:
             self._told.add(line)
             self._write(line)
 
@@ -103,7 +106,7 @@ class Ledger(Sink):
             elif statement is _OVERFLOW:
                 return entry
             entry.statement = statement
-            self._write(json.dumps({"slot": entry.index, "statement": asdict(statement)}))
+            self._write(dumps({"slot": entry.index, "statement": asdict(statement)}))
             return entry
 
     def _mapped(self) -> mmap.mmap:
@@ -111,7 +114,7 @@ class Ledger(Sink):
             self.note("environment", self.environment)
             size = _MOST_SLOTS * ctypes.sizeof(_Slot)
             try:
-                with self._path.with_suffix(".counts").open("w+b") as file:
+                with _open(f"{self._path}.counts", "w+") as file:
                     file.truncate(size)
                     self._counts = mmap.mmap(file.fileno(), size)
             except FileNotFoundError:  # this process has outlived the command that was measured
@@ -119,9 +122,8 @@ class Ledger(Sink):
         return self._counts
 
     def _write(self, line: str) -> None:
-        if self._folder.exists():
-            with self._path.with_suffix(".jsonl").open("a", encoding="utf-8") as file:
-                file.write(f"{line}\n")
+        with suppress(FileNotFoundError), _open(f"{self._path}.jsonl", "a") as file:
+            file.write(f"{line}\n".encode())
 
 
 @dataclass
@@ -139,7 +141,7 @@ def read_ledgers(folder: Path) -> Accounts:
     for path in sorted(folder.glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns):
         statements: dict[int, StatementInfo] = {}
         # A line with no end was being written when its process was killed.
-        for line in map(json.loads, path.read_text(encoding="utf-8").split("\n")[:-1]):
+        for line in map(loads, path.read_text(encoding="utf-8").split("\n")[:-1]):
             found.unseen |= line.get("unseen", {})
             found.environment |= line.get("environment", {})
             found.remarks += [line["remark"]] if "remark" in line else []

@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ctypes import byref, c_char, c_int, c_void_p, py_object, pythonapi
-from functools import cached_property
 
 from workbench.probes.sqlite import interrupts
 from workbench.probes.sqlite import library as c
@@ -12,8 +11,8 @@ from workbench.probes.sqlite.cpython import (
     CallbackField,
     connection_at,
     handle_of,
-    has_bound_method,
     statement_of,
+    stored_methods,
 )
 from workbench.probes.sqlite.sink import Sink
 from workbench.probes.sqlite.statements import shape_of
@@ -52,6 +51,8 @@ class NativeWatch(Watch):
             for statement in self._statements():
                 steps = self._library.statement_status(statement, c.VM_STEPS, 1)
                 self.charge(self._running.get(statement, UNCOUNTED), 0, 0, steps, 0)
+                if steps and statement in self._running:
+                    self._check_for_unseen_rows(statement)
                 if not self.sinks and self._library.is_busy(statement):
                     shape = shape_of(c.text_at(self._library.sql(statement)))
                     self._running[statement] = Run(shape)
@@ -140,14 +141,10 @@ class NativeWatch(Watch):
             self._claims.pop()
 
     def _check_for_unseen_rows(self, statement: int) -> None:
-        was_read = self._library.column_count(statement) and not self._library.is_busy(statement)
-        if was_read and self.sinks and self._has_unwrapped_fetch:
-            reason = "rows were fetched by a method that was looked up before the probe started"
+        stored = {(self._address, name) for name in ("fetchone", "fetchmany", "fetchall")}
+        if self.sinks and self._library.column_count(statement) and stored & stored_methods():
+            reason = "rows may be fetched by a method that was stored before the probe began"
             self.miss(("rows_read", "bytes_read"), reason)
-
-    @cached_property
-    def _has_unwrapped_fetch(self) -> bool:
-        return has_bound_method("fetch")
 
     def _turn_to(self, run: Run) -> None:
         if (pages := self._pages()) and self._current.shape:

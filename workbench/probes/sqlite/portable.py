@@ -55,3 +55,4 @@ class PortableWatch(Watch):
         if self._ticks is not None:
             self._connection.set_progress_handler(None, 0)
             self.charge(self._run, 0, 0, sys.maxsize - length_hint(self._ticks), 0)
+            self._ticks = None

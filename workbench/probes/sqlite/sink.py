@@ -30,10 +30,10 @@ class Sink(ABC):
         """Whether it watches the connection with this `id`."""
         return True
 
-    def learn(self, statement: StatementInfo) -> None:
-        if len(self.known) >= _MOST_KNOWN or _CHANGES_PLANS.match(statement.fingerprint):
+    def learn(self, shape: str, statement: StatementInfo) -> None:
+        if len(self.known) >= _MOST_KNOWN or _CHANGES_PLANS.match(shape):
             self.known.clear()
-        self.known[statement.fingerprint] = statement
+        self.known[shape] = statement
 
     @abstractmethod
     def begin(self, statement: StatementInfo) -> Tally:

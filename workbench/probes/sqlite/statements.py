@@ -1,5 +1,6 @@
 """What is learnt about a statement the first time that it runs: its plan, and who ran it."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from functools import lru_cache
 from itertools import count
 from typing import Any
 
-from workbench.probes.sqlite.fingerprint import fingerprint
+from workbench.probes.sqlite.fingerprint import fingerprint, without_quoted
 
 _CONTROL = ("BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE")
 _PLANNED = ("SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE")
@@ -33,20 +34,26 @@ def shape_of(sql: str) -> str:
 def describe(
     connection: sqlite3.Connection, sql: str, arguments: Any, caller: str
 ) -> StatementInfo:
-    def explain(what: str, column: int) -> tuple[str, ...]:
+    def explain(what: str) -> list[list[str]]:
         # A number keeps it out of the statement cache, where it could outlive its index.
         query = f"/* {next(_serial)} */ {what} {sql}"
-        try:
-            rows = _fetchall(_execute(sqlite3.Cursor(connection), query, arguments))
-        except Exception:  # the statement itself is about to fail, with a better error
-            return ()
-        return tuple(_as_text(row[column]) for row in rows)
+        rows = _fetchall(_execute(sqlite3.Cursor(connection), query, arguments))
+        return [list(map(_as_text, row)) for row in rows]
 
     shape = shape_of(sql)
     if not shape.upper().startswith(_PLANNED):
         return StatementInfo(shape, (), caller)
-    counts = "count" in shape.lower() and "Count" in explain("EXPLAIN", 1)
-    return StatementInfo(shape, explain("EXPLAIN QUERY PLAN", 3), caller, counts)
+    try:
+        plan = tuple(step[3] for step in explain("EXPLAIN QUERY PLAN"))
+        program = explain("EXPLAIN") if '"' in shape or "count" in shape.lower() else []
+    except Exception as error:  # the statement itself is about to fail, with a better error
+        if re.search("syntax error|unrecognized token", str(error)):  # so a value could be anywhere
+            return StatementInfo(f"{shape.split()[0][:7]} … (not valid SQL)", (), caller)
+        return StatementInfo(without_quoted(shape, lambda _: True), (), caller)
+    # Only SQLite knows whether text in double quotes is a name or a value.
+    texts = {" ".join(step[5].split()) for step in program if step[1].startswith("String")}
+    shape = without_quoted(shape, texts.__contains__)
+    return StatementInfo(shape, plan, caller, any(step[1] == "Count" for step in program))
 
 
 def _as_text(value: object) -> str:

@@ -7,6 +7,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from workbench.probes.sqlite.callers import caller, is_pool_upkeep
+from workbench.probes.sqlite.fingerprint import without_quoted
 from workbench.probes.sqlite.sink import Sink, Tally
 from workbench.probes.sqlite.statements import StatementInfo, describe, shape_of
 
@@ -56,7 +57,7 @@ class Watch(ABC):
         run = Run(shape)
         for sink in self.sinks:
             if (statement := sink.known.get(shape)) is None:
-                sink.learn(statement := describe(connection, sql, arguments, caller()))
+                sink.learn(shape, statement := describe(connection, sql, arguments, caller()))
             run.tallies[sink] = sink.begin(statement)
         return run
 
@@ -65,7 +66,9 @@ class Watch(ABC):
             return
         for sink in self.sinks:
             if (tally := run.tallies.get(sink)) is None:  # it began before this sink did
-                tally = run.tallies[sink] = sink.begin(StatementInfo(run.shape, (), caller()))
+                tally = run.tallies[sink] = sink.begin(
+                    StatementInfo(without_quoted(run.shape, bool), (), caller())
+                )
             if rows:
                 tally.rows_read += rows
                 tally.bytes_read += size

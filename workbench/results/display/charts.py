@@ -78,7 +78,9 @@ def caption(results: Document, width: int) -> str:
     usual = " on a synthetic workload" if results.rows[0].subject else ""
     workload = f" on {headlines.short(source)}" if source else usual
     parts = [results.rows[0].study + workload, describe(held)]
-    parts.append(environment.caption(results.environment))
+    variants = map(str, results.distinct("variant"))
+    captions = (environment.caption(results.environment_of(name)) for name in variants)
+    parts.append("; ".join(dict.fromkeys(captions)))
     return textwrap.fill(". ".join(filter(None, parts)) + ".", width)
 
 

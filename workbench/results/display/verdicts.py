@@ -45,9 +45,9 @@ def verdict_text(verdict: Judgement) -> str:
         lines += [""] * fails
         lines.append(f"{change.kind.upper()}  {' '.join(measurement(change))}: {change.text}")
         lines.append(f"  at {where(change, others)}")
-        lines += [
-            f"  cause: {part(change, amount)}  {name}" for name, amount in change.causes if fails
-        ]
+        for name, amount in change.causes if fails else ():
+            lines.append(f"  cause: {part(change, amount)}  {name}")
+            lines += [f"    run by {caller}"] if (caller := verdict.callers.get(name)) else []
         lines += [f"  flagged: {change.flag}"] * bool(change.flag)
         lines += [f"  reproduce: {change.reproduce}"] if fails and change.reproduce else []
     lines += ["", *verdict.remarks] * bool(verdict.remarks)

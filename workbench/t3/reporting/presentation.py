@@ -6,9 +6,12 @@ from workbench.results.row import Row
 
 # The three headline studies lead. Any study that is not named here follows these.
 STUDY_ORDER = """delta-cost snapshot-size retained-memory event-cost delivery parity transfer
-    v2-wire reconnect streamed-answer uptime startup background incidents invariants""".split()
+    v2-wire reconnect streamed-answer uptime startup background incidents invariants
+    server-delta server-turn server-open server-memory""".split()
 LABELS = {
     "scans": "whole-thread reads",
+    "heap_bytes": "V8 heap bytes",
+    "heap_growth_bytes": "V8 heap bytes added",
     "rpc_bytes": "RPC JSON bytes",
     "burst": "events per burst",
     "message_bytes": "bytes of text",
@@ -24,7 +27,10 @@ _SCENARIO_SIZES = """historyTurns historyCommandToolsPerTurn historyMcpResultByt
 
 
 def trust(row: Row) -> str:
-    return _CARRIES_OVER[row.kind]
+    if not row.study.startswith("server-"):
+        return _CARRIES_OVER[row.kind]
+    repeats = f"; repeats within {row.tolerance * 100:g}%" if row.tolerance else ""
+    return f"Measured on T3's real server{repeats}."
 
 
 def is_over_by_design(row: Row) -> bool:

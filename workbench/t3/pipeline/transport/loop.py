@@ -17,7 +17,11 @@ class Loop:
         async def run() -> T:
             return await start()
 
-        return asyncio.run_coroutine_threadsafe(run(), self._loop).result()
+        future = asyncio.run_coroutine_threadsafe(run(), self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C, or it would be left pending
 
     def call(self, work: Callable[[], T]) -> T:
         """Run `work` on the loop, with nothing else in between."""

@@ -1,0 +1,179 @@
+"""The report's parts on real servers: what ran, before and after, and the model beside it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from workbench.errors import InputError
+from workbench.results.comparison import compare
+from workbench.results.display.verdicts import grouped, part, where
+from workbench.results.document import Document
+from workbench.results.metrics import show
+from workbench.results.row import Row, describe
+from workbench.results.table import Results
+from workbench.templating import render
+
+_MOST_CHANGES, _MOST_STATEMENTS = 12, 8
+_TABLE = re.compile(r"\b(?:FROM|INTO|UPDATE) (\w+)", re.IGNORECASE)
+_VERBS = {
+    "SELECT": "Reads",
+    "WITH": "Reads",
+    "INSERT": "Writes",
+    "UPDATE": "Writes",
+    "DELETE": "Deletes from",
+}
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    header: list[str]
+    lines: list[list[str]]
+    numbers: range  # the columns that hold them
+    note: str = ""
+
+
+def server_sections(results: Document) -> str:
+    real = Results(**vars(results)).where(
+        study=[s for s in results.distinct("study") if str(s).startswith("server-")]
+    )
+    names = [str(name) for name in real.distinct("variant")]
+    return render(
+        "listings.html",
+        sections={
+            "What was run": [_checkouts(real, names)],
+            "Before and after": [_changes(real, *pair) for pair in pairwise(names)],
+            "The model beside the real server": list(_predictions(real)),
+        },
+    )
+
+
+def _checkouts(results: Document, names: list[str]) -> Listing:
+    keys = {
+        "revision": "Commit",
+        "dirty": "Uncommitted changes",
+        "node": "Node",
+        "sqlite": "SQLite",
+    }
+    lines = [
+        [name, *(results.environment_of(name).get(key, "unknown") for key in keys)]
+        for name in names
+    ]
+    return Listing("", ["Checkout", *keys.values()], lines, range(0))
+
+
+def _changes(results: Results, before: str, after: str) -> Listing:
+    title = f"From {before} to {after}"
+    try:
+        verdict = compare(results, variants=(before, after))
+    except InputError as error:
+        return Listing(title, [], [], range(0), str(error))
+    groups = grouped([each for each in verdict.changes if each.kind != "added"])
+    lines = [
+        [
+            *(
+                change.kind,
+                f"{change.row.study}: {change.row.label()}, at {where(change, 0)}",
+                change.text,
+            ),
+            "".join(f"{part(change, amount)} {name}" for name, amount in change.causes[:1]),
+        ]
+        for change, _ in sorted(groups, key=lambda g: (g[0].kind == "improvement", -g[0].weight))[
+            :_MOST_CHANGES
+        ]
+    ]
+    left_out = (
+        f"{len(groups) - len(lines)} smaller changes are left out."
+        if len(groups) > len(lines)
+        else ""
+    )
+    note = left_out if lines else "Nothing changed by more than its tolerance."
+    return Listing(title, ["", "What", "Change", "Largest cause"], lines, range(0), note)
+
+
+def _predictions(results: Document) -> Iterator[Listing]:
+    """Each study at its largest size, where a difference shows most."""
+    real = {row.key: row for row in results.rows}
+    pairs: dict[tuple[str, str], dict[str, tuple[Row, Row]]] = {}
+    for model in sorted(
+        results.predictions, key=lambda row: float(row.params.get("activities", 0))
+    ):
+        params = {name: value for name, value in model.params.items() if name != "design"}
+        if row := real.get(replace(model, params=params).key):
+            pairs.setdefault((row.study, row.variant), {})[row.metric] = row, model
+    for (study, variant), metrics in sorted(pairs.items()):
+        row, model = next(iter(metrics.values()))
+        design = f"; the model runs {model.params['design']}" if "design" in model.params else ""
+        title = f"{study} on {variant}, at {describe(row.params)}{design}"
+        yield (
+            _by_statement(title, metrics, results.callers)
+            if "statements" in metrics
+            else _by_field(title, row, model)
+        )
+
+
+def _by_statement(
+    title: str, metrics: Mapping[str, tuple[Row, Row]], callers: Mapping[str, str]
+) -> Listing:
+    """The model's SQL is not T3's to the letter, so statements are matched by verb and table."""
+    rows = [row for metric in ("statements", "rows_read", "vm_steps") for row in metrics[metric]]
+    parts = [_by_table(row) for row in rows]
+
+    def gap(name: str) -> float:
+        return sum(
+            abs(parts[n][name] - parts[n + 1][name]) / (rows[n].value or 1) for n in (0, 2, 4)
+        )
+
+    functions: dict[str, str] = {}
+    for row in (rows[2], rows[0]):
+        for statement in row.causes:
+            functions.setdefault(_access(statement), callers.get(statement, "").partition(";")[0])
+    names = sorted(
+        filter(gap, {name for each in parts for name in each}), key=lambda n: (-gap(n), n)
+    )
+    lines = [["In all", *(show(row.value) for row in rows), ""]]
+    lines += [
+        [
+            name,
+            *(
+                show(each[name]) if row.value is not None else "missing"
+                for each, row in zip(parts, rows, strict=True)
+            ),
+            functions.get(name, ""),
+        ]
+        for name in names[:_MOST_STATEMENTS]
+    ]
+    sides = [
+        f"{what}, {side}" for what in ("Calls", "Rows", "VM steps") for side in ("real", "model")
+    ]
+    return Listing(title, ["Where they differ most", *sides, "T3's function"], lines, range(1, 7))
+
+
+def _by_field(title: str, row: Row, model: Row) -> Listing:
+    gaps = {
+        name: abs(row.causes.get(name, 0) - model.causes.get(name, 0))
+        for name in {**row.causes, **model.causes}
+    }
+    names = sorted(filter(gaps.get, gaps), key=lambda name: -gaps[name])[: _MOST_STATEMENTS // 2]
+    lines = [["In all", row.shown, model.shown]]
+    lines += [
+        [name, *(show(each.causes.get(name, 0), "bytes") for each in (row, model))]
+        for name in names
+    ]
+    return Listing(
+        title, ["Where they differ most", "JSON, real", "JSON, model"], lines, range(1, 3)
+    )
+
+
+def _by_table(row: Row) -> defaultdict[str, float]:
+    parts: defaultdict[str, float] = defaultdict(float)
+    for statement, amount in row.causes.items():
+        parts[_access(statement)] += amount
+    return parts
+
+
+def _access(statement: str) -> str:
+    table, verb = _TABLE.search(statement), _VERBS.get(statement.split()[0].upper())
+    return f"{verb} {table[1]}" if table and verb else statement

@@ -1,0 +1,122 @@
+"""A server that is up: what it is, and the count of what it does in a window of time."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from pathlib import Path
+from re import search
+
+import psutil
+
+from workbench.probes.disk import DiskWrites, record_wal_from_outside
+from workbench.probes.sqlite.fingerprint import abbreviate
+from workbench.probes.tables import gaps
+from workbench.probes.trace import SqlTrace
+from workbench.programs.journal import JournalReader
+from workbench.programs.observe import diverged, unreplayed
+from workbench.programs.replay import Replay, Replayed
+from workbench.results.environment import REPLAY_SQLITE
+from workbench.t3.server.client import LiveClient
+from workbench.t3.server.codex import Codex
+from workbench.t3.server.faults import ServerFault
+from workbench.t3.server.probe import TIMER_TABLES, Probe
+
+
+@dataclass
+class Window:
+    trace: SqlTrace = field(default_factory=SqlTrace)
+    disk: DiskWrites | None = None
+    sequences: range = range(0)  # of the events that were stored in it
+
+
+class LiveServer:
+    def __init__(
+        self,
+        client: LiveClient,
+        codex: Codex,
+        probe: Probe,
+        journal: Path,
+        workspace: Path,
+    ) -> None:
+        self.client, self.codex, self.probe, self.workspace = client, codex, probe, workspace
+        self.remarks: list[str] = []
+        self.callers: dict[str, Counter[str]] = {}  # by cause: T3's functions, and their calls
+        self._about = probe.ask("about")
+        self.pid, self.database = int(self._about["pid"]), Path(self._about["file"])
+        self._journal, self._replay = JournalReader(journal), Replay(journal)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        found = {
+            name: str(self._about[name])
+            for name in ("node", "sqlite", "zlib")
+            if name in self._about
+        }
+        return found | {REPLAY_SQLITE: sqlite3.sqlite_version}
+
+    def require_privacy(self) -> None:
+        if self._about.get("telemetry") != "false":
+            raise ServerFault("was started with telemetry on")
+        with suppress(psutil.AccessDenied):
+            for each in psutil.Process(self.pid).net_connections("tcp"):
+                if each.status == psutil.CONN_LISTEN and not ip_address(each.laddr[0]).is_loopback:
+                    raise ServerFault("listens beyond this machine")
+
+    def wait_until_idle(self) -> None:
+        self.probe.wait_until_idle(self.pid)
+
+    def copy_database(self, target: Path) -> None:
+        self.wait_until_idle()
+        with closing(self.connect()) as source, closing(sqlite3.connect(target)) as copy:
+            source.backup(copy)
+
+    def connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(f"{self.database.as_uri()}?mode=ro", uri=True)
+
+    @contextmanager
+    def window(self) -> Iterator[Window]:
+        """From idle to idle. It is filled in when the block ends."""
+        window = Window()
+        self.wait_until_idle()
+        for _ in self._replayed():
+            pass
+        before = self._head()
+        with record_wal_from_outside(self.database) as window.disk:
+            yield window
+            self.wait_until_idle()
+        window.sequences = range(before + 1, self._head() + 1)
+        self._count(window.trace)
+
+    def close(self) -> None:
+        self._replay.close()
+
+    def _count(self, trace: SqlTrace) -> None:
+        errors, differing = Counter[str](), Counter[str]()
+        for each in self._replayed():
+            statement = each.call.statement
+            if not search(TIMER_TABLES, statement.fingerprint):
+                trace.calls.append(each.call)
+                name = abbreviate(statement.fingerprint)
+                errors.update([f"{name} ({each.error})"] if each.error else [])
+                differing.update([name] if each.differs else [])
+                self.callers.setdefault(name, Counter())[statement.caller] += 1
+        if not trace.calls:
+            raise ServerFault("ran no SQL that could be seen")
+        trace.unseen |= self._replay.unseen
+        if errors:
+            trace.unseen |= dict.fromkeys(("vm_steps", "pages_touched"), unreplayed(errors))
+        self.remarks += [*gaps(trace.unseen), *([diverged(differing)] if differing else [])]
+
+    def _replayed(self) -> Iterator[Replayed]:
+        found = self._replay.advance(self._journal.new_entries())
+        return (each for each in found if isinstance(each, Replayed))
+
+    def _head(self) -> int:
+        with closing(self.connect()) as db, suppress(sqlite3.OperationalError):
+            return int(
+                db.execute("SELECT max(sequence) FROM orchestration_events").fetchone()[0] or 0
+            )
+        return 0

@@ -1,0 +1,87 @@
+"""Measures the server studies on each checkout, and gathers what its boots found."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.errors import PointFailed
+from workbench.experiment.checkouts import Checkouts
+from workbench.experiment.gathering import gathered
+from workbench.experiment.plan import Plan
+from workbench.experiment.sources import Alias
+from workbench.progress import progress_bar
+from workbench.results import environment
+from workbench.results.row import Note, describe
+from workbench.results.table import Results
+from workbench.t3.server.checkout import find_checkouts
+from workbench.t3.server.itinerary import Leg, legs_of
+from workbench.t3.server.launch import Launcher
+from workbench.t3.server.yard import private_yard
+from workbench.t3.sources.sample import ANONYMOUS_SOURCE
+
+_AT_ONCE = 3  # servers. Each spends much of its time waiting to be seen idle
+_MOST_CALLERS = 3
+
+
+def measure_checkouts(
+    plans: Sequence[Plan], wanted: Checkouts, source: Path | None, alias: Alias | None
+) -> Results:
+    checkouts, legs = find_checkouts(wanted.given, wanted.node), list[Leg]()
+    about = {key: environment.runtime()[key] for key in ("platform", "workbench")}
+    notes: list[Note] = []
+    for checkout in checkouts:
+        with private_yard() as yard:
+            launcher = Launcher(checkout, yard)
+            legs += (own := legs_of(launcher, plans, wanted, source, alias))
+            notes += _travel(own, launcher)
+        given = {} if alias else {"checkout": checkout.given}
+        suffix = f" of {checkout.name}" if len(checkouts) > 1 else ""
+        about |= {
+            k + suffix: v for k, v in (given | checkout.revision() | launcher.versions).items()
+        }
+        if hosts := ", ".join(sorted(launcher.blocked_hosts)):
+            text = f"{checkout.name} tried to reach {hosts}, and was stopped."
+            notes.append(Note("remark", plans[0].study.name, text))
+    if source:
+        about["source"] = ANONYMOUS_SOURCE if alias else source.name
+        plans = [replace(plan, values={"thread": ()}) for plan in plans]
+    order = [plan.study.name for plan in plans]
+    measured = [each for leg in legs for each in leg.measured]
+    measured.sort(key=lambda each: order.index(each[0].study))
+    remarks = dict.fromkeys([*(note for leg in legs for note in leg.notes), *notes])
+    return replace(gathered(plans, measured, about, remarks, alias), callers=_callers(legs))
+
+
+def _travel(legs: Sequence[Leg], launcher: Launcher) -> list[Note]:
+    """The first fault stops them all: the others would only meet it too."""
+    name = launcher.checkout.name
+    with (
+        progress_bar(f"Measuring {name}", len(legs), "boots") as bar,
+        ThreadPoolExecutor(_AT_ONCE) as pool,
+    ):
+        try:
+            running = {pool.submit(leg.travel): leg for leg in reversed(legs)}  # the longest first
+            for done in as_completed(running):
+                if isinstance(fault := done.exception(), PointFailed):
+                    study, params = running[done].at
+                    where = describe(params) or "its start"
+                    return [Note("failure", study, f"{name} at {where} failed: {fault}")]
+                done.result()
+                bar.update()
+        finally:
+            launcher.yard.stop_everything()
+            pool.shutdown(cancel_futures=True)
+    return []
+
+
+def _callers(legs: Sequence[Leg]) -> dict[str, str]:
+    calls: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for statement, functions in (each for leg in legs for each in leg.callers.items()):
+        calls[statement].update({name: count for name, count in functions.items() if name})
+    return {
+        statement: "; ".join(name for name, _ in functions.most_common(_MOST_CALLERS))
+        for statement, functions in calls.items()
+        if functions
+    }

@@ -1,0 +1,1 @@
+"""What T3's real server costs, at any commit."""

@@ -1,0 +1,42 @@
+"""What does one streamed update cost the real server?"""
+
+from collections.abc import Iterator
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import (
+    Observation,
+    Study,
+    View,
+)
+from workbench.t3.server.declared import ACTIVITIES, METRICS, on_own_threads
+from workbench.t3.server.turns import DELTA_BYTES, DELTAS
+from workbench.t3.server.visit import ThreadVisit
+
+
+def measure(point: Point[ThreadVisit]) -> Iterator[Observation]:
+    window, answer = point.variant.streamed
+    yield from point.variant.readings(window, per=DELTAS)
+    yield answer
+
+
+_VIEW = View(
+    ("rows_read", "vm_steps", "statements", "wal_bytes"),
+    "activities",
+    "Everything that the whole server does for one delta of an answer.",
+)
+
+STUDY = Study(
+    name="server-delta",
+    question="What does one streamed update cost the real server?",
+    parameters=(ACTIVITIES,),
+    variants=(),
+    needs_checkout=True,
+    metrics=METRICS,
+    measure=measure,
+    method=(
+        f"The mean of {DELTAS} deltas of {DELTA_BYTES} characters, from an idle server to an idle "
+        "one. Each is sent once the client has the one before."
+    ),
+    views=(_VIEW,),
+    on_source=on_own_threads(_VIEW),
+)

@@ -1,0 +1,48 @@
+"""What does one whole turn cost the real server?"""
+
+from collections.abc import Iterator
+
+from workbench.experiment.point import Point
+from workbench.experiment.study import (
+    Observation,
+    Study,
+    View,
+)
+from workbench.t3.server.declared import ACTIVITIES, METRICS, on_own_threads
+from workbench.t3.server.turns import play, require_stored, what_was_streamed
+from workbench.t3.server.visit import ThreadVisit
+
+_COMMANDS, _DELTAS = 2, 5
+
+
+def measure(point: Point[ThreadVisit]) -> Iterator[Observation]:
+    visit = point.variant
+    _ = visit.streamed
+    with visit.thread.server.window() as window:
+        play(visit.thread, "measured", commands=_COMMANDS, deltas=_DELTAS)
+    require_stored(visit.thread)
+    yield from visit.readings(window)
+    yield what_was_streamed(visit.thread)
+
+
+_VIEW = View(
+    ("rows_read", "vm_steps", "statements", "wal_bytes"),
+    "activities",
+    "From the prompt until the server is idle again.",
+)
+
+STUDY = Study(
+    name="server-turn",
+    question="What does one whole turn cost the real server?",
+    parameters=(ACTIVITIES,),
+    variants=(),
+    needs_checkout=True,
+    metrics=METRICS,
+    measure=measure,
+    method=(
+        f"One turn of {_COMMANDS} commands and {_DELTAS} deltas, in a session that is running "
+        "already, and a workspace without Git."
+    ),
+    views=(_VIEW,),
+    on_source=on_own_threads(_VIEW),
+)
