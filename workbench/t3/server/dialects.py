@@ -88,7 +88,7 @@ class V2:
 
     def prompt(self, message_id: str, text: str) -> Json:
         message: Json = {"messageId": message_id, "text": text, "attachments": []}
-        mode = {"dispatchMode": {"type": "start_immediately"}}
+        mode = {"dispatchMode": {"type": "start_immediately"}, "modelSelection": SELECTION}
         return {"type": "message.dispatch", **message, **mode, **FROM_A_USER}
 
     def hear(self, event: Json, heard: Heard) -> None:

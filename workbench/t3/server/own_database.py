@@ -25,7 +25,7 @@ _EMPTIED = re.compile(
 _TRANSCRIPTS = re.compile(".*_(activities|messages|turn_items)")
 _TRANSCRIPT_EVENTS = "'thread.activity-appended', 'thread.message-sent', 'turn-item.updated'"
 _V1_THREADS, _V2_THREADS = "projection_threads", "orchestration_v2_projection_threads"
-_PAGES_AT_A_TIME = 25_000
+_PAGES_AT_A_TIME, _LONGEST_ID = 25_000, 100
 _FILE_NAMES = ("state.sqlite", "statev2.sqlite")
 
 
@@ -97,7 +97,8 @@ def choose_threads(db: sqlite3.Connection, wanted: Sequence[str]) -> list[OwnThr
     sizes: dict[str, int] = dict(db.execute(query))
     for id in set(wanted) - sizes.keys():
         raise InputError(f"thread {id!r} is not an open thread of that database")
-    if not (ranked := list(sizes)):
+    # A subagent's thread has an id that is too long for the server's own routes.
+    if not (ranked := [id for id in sizes if len(id) <= _LONGEST_ID]):
         raise InputError("that database has no open thread to measure")
     chosen = {ranked[len(ranked) // 2]: "median by activities", ranked[-1]: "most activities"}
     reasons = dict.fromkeys(wanted, "asked for") or chosen
