@@ -1,3 +1,5 @@
+import json
+import shutil
 import sys
 from dataclasses import dataclass
 
@@ -5,7 +7,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import write_log
+from tests.support import ROOT, needs_node, write_log
 from workbench import Scribe, workload
 from workbench.cli import main
 
@@ -73,3 +75,21 @@ def small_events():
 @pytest.fixture
 def small_log(tmp_path, small_events):
     return write_log(tmp_path / "events.jsonl", small_events)
+
+
+@pytest.fixture(scope="session")
+def checkout(tmp_path_factory):
+    """Makes a folder that looks like T3's, and holds our small server with some faults."""
+    needs_node("ws")
+
+    def make(name="small server é", **faults):
+        folder = tmp_path_factory.mktemp("checkout") / name
+        source = folder / "apps/server/src"
+        shutil.copytree(ROOT / "tests/t3/server/small_server", source)
+        (source / "bin.ts").write_text('import "./server.mjs";\n')
+        (source / "faults.json").write_text(json.dumps(faults))
+        (folder / "package.json").write_text('{"type": "module"}')
+        (folder / "node_modules").symlink_to(ROOT / "node_modules")
+        return folder
+
+    return make

@@ -70,7 +70,7 @@ def test_every_command_study_and_public_name_is_documented():
             "docs/commands.md"
         )
     for study in study_names():
-        assert f"## `{study}`" in text("docs/studies.md")
+        assert re.search(f"^## .*`{study}`", text("docs/studies.md"), re.MULTILINE)
     manual = "".join(map(text, PAGES))
     assert [name for name in workbench.__all__ if not re.search(rf"\b{name}\b", manual)] == []
 

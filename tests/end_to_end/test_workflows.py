@@ -31,7 +31,7 @@ esac
 class Repository:
     def __init__(self, folder):
         self.folder, self.clone = folder, folder / "their repo"
-        for name in ("their repo", "bin", "measure", "comment"):
+        for name in ("their repo", "bin", "measure", "comment", "t3"):
             (folder / name).mkdir()
         for name, script in (("pip", PIP), ("gh", GH)):
             (folder / "bin" / name).write_text(script)
@@ -61,11 +61,13 @@ class Repository:
                 "NOTES": self.folder,
                 "WORKBENCH": "the-workbench.whl",
                 "BASE": base,
+                "INSTALL": "pip install their-own",
                 "RUNNER_TEMP": self.folder / name,
                 "GITHUB_STEP_SUMMARY": self.folder / "summary",
             }
         )
-        scripts = (step["run"] for step in workflow["jobs"][name]["steps"] if "run" in step)
+        (job,) = workflow["jobs"].values()
+        scripts = (step["run"] for step in job["steps"] if "run" in step)
         shell = "bash", "-eo", "pipefail", "-c"
         return not any(
             subprocess.call([*shell, s], cwd=self.clone, env=environment) for s in scripts
@@ -87,3 +89,11 @@ def test_the_job_passes_only_when_no_cost_rose_and_the_comment_says_so(
     for name in ("summary", "posted"):
         assert verdict in (tmp_path / name).read_text(encoding="utf-8")
     assert (tmp_path / "pip").read_text().count("install the-workbench.whl") == 2
+
+
+def test_t3s_job_fails_on_a_regression_in_its_server(tmp_path, checkout):
+    repository = Repository(tmp_path)
+    for side, rescans in (("base", False), ("new", True)):
+        (repository.clone / side).symlink_to(checkout(rescans=rescans))
+    assert not repository.passes("t3", "")
+    assert "projection_thread_activities" in (tmp_path / "summary").read_text(encoding="utf-8")

@@ -61,12 +61,13 @@ def record(command: str | Sequence[str | PathLike[str]], /, **settings: object) 
     params, largest = max(runs, key=lambda run: sum(each.vm_steps for each in run[1].totals))
     remarks = [f"{gap}." for _, accounts in runs for gap in gaps(accounts.unseen)]
     remarks += [*largest.remarks, *patterns(largest.totals)]
+    callers = {abbreviate(t.statement.fingerprint): t.statement.caller for t in largest.totals}
     return Recorded(
         tuple(row for run in runs for row in _rows(*run)),
         _environment(largest, words),
         (*notes, *(Note("remark", STUDY, text) for text in dict.fromkeys(remarks))),
         {STUDY: list(settings)},
-        callers={abbreviate(t.statement.fingerprint): t.statement.caller for t in largest.totals},
+        callers={f"{STUDY} {VARIANT}": callers},
         accounts=largest,
         point=describe(params),
         was_interrupted=status is None,

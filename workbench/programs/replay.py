@@ -29,6 +29,7 @@ class Replayed:
     call: Call
     error: str = ""  # why it did not run here, as it did there
     differs: bool = False  # whether it gave another number of rows
+    within: str = ""  # the program's own name for what it was doing
 
 
 class _Meter(Sink):
@@ -185,7 +186,9 @@ class Replay:
                 call, statement=statement, rows_read=entry["rows"], bytes_read=entry["bytes"]
             )
             differs = rows != entry["rows"] and not shape.upper().startswith("PRAGMA")
-            yield Replayed(call, "" if entry.get("failed") else error, differs)
+            yield Replayed(
+                call, "" if entry.get("failed") else error, differs, entry.get("within", "")
+            )
         return not error
 
     def _check_size(self, replica: _Replica, closing: Entry) -> None:
@@ -199,4 +202,4 @@ class Replay:
     def _caller(self, shape: str, entry: Entry) -> str:
         if "caller" in entry and len(self._callers) < _MOST_CALLERS:
             self._callers.setdefault(shape, entry["caller"])
-        return entry.get("within") or self._callers.get(shape, "")
+        return self._callers.get(shape, "")

@@ -47,7 +47,7 @@ class Judgement:
     pairs: Sequence[tuple[Row | None, Row]] = ()  # each new row, after its base
     revisions: Mapping[str, str] = field(default_factory=dict)
     scenario: str = ""  # of a study with a fixed workload
-    callers: Mapping[str, str] = field(default_factory=dict)  # of the statements among the causes
+    callers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # as results hold them
     is_empty: bool = False  # nothing could be checked, which is no pass
 
     @property

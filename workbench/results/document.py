@@ -22,7 +22,8 @@ class Document:
     # The `module:name` of each study and variant that was a user's own.
     references: dict[str, str] = field(default_factory=dict)
     answers: tuple[Answers, ...] = ()
-    callers: dict[str, str] = field(default_factory=dict)  # the code behind each statement
+    # The code that ran each statement, by a row's `series`.
+    callers: dict[str, dict[str, str]] = field(default_factory=dict)
     predictions: tuple[Row, ...] = ()  # what a model gives for the same points; nothing judges them
 
     def where(self, **wanted: Setting | list[Setting]) -> Self:

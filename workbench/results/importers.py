@@ -56,7 +56,7 @@ class _File(TypedDict):
     settable: NotRequired[dict[Text, list[Text]]]
     references: NotRequired[dict[Text, Text]]
     answers: NotRequired[list[_Answers]]
-    callers: NotRequired[dict[Text, Text]]
+    callers: NotRequired[dict[Text, dict[Text, Text]]]
     predictions: NotRequired[list[_Row]]
     subjects: NotRequired[dict[Text, Text]]
 

@@ -53,7 +53,7 @@ class Judge:
     def rules(self) -> Iterator[str]:
         timings = "fail" if self.slower == "regression" else "are shown, and do not fail,"
         own = {row.metric: row.tolerance for row in self.new.rows if row.tolerance > self.tolerance}
-        wider = "".join(f"{metric} by {share:.0%}, " for metric, share in own.items())
+        wider = "".join(f"{metric} by {share * 100:g}%, " for metric, share in own.items())
         yield (
             f"Exact metrics may rise by {self.tolerance * 100:g}%, {wider}and heap sizes by "
             f"{_HEAP_TOLERANCE:.0%}. Timings {timings} when they move by {_TIME_TOLERANCE:.0%} "
@@ -77,7 +77,9 @@ class Judge:
         }
         for after in growths(row for _, row in both):
             shape, last = before[after.key].shape, after.rows[-1]
-            noise = _HEAP_NOISE_BYTES if last.kind == "heap" else last.tolerance * after.values[-1]
+            noise = max(
+                _HEAP_NOISE_BYTES * (last.kind == "heap"), last.tolerance * after.values[-1]
+            )
             excess = after.values[-1] - after.values[0]
             excess -= before[after.key].values[-1] - before[after.key].values[0]
             if shape != UNCLEAR and not after.is_within(shape) and abs(excess) > noise:

@@ -66,6 +66,10 @@ class Row:
         return _LABELS.of(self.subject).get(name) or label(name)
 
     @property
+    def series(self) -> str:
+        return f"{self.study} {self.variant}"
+
+    @property
     def quartiles(self) -> tuple[float, float] | None:
         if len(self.samples) < 2:
             return None

@@ -47,7 +47,8 @@ def verdict_text(verdict: Judgement) -> str:
         lines.append(f"  at {where(change, others)}")
         for name, amount in change.causes if fails else ():
             lines.append(f"  cause: {part(change, amount)}  {name}")
-            lines += [f"    run by {caller}"] if (caller := verdict.callers.get(name)) else []
+            if caller := verdict.callers.get(change.row.series, {}).get(name):
+                lines.append(f"    run by {caller}")
         lines += [f"  flagged: {change.flag}"] * bool(change.flag)
         lines += [f"  reproduce: {change.reproduce}"] if fails and change.reproduce else []
     lines += ["", *verdict.remarks] * bool(verdict.remarks)

@@ -108,7 +108,7 @@ def _predictions(results: Document) -> Iterator[Listing]:
         design = f"; the model runs {model.params['design']}" if "design" in model.params else ""
         title = f"{study} on {variant}, at {describe(row.params)}{design}"
         yield (
-            _by_statement(title, metrics, results.callers)
+            _by_statement(title, metrics, results.callers.get(row.series, {}))
             if "statements" in metrics
             else _by_field(title, row, model)
         )

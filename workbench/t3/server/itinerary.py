@@ -1,6 +1,5 @@
 """Which boots a run needs, and what each one measures. One serves every study of a thread."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -36,7 +35,7 @@ class Leg:
     at: tuple[str, Params]  # the study and the point under way, for a failure to name
     measured: Measured = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
-    callers: dict[str, Counter[str]] = field(default_factory=dict)
+    callers: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def travel(self) -> None:
         self.route(self)
@@ -51,7 +50,7 @@ class Leg:
             plans, key=lambda plan: (*_ORDER, plan.study.name).index(plan.study.name)
         ):
             self.measure(plan, visit, params)
-        self.callers = server.callers
+            self.callers[f"{plan.study.name} {name}"] = server.callers
         self.notes += [Note("remark", self.at[0], f"{name}: {text}") for text in server.remarks]
 
     def measure(self, plan: Plan, visit: Variant, params: Params) -> None:

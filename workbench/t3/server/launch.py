@@ -171,5 +171,5 @@ def _hint(home: Path) -> str:
     if re.search("MODULE_NOT_FOUND|Cannot find (module|package)", log):
         return ". A module is missing: install the checkout's dependencies first"
     if re.search("(?i)migration.*(fail|error)|duplicate column", log):
-        return ". The database must be one that T3 wrote, at this commit or an earlier one"
+        return ". The database must be one that T3 wrote, at this commit or one of its ancestors"
     return ""

@@ -1,7 +1,7 @@
 """A server that is up: what it is, and the count of what it does in a window of time."""
 
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -24,6 +24,8 @@ from workbench.t3.server.codex import Codex
 from workbench.t3.server.faults import ServerFault
 from workbench.t3.server.probe import TIMER_TABLES, Probe
 
+_MOST_CALLERS = 3
+
 
 @dataclass
 class Window:
@@ -43,7 +45,7 @@ class LiveServer:
     ) -> None:
         self.client, self.codex, self.probe, self.workspace = client, codex, probe, workspace
         self.remarks: list[str] = []
-        self.callers: dict[str, Counter[str]] = {}  # by cause: T3's functions, and their calls
+        self.callers: dict[str, str] = {}  # of the last window's statements: T3's own functions
         self._about = probe.ask("about")
         self.pid, self.database = int(self._about["pid"]), Path(self._about["file"])
         self._journal, self._replay = JournalReader(journal), Replay(journal)
@@ -95,6 +97,7 @@ class LiveServer:
 
     def _count(self, trace: SqlTrace) -> None:
         errors, differing = Counter[str](), Counter[str]()
+        functions: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for each in self._replayed():
             statement = each.call.statement
             if not search(TIMER_TABLES, statement.fingerprint):
@@ -102,9 +105,14 @@ class LiveServer:
                 name = abbreviate(statement.fingerprint)
                 errors.update([f"{name} ({each.error})"] if each.error else [])
                 differing.update([name] if each.differs else [])
-                self.callers.setdefault(name, Counter())[statement.caller] += 1
+                functions[name].update([each.within] if each.within else [])
         if not trace.calls:
             raise ServerFault("ran no SQL that could be seen")
+        self.callers = {
+            name: "; ".join(function for function, _ in calls.most_common(_MOST_CALLERS))
+            for name, calls in functions.items()
+            if calls
+        }
         trace.unseen |= self._replay.unseen
         if errors:
             trace.unseen |= dict.fromkeys(("vm_steps", "pages_touched"), unreplayed(errors))

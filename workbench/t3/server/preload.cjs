@@ -82,7 +82,9 @@ function answerQuestions(file) {
     },
     heap() {
       const collect = vm.runInNewContext("gc");
-      for (let round = 0; round < 3; round++) collect();
+      // The kind of collection that a heap snapshot makes, so that taking one changes nothing.
+      const thorough = { type: "major", execution: "sync", flavor: "last-resort" };
+      for (let round = 0; round < 2; round++) collect(thorough);
       return v8.getHeapStatistics().used_heap_size;
     },
     snapshot: (path) => v8.writeHeapSnapshot(path),

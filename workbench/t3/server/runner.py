@@ -1,6 +1,5 @@
 """Measures the server studies on each checkout, and gathers what its boots found."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
@@ -22,7 +21,6 @@ from workbench.t3.server.yard import private_yard
 from workbench.t3.sources.sample import ANONYMOUS_SOURCE
 
 _AT_ONCE = 3  # servers. Each spends much of its time waiting to be seen idle
-_MOST_CALLERS = 3
 
 
 def measure_checkouts(
@@ -51,7 +49,9 @@ def measure_checkouts(
     measured = [each for leg in legs for each in leg.measured]
     measured.sort(key=lambda each: order.index(each[0].study))
     remarks = dict.fromkeys([*(note for leg in legs for note in leg.notes), *notes])
-    return replace(gathered(plans, measured, about, remarks, alias), callers=_callers(legs))
+    # The largest point comes last, and so has the say.
+    callers = {series: each for leg in legs for series, each in leg.callers.items()}
+    return replace(gathered(plans, measured, about, remarks, alias), callers=callers)
 
 
 def _travel(legs: Sequence[Leg], launcher: Launcher) -> list[Note]:
@@ -74,14 +74,3 @@ def _travel(legs: Sequence[Leg], launcher: Launcher) -> list[Note]:
             launcher.yard.stop_everything()
             pool.shutdown(cancel_futures=True)
     return []
-
-
-def _callers(legs: Sequence[Leg]) -> dict[str, str]:
-    calls: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for statement, functions in (each for leg in legs for each in leg.callers.items()):
-        calls[statement].update({name: count for name, count in functions.items() if name})
-    return {
-        statement: "; ".join(name for name, _ in functions.most_common(_MOST_CALLERS))
-        for statement, functions in calls.items()
-        if functions
-    }

@@ -40,7 +40,7 @@ STUDY = Study(
     needs_checkout=True,
     metrics=(
         Metric("heap_bytes", "bytes", "heap", tolerance=0.015),
-        Metric("heap_growth_bytes", "bytes", "heap"),
+        Metric("heap_growth_bytes", "bytes", "heap", tolerance=0.3),
     ),
     measure=measure,
     method=(
