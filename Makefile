@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: report lab test invariants lint lint-js gate baseline benchmark notebooks
+.PHONY: report lab test invariants lint lint-js gate builds baseline benchmark notebooks
 
 report: $(READY)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
@@ -35,6 +35,11 @@ gate: benchmark  ## Hold a fresh run to the budgets and the committed baseline
 	$(BIN)/workbench check build/gate/results.json
 	gzip -dc data/baseline.json.gz > build/baseline.json
 	$(BIN)/workbench compare build/baseline.json build/gate/results.json
+	RESULTS=build/gate/results.json $(BIN)/pytest -q tests/end_to_end/test_figures.py
+
+builds: $(READY)  ## After `gate`: the headline studies count the same in the environment OTHER
+	$(OTHER)/bin/workbench report delta-cost snapshot-size retained-memory --out build/other
+	$(BIN)/python -m tests.gate.builds build/gate/results.json build/other/results.json
 
 baseline: $(READY)  ## Accept today's costs
 	$(BIN)/workbench report --out build/gate

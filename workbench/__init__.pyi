@@ -23,6 +23,7 @@ from .t3.pipeline.v1.model.ordered import Ordered as Ordered
 from .t3.pipeline.v1.model.slim import Slim as Slim
 from .t3.pipeline.v1.projection.t3 import Routed as Routed
 from .t3.pipeline.v1.wire.snapshots import thread_snapshot as thread_snapshot
+from .t3.pipeline.v1.wire.variants import Paged as Paged
 from .t3.pipeline.v1.wire.variants import Slimmed as Slimmed
 from .t3.pipeline.v2.wire.variants import Bounded as Bounded
 from .t3.sources.reader import open_source as open_source

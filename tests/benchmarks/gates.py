@@ -23,25 +23,42 @@ def timing_gate_fails(storage, *options, planted=""):
     return regressed
 
 
-def main(storage):
+def trial(storage):
+    """Both gates take their baseline, and every later run, under the same load."""
     gate = storage, "--benchmark-compare", "--benchmark-compare-fail=median:10%"
     timing_gate_fails(storage, "--benchmark-save=base")
     base = {study: measure(study) for study in GOOD}
-    print("regression: counts caught it, timing caught it")
-    for name, (study, variant, _) in PLANTED.items():
-        ours = not compare(base[study], measure(study, variant))
-        print(f"{name}: {ours}, {timing_gate_fails(*gate, planted=name)}", flush=True)
+    caught = {
+        name: (
+            not compare(base[study], measure(study, variant)),
+            timing_gate_fails(*gate, planted=name),
+        )
+        for name, (study, variant, _) in PLANTED.items()
+    }
+    alarms = [
+        (not all(compare(base[each], measure(each)) for each in GOOD), timing_gate_fails(*gate))
+        for _ in range(RUNS)
+    ]
+    for side, label in enumerate(("counts", "timing")):
+        missed = [name for name, verdicts in caught.items() if not verdicts[side]]
+        false = sum(verdicts[side] for verdicts in alarms)
+        print(
+            f"  {label}: missed {missed} of {len(caught)}; {false} false alarms in {RUNS}",
+            flush=True,
+        )
+
+
+def main(folder):
+    print("On an idle machine")
+    trial(folder / "idle")
+    print("Beside a busy core")
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy_core:
         try:
-            ours = sum(
-                not all(compare(base[each], measure(each)) for each in GOOD) for _ in range(RUNS)
-            )
-            theirs = sum(timing_gate_fails(*gate) for _ in range(RUNS))
+            trial(folder / "busy")
         finally:
             busy_core.kill()
-    print(f"False alarms in {RUNS} runs beside a busy core: counts {ours}, timing {theirs}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(folder)
+        main(Path(folder))

@@ -27,3 +27,10 @@ def test_a_scrubbed_log_costs_what_t3s_own_does(cli, reference, folder):
     with open_source(source) as before, open_source("clean.jsonl") as after:
         (*scrubbed, size), (*original, bytes) = (replay_costs(s.events()) for s in (after, before))
     assert (scrubbed, size) == (original, pytest.approx(bytes, rel=0.01))
+
+
+def test_the_largest_thread_opens_with_the_page_that_t3_sends(reference):
+    first_page = reference.json("v1-wire/pages.json")[0]
+    rows = diagnose(reference.path("v1/state.sqlite"), full=True).tables["serving"].rows
+    opened = {row["thread"]: row["open_json_bytes"] for row in rows}
+    assert opened[first_page["threadId"]] == first_page["bytes"]

@@ -1,9 +1,16 @@
+from hashlib import sha256
+from urllib.parse import parse_qsl
+
 import pytest
 
+from workbench import open_source
 from workbench.t3.pipeline.transport.compression import ENCODERS
-from workbench.t3.pipeline.transport.jsontext import stringify
+from workbench.t3.pipeline.transport.jsontext import encode, stringify
+from workbench.t3.pipeline.v1.engine import Engine
+from workbench.t3.pipeline.v1.service import v1_service
 from workbench.t3.pipeline.v1.wire.slimming import slim_payload
 from workbench.t3.pipeline.v1.wire.variants import SLIMMED
+from workbench.t3.sources.replay import private_copy
 
 each_provider = pytest.mark.parametrize("provider", ["codex", "claude"])
 
@@ -30,3 +37,14 @@ def test_slimming_equals_t3s_byte_for_byte(reference):
     for case in cases:
         slimmed = rules[case["rule"]](case["input"])
         assert stringify(slimmed) == stringify(case["output"]), case["name"]
+
+
+def test_every_page_equals_t3s_byte_for_byte(reference):
+    pages = reference.json("v1-wire/pages.json")
+    with open_source(reference.path("v1/state.sqlite")) as source, private_copy(source) as copy:
+        route = v1_service(Engine(copy)).routes["/api/orchestration/threads/{threadId}"]
+        for page in pages:
+            given = dict(parse_qsl(page["query"].lstrip("?")), threadId=page["threadId"])
+            body = encode(route(given))
+            assert (len(body), sha256(body).hexdigest()) == (page["bytes"], page["sha256"]), given
+    assert len(pages) > 1

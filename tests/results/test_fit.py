@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.results.fit import fit
+from workbench.results.growth import Growth
+from workbench.results.row import Row
 
 SIZES = [10, 100, 1000, 10_000]
 CURVES = {"logarithmic": math.log, "linear": float, "quadratic": lambda n: n * n}
@@ -34,3 +36,29 @@ def test_two_points_prove_nothing():
 def test_noise_that_is_flat_for_a_timing_is_not_flat_for_a_count():
     wobble = [100, 120, 95, 115]
     assert (fit(SIZES, wobble, "time").shape, fit(SIZES, wobble).shape) == ("flat", "unclear")
+
+
+@pytest.mark.parametrize(
+    "values", [[86.5, 86.5, 98.9], [86.5, 98.9, 98.9], [86.5, 87, 98.9], [40, 40, 400], [9, 12, 12]]
+)
+def test_one_step_is_no_shape(values):
+    assert fit([4, 40, 400], values).shape == "unclear"
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ([857, 200, 57.7], "falls"),
+        ([857, 57.7, 57.7], "falls"),
+        ([10, 40, 90, 90], "levels off"),
+        ([10, 900, 20, 20], "no clear shape"),
+        ([86.5, 98.9, 98.9], "no clear shape"),
+        ([86.5, 98.9, 86.5], "no clear shape"),
+    ],
+)
+def test_only_a_series_that_rose_and_stopped_levels_off(values, words):
+    rows = [
+        Row("s", "v", {"n": n}, "m", value, "count")
+        for n, value in zip(SIZES, values, strict=False)
+    ]
+    assert Growth("n", tuple(rows)).shape_in_words == words

@@ -47,20 +47,34 @@ def snapshot(
     at: Annotated[
         int | None, typer.Option(metavar="SEQUENCE", min=0, help="Just after this event.")
     ] = None,
+    turn_limit: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="A page of a v1 thread. T3's clients ask for 10."),
+    ] = None,
+    before_cursor: Annotated[
+        str | None, typer.Option(metavar="CURSOR", help="The page before the one that gave this.")
+    ] = None,
 ) -> None:
     """Print the JSON body that a client would get, byte for byte."""
     from workbench.t3.measuring.bodies import body_for_a_client, wires_named
     from workbench.t3.pipeline.refusals import ThreadNotFound
     from workbench.t3.pipeline.transport.jsontext import stringify
+    from workbench.t3.pipeline.v1.wire.variants import Attaches, Pages
     from workbench.t3.sources.reader import open_source
     from workbench.t3.sources.replay import projected
 
     if shell == (thread is not None):
         raise InputError("give either --thread ID or --shell")
     wires = wires_named(variant)
-    with open_source(source) as opened, projected(opened, at, thread) as db:
+    if shell and (turn_limit or before_cursor):
+        raise InputError("only a thread has pages; give --thread ID")
+    if before_cursor and not (turn_limit or isinstance(wires.get("v1"), Pages)):
+        raise InputError("--before-cursor needs --turn-limit N")
+    page = {"turn_limit": turn_limit, "before_cursor": before_cursor}
+    writes = isinstance(wires.get("v1"), Attaches)
+    with open_source(source) as opened, projected(opened, at, thread, writable=writes) as db:
         try:
-            body = body_for_a_client(db, thread, wires)
+            body = body_for_a_client(db, thread, wires, **page)
         except ThreadNotFound as error:
             raise InputError(f"{source}: {error}; --shell lists the open ones") from None
     output(stringify(body))

@@ -12,6 +12,7 @@ from statistics import median, quantiles
 
 from workbench.errors import InputError
 from workbench.probes.sql import record_sql
+from workbench.probes.sqlite.settings import use_node_defaults
 from workbench.probes.timing import Timer
 from workbench.results.metrics import show, show_change
 from workbench.text import counted, printable
@@ -64,6 +65,7 @@ def run_trial(
 ) -> Trial:
     """`copy` is changed, and must be one that can be thrown away."""
     with closing(sqlite3.connect(copy, isolation_level=None)) as driver:
+        use_node_defaults(driver)
         driver.text_factory = partial(bytes.decode, errors="surrogateescape")
         with _user_sql("the query", driver, reads_only=True):
             before, rows, order = _run(driver, query, values)

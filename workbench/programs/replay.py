@@ -11,6 +11,7 @@ from pathlib import Path
 
 from workbench.probes.sqlite.fingerprint import without_quoted
 from workbench.probes.sqlite.hub import watching
+from workbench.probes.sqlite.settings import use_node_defaults
 from workbench.probes.sqlite.sink import Sink
 from workbench.probes.sqlite.statements import StatementInfo, shape_of, split_script
 from workbench.probes.trace import Call
@@ -63,10 +64,9 @@ class _Replica:
         path = folder / Path(copy).name if (copy := opening["copy"]) else ":memory:"
         self.db = sqlite3.connect(path, timeout=0, isolation_level=None)
         self.db.text_factory = bytes
-        # As Node builds SQLite. Only the wait for the disk is left out.
-        self.db.execute("PRAGMA secure_delete = OFF")
         self.db.execute(f"PRAGMA foreign_keys = {int(opening['foreignKeys'])}")
         with suppress(sqlite3.Error):  # the program will find that it is no database, too
+            use_node_defaults(self.db)
             self.db.execute("PRAGMA synchronous = OFF")
         self.db.set_authorizer(_stay_in_the_copy)
         self.waiting: deque[Entry] = deque()

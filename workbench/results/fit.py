@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Literal, get_args
 
 from workbench.results.metrics import Kind
@@ -18,6 +18,8 @@ _FLAT_WITHIN: dict[Kind, float] = {"exact": 0.02, "heap": 0.1, "time": 0.5}
 _FIT_WITHIN: dict[Kind, float] = {"exact": 0.1, "heap": 0.1, "time": 0.25}
 # misses none by more than this share of the whole rise, and does this much better than any other.
 _MISS_OF_RISE, _MARGIN = 0.1, 2
+# In a rise of less than this share, a page or two of noise bends a line either way.
+_RISE_OF_A_CURVE = 0.25
 
 _Term = Callable[[float], float]
 _TERMS: dict[str, _Term] = {
@@ -45,13 +47,17 @@ def fit(sizes: Sequence[float], values: Sequence[float], kind: Kind = "exact") -
 
     def close(curve: _Term, error: float) -> bool:
         misses = (abs(curve(size) - value) for size, value in zip(sizes, values, strict=True))
-        return error <= _FIT_WITHIN[kind] and max(misses) <= max(_MISS_OF_RISE, error) * rise
+        return (
+            error <= _FIT_WITHIN[kind]
+            and max(misses) <= max(_MISS_OF_RISE, error) * rise
+            and _steps_that_follow(curve, sizes, values) >= 2
+        )
 
     fits = {shape: _least_squares(sizes, values, term) for shape, term in _TERMS.items()}
     best, second, _ = sorted(fits, key=lambda shape: fits[shape][1])
     curve, error, _ = fits[best]
-    if best == "quadratic" and rise < _FIT_WITHIN[kind] * values[0]:
-        return Fit(UNCLEAR)  # one small step at the end looks the same
+    if best != "linear" and rise < _RISE_OF_A_CURVE * values[0]:
+        return Fit(UNCLEAR)
     if close(curve, error) and error * _MARGIN <= fits[second][1]:
         return Fit(best, curve)
     if len(sizes) > 3:
@@ -60,6 +66,16 @@ def fit(sizes: Sequence[float], values: Sequence[float], kind: Kind = "exact") -
         if close(curve, error) and square * sizes[-1] ** 2 >= rise / 2:
             return Fit("quadratic", curve)
     return Fit(UNCLEAR)
+
+
+def _steps_that_follow(curve: _Term, sizes: Sequence[float], values: Sequence[float]) -> int:
+    """One step, such as a page split, fits any curve that bends enough. A shape takes two."""
+    predicted = (curve(large) - curve(small) for small, large in pairwise(sizes))
+    seen = (later - earlier for earlier, later in pairwise(values))
+    return sum(
+        0 < step / _MARGIN <= actual <= step * _MARGIN
+        for step, actual in zip(predicted, seen, strict=True)
+    )
 
 
 def stays_under(shape: str, sizes: Sequence[float], values: Sequence[float], kind: Kind) -> bool:

@@ -1,5 +1,6 @@
 """How one metric grows along one parameter, and what is behind the growth."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -46,8 +47,13 @@ class Growth:
     def shape_in_words(self) -> str:
         if self.shape != UNCLEAR:
             return self.shape
-        *earlier, before, last = [0, *self.values]
-        return "levels off" if len(earlier) > 1 and last <= 1.02 * before else "no clear shape"
+        values = self.values
+        if values[-1] < values[0] and values == sorted(values, reverse=True):
+            return "falls"
+        # It must have risen, by more than a page split would explain, and then stopped.
+        rose = len(values) > 2 and values[-2] > 1.25 * values[0]
+        stopped = math.isclose(values[-1], max(values[:-1]), rel_tol=0.02)
+        return "levels off" if rose and stopped else "no clear shape"
 
     def is_within(self, shape: str) -> bool:
         """Whether it grows no faster than `shape`. An unclear series is judged by its extremes."""

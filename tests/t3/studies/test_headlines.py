@@ -64,3 +64,29 @@ def test_after_the_fix_only_questions_and_reverts_read_every_activity():
         "user-input-response-requested",
         "reverted",
     }
+
+
+def test_wal_bytes_are_those_of_nodes_sqlite_and_leave_page_splits_out():
+    held = {"variant": "routed", "in_turn": True}
+    short = sweep("delta-cost", activities=[4, 40, 400], message_bytes=1000, **held)
+    assert short.growth("wal_bytes").values == [21 * 4120] * 3
+    long = sweep("delta-cost", activities=4, message_bytes=200_000, **held)
+    assert long.value("wal_bytes") == 71 * 4120  # 118 frames where freed pages are zeroed
+
+
+def test_a_page_grows_only_by_its_checkpoints():
+    sizes = sweep("snapshot-size", turns=[12, 24], variant=["slimmed", "paged"], generation="v1")
+    whole, paged = (sizes.growth("json_bytes", variant=name) for name in ("slimmed", "paged"))
+    assert whole.values[1] > 1.8 * whole.values[0]
+    assert paged.values[1] < 1.2 * paged.values[0]
+
+
+def test_the_heap_is_put_down_to_the_state_that_holds_it():
+    pytest.importorskip("memray")
+    kept = sweep("retained-memory", threads=2, open_request=True, variant=["full", "slim", "lean"])
+    for variant in ("full", "slim"):
+        (row,) = kept.where(metric="retained_bytes", variant=variant).rows
+        named = sum(size for name, size in row.causes.items() if "threads[].activities" in name)
+        assert 0.5 * row.value < named <= row.value
+    moved = kept.value("json_bytes", variant="slim") - kept.value("json_bytes", variant="lean")
+    assert kept.value("shelved_bytes", variant="lean") >= moved > 0

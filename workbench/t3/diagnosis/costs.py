@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from workbench.files import scratch_directory
 from workbench.probes.sql import record_sql
 from workbench.t3.diagnosis.excerpts import Excerpts, self_contained
-from workbench.t3.measuring.bodies import body_for_a_client, wires_named
+from workbench.t3.measuring.bodies import THE_SAME_PACKED, WHAT_T3_SENDS, body_for_a_client
 from workbench.t3.measuring.fixes import model_bytes
 from workbench.t3.measuring.histories import scratch_pipeline
 from workbench.t3.pipeline.clock import ManualClock
@@ -17,6 +17,7 @@ from workbench.t3.pipeline.transport.service import Stream
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.model.variants import MODELS
 from workbench.t3.pipeline.v1.service import LONGEST_REPLAY, v1_service
+from workbench.t3.pipeline.v1.wire.pages import OPENING_TURNS
 from workbench.t3.pipeline.v2.store.writer import Store
 from workbench.t3.pipeline.v2.wire.thread_stream import Subscription, ThreadStreams
 from workbench.t3.pipeline.v2.wire.variants import BOUNDED
@@ -35,8 +36,8 @@ def serving_costs(events: list[Event], excerpts: Excerpts) -> Json:
     with _subscribed(replayed, wanted) as (db, stream):
         items = stream.take()
         with record_sql(db.driver, vm_steps=False) as trace:
-            opened = body_for_a_client(db, last.aggregate_id, wires_named(None))
-        lean = body_for_a_client(db, last.aggregate_id, wires_named("lean"))
+            opened = body_for_a_client(db, last.aggregate_id, WHAT_T3_SENDS)
+        lean = body_for_a_client(db, last.aggregate_id, THE_SAME_PACKED)
     return {
         "open_read_bytes": trace.bytes_read,
         "open_json_bytes": len(encode(opened)),
@@ -55,7 +56,7 @@ def _subscribed(events: Sequence[Event], wanted: Subscription) -> Iterator[tuple
     else:
         with scratch_pipeline(events) as pipeline:
             subscribe = v1_service(Engine(pipeline)).methods["orchestration.subscribeThread"]
-            stream = subscribe(wanted)
+            stream = subscribe({**wanted, "turnLimit": OPENING_TURNS})
             assert isinstance(stream, Stream)
             yield pipeline.db, stream
 

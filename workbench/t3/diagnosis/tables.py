@@ -70,6 +70,7 @@ def tables_of(facts: Facts) -> dict[str, Table]:
         "serving": Table(
             "Opening the heaviest open threads",
             list(_serving(facts)),
+            "A v1 thread opens on its last ten turns. "
             f"A reconnect has missed up to {MISSED_EVENTS} events. {_EXCERPT}",
         ),
         "command_model": Table(

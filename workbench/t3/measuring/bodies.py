@@ -1,5 +1,6 @@
 """The wire designs of both generations, and the body that one of them gives for a database."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from workbench.errors import InputError
@@ -14,6 +15,8 @@ from workbench.t3.pipeline.v2.wire import shell_stream
 from workbench.t3.pipeline.v2.wire import variants as v2
 
 ALL_WIRES: tuple[Variant, ...] = (*v1.WIRES.values(), *v2.WIRES.values())
+WHAT_T3_SENDS = {"v1": v1.PAGED, "v2": v2.BOUNDED}
+THE_SAME_PACKED = {"v1": v1.LEAN_PAGED, "v2": v2.LEAN}
 
 
 def wires_named(name: str | None) -> dict[str, Any]:
@@ -23,13 +26,20 @@ def wires_named(name: str | None) -> dict[str, Any]:
     return {generation_of(wire): wire for wire in wires}
 
 
-def body_for_a_client(db: Database, thread_id: str | None, wires: dict[str, Any]) -> Json:
-    """A thread's snapshot, or with no thread the shell."""
+def body_for_a_client(
+    db: Database, thread_id: str | None, wires: Mapping[str, Any], **page: Any
+) -> Json:
+    """A thread's snapshot, or with no thread the shell. Only v1 takes a `page`."""
     if thread_id is None:
         has_v2 = owned_by_v2(db, None)
         return shell_stream.shell_snapshot(db) if has_v2 else snapshots.shell_snapshot(db)
     generation = "v2" if owned_by_v2(db, thread_id) else "v1"
     if generation not in wires:
         raise InputError(f"thread {thread_id!r} is not one of that variant's generation")
-    read = v2.opening if generation == "v2" else snapshots.thread_snapshot
-    return as_sent(wires[generation], read(db, thread_id, wires[generation]))
+    wire = wires[generation]
+    if generation == "v1":
+        v1.attach(wire, db)
+        return as_sent(wire, snapshots.thread_snapshot(db, thread_id, wire, **page))
+    if any(page.values()):
+        raise InputError(f"thread {thread_id!r} is v2's, which has no turn pages")
+    return as_sent(wire, v2.opening(db, thread_id, wire))

@@ -9,8 +9,9 @@ from workbench.t3.reporting.server import server_sections
 
 _INTRODUCTION = Markup(
     'Measured on a Python implementation of <a href="https://github.com/pingdotgg/t3code">T3 '
-    "Code</a>'s pipeline, with {}. Counts and byte sizes carry over to T3's Node server. Times and "
-    "heap sizes are Python's, and do not."
+    "Code</a>'s pipeline, with {}. The sizes of snapshots and frames carry over to T3's server. "
+    "Its SQL costs more than the model's, which leaves out provider ingestion and the reactors. "
+    "Times and heap sizes are Python's."
 )
 _ON_THE_REAL_SERVER = Markup(
     'Measured on <a href="https://github.com/pingdotgg/t3code">T3 Code</a> itself, unchanged, with '

@@ -17,8 +17,14 @@ LABELS = {
     "message_bytes": "bytes of text",
     "wal_bytes_per_byte": "WAL bytes per byte",
 }
-_CARRIES_OVER = {
-    "exact": "Exact count; carries over to T3's Node server.",
+# For the same events, the conformance tests find these equal to what T3's own code sent.
+_CHECKED = {
+    "snapshot-size": ("json_bytes", "gzip_bytes"),
+    "transfer": ("snapshot_decoded_bytes", "live_decoded_bytes"),
+    "v2-wire": ("object_bytes", "rpc_bytes"),
+}
+_UNCHECKED = {
+    "exact": "Exact in our model; T3's own server may differ.",
     "heap": "Python's heap; does not carry over to Node.",
     "time": "Python's time on this machine; does not carry over to Node.",
 }
@@ -27,8 +33,10 @@ _SCENARIO_SIZES = """historyTurns historyCommandToolsPerTurn historyMcpResultByt
 
 
 def trust(row: Row) -> str:
+    if row.metric in _CHECKED.get(row.study, ()):
+        return "Exact size; carries over to T3's server, given the same events."
     if not row.study.startswith("server-"):
-        return _CARRIES_OVER[row.kind]
+        return _UNCHECKED[row.kind]
     repeats = f"; repeats within {row.tolerance * 100:g}%" if row.tolerance else ""
     return f"Measured on T3's real server{repeats}."
 

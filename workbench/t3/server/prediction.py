@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from workbench.probes.sql import record_sql
 from workbench.probes.trace import SqlTrace
-from workbench.t3.measuring.bodies import body_for_a_client, wires_named
+from workbench.t3.measuring.bodies import WHAT_T3_SENDS, body_for_a_client
 from workbench.t3.measuring.readings import is_scan
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
@@ -66,7 +66,7 @@ class Model:
         def work() -> Json:
             self._catch_up(2**62)
             with Database.open(self._path) as db:
-                return body_for_a_client(db, self._thread.id, wires_named(None))
+                return body_for_a_client(db, self._thread.id, WHAT_T3_SENDS)
 
         return self._attempt(work)
 

@@ -63,11 +63,11 @@ def _rebuild(source: Source, writer: Store | Pipeline) -> None:
 
 @contextmanager
 def projected(
-    source: Source, at: int | None = None, thread: str | None = None
+    source: Source, at: int | None = None, thread: str | None = None, *, writable: bool = False
 ) -> Iterator[Database]:
     """The tables that a server would read a thread or the shell from, as of a sequence."""
     reader = source.reader
-    if isinstance(reader, T3Database):
+    if isinstance(reader, T3Database) and not writable:
         with explaining_sql(Place(source.path)):
             is_v1 = not owned_by_v2(reader.db, thread)
             if at in (None, reader.size) and (v1_is_current if is_v1 else v2_is_current)(reader):

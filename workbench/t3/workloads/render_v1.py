@@ -46,8 +46,9 @@ class _Thread:
             case steps.TurnStarted(prompt):
                 message_id, self._turn_id = scribe.new_id(), scribe.new_id()
                 self._message_id = None
-                yield scribe.prompt(message_id, prompt)
-                yield scribe.turn_requested(message_id)
+                # One command makes both, and their common time puts a prompt on its turn's page.
+                yield (asked := scribe.prompt(message_id, prompt))
+                yield scribe.turn_requested(message_id, asked.occurred_at)
                 yield scribe.session("starting")
                 yield scribe.session("running", self._turn_id)
             case steps.TextStreamed(delta):

@@ -16,6 +16,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from workbench.probes.sqlite.hub import unwatched
+from workbench.probes.sqlite.settings import use_node_defaults
 from workbench.t3.pipeline.transport.jstext import well_formed
 
 # Plumbing: whoever asks where a statement came from wants the caller of this module.
@@ -75,6 +76,8 @@ class Database:
         """Open or create a file with T3's pragmas. Only a `durable` one waits for the disk."""
         database = cls(lambda: connect(path.absolute().as_uri()))
         with unwatched(driver := database.driver):
+            use_node_defaults(driver)
+            driver.execute("PRAGMA page_size = 4096")
             driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
             driver.execute("PRAGMA foreign_keys = ON")
             driver.execute("PRAGMA journal_mode = WAL")

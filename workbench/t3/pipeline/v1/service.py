@@ -1,5 +1,6 @@
 """The v1 API: two snapshot routes, a thread's stream, and dispatch."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import NotRequired, TypedDict
 
@@ -13,38 +14,39 @@ from workbench.t3.pipeline.transport.shapes import Trimmed, decoder
 from workbench.t3.pipeline.v1.commands.decider import decode_command
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.events import decode, to_json
+from workbench.t3.pipeline.v1.wire.pages import STREAMED_TYPES, checked_limit
 from workbench.t3.pipeline.v1.wire.snapshots import shell_snapshot, thread_snapshot
-from workbench.t3.pipeline.v1.wire.variants import SLIMMED, Wire
+from workbench.t3.pipeline.v1.wire.variants import SLIMMED, Wire, attach
 
 LONGEST_REPLAY = 1000
-STREAMED_TYPES = frozenset(
-    f"thread.{name}"
-    for name in (
-        *("message-sent", "proposed-plan-upserted", "activity-appended"),
-        *("turn-diff-completed", "reverted", "session-set"),
-    )
-)
 
 
 class Subscription(TypedDict):
     threadId: Trimmed
     afterSequence: NotRequired[int]
     requestCompletionMarker: NotRequired[bool]
+    turnLimit: NotRequired[int]
 
 
 def v1_service(engine: Engine, wire: Wire = SLIMMED) -> Service:
+    attach(wire, engine.db)
     return Service(
         routes={
             "/api/orchestration/shell": lambda _: shell_snapshot(engine.db),
-            "/api/orchestration/threads/{threadId}": lambda given: thread_snapshot(
-                engine.db, given["threadId"], wire
-            ),
+            "/api/orchestration/threads/{threadId}": partial(_open, engine, wire),
         },
         methods={
             "orchestration.dispatchCommand": partial(_dispatch, engine),
             "orchestration.subscribeThread": partial(_subscribe, engine, wire),
         },
         packs=isinstance(wire, Packed),
+    )
+
+
+def _open(engine: Engine, wire: Wire, given: Mapping[str, str]) -> Json:
+    limit, cursor = checked_limit(given.get("turnLimit")), given.get("beforeCursor")
+    return thread_snapshot(
+        engine.db, given["threadId"], wire, turn_limit=limit, before_cursor=cursor
     )
 
 
@@ -57,6 +59,7 @@ def _subscribe(engine: Engine, wire: Wire, payload: object) -> Stream:
     """Nothing is published while this runs, so no event falls between the past and the live."""
     wanted: Subscription = decoder(Subscription)(payload)
     thread_id, after, stream = wanted["threadId"], wanted.get("afterSequence"), Stream()
+    limit = checked_limit(wanted.get("turnLimit"))
 
     def travels(event: Event) -> bool:
         return event.type in STREAMED_TYPES and event.aggregate_id == thread_id
@@ -69,7 +72,7 @@ def _subscribe(engine: Engine, wire: Wire, payload: object) -> Stream:
         missed = filter(travels, log.read(engine.db, after))
         stream.start_with(*(_event_item(decode(event), wire) for event in missed))
     else:
-        snapshot = thread_snapshot(engine.db, thread_id, wire)
+        snapshot = thread_snapshot(engine.db, thread_id, wire, turn_limit=limit)
         stream.start_with({"kind": "snapshot", "snapshot": snapshot})
     if wanted.get("requestCompletionMarker"):
         stream.start_with(SYNCHRONIZED)

@@ -21,9 +21,9 @@ from workbench.experiment.study import (
 from workbench.probes.memory import record_memory
 from workbench.probes.timing import Timer
 from workbench.results.metrics import sizes
-from workbench.t3.measuring.fields import json_reading
 from workbench.t3.measuring.generations import GENERATION, by_generation, of_its_generation
 from workbench.t3.measuring.histories import newest_thread, v2_copy
+from workbench.t3.measuring.model_sizes import heap_readings, json_readings
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
@@ -54,9 +54,8 @@ def measure_v1(point: Point[CommandModel]) -> Iterator[Observation]:
     with record_memory() as heap:
         model, state = point.variant.start(empty_state())
         state = _fold(model, state, _arriving_events(packed))
-    yield json_reading(state)
-    yield Reading("retained_bytes", heap.retained_bytes, heap.retained_by_site)
-    yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site)
+    yield from json_readings(model, state)
+    yield from heap_readings(heap, state)
     yield ViewerFile(".flamegraph.html", heap.flame_graph)
     created = (
         e.payload["threadId"] for e in _arriving_events(packed) if e.type == "thread.created"
@@ -144,12 +143,13 @@ def _what_the_decider_reads(threads: list[Json]) -> Iterator[Answer]:
 
 
 _HOW = (
-    "JSON bytes are the whole model, encoded. Heap bytes are what memray finds still allocated "
+    "JSON bytes are the model in memory, encoded; shelved bytes are the JSON that lean keeps in "
+    "temporary tables. Heap bytes are what memray finds still allocated "
     "after the fold, and at its peak. Time is per event, in a separate fold. "
     "In v2 one thread is opened, and then resumed from 20 events back; the others are left short."
 )
 _V2 = "v2 keeps no model. Its peak is that of opening one thread, and is freed afterwards."
-_METRICS = ("json_bytes", "retained_bytes")
+_METRICS = ("json_bytes", "shelved_bytes", "retained_bytes")
 
 STUDY = Study(
     name="retained-memory",
@@ -163,7 +163,7 @@ STUDY = Study(
     ),
     variants=(*MODELS.values(), RAW, BOUNDED),
     job=(CommandModel, WireV2),
-    metrics=sizes("resume_peak_bytes", "heap"),
+    metrics=(*sizes("shelved_bytes"), *sizes("resume_peak_bytes", "heap")),
     applies=of_its_generation,
     measure=by_generation(measure_v1, measure_v2),
     time=by_generation(time_v1, lambda _: ()),

@@ -8,7 +8,7 @@ from workbench.experiment.point import Point
 from workbench.experiment.study import Answer, Observation, Parameter, Reading, Study, View
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts, sizes
-from workbench.t3.measuring.fields import json_reading
+from workbench.t3.measuring.model_sizes import json_readings
 from workbench.t3.pipeline.store.database import Database, connect
 from workbench.t3.pipeline.v1.events import decode
 from workbench.t3.pipeline.v1.model.state import CommandModel, empty_state
@@ -21,7 +21,7 @@ def measure(point: Point[CommandModel]) -> Iterator[Observation]:
     with closing(Database(lambda: connect(""))) as db:
         model, state = point.variant.start(empty_state(), db)
         state = reduce(model.fold, map(decode, nine_days(point["threads"])), state)
-        yield json_reading(state)
+        yield from json_readings(model, state)
         yield Reading("threads_in_memory", len(state["threads"]))
         with record_sql(db.driver) as trace:
             oldest = as_the_decider_sees(model, state, "t0")
@@ -41,7 +41,10 @@ STUDY = Study(
     ),
     variants=tuple(MODELS.values()),
     job=CommandModel,
-    metrics=(*counts("threads_in_memory decision_statements"), *sizes("decision_bytes_read")),
+    metrics=(
+        *counts("threads_in_memory decision_statements"),
+        *sizes("shelved_bytes decision_bytes_read"),
+    ),
     measure=measure,
     method=(
         "Each thread has one short turn and is never used again. Every tenth is left with an open "
@@ -49,7 +52,7 @@ STUDY = Study(
     ),
     views=(
         View(
-            ("json_bytes", "decision_statements"),
+            ("json_bytes", "shelved_bytes", "decision_statements"),
             "threads",
             "T3 never drops a thread. Lean keeps the 64 most recent, and asks SQL for any other.",
         ),

@@ -1,20 +1,21 @@
 """What does one streamed delta cost, and does that depend on the thread behind it?"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from workbench.experiment.point import Point
 from workbench.experiment.study import Observation, Parameter, Reading, Study, View, ViewerFile
-from workbench.probes.disk import record_disk
+from workbench.probes.disk import DiskWrites, record_disk
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.results.metrics import counts
 from workbench.t3.measuring.generations import GENERATION, of_its_generation
 from workbench.t3.measuring.mid_answer import V2Updates, streaming
 from workbench.t3.measuring.readings import sql_readings, table_answers
+from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.v1.projection.projector import Projection
 from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
 
-_DISK_DELTAS, _SAMPLES, _SAMPLE_NS, _MOST_PER_SAMPLE = 5, 7, 3_000_000, 10
+_DISK_DELTAS, _SAMPLES, _SAMPLE_NS, _MOST_PER_SAMPLE = 20, 7, 3_000_000, 10
 
 
 def measure(point: Point[Projection]) -> Iterator[Observation]:
@@ -24,17 +25,27 @@ def measure(point: Point[Projection]) -> Iterator[Observation]:
             store_delta()
         yield from sql_readings(trace, found)
         yield ViewerFile(".trace.json", trace.chrome_trace)
-        writes = []
-        for _ in range(_DISK_DELTAS):
-            with record_disk(db.connection, causes=True) as disk:
-                next_delta()()
-            writes.append(disk)
-        # The median delta, since now and then one pays for a page split.
-        typical = sorted(writes, key=lambda disk: disk.wal_bytes)[_DISK_DELTAS // 2]
+        typical = _steady_write(db, next_delta)
         yield Reading("wal_bytes", typical.wal_bytes, typical.wal_bytes_by_owner, found)
         yield Reading("commits", typical.commits, typical.commits_by_tables, found)
     if point["generation"] == "v1":
         yield from table_answers(point.scratch / "state.sqlite")
+
+
+def _steady_write(db: Database, next_delta: Callable[[], Callable[[], object]]) -> DiskWrites:
+    """A delta that splits no page. Splits come in runs, which can outnumber the other deltas."""
+
+    def write(*, causes: bool) -> DiskWrites:
+        with record_disk(db.connection, causes=causes) as disk:
+            next_delta()()
+        return disk
+
+    steady = sorted(write(causes=False).wal_bytes for _ in range(_DISK_DELTAS))[_DISK_DELTAS // 4]
+    # Naming each page's owner reads the whole file, so it is done for as few as it takes.
+    for _ in range(_DISK_DELTAS):
+        if (disk := write(causes=True)).wal_bytes <= steady:
+            break
+    return disk
 
 
 def time(point: Point[Projection]) -> Iterator[Reading]:
@@ -53,7 +64,8 @@ _IN_TURN = Parameter("in_turn", (True, False), about="whether the delta names it
 _BOTH = {"generation": None}
 _HOW = (
     "Statements, rows and VM steps are those of one four-character delta, event insert included "
-    "and transaction control left out. WAL bytes are the median of five more. Time is measured "
+    "and transaction control left out. WAL bytes are those of a delta in the cheapest quarter of "
+    "twenty more, which leaves page splits out. Time is measured "
     "apart, with no probe attached and synchronous = OFF, where T3 keeps FULL."
 )
 

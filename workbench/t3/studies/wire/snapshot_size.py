@@ -24,18 +24,21 @@ from workbench.t3.pipeline.transport.packing import as_sent
 from workbench.t3.pipeline.v1.delivery import DELIVERIES
 from workbench.t3.pipeline.v1.tables import threads, turns
 from workbench.t3.pipeline.v1.wire.snapshots import thread_snapshot
-from workbench.t3.pipeline.v1.wire.variants import Wire
+from workbench.t3.pipeline.v1.wire.variants import Wire, attach
 from workbench.t3.pipeline.v2.read.projection import OWN, records
 from workbench.t3.pipeline.v2.read.timeline import identity
 from workbench.t3.pipeline.v2.wire.variants import WireV2, opening
 from workbench.t3.workloads.fixtures import forking, one_thread
 from workbench.t3.workloads.synthetic import RENDERERS
 
+_SEQUENCES = {"snapshotSequence", "threadSequence"}
+
 
 def measure_v1(point: Point[Wire]) -> Iterator[Observation]:
     with Database.open(
         history_copy(point, describe(point.params), lambda: _conversation(point))
     ) as db:
+        attach(point.variant, db)
         execute = db.connection.execute
         read = partial(thread_snapshot, db, execute(select(threads)).one().thread_id, point.variant)
         found = {"turns": execute(select(func.count(turns.c.turn_id))).scalar_one()}
@@ -72,13 +75,15 @@ def _readings(
     with record_memory() as heap:
         read()
     if point.thread:  # whose events were renumbered
-        snapshot["snapshotSequence"] = point.thread.log_head
+        for part in (snapshot, snapshot.get("page", {})):
+            part |= dict.fromkeys(part.keys() & _SEQUENCES, point.thread.log_head)
     body = encode(sent := as_sent(point.variant, snapshot))
     yield Reading("stored_bytes", sum(stored.values()), stored, found)
     yield json_reading(sent, at=found)
     yield Reading("gzip_bytes", len(ENCODERS["gzip"](body)), at=found)
     yield Reading("brotli_bytes", len(ENCODERS["br"](body)), at=found)
     yield Reading("rows_read", trace.rows_read, trace.causes("rows_read"), found)
+    yield Reading("bytes_read", trace.bytes_read, trace.causes("bytes_read"), found)
     yield Reading("vm_steps", trace.vm_steps, trace.causes("vm_steps"), found)
     yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site, found)
     return snapshot
@@ -87,6 +92,7 @@ def _readings(
 def _what_a_client_shows(thread: Json) -> Iterator[Answer]:
     for key in ("messages", "proposedPlans", "checkpoints", "latestTurn", "session"):
         yield Answer.of(key, [thread[key]])
+    yield Answer.of("the newest message", thread["messages"][-1:])
     activities = thread["activities"]
     transient = ("tool.updated", "context-window.updated")
     lasting = [
@@ -121,7 +127,11 @@ STUDY = Study(
     method=f"Every turn is the profile's average turn. {_HOW}",
     views=(
         View(
-            _METRICS, "turns", "In v1, dropping bodies only lowers the slope.", {"generation": "v1"}
+            _METRICS,
+            "turns",
+            "In v1, dropping bodies lowers the slope. Pages of ten turns flatten it, but for "
+            "checkpoints and plans.",
+            {"generation": "v1"},
         ),
         View(_METRICS, "turns", "The same conversation in v2, whose window caps it.", _V2),
         View(("peak_bytes", "rows_read"), "turns", "What v2's server spends to build it.", _V2),

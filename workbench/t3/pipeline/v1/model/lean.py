@@ -27,10 +27,10 @@ class Lean(Slim):
         with shelf.db.transaction():
             for thread in state["threads"]:
                 shelf.put_thread(thread)
-        return _Shelving(shelf), state | {"threads": []}
+        return Shelving(shelf), state | {"threads": []}
 
 
-class _Shelving(Lean):
+class Shelving(Lean):
     def __init__(self, shelf: Shelf) -> None:
         self.shelf = shelf
 

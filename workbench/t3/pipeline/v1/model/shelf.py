@@ -30,6 +30,11 @@ _REQUESTS = Statement(f"SELECT requests FROM shelf_activities {_OWN}")
 _ENQUEUE = Statement("INSERT INTO shelf_queue VALUES (:id, :position, :body)")
 _QUEUE = Statement(f"SELECT body FROM shelf_queue {_OWN} ORDER BY position")
 _CLEAR_QUEUE = Statement(f"DELETE FROM shelf_queue {_OWN}")
+_WEIGHTS = {
+    name: Statement(f"""SELECT coalesce(sum(length(body)
+        {"+ length(requests)" if "requests" in columns else ""}), 0) FROM {name}""")
+    for name, columns in _TABLES.items()
+}
 
 
 class Shelf:
@@ -43,6 +48,10 @@ class Shelf:
             execute(f"DROP TABLE IF EXISTS temp.{name}")
             execute(f"CREATE TABLE temp.{name} ({columns})")
         execute(f"PRAGMA temp.cache_size = -{_CACHE_KIB}")
+
+    def bytes_by_table(self) -> dict[str, int]:
+        """The JSON that it holds."""
+        return {name: self.db.value(_WEIGHTS[name]) for name in _TABLES}
 
     def put_thread(self, thread: Json) -> None:
         self.db.run(_PUT_THREAD, {"id": thread["id"], "body": json.dumps(thread)})

@@ -1,6 +1,6 @@
 """The bodies of the two snapshot routes, each read in one transaction."""
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 
 from workbench.t3.pipeline.refusals import ThreadNotFound
 from workbench.t3.pipeline.store.database import Database, Row, Statement
@@ -8,10 +8,12 @@ from workbench.t3.pipeline.store.rows import matching
 from workbench.t3.pipeline.transport.jsontext import Json
 from workbench.t3.pipeline.v1 import queries, streams
 from workbench.t3.pipeline.v1.projection import cursors
+from workbench.t3.pipeline.v1.tables import activities as activity_rows
 from workbench.t3.pipeline.v1.tables import cursors as cursor_rows
-from workbench.t3.pipeline.v1.tables import projects, sessions, threads, turns
+from workbench.t3.pipeline.v1.tables import messages, projects, sessions, threads, turns
 from workbench.t3.pipeline.v1.wire import objects
-from workbench.t3.pipeline.v1.wire.variants import SLIMMED, Wire
+from workbench.t3.pipeline.v1.wire.pages import ON_THE_PAGE, WHOLE_THREAD, Page, find_page
+from workbench.t3.pipeline.v1.wire.variants import SLIMMED, Pages, Queries, Wire
 
 _NEVER = "1970-01-01T00:00:00.000Z"
 _IS_OPEN = threads.c.deleted_at.is_(None) & threads.c.archived_at.is_(None)
@@ -23,6 +25,15 @@ _CHECKPOINTS = Statement(
     select(turns)
     .where(matching(turns, "thread_id"), turns.c.checkpoint_turn_count.is_not(None))
     .order_by(turns.c.checkpoint_turn_count)
+)
+_ON_THE_PAGE = text(" ".join(ON_THE_PAGE.split()))
+_PAGE_OF_MESSAGES = Statement(
+    select(messages).where(_ON_THE_PAGE).order_by(*messages.c["created_at", "message_id"])
+)
+_PAGE_OF_ACTIVITIES = Statement(
+    select(activity_rows)
+    .where(_ON_THE_PAGE)
+    .order_by(*activity_rows.c["sequence", "created_at", "activity_id"])
 )
 _PROJECTS = Statement(select(projects).order_by(projects.c.created_at, projects.c.project_id))
 _OPEN_THREADS = Statement(
@@ -37,26 +48,48 @@ _OPEN_LATEST_TURNS = Statement(select(turns).join(threads, IS_LATEST_TURN).where
 _CURSORS_UPDATED = Statement(select(func.max(cursor_rows.c.updated_at)))
 
 
-def thread_snapshot(db: Database, thread_id: str, wire: Wire = SLIMMED) -> Json:
+def thread_snapshot(
+    db: Database,
+    thread_id: str,
+    wire: Wire = SLIMMED,
+    *,
+    turn_limit: int | None = None,
+    before_cursor: str | None = None,
+) -> Json:
+    """The whole thread, unless the caller or the wire has a `turn_limit`."""
     key = {"thread_id": thread_id}
+    if turn_limit is None and isinstance(wire, Pages):
+        turn_limit = wire.turn_limit
     with db.transaction():
         row = db.one(queries.THREAD, key)
         if row is None or row["deleted_at"] or row["archived_at"]:
             state = "unknown" if row is None else "deleted" if row["deleted_at"] else "archived"
             raise ThreadNotFound(f"thread {thread_id!r} is {state}")
+        page = None if turn_limit is None else find_page(db, thread_id, turn_limit, before_cursor)
         latest_turn = db.one(queries.TURN, key | {"turn_id": row["latest_turn_id"]})
         session = db.one(queries.SESSION, key)
-        activities = [objects.activity(each) for each in db.all(queries.ACTIVITIES, key)]
-        messages = streams.with_streamed_text(db, thread_id, db.all(queries.MESSAGES, key))
+        bounds = page.bounds if page else key
+        activities = [objects.activity(each) for each in _activities(db, wire, page, bounds)]
+        said = db.all(_PAGE_OF_MESSAGES if page else queries.MESSAGES, bounds)
         thread = objects.thread(row, latest_turn) | {
             "deletedAt": None,
-            "messages": [objects.message(each) for each in messages],
+            "messages": list(map(objects.message, streams.with_streamed_text(db, thread_id, said))),
             "proposedPlans": [objects.plan(each) for each in db.all(queries.PLANS, key)],
             "activities": wire.snapshot_activities(activities),
             "checkpoints": [objects.checkpoint(each) for each in db.all(_CHECKPOINTS, key)],
             "session": session and objects.session(session),
         }
-        return {"snapshotSequence": cursors.lowest(db), "thread": thread}
+        sequence = cursors.lowest(db)
+        body = {"snapshotSequence": sequence, "thread": thread}
+        return body | {"page": page.describe(db, sequence)} if page else body
+
+
+def _activities(db: Database, wire: Wire, page: Page | None, bounds: Row) -> list[Row]:
+    if not isinstance(wire, Queries):
+        return db.all(_PAGE_OF_ACTIVITIES if page else queries.ACTIVITIES, bounds)
+    rows = db.run(Statement(wire.activities_query(ON_THE_PAGE if page else WHOLE_THREAD)), bounds)
+    names = [name for name, *_ in rows.description]
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def shell_snapshot(db: Database) -> Json:

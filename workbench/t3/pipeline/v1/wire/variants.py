@@ -2,8 +2,10 @@
 
 from typing import Protocol, runtime_checkable
 
+from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.transport.packing import Packed
 from workbench.t3.pipeline.v1.payloads import Activity
+from workbench.t3.pipeline.v1.wire.pages import OPENING_TURNS
 from workbench.t3.pipeline.v1.wire.slimming import slim_payload
 from workbench.t3.pipeline.v1.wire.superseded import drop_superseded
 
@@ -18,6 +20,30 @@ class Wire(Protocol):
 
     def stream_activity(self, activity: Activity) -> Activity:
         """One activity as a live or replayed event carries it."""
+
+
+@runtime_checkable
+class Pages(Protocol):
+    """A wire whose clients ask for this many turns, and not for the whole thread."""
+
+    turn_limit: int
+
+
+@runtime_checkable
+class Attaches(Protocol):
+    def attach(self, db: Database) -> None:
+        """Add what this wire's query needs to a scratch database that holds the history."""
+
+
+@runtime_checkable
+class Queries(Protocol):
+    def activities_query(self, where: str) -> str:
+        """SQL for the activities that match `where`: in order, and named as their columns are."""
+
+
+def attach(wire: object, db: Database) -> None:
+    if isinstance(wire, Attaches):
+        wire.attach(db)
 
 
 class Raw:
@@ -50,6 +76,16 @@ class Lean(Slimmed, Packed):
     name = "lean"
 
 
-RAW, SLIMMED, LEAN = Raw(), Slimmed(), Lean()
+class Paged(Slimmed):
+    """What T3's own clients get: the newest turns of `slimmed`."""
 
-WIRES: dict[str, Wire] = {each.name: each for each in (RAW, SLIMMED, LEAN)}
+    name, turn_limit = "paged", OPENING_TURNS
+
+
+class LeanPaged(Paged, Packed):
+    name = "lean-paged"
+
+
+RAW, SLIMMED, LEAN, PAGED, LEAN_PAGED = Raw(), Slimmed(), Lean(), Paged(), LeanPaged()
+
+WIRES: dict[str, Wire] = {each.name: each for each in (RAW, SLIMMED, LEAN, PAGED, LEAN_PAGED)}

@@ -4,7 +4,7 @@ from workbench.experiment.study import Parameter, Study, View
 from workbench.results.metrics import counts, sizes
 from workbench.t3.measuring.bodies import ALL_WIRES
 from workbench.t3.measuring.generations import GENERATION, by_generation, of_its_generation
-from workbench.t3.pipeline.v1.wire.variants import Wire
+from workbench.t3.pipeline.v1.wire.variants import Pages, Wire
 from workbench.t3.pipeline.v2.wire.variants import WireV2
 from workbench.t3.reporting.presentation import scenario_text
 from workbench.t3.studies.wire.transfer import v1, v2
@@ -27,7 +27,8 @@ STUDY = Study(
         GENERATION,
         _BURST,
     ),
-    variants=ALL_WIRES,
+    # T3's scenario opens the whole thread.
+    variants=tuple(wire for wire in ALL_WIRES if not isinstance(wire, Pages)),
     job=(Wire, WireV2),
     metrics=(
         *sizes("total_wire_bytes snapshot_wire_bytes live_wire_bytes"),

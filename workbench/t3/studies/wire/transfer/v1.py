@@ -18,7 +18,8 @@ from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.service import STREAMED_TYPES, v1_service
+from workbench.t3.pipeline.v1.service import v1_service
+from workbench.t3.pipeline.v1.wire.pages import STREAMED_TYPES
 from workbench.t3.pipeline.v1.wire.variants import Wire
 from workbench.t3.workloads import transfer_v1
 from workbench.t3.workloads.timelines import Step

@@ -1,0 +1,38 @@
+"""Which fields of a structure hold its heap. An allocation site only says who built them."""
+
+import sys
+from collections import Counter
+from collections.abc import Container
+
+ELSEWHERE = "(held outside this state)"
+
+
+def heap_by_field(value: object, total: int, names: Container[str]) -> dict[str, int]:
+    """Split `total` by path, such as `threads[].activities[]`. Keys outside `names` show as `*`.
+
+    An object that several fields share counts for the first. Constants that were there before the
+    measurement can take the sum past `total`, and then each part is scaled down.
+    """
+    sizes: Counter[str] = Counter()
+    seen: set[int] = set()
+
+    def visit(node: object, path: str) -> None:
+        if id(node) in seen:
+            return
+        seen.add(id(node))
+        sizes[path] += sys.getsizeof(node)
+        if isinstance(node, dict):
+            for key, child in node.items():
+                visit(key, path)
+                visit(child, f"{path}.{key if key in names else '*'}")
+        elif isinstance(node, list | tuple):
+            for item in node:
+                visit(item, f"{path}[]")
+
+    visit(value, "")
+    whole = max(sizes.total(), total)
+    parts = {
+        path.removeprefix(".") or "(top level)": size * total // whole
+        for path, size in sizes.most_common()
+    }
+    return parts | {ELSEWHERE: total - sum(parts.values())}
