@@ -1,4 +1,7 @@
-"""The obvious designs that break the rules. They exist so that each check is seen to fail."""
+"""The obvious designs that break the rules, so that a check is seen to fail.
+
+Most model earlier T3 code, and some are only our inference. Each rule says which its design is.
+"""
 
 from pathlib import Path
 from typing import Any

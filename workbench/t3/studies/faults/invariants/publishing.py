@@ -33,7 +33,14 @@ class Scene:
 
     @property
     def titles(self) -> list[str]:
-        return [(state or {})["threadTitle"] for _, state in self.relay.requests]
+        return self.sent("threadTitle")
+
+    def sent(self, field: str) -> list[str]:
+        return [(state or {}).get(field, "") for _, state in self.relay.requests]
+
+    def fail_run(self) -> None:
+        self.store.write([self.author.update(self._run, status="failed")])
+        self.clock.advance(0)
 
     def _send(self, link: Link, thread_id: str, state: Json | None) -> None:
         while self.during_send:
@@ -41,7 +48,7 @@ class Scene:
         post(link, thread_id, state)
 
 
-@rule("B22", "queue_depth", Publisher, naive=naive.QueuesEveryChange)
+@rule("B22", "queue_depth", Publisher, earlier=naive.QueuesEveryChange)
 def one_pending(bench: Bench, design: Design) -> RuleResult:
     """A thread waits in the queue once. Changes during its send earn one follow-up."""
     scene = Scene(bench, design)
@@ -52,7 +59,7 @@ def one_pending(bench: Bench, design: Design) -> RuleResult:
     return depth == 1 and scene.titles == ["99", "last"], depth
 
 
-@rule("B23", "enqueues", Publisher, naive=naive.HearsEverything)
+@rule("B23", "enqueues", Publisher, earlier=naive.HearsEverything)
 def transcript_is_silent(bench: Bench, design: Design) -> RuleResult:
     """Of 10,000 transcript events, none is queued for the relay. Runs and metadata are."""
     scene, enqueues = Scene(bench, design), 0
@@ -63,7 +70,9 @@ def transcript_is_silent(bench: Bench, design: Design) -> RuleResult:
         scene.publisher.queue.clear()
     bench.clock.timers.clear()
     scene.rename("Heard")
-    return enqueues == 0 and scene.titles == ["Heard"], enqueues
+    scene.fail_run()
+    heard = scene.titles == ["Heard"] * 2 and scene.sent("phase") == ["running", "failed"]
+    return enqueues == 0 and heard, enqueues
 
 
 @rule("B24", "statements")
@@ -73,7 +82,9 @@ def configuration_first(bench: Bench, _: None) -> RuleResult:
     scene.publisher.link = None
     scene.rename("Unheard", None)
     statements = traced(scene.store.db, lambda: bench.clock.advance(_HOUR)).statements
-    return statements == 0 and not scene.titles, statements
+    scene.publisher.link = scene.relay.link  # a worker that never works would read nothing too
+    scene.rename("Heard")
+    return statements == 0 and scene.titles == ["Heard"], statements
 
 
 @rule("B25", "publications_missed")
@@ -82,19 +93,22 @@ def relinking(bench: Bench, _: None) -> RuleResult:
     scene = Scene(bench)
     scene.rename("Same")
     scene.rename("Same")
+    sent_once = scene.titles == ["Same"]
     scene.publisher.link = replace(scene.relay.link, credential="renewed")
     scene.rename("Same")
-    return len(scene.titles) == 2, max(2 - len(scene.titles), 0)
+    missed = max(2 - len(scene.titles), 0)
+    scene.rename("Changed")
+    return sent_once and scene.titles == ["Same", "Same", "Changed"], missed
 
 
-@rule("B26", "retries_missed", Publisher, naive=naive.NeverRetries)
+@rule("B26", "retries_missed", Publisher, earlier=naive.NeverRetries)
 def retries(bench: Bench, design: Design) -> RuleResult:
     """A failed send is tried five more times, after 1, 2, 4, 8 and 16 seconds."""
     scene = Scene(bench, design)
     scene.relay.is_down = True
     scene.rename("Lost", _HOUR)
     gaps = [later[0] - earlier[0] for earlier, later in pairwise(scene.relay.requests)]
-    return gaps == [1, 2, 4, 8, 16], 5 - len(gaps)
+    return gaps == [1, 2, 4, 8, 16] and scene.titles == ["Lost"] * 6, 5 - len(gaps)
 
 
 @rule("B27", "stale_retries")
@@ -123,4 +137,4 @@ def silence(bench: Bench, _: None) -> RuleResult:
     scene.rename("Lost", 24 * _HOUR)
     requests, scene.relay.is_down = len(scene.titles), False
     scene.rename("Back")
-    return requests == 6 and scene.titles[-1] == "Back", requests
+    return requests == 6 and scene.titles == ["Lost"] * 6 + ["Back"], requests

@@ -16,8 +16,15 @@ from workbench.t3.pipeline.v2.read.projection import get_thread
 from workbench.t3.pipeline.v2.read.shell import shell_row
 from workbench.t3.pipeline.v2.store.entities import ITEMS, SESSIONS
 from workbench.t3.studies.faults.invariants.rule import RuleResult, rule
-from workbench.t3.workloads.fixtures_v2 import PUBLISHED_TIME, command_item, fork_of, plain_thread
+from workbench.t3.workloads.fixtures_v2 import (
+    PUBLISHED_TIME,
+    author_of,
+    command_item,
+    fork_of,
+    plain_thread,
+)
 from workbench.t3.workloads.installs import finished_threads
+from workbench.t3.workloads.render_v2 import request
 
 Read = Callable[[Database], list[Json]]
 _WEEK_SECONDS = 7 * 24 * 3600
@@ -27,7 +34,16 @@ def _visit(at: str) -> Json:
     return {"type": "thread.visit", "commandId": at, "threadId": "thread", "visitedAt": at}
 
 
-@rule("B9", "rows_read", candidates, naive=naive.settlement_candidates)
+def _blocked() -> Iterator[Event]:
+    """A thread for each reason, besides the archive, that keeps one from settling."""
+    running, asking = author_of("running"), author_of("asking")
+    yield author_of("pinned").thread(pinnedAt=PUBLISHED_TIME)
+    yield author_of("settled").thread(settledOverride="settled")
+    yield from (running.thread(), running.run(1, "running"))
+    yield from (asking.thread(), request(asking, "approval"))
+
+
+@rule("B9", "rows_read", candidates, earlier=naive.settlement_candidates)
 def only_candidates(bench: Bench, read: Read) -> RuleResult:
     """A sweep reads only threads that could settle, and sees the sidebar's background work."""
     agreed = []
@@ -39,12 +55,13 @@ def only_candidates(bench: Bench, read: Read) -> RuleResult:
     stores = [bench.store(install(archived)) for archived in (5, 20)]
     small, large = (traced(store.db, partial(read, store.db)).rows_read for store in stores)
     for store in stores:
-        (found,), row = read(store.db), shell_row(store.db, "thread") or {}
-        agreed.append(found["pendingBackgroundTasks"] == row["pendingBackgroundTasks"] != [])
-    return small == large and all(agreed), large
+        tasks = (shell_row(store.db, "thread") or {}).get("pendingBackgroundTasks")
+        found = [(each["id"], each["pendingBackgroundTasks"]) for each in read(store.db)]
+        agreed.append(bool(tasks) and found == [("thread", tasks)])
+    return small == large and all(agreed) and not read(bench.store(_blocked()).db), large
 
 
-@rule("B10", "vm_steps", candidates, naive=naive.settlement_candidates)
+@rule("B10", "vm_steps", candidates, earlier=naive.settlement_candidates)
 def no_history(bench: Bench, read: Read) -> RuleResult:
     """It counts no items and reads no ancestor or session, so 2,001 broken items cannot stop it."""
     author, traces = bench.author("old"), []
@@ -57,7 +74,8 @@ def no_history(bench: Bench, read: Read) -> RuleResult:
         )
         traces.append(traced(db, partial(read, db)))
     sql = " ".join(call.statement.fingerprint for call in traces[-1].calls)
-    found = [thread["id"] for thread in read(db)] == [get_thread(db, "fork")["id"]]
+    seen = [(each["id"], each["latestRunId"], each["latestUserMessageAt"]) for each in read(db)]
+    found = seen == [("fork", "run-1:fork", PUBLISHED_TIME)]
     light = "count(" not in sql and SESSIONS.name not in sql
     return found and light and traces[0].vm_steps == traces[1].vm_steps, traces[1].vm_steps or 0
 
@@ -72,17 +90,25 @@ def revalidation(bench: Bench, _: None) -> RuleResult:
         store.write([bench.author().message("late", "assistant", "One more thing.")])
         return None
 
-    settled = Settlement(Orchestrator(store), slow_lookup).sweep()
-    return settled == ["quiet"], settled.count("thread")
+    def stored() -> list[str]:
+        return [id for id in ("quiet", "thread") if get_thread(store.db, id)["settledOverride"]]
+
+    reported, settled = Settlement(Orchestrator(store), slow_lookup).sweep(), stored()
+    Settlement(Orchestrator(store)).sweep()  # left alone it settles, so the change is what saved it
+    holds = reported == settled == ["quiet"] and stored() == ["quiet", "thread"]
+    return holds, settled.count("thread")
 
 
-@rule("B12", "rows_read", Orchestrator, naive=naive.ReadsTheProjectionFirst)
+@rule("B12", "rows_read", Orchestrator, earlier=naive.ReadsTheProjectionFirst)
 def cheap_receipts(bench: Bench, design: type[Orchestrator]) -> RuleResult:
     """Marking a thread as read loads one row."""
-    history = partial(plain_thread, "thread")
-    traces = bench.at_two_sizes(history, lambda s: design(s).dispatch(_visit(PUBLISHED_TIME)), 50)
-    small, large = (trace.rows_read for trace in traces)
-    return small == large == 1, large
+    stores = [bench.store(plain_thread("thread", items)) for items in (50, 200)]
+    small, large = (
+        traced(store.db, partial(design(store).dispatch, _visit(PUBLISHED_TIME))).rows_read
+        for store in stores
+    )
+    marked = all(get_thread(s.db, "thread")["lastVisitedAt"] == PUBLISHED_TIME for s in stores)
+    return marked and small == large == 1, large
 
 
 @rule("B13", "wrong_moves")
@@ -90,9 +116,9 @@ def visits_only_advance(bench: Bench, _: None) -> RuleResult:
     """A visit only moves the last visit forward, and never makes a thread look newer."""
     store, wrong = bench.store(plain_thread("thread", 10)), 0
     bench.clock.advance(_WEEK_SECONDS)
-    earlier, later = "2026-06-21T00:00:00.000Z", "2026-06-22T00:00:00.000Z"
-    for visited_at in (later, earlier):
+    first, second, third = (f"2026-06-{day}T00:00:00.000Z" for day in (21, 22, 23))
+    for visited_at, latest in ((second, second), (first, second), (third, third)):
         Orchestrator(store).dispatch(_visit(visited_at))
         thread = get_thread(store.db, "thread")
-        wrong += (thread["lastVisitedAt"] != later) + (thread["updatedAt"] != PUBLISHED_TIME)
+        wrong += (thread["lastVisitedAt"] != latest) + (thread["updatedAt"] != PUBLISHED_TIME)
     return wrong == 0, wrong

@@ -12,7 +12,10 @@ from workbench.results.row import Row
 from workbench.t3.measuring.bench import Bench, NotMeasured
 from workbench.t3.studies.faults.invariants.rule import RULES
 
-for _module in ("snapshots", "shell_and_dispatch", "storage", "settling", "polling", "publishing"):
+_MODULES = """
+    snapshots resuming bodies sidebar dispatch sequences start_up settling polling publishing
+"""
+for _module in _MODULES.split():
     import_module(f"{__package__}.{_module}")  # each registers its rules
 
 IDS = tuple(sorted(RULES, key=lambda id: (id[0] != "W", int(id[1:]))))
@@ -33,7 +36,7 @@ def measure(point: Point) -> Iterator[Reading]:
 
 def scoreboard(rows: Sequence[Row]) -> list[list[str]]:
     found = {(row.params["rule"], row.variant, row.metric): row.value for row in rows}
-    lines = [["Rule", "Statement", "Verdict", "Counter", "T3", "Naive"]]
+    lines = [["Rule", "Statement", "Verdict", "Counter", "T3", "Naive", "Naive design"]]
     for id in (id for id in IDS if any(key[0] == id for key in found)):
         rule, verdicts = RULES[id], {1: "holds", 0: "BROKEN", None: "not measured"}
         counts = [
@@ -42,20 +45,27 @@ def scoreboard(rows: Sequence[Row]) -> list[list[str]]:
         ]
         holds = found.get((id, "t3", "holds"))
         verdict = verdicts[None if holds is None else int(holds)]
-        lines.append([id, rule.statement, verdict, label(rule.counter), *counts])
+        if rule.is_illustration:
+            verdict = "illustration" if holds else f"illustration, {verdict}"
+        lines.append([id, rule.statement, verdict, label(rule.counter), *counts, rule.origin])
     return lines
 
 
 def tally(rows: Sequence[Row]) -> Iterator[str]:
+    shown = {row.params["rule"] for row in rows}
+    illustrations = [id for id in IDS if id in shown and RULES[id].is_illustration]
+    rows = [row for row in rows if row.params["rule"] not in illustrations]
     for design, wanted, outcome in (("t3", 1, "hold"), ("naive", 0, "are broken, as intended")):
         verdicts = {
             r.params["rule"]: r.value for r in rows if (r.variant, r.metric) == (design, "holds")
         }
         others = [str(id) for id, value in verdicts.items() if value != wanted]
         if verdicts:
-            rest = f" Not so, or not measured: {', '.join(others)}." * bool(others)
+            rest = f" Not so, or not measured: {', '.join(others)}." if others else ""
             share = f"{len(verdicts) - len(others)} of {len(verdicts)}"
             yield f"Under {design}, {share} rules {outcome}.{rest}"
+    if illustrations:  # a terminal shows their rows without the scoreboard's label
+        yield f"Illustrations on a toy, and not counted: {', '.join(illustrations)}."
 
 
 STUDY = Study(
@@ -74,6 +84,8 @@ STUDY = Study(
     tabulate=scoreboard,
     method=(
         "Each rule has a small workload, a counter and a pass condition; one about growth is "
-        "counted at two sizes. Where T3 once did otherwise, a naive design shows the check failing."
+        "counted at two sizes. A rule holds only if the work's result is right too. Many have a "
+        "naive design that shows the check failing: the table says whether it models earlier T3 "
+        "code or is inferred by us. An illustration runs on a toy, and is not counted."
     ),
 )
