@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import sys
@@ -93,3 +94,8 @@ def checkout(tmp_path_factory):
         return folder
 
     return make
+
+
+def pytest_collection_finish():
+    # The memory probe collects garbage first, and would walk every imported library each time.
+    gc.freeze()
