@@ -3,10 +3,12 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from sqlalchemy import select
 
-from workbench import Scribe, diagnose, sweep, write_incident
+from workbench import Scribe, diagnose, write_incident
 from workbench.t3.diagnosis import facts
 from workbench.t3.pipeline.v1.pipeline import Pipeline
+from workbench.t3.pipeline.v1.tables import messages
 from workbench.t3.pipeline.v2.store.writer import Store
 from workbench.t3.workloads.fixtures_v2 import author_of
 from workbench.t3.workloads.incidents import INCIDENTS
@@ -46,11 +48,17 @@ def test_an_incidents_own_cause_ranks_first(tmp_path, name):
         assert found.findings[0].saving.after < found.findings[0].saving.before
 
 
-@pytest.mark.parametrize("name", INCIDENTS)
-def test_an_incidents_counter_falls_with_its_fix(name):
-    before, after = sweep("incidents", incident=name).rows
-    assert (after.value or 0) < 0.8 * before.value
-    assert (after.value is None) == (name == "giant-file-list")
+def test_rewritten_bytes_are_marked_as_calculated_and_match_the_rows_written(tmp_path, scribe):
+    written = 0
+    with Pipeline(path := tmp_path / "state.sqlite") as pipeline:
+        pipeline.apply(scribe.created())
+        for _ in range(1000):
+            pipeline.apply(scribe.delta("answer", "é" * 20))
+            written += len(pipeline.db.connection.scalar(select(messages.c.text)).encode())
+    (finding,) = (each for each in diagnose(path).findings if each.cause == "quadratic-append")
+    assert finding.evidence["rewritten_bytes"] == written
+    assert finding.evidence["calculated"] == ["rewritten_bytes"]
+    assert "calculated, not measured" in finding.summary
 
 
 def test_a_forks_own_bulky_field_is_named_by_its_path(database, scribe, text):

@@ -19,7 +19,7 @@ class Series:
     events: int = 0
     stored_bytes: int = 0
     content_bytes: int = 0  # a message's text, or else the largest update
-    rewritten_bytes: int = 0  # by appending each delta to the text so far
+    rewritten_bytes: int = 0  # calculated, not measured: the text so far, summed over its deltas
 
 
 @dataclass

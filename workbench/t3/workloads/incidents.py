@@ -23,6 +23,7 @@ from workbench.t3.workloads.scribe import Scribe, numbered
 from workbench.t3.workloads.text import Text
 
 THREAD = "culprit"
+QUIET_THREAD = "t1"  # one of the ordinary threads beside it
 _T3 = "https://github.com/pingdotgg/t3code"
 
 Story = Callable[[Scribe, Text], Iterable[Event]]
@@ -128,7 +129,10 @@ INCIDENTS = {
         f"{_T3}/issues/10774",
         _ordinary(3000),
         "projector-lag",
-        "INSERT INTO projection_state VALUES ('projection.newly-added', 0, '')",
+        # As after an upgrade that adds this projector: few events matter to it, and it reads all.
+        """DELETE FROM projection_pending_approvals;
+        UPDATE projection_state SET last_applied_sequence = 0
+        WHERE projector = 'projection.pending-approvals'""",
     ),
     "dead-threads-at-boot": Incident(
         f"{_T3}/issues/2245", lambda: numbered(_then_abandoned(archived=True)), "dead-threads"

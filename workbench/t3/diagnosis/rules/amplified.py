@@ -57,7 +57,7 @@ def _pattern(subject: Subject) -> _Pattern:
 
 def _fix_for(subject: Subject) -> fixes.Fix:
     if subject[0] == ACTIVITY:
-        return fixes.SLIMMING
+        return fixes.SLIM_UPDATES
     if _pattern(subject) is _MESSAGE_TEXT:
         return fixes.PACKING
     return fixes.STRIPPING if subject[0] == ITEM else fixes.COMPACTION
@@ -124,12 +124,17 @@ def streamed_text(facts: Facts) -> Iterator[Finding]:
     if is_long and streamed.rewritten_bytes >= facts.total.bytes:
         yield Finding(
             "quadratic-append",
-            f"Appending {show_bytes(streamed.content_bytes)} of streamed text rewrote "
-            f"{show_bytes(streamed.rewritten_bytes)}, since each delta rewrites its whole message. "
-            "The "
-            f"longest is {show_bytes(longest.content_bytes)}, in thread "
-            f"{facts.thread(longest.thread)}.",
-            _evidence(facts, longest, rewritten_bytes=streamed.rewritten_bytes),
+            "T3 rewrites a whole message for each delta. For "
+            f"{show_bytes(streamed.content_bytes)} of streamed text that comes to "
+            f"{show_bytes(streamed.rewritten_bytes)} (calculated, not measured: the message's "
+            "length after each delta, added up). The longest message is "
+            f"{show_bytes(longest.content_bytes)}, in thread {facts.thread(longest.thread)}.",
+            _evidence(
+                facts,
+                longest,
+                rewritten_bytes=streamed.rewritten_bytes,
+                calculated=["rewritten_bytes"],
+            ),
             "Turn token streaming off, or leave the text in the log until its message ends.",
             streamed.rewritten_bytes / (streamed.rewritten_bytes + facts.total.bytes),
             facts.saving(fixes.TEXT_IN_THE_LOG, longest.thread, longest.last, longest.first),

@@ -10,8 +10,9 @@ from workbench.t3.diagnosis.evidence import LogEvidence, about
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.ledger import Total, heaviest, total, totals
 from workbench.t3.diagnosis.wording import largest_path, named, part
+from workbench.t3.measuring.fixes.pruning import IDLE_DAYS
 
-_OLD_DAYS, _LEAST_DAYS = 30, 4
+_LEAST_DAYS = 4
 _PRUNE = "On a copy first, delete their events, receipts and projection rows, and then VACUUM."
 
 
@@ -37,13 +38,13 @@ def dead_threads(facts: Facts) -> Iterator[Finding]:
 
 
 def no_retention(facts: Facts) -> Iterator[Finding]:
-    in_use = {each.thread for each in facts.entries if (each.age_days or 0) < _OLD_DAYS}
+    in_use = {each.thread for each in facts.entries if (each.age_days or 0) < IDLE_DAYS}
     idle = [each for each in facts.entries if each.thread and each.thread not in in_use]
     old, threads = total(idle), totals(idle, lambda each: each.thread)
     if old.bytes >= LEAST_BYTES and facts.share(old.bytes) >= 0.5:
         yield Finding(
             "no-retention",
-            f"{len(threads):,} threads have had no event for {_OLD_DAYS} days, and hold "
+            f"{len(threads):,} threads have had no event for {IDLE_DAYS} days, and hold "
             f"{part(facts, old.bytes)}.",
             LogEvidence(
                 threads=len(threads), bytes=old.bytes, thread=facts.thread(next(iter(threads)))
