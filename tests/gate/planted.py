@@ -106,13 +106,13 @@ PLANTED = {
         Planted("delta-cost", QueryPerRow, "SELECT * FROM projection_turns WHERE turn_id = ?"),
         Planted("delta-cost", HiddenScan, "UPDATE projection_threads SET pending_approval_count"),
         Planted("delta-cost", ExtraCommit, "a commit to audit"),
-        Planted("delta-cost", QuadraticAppend, "INSERT INTO drafts"),
+        Planted("delta-cost", QuadraticAppend, "drafts"),
         Planted("delta-cost", IndexOnText, "by_text"),
         Planted(
             "snapshot-size", LeakedBody, "thread.activities[].payload.data.item.changes[].diff"
         ),
         Planted("snapshot-size", SupersededRowsKept, "thread.activities[]"),
-        Planted("retained-memory", RetainedPayload, "remember_for_debugging (planted.py)"),
+        Planted("retained-memory", RetainedPayload, "self.recent[]"),
         Planted("retained-memory", FileListsKept, "threads[].checkpoints[].files[].path"),
     )
 }

@@ -1,15 +1,18 @@
 """Which fields of a structure hold its heap. An allocation site only says who built them."""
 
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Container
 
 ELSEWHERE = "(held outside this state)"
 
 
-def heap_by_field(value: object, total: int, names: Container[str]) -> dict[str, int]:
+def heap_by_field(
+    value: object, total: int, names: Container[str], owner: object = None
+) -> dict[str, int]:
     """Split `total` by path, such as `threads[].activities[]`. Keys outside `names` show as `*`.
 
+    What the value's `owner` keeps beside it is named by attribute, such as `self.recent[]`.
     An object that several fields share counts for the first. Constants that were there before the
     measurement can take the sum past `total`, and then each part is scaled down.
     """
@@ -25,11 +28,13 @@ def heap_by_field(value: object, total: int, names: Container[str]) -> dict[str,
             for key, child in node.items():
                 visit(key, path)
                 visit(child, f"{path}.{key if key in names else '*'}")
-        elif isinstance(node, list | tuple):
+        elif isinstance(node, list | tuple | set | deque):
             for item in node:
                 visit(item, f"{path}[]")
 
     visit(value, "")
+    for attribute, held in getattr(owner, "__dict__", {}).items():
+        visit(held, f"self.{attribute}")
     whole = max(sizes.total(), total)
     parts = {
         path.removeprefix(".") or "(top level)": size * total // whole

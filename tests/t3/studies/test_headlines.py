@@ -90,3 +90,11 @@ def test_the_heap_is_put_down_to_the_state_that_holds_it():
         assert 0.5 * row.value < named <= row.value
     moved = kept.value("json_bytes", variant="slim") - kept.value("json_bytes", variant="lean")
     assert kept.value("shelved_bytes", variant="lean") >= moved > 0
+
+
+def test_a_thread_that_fits_one_page_is_sent_whole_with_its_first_prompt():
+    sizes = sweep("snapshot-size", turns=2, variant=["slimmed", "paged"], generation="v1")
+    whole, paged = (
+        row.causes["thread.messages[].text"] for row in sizes.where(metric="json_bytes").rows
+    )
+    assert paged == whole > 0

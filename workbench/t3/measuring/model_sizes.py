@@ -18,11 +18,11 @@ def json_readings(model: CommandModel, state: Json) -> Iterator[Reading]:
         yield Reading("shelved_bytes", sum(tables.values()), tables)
 
 
-def heap_readings(heap: HeapUse, state: Json) -> Iterator[Reading]:
+def heap_readings(heap: HeapUse, model: CommandModel, state: Json) -> Iterator[Reading]:
     retained, peak = heap.retained_bytes, heap.peak_bytes
     fields, freed = {}, {}
     if retained is not None and peak is not None:
-        fields = heap_by_field(state, retained, KNOWN_KEYS)
+        fields = heap_by_field(state, retained, KNOWN_KEYS, model)
         freed = {"(freed before the end)": peak - retained}
     yield Reading("retained_bytes", retained, fields)
     yield Reading("peak_bytes", peak, fields | freed)

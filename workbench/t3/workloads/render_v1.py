@@ -1,6 +1,8 @@
 """Conversation steps as the v1 events that T3 would store for them."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, pairwise
 
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
@@ -18,6 +20,19 @@ _TOOL_TITLES = {
 
 def render_v1(script: Iterable[steps.Step], delivery: Delivery, seed: int = 0) -> Iterator[Event]:
     return numbered(_render(script, delivery, seed))
+
+
+def with_prompts_on_their_pages(events: Iterable[Event]) -> Iterator[Event]:
+    """Give each prompt its turn's time, as T3 does, which is what puts it on that turn's page.
+
+    Rendered prompts are a tick earlier. They stay so, since saved baselines hold their bytes.
+    """
+    for event, following in pairwise(chain(events, [None])):
+        assert event is not None
+        if following and following.type == "thread.turn-start-requested":
+            times = dict.fromkeys(("createdAt", "updatedAt"), following.payload["createdAt"])
+            event = replace(event, payload={**event.payload, **times})
+        yield event
 
 
 def _render(script: Iterable[steps.Step], delivery: Delivery, seed: int) -> Iterator[Event]:
@@ -46,9 +61,8 @@ class _Thread:
             case steps.TurnStarted(prompt):
                 message_id, self._turn_id = scribe.new_id(), scribe.new_id()
                 self._message_id = None
-                # One command makes both, and their common time puts a prompt on its turn's page.
-                yield (asked := scribe.prompt(message_id, prompt))
-                yield scribe.turn_requested(message_id, asked.occurred_at)
+                yield scribe.prompt(message_id, prompt)
+                yield scribe.turn_requested(message_id)
                 yield scribe.session("starting")
                 yield scribe.session("running", self._turn_id)
             case steps.TextStreamed(delta):

@@ -104,10 +104,10 @@ class Scribe:
     def delta(self, message_id: str, text: str, turn_id: str | None = None) -> Event:
         return self.message(message_id, text, turn_id, streaming=True)
 
-    def turn_requested(self, message_id: str, at: str | None = None) -> Event:
+    def turn_requested(self, message_id: str) -> Event:
         modes: Json = {"runtimeMode": "full-access", "interactionMode": "default"}
         return self.event(
-            "thread.turn-start-requested", messageId=message_id, **modes, createdAt=at or self.now
+            "thread.turn-start-requested", messageId=message_id, **modes, createdAt=self.now
         )
 
     def session(self, status: str, turn_id: str | None = None) -> Event:

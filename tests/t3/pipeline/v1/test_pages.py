@@ -13,6 +13,7 @@ from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.service import v1_service
 from workbench.t3.pipeline.v1.wire.slimming import slim_payload
 from workbench.t3.pipeline.v1.wire.variants import RAW
+from workbench.t3.workloads.render_v1 import with_prompts_on_their_pages
 from workbench.t3.workloads.scribe import numbered
 
 THREAD, ROUTE = "thread-1", "/api/orchestration/threads/{threadId}"
@@ -125,6 +126,7 @@ def test_a_variant_that_attaches_never_writes_to_the_source(cli):
 
 
 def test_a_generated_thread_of_few_turns_fits_its_first_page():
-    with scratch_pipeline(workload("light", threads=1, turns=2).events()) as stored:
+    events = with_prompts_on_their_pages(workload("light", threads=1, turns=2).events())
+    with scratch_pipeline(events) as stored:
         read = partial(thread_snapshot, stored.db, stored.thread_ids()[0])
         assert read(turn_limit=10)["thread"] == read()["thread"]

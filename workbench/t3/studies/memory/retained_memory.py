@@ -55,7 +55,7 @@ def measure_v1(point: Point[CommandModel]) -> Iterator[Observation]:
         model, state = point.variant.start(empty_state())
         state = _fold(model, state, _arriving_events(packed))
     yield from json_readings(model, state)
-    yield from heap_readings(heap, state)
+    yield from heap_readings(heap, model, state)
     yield ViewerFile(".flamegraph.html", heap.flame_graph)
     created = (
         e.payload["threadId"] for e in _arriving_events(packed) if e.type == "thread.created"

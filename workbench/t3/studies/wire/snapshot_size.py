@@ -24,20 +24,22 @@ from workbench.t3.pipeline.transport.packing import as_sent
 from workbench.t3.pipeline.v1.delivery import DELIVERIES
 from workbench.t3.pipeline.v1.tables import threads, turns
 from workbench.t3.pipeline.v1.wire.snapshots import thread_snapshot
-from workbench.t3.pipeline.v1.wire.variants import Wire, attach
+from workbench.t3.pipeline.v1.wire.variants import Pages, Wire, attach
 from workbench.t3.pipeline.v2.read.projection import OWN, records
 from workbench.t3.pipeline.v2.read.timeline import identity
 from workbench.t3.pipeline.v2.wire.variants import WireV2, opening
 from workbench.t3.workloads.fixtures import forking, one_thread
+from workbench.t3.workloads.render_v1 import with_prompts_on_their_pages
 from workbench.t3.workloads.synthetic import RENDERERS
 
 _SEQUENCES = {"snapshotSequence", "threadSequence"}
 
 
 def measure_v1(point: Point[Wire]) -> Iterator[Observation]:
-    with Database.open(
-        history_copy(point, describe(point.params), lambda: _conversation(point))
-    ) as db:
+    key, events = describe(point.params), _conversation(point)
+    if isinstance(point.variant, Pages):
+        key, events = f"paged {key}", with_prompts_on_their_pages(events)
+    with Database.open(history_copy(point, key, lambda: events)) as db:
         attach(point.variant, db)
         execute = db.connection.execute
         read = partial(thread_snapshot, db, execute(select(threads)).one().thread_id, point.variant)
@@ -62,7 +64,7 @@ def measure_v2(point: Point[WireV2]) -> Iterator[Observation]:
 def _conversation(point: Point) -> Iterator[Event]:
     conversation = one_thread(point["profile"], point["turns"])
     script = forking(conversation.script(), point["turns"], point["forks"])
-    return RENDERERS[point["generation"]](script, DELIVERIES[conversation.profile.delivery])
+    yield from RENDERERS[point["generation"]](script, DELIVERIES[conversation.profile.delivery])
 
 
 def _readings(
