@@ -31,3 +31,4 @@ from .t3.studies.memory.parity.check import check_parity as check_parity
 from .t3.workloads.incidents import write_incident as write_incident
 from .t3.workloads.scribe import Scribe as Scribe
 from .t3.workloads.synthetic import workload as workload
+from .tuning.tune import tune as tune

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from workbench.cli import diagnosis, gate, lab, measuring, programs, sources
+from workbench.cli import diagnosis, gate, lab, measuring, programs, sources, tuning
 from workbench.errors import InputError
 from workbench.text import printable
 
@@ -23,6 +23,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "report": measuring.report,
     "record": programs.record,
+    "tune": tuning.tune,
     "diagnose": diagnosis.diagnose,
     "try-fix": diagnosis.try_fix,
     "scrub": diagnosis.scrub,

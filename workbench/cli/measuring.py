@@ -17,6 +17,7 @@ from workbench.cli.options import (
     Full,
     HeapCauses,
     Jobs,
+    Keep,
     Node,
     Scheduler,
     SourceOption,
@@ -25,6 +26,7 @@ from workbench.cli.options import (
     output,
     parse_settings,
     remark,
+    remark_on_recording,
 )
 
 if TYPE_CHECKING:
@@ -105,6 +107,7 @@ def run(
     checkout: Checkout = None,
     node: Node = None,
     heap_causes: HeapCauses = False,
+    keep: Keep = None,
     profiles: Annotated[
         Path | None,
         typer.Option(metavar="NEW_DIR", help="Also write Perfetto traces and flame graphs here."),
@@ -118,11 +121,13 @@ def run(
     with redirect_stdout(sys.stderr):
         values = parse_settings(settings or ())
         plan = make_plan(study, variants, values, full=full, on_source=source is not None)
-        checkouts = Checkouts(checkout or (), node, heap_causes)
+        checkouts = Checkouts(checkout or (), node, heap_causes, keep=keep)
         results = measure(
             [plan], source, checkouts, jobs, scheduler, fresh=fresh, profiles=profiles
         )
     output(results.to_json() if as_json else f"{results!r}\n")
+    if keep:
+        remark_on_recording(keep)
     exit_on_failures(results)
 
 

@@ -46,6 +46,10 @@ Node = Annotated[
 HeapCauses = Annotated[
     bool, typer.Option("--heap-causes", help="Name what holds the server's heap. Slow.")
 ]
+Keep = Annotated[
+    Path | None,
+    typer.Option(metavar="NEW_DIR", help="Save a recording for `tune`. It holds all the data."),
+]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no point of an interrupted run.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the points on this Dask cluster.")
@@ -60,6 +64,12 @@ def output(text: str) -> None:
 
 def remark(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def remark_on_recording(folder: Path) -> None:
+    from workbench.programs.recording import PRIVATE
+
+    remark(f"The recording in {folder} is private: it {PRIVATE}. `workbench tune` replays it.")
 
 
 def exit_on_failures(results: "Results") -> None:

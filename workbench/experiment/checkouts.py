@@ -17,6 +17,7 @@ class Checkouts:
     node: str | None = None
     heap_causes: bool = False
     predicts: bool = False  # whether the subject's model is run beside them
+    keep: Path | None = None  # a new folder, for a recording of the largest point
 
 
 Runner = Callable[[Sequence[Plan], Checkouts, Path | None, Alias | None], Results]
@@ -27,6 +28,8 @@ def check_checkouts(plans: Sequence[Plan], checkouts: Checkouts) -> None:
     needing = [plan.study.name for plan in plans if plan.study.needs_checkout]
     if needing and not checkouts.given:
         raise InputError(f"study {needing[0]!r} measures a real server; give it a --checkout")
+    if not needing and checkouts.keep:
+        raise InputError(f"study {plans[0].study.name!r} keeps no recording; the server studies do")
     if not needing and (checkouts.given or checkouts.node or checkouts.heap_causes):
         raise InputError(f"study {plans[0].study.name!r} takes no checkout; the server studies do")
 

@@ -43,16 +43,22 @@ def sweep(
     A setting, like `variant`, is one value or a list. Unset ones take the study's quick defaults,
     or its `full` ones. With a `source`, the study measures some of that log's own threads.
 
-    A study of a real server also takes `checkout`, one or a list, `node` and `heap_causes`.
+    A study of a real server also takes `checkout`, one or a list, `node`, `heap_causes` and
+    `keep`, a new folder for a recording.
     """
     # Not in the signature, since a study of someone's own may have parameters of these names.
     taken = {each.name for each in find_study(study).parameters}
-    checkout, node, heap_causes = (
+    checkout, node, heap_causes, keep = (
         None if name in taken else settings.pop(name, None)
-        for name in ("checkout", "node", "heap_causes")
+        for name in ("checkout", "node", "heap_causes", "keep")
     )
     given = [checkout] if isinstance(checkout, Path) else several(checkout or ())
-    checkouts = Checkouts(list(map(str, given)), str(node) if node else None, bool(heap_causes))
+    checkouts = Checkouts(
+        list(map(str, given)),
+        str(node) if node else None,
+        bool(heap_causes),
+        keep=Path(str(keep)) if keep else None,
+    )
     plan = make_plan(study, variant, settings, full=full, on_source=source is not None)
     return run_plans([plan], source, checkouts, jobs=jobs, executor=executor)
 

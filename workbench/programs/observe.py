@@ -1,5 +1,6 @@
 """One run of a command under the probes, and the totals that it leaves."""
 
+import shutil
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
@@ -21,17 +22,27 @@ from workbench.text import counted, some
 _MOST_NAMED = 3
 
 
-def observe(command: Sequence[str]) -> tuple[Accounts, int | None]:
-    """Also its exit status, which is None after Ctrl-C."""
+def observe(command: Sequence[str], kept: Path | None = None) -> tuple[Accounts, int | None]:
+    """Also its exit status, which is None after Ctrl-C. `kept` receives its journal and copies."""
     with scratch_directory() as ledgers, scratch_directory() as journal:
-        status = run_command(command, probed_environment(ledgers, journal))
+        status = run_command(command, probed_environment(ledgers, journal, keeps=bool(kept)))
         ledger, was_replayed = Ledger(ledgers), False
+        if kept is not None:
+            _keep(journal, kept)
         with suppress(KeyboardInterrupt):
             _replay(journal, ledger)
             was_replayed = True
         if not was_replayed:
             ledger.miss(METRICS, "the replay of Node's calls was interrupted")
         return read_ledgers(ledgers), status if was_replayed else None
+
+
+def _keep(journal: Path, kept: Path) -> None:
+    """Counting Node's calls changes the copies. Python's alone leave nothing to count."""
+    entries = JournalReader(journal).new_entries()
+    has_node = any("node" in each or each["op"] == "driver" for each in entries)
+    for path in filter(Path.is_file, list(journal.iterdir())):
+        (shutil.copyfile if has_node else shutil.move)(path, kept / path.name)
 
 
 def _replay(journal: Path, ledger: Ledger) -> None:
@@ -45,7 +56,7 @@ def _replay(journal: Path, ledger: Ledger) -> None:
                     name = abbreviate(each.call.statement.fingerprint)
                     errors.update([f"{name} ({each.error})"] if each.error else [])
                     differing.update([name] if each.differs else [])
-            elif each["op"] == "open":
+            elif "node" in each:
                 ledger.note(
                     "environment",
                     {

@@ -24,7 +24,7 @@ def node_preloading(script: Path) -> str:
     return '--require "{}"'.format(str(script).replace("\\", "\\\\").replace('"', '\\"'))
 
 
-def probed_environment(ledgers: Path, journal: Path) -> dict[str, str]:
+def probed_environment(ledgers: Path, journal: Path, *, keeps: bool) -> dict[str, str]:
     def before(name: str, ours: str, separator: str) -> dict[str, str]:
         return {name: separator.join(filter(None, (ours, os.environ.get(name))))}
 
@@ -34,6 +34,7 @@ def probed_environment(ledgers: Path, journal: Path) -> dict[str, str]:
         **before("NODE_OPTIONS", node_preloading(NODE_PROBE / "preload.cjs"), " "),
         "WORKBENCH_LEDGERS": str(ledgers),
         "WORKBENCH_JOURNAL": str(journal),
+        "WORKBENCH_KEEP": str(journal) if keeps else "",
     }
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import pairwise, product
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,7 @@ from workbench.probes.tables import abbreviated, gaps
 from workbench.programs.observe import observe
 from workbench.programs.patterns import patterns
 from workbench.programs.recorded import Recorded
+from workbench.programs.recording import new_recording, seal
 from workbench.results import environment
 from workbench.results.metrics import PROBED, show_setting
 from workbench.results.row import Note, Params, Row, Setting, describe, several
@@ -31,18 +33,36 @@ _PLAIN_WORD = re.compile(r"(--[a-z-]+|-[A-Za-z])(=\{\w+\})?|--|[a-z]{1,12}|\{\w+
 _TAKES_A_SECRET = re.compile(r"-p|-.*(pass|secret|token|key|auth).*", re.IGNORECASE)
 
 
-def record(command: str | Sequence[str | PathLike[str]], /, **settings: object) -> Recorded:
+def record(
+    command: str | Sequence[str | PathLike[str]],
+    /,
+    *,
+    keep: str | PathLike[str] | None = None,
+    **settings: object,
+) -> Recorded:
     """Run a Python or Node program under the SQL probe, child processes included.
 
     A setting is one value or a list. The command runs once for each combination, with `{name}`
     replaced in its words. A string is split as a shell would split it, but no shell runs it.
+    `keep` names a new folder for a recording of the last run, for `tune`. It holds all the data.
     """
     words = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
+    return record_at(words, settings, None if keep is None else Path(keep))
+
+
+def record_at(words: Sequence[str], settings: Mapping[str, object], keep: Path | None) -> Recorded:
+    points = list(_points(words, settings))
+    with new_recording(keep) if keep else nullcontext() as folder:
+        return _record(words, points, folder)
+
+
+def _record(words: Sequence[str], points: Sequence[Params], folder: Path | None) -> Recorded:
     runs: list[tuple[Params, Accounts]] = []
     notes: list[Note] = []
     status: int | None = 0
-    for params in _points(words, settings):
-        accounts, status = observe([_filled(word, params) for word in words])
+    for params in points:
+        kept = folder if params is points[-1] else None
+        accounts, status = observe([_filled(word, params) for word in words], kept)
         runs.append((params, accounts))
         if status != 0:
             ending = "was interrupted" if status is None else f"exited with status {status}"
@@ -55,6 +75,10 @@ def record(command: str | Sequence[str | PathLike[str]], /, **settings: object) 
     if not notes and not any(accounts.totals for _, accounts in runs):
         why = "".join(f" ({each})" for each in set(runs[0][1].unseen.values()))
         raise InputError(f"{words[0]}: no SQL was seen{why}. {_SUPPORTED}")
+    if folder:
+        callers = {each.statement.fingerprint: each.statement.caller for each in accounts.totals}
+        missing = gaps({k: why for k, why in accounts.unseen.items() if k == "statements"})
+        seal(folder, _environment(accounts, words), callers, [*missing, *(n.text for n in notes)])
     for params, accounts in (run for run in runs if not run[1].totals):
         reason = f"no SQL was seen at {describe(params)}" if params else "no SQL was seen"
         accounts.unseen = dict.fromkeys(METRICS, reason) | accounts.unseen
@@ -66,7 +90,7 @@ def record(command: str | Sequence[str | PathLike[str]], /, **settings: object) 
         tuple(row for run in runs for row in _rows(*run)),
         _environment(largest, words),
         (*notes, *(Note("remark", STUDY, text) for text in dict.fromkeys(remarks))),
-        {STUDY: list(settings)},
+        {STUDY: list(points[0])},
         callers={f"{STUDY} {VARIANT}": callers},
         accounts=largest,
         point=describe(params),

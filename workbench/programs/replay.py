@@ -1,26 +1,23 @@
 """Runs a journal again on its copies of the databases, to count what Node cannot."""
 
 import sqlite3
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
 from workbench.probes.sqlite.fingerprint import without_quoted
 from workbench.probes.sqlite.hub import watching
-from workbench.probes.sqlite.settings import use_node_defaults
 from workbench.probes.sqlite.sink import Sink
-from workbench.probes.sqlite.statements import StatementInfo, shape_of, split_script
+from workbench.probes.sqlite.statements import StatementInfo, shape_of
 from workbench.probes.trace import Call
-from workbench.programs.journal import Entry, Value, bound, value_of
+from workbench.programs.journal import Entry, bound, statements_of, value_of
+from workbench.programs.lock_order import Locked, LockOrder
+from workbench.programs.replica import FAULTS, Replica, cause_of, is_locked
 
 _MOST_CALLERS = 20_000
 _SIZE_NOISE, _SIZE_NOISE_PAGES = 0.1, 2
-_IGNORED_PRAGMAS = ("busy_timeout", "synchronous", "temp_store_directory", "data_store_directory")
-_SAFE_ERRORS = ("no such function", "no such module", "no such table", "not authorized")
 
 
 @dataclass(frozen=True)
@@ -53,47 +50,33 @@ class _Meter(Sink):
     def other_driver(self, module: str) -> None: ...
 
 
-class _Locked(Exception):
-    """Another process's commit came first, but was written to the journal later."""
+@dataclass
+class _Query:
+    """A statement that has started."""
+
+    entry: Entry
+    cursor: sqlite3.Cursor | None
+    call: Call | None
+    error: str
+    rows: int = 0  # that the program has read
+    bytes: int = 0
+    read: int = 0  # here
 
 
-class _Replica:
-    """Stands for one of the program's connections."""
-
-    def __init__(self, folder: Path, opening: Entry) -> None:
-        path = folder / Path(copy).name if (copy := opening["copy"]) else ":memory:"
-        self.db = sqlite3.connect(path, timeout=0, isolation_level=None)
-        self.db.text_factory = bytes
-        self.db.execute(f"PRAGMA foreign_keys = {int(opening['foreignKeys'])}")
-        with suppress(sqlite3.Error):  # the program will find that it is no database, too
-            use_node_defaults(self.db)
-            self.db.execute("PRAGMA synchronous = OFF")
-        self.db.set_authorizer(_stay_in_the_copy)
-        self.waiting: deque[Entry] = deque()
-        self.pieces_done = 0  # of a script that had to wait
-        self.answers: dict[str, deque[Value]] = {}  # of the program's functions, for the next call
-
-    def define(self, entry: Entry) -> None:
-        answers = self.answers[entry["name"]] = deque()
-        answer = partial(_next_answer, answers)
-        self.db.create_function(entry["name"], -1, answer, deterministic=entry["deterministic"])
-
-
-def _next_answer(answers: deque[Value], *_: object) -> Value:
-    return answers.popleft() if len(answers) > 1 else answers[0]
-
-
-def _stay_in_the_copy(action: int, first: str | None, *_: object) -> int:
-    if action == sqlite3.SQLITE_ATTACH and first not in ("", ":memory:"):  # VACUUM INTO too
-        return sqlite3.SQLITE_DENY
-    is_ignored = action == sqlite3.SQLITE_PRAGMA and str(first).lower() in _IGNORED_PRAGMAS
-    return sqlite3.SQLITE_IGNORE if is_ignored else sqlite3.SQLITE_OK
+@dataclass
+class _Connection:
+    replica: Replica
+    is_nodes: bool  # Python counts for itself, but may write what Node reads
+    queries: dict[int, _Query] = field(default_factory=dict)
+    has_failed: bool = False  # in the script under way
 
 
 class Replay:
     def __init__(self, folder: Path) -> None:
         self._folder, self._meter = folder, _Meter()
-        self._replicas: dict[str, _Replica] = {}
+        self._connections: dict[str, _Connection] = {}
+        self._order = LockOrder(self._step)
+        self._done: list[Replayed] = []
         self._callers: dict[str, str] = {}
 
     @property
@@ -105,93 +88,105 @@ class Replay:
         with watching(self._meter, ()):
             for entry in entries:
                 if entry["op"] == "open":
-                    replica = self._replicas[entry["connection"]] = _Replica(self._folder, entry)
-                    self._meter.addresses.add(id(replica.db))
+                    self._open(entry)
                 if entry["op"] in ("open", "driver"):
                     yield entry
-                elif entry["connection"] in self._replicas:
-                    self._replicas[entry["connection"]].waiting.append(entry)
-                    yield from self._catch_up(may_wait=True)
+                elif entry.get("connection") in self._connections:
+                    for each in statements_of(entry):
+                        self._order.add(entry["connection"], each)
+                    yield from self._take()
 
     def finish(self) -> Iterator[Replayed]:
-        """Run whatever still waits for a lock, whose holder must have been killed."""
-        for replica in self._replicas.values():
-            if not replica.waiting:
-                replica.waiting.append({"op": "close"})
         with watching(self._meter, ()):
-            yield from self._catch_up(may_wait=True)
-            yield from self._catch_up(may_wait=False)
+            for name in self._connections.keys() - self._order.waiting.keys():
+                self._order.add(name, {"op": "close", "connection": name})
+            self._order.finish()
+        yield from self._take()
 
     def close(self) -> None:
-        for replica in self._replicas.values():
-            replica.db.close()
+        for connection in self._connections.values():
+            connection.replica.db.close()
 
-    def _catch_up(self, *, may_wait: bool) -> Iterator[Replayed]:
-        has_moved = True
-        while has_moved:
-            has_moved = False
-            for name, replica in [each for each in self._replicas.items() if each[1].waiting]:
-                try:
-                    yield from self._step(name, replica, may_wait=may_wait)
-                except _Locked:
-                    continue
-                has_moved = True
+    def _take(self) -> list[Replayed]:
+        done, self._done = self._done, []
+        return done
 
-    def _step(self, name: str, replica: _Replica, *, may_wait: bool) -> Iterator[Replayed]:
-        entry = replica.waiting[0]
+    def _open(self, entry: Entry) -> None:
+        copy = entry["copy"]
+        uri = (self._folder / Path(copy).name).as_uri() if copy else ":memory:"
+        replica = Replica(uri, foreign_keys=entry["foreignKeys"])
+        replica.db.text_factory = bytes
+        self._connections[entry["connection"]] = _Connection(replica, "node" in entry)
+        if "node" in entry:
+            self._meter.addresses.add(id(replica.db))
+
+    def _step(self, entry: Entry) -> None:
+        connection = self._connections[entry["connection"]]
+        replica = connection.replica
         match entry["op"]:
             case "run":
-                yield from self._statement(replica, entry, may_wait=may_wait)
-            case "script":
-                for sql in islice(split_script(entry["sql"]), replica.pieces_done, None):
-                    piece: Entry = {**entry, "sql": sql, "finished": True}
-                    ran = yield from self._statement(replica, piece, may_wait=may_wait)
-                    replica.pieces_done += 1
-                    if entry.get("failed") and not ran:
-                        break
-                replica.pieces_done = 0
+                if entry.get("piece") and entry.get("failed") and connection.has_failed:
+                    return
+                query = self._start(replica, entry)
+                connection.has_failed = bool(query.error)
+                connection.queries[entry.get("cursor", 0)] = query
+                if "cursor" not in entry:
+                    self._fetch(connection, entry | {"dropped": True})
+            case "fetch":
+                self._fetch(connection, entry)
             case "function":
-                replica.define(entry)
+                replica.define(entry["name"], is_deterministic=entry["deterministic"])
             case "answer":
-                replica.answers[entry["name"]].append(value_of(entry["values"][0]))
+                given = tuple(map(value_of, entry["given"]))
+                replica.expect(entry["name"], given, value_of(entry["values"][0]))
             case "close":
+                for cursor in list(connection.queries):
+                    self._fetch(connection, {"cursor": cursor, "rows": 0, "dropped": True})
                 self._check_size(replica, entry)
                 self._meter.addresses.discard(id(replica.db))
-                self._replicas.pop(name).db.close()
-        replica.waiting.popleft()
+                self._connections.pop(entry["connection"]).replica.db.close()
 
-    def _statement(
-        self, replica: _Replica, entry: Entry, *, may_wait: bool
-    ) -> Generator[Replayed, None, bool]:
-        """Returns whether it ran."""
-        self._meter.call, rows, error = None, entry["rows"], ""
+    def _start(self, replica: Replica, entry: Entry) -> _Query:
+        self._meter.call, cursor, error = None, None, ""
         try:
-            with closing(replica.db.execute(*bound(entry))) as cursor:
-                # Python reads one row ahead of those that it is asked for.
-                wanted = None if entry["finished"] else max(entry["rows"] - 1, 0)
-                read = sum(1 for _ in islice(cursor, wanted))
-            rows = read if entry["finished"] and entry["op"] == "run" else rows
-        except (sqlite3.Error, ValueError, OverflowError) as fault:
-            code = getattr(fault, "sqlite_errorname", "") or type(fault).__name__
-            if code.startswith("SQLITE_BUSY") and may_wait and not entry.get("failed"):
-                raise _Locked from None
-            # Any other message might quote a value.
-            error = str(fault) if str(fault).startswith(_SAFE_ERRORS) else code
-        for answers in replica.answers.values():
-            answers.clear()
-        if shape := shape_of(entry["sql"]):
-            call = self._meter.call or Call(StatementInfo(without_quoted(shape, bool), (), ""), 0)
-            statement = replace(call.statement, caller=self._caller(shape, entry))
-            call = replace(
-                call, statement=statement, rows_read=entry["rows"], bytes_read=entry["bytes"]
-            )
-            differs = rows != entry["rows"] and not shape.upper().startswith("PRAGMA")
-            yield Replayed(
-                call, "" if entry.get("failed") else error, differs, entry.get("within", "")
-            )
-        return not error
+            cursor = replica.db.execute(*bound(entry))
+        except FAULTS as fault:
+            if is_locked(fault) and self._order.may_wait and not entry.get("failed"):
+                raise Locked from None
+            error = cause_of(fault)
+        return _Query(entry, cursor, self._meter.call, error)
 
-    def _check_size(self, replica: _Replica, closing: Entry) -> None:
+    def _fetch(self, connection: _Connection, entry: Entry) -> None:
+        query = connection.queries[entry.get("cursor", 0)]
+        query.rows += entry["rows"]
+        query.bytes += entry.get("bytes", 0)
+        # Python reads one row ahead of those that it is asked for.
+        wanted = None if entry.get("finished") else max(query.rows - 1 - query.read, 0)
+        try:
+            query.read += sum(1 for _ in islice(query.cursor or (), wanted))
+        except FAULTS as fault:
+            query.error = cause_of(fault)
+        if entry.get("finished") or entry.get("dropped"):
+            del connection.queries[entry.get("cursor", 0)]
+            if query.cursor is not None:
+                query.cursor.close()
+            if not connection.queries:
+                connection.replica.answers.clear()
+            if connection.is_nodes:
+                self._report(query, is_whole=bool(entry.get("finished")))
+
+    def _report(self, query: _Query, *, is_whole: bool) -> None:
+        entry = query.entry
+        if shape := shape_of(entry["sql"]):
+            call = query.call or Call(StatementInfo(without_quoted(shape, bool), (), ""), 0)
+            statement = replace(call.statement, caller=self._caller(shape, entry))
+            call = replace(call, statement=statement, rows_read=query.rows, bytes_read=query.bytes)
+            is_compared = is_whole and not query.error and "piece" not in entry
+            differs = is_compared and query.read != query.rows and shape[:6].upper() != "PRAGMA"
+            error = "" if entry.get("failed") else query.error
+            self._done.append(Replayed(call, error, differs, entry.get("within", "")))
+
+    def _check_size(self, replica: Replica, closing: Entry) -> None:
         """A copy that ends at another size than the real file has missed someone's writes."""
         with suppress(sqlite3.Error, KeyError):
             (ours,), theirs = replica.db.execute("PRAGMA page_count").fetchone(), closing["pages"]

@@ -5,6 +5,8 @@ const { randomUUID } = require("node:crypto");
 const path = require("node:path");
 const { stored } = require("./journal.cjs");
 
+const { now } = Date; // before a test can mock it
+const CONSTRAINT = 19;
 const MOST_KNOWN = 20_000;
 /** @type {Set<string>} */
 const known = new Set();
@@ -103,8 +105,9 @@ function wrap(target, name, around) {
 
 class Connection {
   id = randomUUID().slice(0, 13);
-  /** Queries whose rows are still being read. @type {Set<() => void>} */
+  /** Queries whose rows are still being read. @type {Set<(ending?: object) => void>} */
   #reading = new Set();
+  #cursors = 0;
 
   /** @param {InstanceType<typeof import("./journal.cjs").Journal>} journal @param {() => void} release */
   constructor(journal, release) {
@@ -119,7 +122,7 @@ class Connection {
 
   /** @param {number} [pages] in its file, if that is known */
   close(pages) {
-    for (const finish of this.#reading) finish();
+    for (const tell of this.#reading) tell({ dropped: true });
     this.write("close", { pages });
     this.release();
   }
@@ -131,6 +134,8 @@ class Connection {
   call(method, sql, given, work) {
     /** @type {Record<string, any>} */
     const entry = { sql, ...valuesOf(given), rows: 0, bytes: 0, finished: method === "all" };
+    entry.at = now();
+    for (const tell of this.#reading) tell();
     if (!known.has(sql)) {
       if (known.size >= MOST_KNOWN) known.clear();
       known.add(sql);
@@ -140,13 +145,15 @@ class Connection {
     try {
       result = work();
     } catch (error) {
-      this.write(method === "exec" ? "script" : "run", { ...entry, failed: true });
+      const { errcode, code } = /** @type {any} */ (error) ?? {};
+      const constraint = errcode % 256 === CONSTRAINT || /^SQLITE_CONSTRAINT/.test(code);
+      this.write(method === "exec" ? "script" : "run", { ...entry, failed: true, constraint });
       throw error;
     }
     if (method === "iterate") return this.#follow(result, entry);
     if (method === "all") Object.assign(entry, { rows: result.length, bytes: bytesOf(result) });
-    if (method === "get" && result !== undefined)
-      Object.assign(entry, { rows: 1, bytes: bytesOf(result) });
+    if (method === "get" && result === undefined) entry.finished = true;
+    else if (method === "get") Object.assign(entry, { rows: 1, bytes: bytesOf(result) });
     this.write(method === "exec" ? "script" : "run", entry);
     return result;
   }
@@ -172,7 +179,7 @@ class Connection {
     this.write("function", { name, deterministic });
     const noting = (/** @type {unknown[]} */ ...given) => {
       const result = compute(...given);
-      this.write("answer", { name, values: [stored(result)] });
+      this.write("answer", { name, given: given.map(stored), values: [stored(result)] });
       return result;
     };
     return Object.defineProperty(noting, "length", { value: compute.length });
@@ -180,24 +187,31 @@ class Connection {
 
   /** @param {any} iterator @param {Record<string, any>} entry */
   #follow(iterator, entry) {
-    const finish = () => void (this.#reading.delete(finish) && this.write("run", entry));
-    this.#reading.add(finish);
+    const cursor = ++this.#cursors;
+    let fetched = { rows: 0, bytes: 0 };
+    const tell = (/** @type {object | undefined} */ ending = undefined) => {
+      if (!this.#reading.has(tell) || !(ending || fetched.rows)) return;
+      this.write("fetch", { cursor, ...fetched, ...ending });
+      fetched = { rows: 0, bytes: 0 };
+      if (ending) this.#reading.delete(tell);
+    };
+    this.write("run", { ...entry, cursor });
+    this.#reading.add(tell);
     // better-sqlite3 freezes its iterators, so this one stands in front.
     const inFront = Object.create(Object.getPrototypeOf(Object.getPrototypeOf([].values())));
     inFront.statement = iterator.statement;
     inFront.next = () => {
       const step = iterator.next();
       if (step.done) {
-        entry.finished = true;
-        finish();
+        tell({ finished: true });
       } else {
-        entry.rows += 1;
-        entry.bytes += bytesOf(step.value);
+        fetched.rows += 1;
+        fetched.bytes += bytesOf(step.value);
       }
       return step;
     };
     inFront.return = () => {
-      finish();
+      tell({ dropped: true });
       return iterator.return();
     };
     return inFront;

@@ -1,5 +1,6 @@
 // Appends each call that Node makes to SQLite to one journal, which all of a command's processes
 // share. Node cannot read SQLite's counters, so the workbench replays the journal to get them.
+// `programs/journal.py` describes the entries.
 "use strict";
 
 const { createHash, randomUUID } = require("node:crypto");
@@ -8,7 +9,9 @@ const path = require("node:path");
 
 // Taken now, since a program's tests may mock them later.
 const { appendFileSync, copyFileSync, existsSync, openSync, readdirSync } = fs;
-const { readFileSync, realpathSync, rmSync, statSync, writeFileSync } = fs;
+const { mkdirSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } = fs;
+const PATIENCE_MS = 120_000;
+const POLL_MS = 2;
 
 /** @param {string} _key @param {any} value */
 function jsonValue(_key, value) {
@@ -36,6 +39,19 @@ function isAlive(pid) {
   } catch {
     return false;
   }
+}
+
+/** Workers that start together must not each make a copy. @param {string} folder */
+function lock(folder) {
+  for (let waited = 0; waited < PATIENCE_MS; waited += POLL_MS) {
+    try {
+      mkdirSync(folder);
+      break;
+    } catch {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, POLL_MS);
+    }
+  }
+  return () => rmSync(folder, { recursive: true, force: true });
 }
 
 class Journal {
@@ -75,8 +91,9 @@ class Journal {
       this.folder,
       createHash("sha256").update(file).digest("hex").slice(0, 24),
     );
-    fs.mkdirSync(home, { recursive: true });
+    mkdirSync(home, { recursive: true });
     const record = path.join(home, "latest.json");
+    const unlock = lock(path.join(home, "lock"));
     const latest = existsSync(record) ? JSON.parse(readFileSync(record, "utf8") || "{}") : {};
     const isOpen = readdirSync(home).some(
       (name) => name.endsWith(".open") && isAlive(parseInt(name)),
@@ -87,6 +104,7 @@ class Journal {
     const marker = path.join(home, `${process.pid}.${randomUUID()}.open`);
     writeFileSync(marker, "");
     writeFileSync(record, JSON.stringify({ copy }));
+    unlock();
     const release = () => {
       rmSync(marker, { force: true });
       if (this.isWanted) writeFileSync(record, JSON.stringify({ copy, version: versionOf(file) }));

@@ -6,8 +6,9 @@ from itertools import chain, islice
 from typing import Any
 
 from workbench.probes.sqlite.patches import Method, Patches
+from workbench.probes.sqlite.run import UNCOUNTED, Run
 from workbench.probes.sqlite.statements import row_bytes
-from workbench.probes.sqlite.watch import UNCOUNTED, Run, Watch
+from workbench.probes.sqlite.watch import Watch
 
 __tracebackhide__ = True
 
@@ -41,9 +42,12 @@ class CursorWrappers:
             watch.enter(UNCOUNTED)
             try:
                 watch.assign(cursor, run := watch.begin(connection, sql, arguments))
-                if many and rest and not isinstance(rest[0], list | tuple):
+                if many and rest and (watch.diary or not isinstance(rest[0], list | tuple)):
                     rest = chain(first, _drawn_outside(watch, run, sets)), *rest[1:]
-                return original(cursor, sql, *rest)
+                if watch.diary is None:
+                    return original(cursor, sql, *rest)
+                with watch.diary.executing(sql, run):
+                    return original(cursor, sql, *rest)
             finally:
                 watch.leave()
 
@@ -56,7 +60,10 @@ class CursorWrappers:
             watch.enter(None)
             try:
                 watch.expect_script(cursor, script)
-                return original(cursor, script)
+                if watch.diary is None:
+                    return original(cursor, script)
+                with watch.diary.executing(script, UNCOUNTED, is_script=True):
+                    return original(cursor, script)
             finally:
                 watch.leave()
 
@@ -99,6 +106,8 @@ def _drawn_outside(watch: Watch, run: Run, values: Iterator[Any]) -> Iterator[An
             watch.enter(run)
         if not drawn:
             return
+        if watch.diary is not None:
+            watch.diary.values = drawn[0]
         yield drawn[0]
 
 

@@ -16,6 +16,7 @@ from workbench.probes.sqlite.cpython import (
     stored_methods,
 )
 from workbench.probes.sqlite.cursors import CursorWrappers
+from workbench.probes.sqlite.journal import Journal
 from workbench.probes.sqlite.library import library
 from workbench.probes.sqlite.native import WATCHES, NativeWatch
 from workbench.probes.sqlite.other_drivers import noticing_other_drivers
@@ -27,6 +28,7 @@ from workbench.probes.sqlite.watch import Watch
 _sinks: list[Sink] = []
 _ignored: Counter[int] = Counter()  # by the `id` of a connection
 _patches, _changing = Patches(), RLock()
+_journal: Journal | None = None
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def watching(sink: Sink, connections: Iterable[sqlite3.Connection]) -> Iterator[
             _install()
         _sinks.append(sink)
     try:
-        if not _has_counters():
+        if not has_counters():
             sink.miss(["pages_touched"], HIDDEN)
             if any(name.startswith("execute") for _, name in stored_methods()):
                 sink.miss(METRICS, f"{HIDDEN}, and `execute` was looked up before the probe began")
@@ -67,6 +69,12 @@ def unwatched(connection: sqlite3.Connection) -> Iterator[None]:
         refresh(connection)
 
 
+def keep_journal(journal: Journal) -> None:
+    """From now on, and before any connection is watched."""
+    global _journal
+    _journal = journal
+
+
 def open_connections() -> Iterator[sqlite3.Connection]:
     kinds = [sqlite3.Connection]
     for kind in kinds:
@@ -84,7 +92,7 @@ def refresh(connection: sqlite3.Connection) -> Watch | None:
         if found is None or own_trace is None:
             return PortableWatch(connection, sinks)
         if handle_of(connection):
-            watch = WATCHES.setdefault(address, NativeWatch(connection, found, own_trace))
+            watch = WATCHES.setdefault(address, NativeWatch(connection, found, own_trace, _journal))
     if watch is not None:
         watch.report_to(sinks)
     return watch if sinks else None
@@ -95,12 +103,12 @@ def _watch_of(connection: sqlite3.Connection) -> Watch | None:
     return watch if watch is not None and watch.sinks else refresh(connection)
 
 
-def _has_counters() -> bool:
+def has_counters() -> bool:
     return library() is not None and callback_field("set_trace_callback") is not None
 
 
 def _install() -> None:
-    _has_counters()  # its checks open connections, which no sink is to see
+    has_counters()  # its checks open connections, which no sink is to see
     stored_methods.cache_clear()
     with Patches() as patches:
         patches.enter_context(interrupts.carried_out())

@@ -12,7 +12,8 @@ from typing import Any
 from workbench.probes.sqlite.cpython import handle_of, statement_of
 
 TRACE_STATEMENT, TRACE_PROFILE, TRACE_CLOSE = 1, 2, 8
-VM_STEPS, CACHE_HITS, CACHE_MISSES = 4, 7, 8
+VM_STEPS, CACHE_HITS, CACHE_MISSES, CACHE_WRITES = 4, 7, 8, 9
+FILE_POINTER = 7
 
 TraceCallback = ctypes.CFUNCTYPE(c_int, c_uint, c_void_p, c_void_p, c_void_p)
 _AutoExtension = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
@@ -37,6 +38,12 @@ class Library:
         self.statement_status = function("stmt_status", c_uint, c_void_p, c_int, c_int)
         self.is_busy = function("stmt_busy", c_int, c_void_p)
         self.column_count = function("column_count", c_int, c_void_p)
+        self.parameter_count = function("bind_parameter_count", c_int, c_void_p)
+        self.file_name = function("db_filename", c_char_p, c_void_p, c_char_p)
+        self.file_control = function("file_control", c_int)
+        self.checkpoint = function("wal_checkpoint", c_int, library=waiting)
+        self.find_vfs = function("vfs_find", c_void_p, c_char_p)
+        self.register_vfs = function("vfs_register", c_int)
         self.sql = function("sql", c_void_p, c_void_p)
         self._expanded_sql = function("expanded_sql", c_void_p, c_void_p)
         self._free = function("free", None, c_void_p)

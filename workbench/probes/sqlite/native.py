@@ -14,9 +14,11 @@ from workbench.probes.sqlite.cpython import (
     statement_of,
     stored_methods,
 )
+from workbench.probes.sqlite.journal import Diary, Journal
+from workbench.probes.sqlite.run import UNCOUNTED, Run
 from workbench.probes.sqlite.sink import Sink
 from workbench.probes.sqlite.statements import shape_of
-from workbench.probes.sqlite.watch import UNCOUNTED, Run, Watch
+from workbench.probes.sqlite.watch import Watch
 
 _EVENTS = c.TRACE_STATEMENT | c.TRACE_PROFILE | c.TRACE_CLOSE
 _set_trace_callback = sqlite3.Connection.set_trace_callback  # before it is wrapped
@@ -30,7 +32,11 @@ class NativeWatch(Watch):
     """
 
     def __init__(
-        self, connection: sqlite3.Connection, library: c.Library, own_trace: CallbackField
+        self,
+        connection: sqlite3.Connection,
+        library: c.Library,
+        own_trace: CallbackField,
+        journal: Journal | None,
     ) -> None:
         super().__init__(())
         self._address, self._handle = id(connection), c_void_p(handle_of(connection))
@@ -43,6 +49,7 @@ class NativeWatch(Watch):
         self._current = UNCOUNTED  # whose pages are being touched
         self._claims: list[Run | None] = []  # of the methods under way, outermost first
         self._application = own_trace.read(self._address)
+        self.diary = Diary(journal, library, self._handle) if journal else None
 
     def report_to(self, sinks: Sequence[Sink]) -> None:
         self._library.lock(self._mutex)
@@ -57,6 +64,8 @@ class NativeWatch(Watch):
                     shape = shape_of(c.text_at(self._library.sql(statement)))
                     self._running[statement] = Run(shape)
             self.sinks = sinks
+            if self.diary is not None and not sinks:
+                self.diary.close()
             self.take_trace() if sinks else self._release_trace()
         finally:
             self._library.unlock(self._mutex)
@@ -85,11 +94,17 @@ class NativeWatch(Watch):
     def assign(self, cursor: sqlite3.Cursor, run: Run) -> None:
         self._claims[-1] = run
 
+    def expect_script(self, cursor: sqlite3.Cursor, script: str) -> None:
+        if self.diary is not None:
+            self.diary.open(cursor.connection)
+
     def run_of(self, cursor: sqlite3.Cursor) -> Run:
         return self._running.get(statement_of(cursor), UNCOUNTED)
 
     def leave(self) -> None:
         self._claims.pop()
+        if self.diary is not None and not self._claims:
+            self.diary.flush()
         if self._claims:  # a user-defined function ran this inside another statement
             self._turn_to(self._claims[-1] or UNCOUNTED)
         self._library.unlock(self._mutex)
@@ -112,10 +127,16 @@ class NativeWatch(Watch):
             run = UNCOUNTED
         self._turn_to(run)
         self._running[statement], self._outermost = run, statement
+        if self.diary is not None and len(self._claims) <= 1:  # or one of its functions ran it
+            self.diary.started(statement, run)
 
     def ended(self, statement: int) -> None:
         steps = self._library.statement_status(statement, c.VM_STEPS, 1)
         run = self._running.pop(statement, UNCOUNTED)
+        if self.diary is not None:
+            self.diary.ended(statement, was_read_out=run in self._claims)
+            if not self._claims:
+                self.diary.flush()
         if run is not self._current:
             self.charge(run, 0, 0, steps, 0)
             return

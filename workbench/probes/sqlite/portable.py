@@ -8,9 +8,10 @@ from operator import length_hint
 from weakref import WeakKeyDictionary
 
 from workbench.probes.sqlite.cpython import callback_field
+from workbench.probes.sqlite.run import UNCOUNTED, Run
 from workbench.probes.sqlite.sink import Sink
 from workbench.probes.sqlite.statements import split_script
-from workbench.probes.sqlite.watch import UNCOUNTED, Run, Watch
+from workbench.probes.sqlite.watch import Watch
 
 HIDDEN = "this Python hides SQLite's symbols"
 _runs = WeakKeyDictionary[sqlite3.Cursor, Run]()

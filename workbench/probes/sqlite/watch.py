@@ -8,28 +8,18 @@ from typing import Any
 
 from workbench.probes.sqlite.callers import caller, is_pool_upkeep
 from workbench.probes.sqlite.fingerprint import without_quoted
-from workbench.probes.sqlite.sink import Sink, Tally
+from workbench.probes.sqlite.journal import Diary
+from workbench.probes.sqlite.run import UNCOUNTED, Run
+from workbench.probes.sqlite.sink import Sink
 from workbench.probes.sqlite.statements import StatementInfo, describe, shape_of
 
 _MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach")
 
 
-class Run:
-    """One call of a statement. With no shape, it is work that is not counted."""
-
-    __slots__ = ("shape", "tallies")
-
-    def __init__(self, shape: str) -> None:
-        self.shape = shape
-        self.tallies: dict[Sink, Tally] = {}
-
-
-UNCOUNTED = Run("")
-
-
 class Watch(ABC):
     def __init__(self, sinks: Sequence[Sink]) -> None:
         self.sinks = sinks
+        self.diary: Diary | None = None  # if a recording is being kept
 
     @abstractmethod
     def enter(self, run: Run | None) -> None:
@@ -50,6 +40,9 @@ class Watch(ABC):
         """For a watch that cannot see the statements inside one."""
 
     def begin(self, connection: sqlite3.Connection, sql: str, arguments: Any) -> Run:
+        if self.diary is not None:
+            self.diary.open(connection)
+            self.diary.values = arguments
         shape = shape_of(sql)
         may_be_upkeep = shape.startswith(_MAY_BE_UPKEEP) or shape == "SELECT ?"
         if not shape or (may_be_upkeep and is_pool_upkeep()):
@@ -64,6 +57,7 @@ class Watch(ABC):
     def charge(self, run: Run, rows: int, size: int, steps: int, pages: int) -> None:
         if not run.shape or not (rows or steps or pages):
             return
+        run.rows += rows
         for sink in self.sinks:
             if (tally := run.tallies.get(sink)) is None:  # it began before this sink did
                 tally = run.tallies[sink] = sink.begin(

@@ -36,12 +36,14 @@ class Leg:
     measured: Measured = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     callers: dict[str, dict[str, str]] = field(default_factory=dict)
+    keeps_in: Path | None = None
 
     def travel(self) -> None:
         self.route(self)
 
     def visit(self, thread: LiveThread, plans: list[Plan], params: Params, found: Params) -> None:
         server, name = thread.server, self.launcher.checkout.name
+        server.keeps_in = self.keeps_in
         path = server.database.with_name(f"model-{len(self.measured)}.sqlite")
         visit = ThreadVisit(
             name, thread, Model(thread, path) if self.wanted.predicts else None, found

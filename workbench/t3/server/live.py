@@ -3,7 +3,7 @@
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
@@ -15,6 +15,7 @@ from workbench.probes.disk import DiskWrites, record_wal_from_outside
 from workbench.probes.sqlite.fingerprint import abbreviate
 from workbench.probes.tables import gaps
 from workbench.probes.trace import SqlTrace
+from workbench.programs.excerpt import excerpt
 from workbench.programs.journal import JournalReader
 from workbench.programs.observe import diverged, unreplayed
 from workbench.programs.replay import Replay, Replayed
@@ -46,8 +47,10 @@ class LiveServer:
         self.client, self.codex, self.probe, self.workspace = client, codex, probe, workspace
         self.remarks: list[str] = []
         self.callers: dict[str, str] = {}  # of the last window's statements: T3's own functions
+        self.keeps_in: Path | None = None  # a recording of the last window
         self._about = probe.ask("about")
         self.pid, self.database = int(self._about["pid"]), Path(self._about["file"])
+        self._journal_folder = journal
         self._journal, self._replay = JournalReader(journal), Replay(journal)
 
     @property
@@ -86,14 +89,22 @@ class LiveServer:
         for _ in self._replayed():
             pass
         before = self._head()
-        with record_wal_from_outside(self.database) as window.disk:
-            yield window
-            self.wait_until_idle()
-        window.sequences = range(before + 1, self._head() + 1)
-        self._count(window.trace)
+        with self._keeping() as callers:
+            with record_wal_from_outside(self.database) as window.disk:
+                yield window
+                self.wait_until_idle()
+            window.sequences = range(before + 1, self._head() + 1)
+            self._count(window.trace)
+            shapes = {call.statement.fingerprint for call in window.trace.calls}
+            callers |= {shape: self.callers.get(abbreviate(shape), "") for shape in shapes}
 
     def close(self) -> None:
         self._replay.close()
+
+    def _keeping(self) -> AbstractContextManager[dict[str, str]]:
+        if self.keeps_in is None:
+            return nullcontext({})
+        return excerpt(self._journal_folder, self.keeps_in, self.copy_database, self.versions)
 
     def _count(self, trace: SqlTrace) -> None:
         errors, differing = Counter[str](), Counter[str]()

@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.errors import PointFailed
+from workbench.errors import InputError, PointFailed
 from workbench.experiment.checkouts import Checkouts
 from workbench.experiment.gathering import gathered
 from workbench.experiment.plan import Plan
 from workbench.experiment.sources import Alias
+from workbench.programs.recording import new_recording
 from workbench.progress import progress_bar
 from workbench.results import environment
 from workbench.results.row import Note, describe
@@ -17,6 +18,7 @@ from workbench.results.table import Results
 from workbench.t3.server.checkout import find_checkouts
 from workbench.t3.server.itinerary import Leg, legs_of
 from workbench.t3.server.launch import Launcher
+from workbench.t3.server.visit import HeapVisit
 from workbench.t3.server.yard import private_yard
 from workbench.t3.sources.sample import ANONYMOUS_SOURCE
 
@@ -26,6 +28,27 @@ _AT_ONCE = 3  # servers. Each spends much of its time waiting to be seen idle
 def measure_checkouts(
     plans: Sequence[Plan], wanted: Checkouts, source: Path | None, alias: Alias | None
 ) -> Results:
+    if wanted.keep is None:
+        return _measure(plans, wanted, source, alias, None)
+    if len(wanted.given) > 1:
+        raise InputError("a recording is of one server; give --keep one --checkout")
+    if plans[0].study.job is HeapVisit:
+        raise InputError(f"study {plans[0].study.name!r} watches no SQL, so has nothing to --keep")
+    with new_recording(wanted.keep) as folder:
+        results = _measure(plans, wanted, source, alias, folder)
+        for note in results.notes:
+            if note.kind == "failure":
+                raise InputError(f"no recording was kept, since {note.text}")
+        return results
+
+
+def _measure(
+    plans: Sequence[Plan],
+    wanted: Checkouts,
+    source: Path | None,
+    alias: Alias | None,
+    recording: Path | None,
+) -> Results:
     checkouts, legs = find_checkouts(wanted.given, wanted.node), list[Leg]()
     about = {key: environment.runtime()[key] for key in ("platform", "workbench")}
     notes: list[Note] = []
@@ -33,6 +56,7 @@ def measure_checkouts(
         with private_yard() as yard:
             launcher = Launcher(checkout, yard)
             legs += (own := legs_of(launcher, plans, wanted, source, alias))
+            own[-1].keeps_in = recording
             notes += _travel(own, launcher)
         given = {} if alias else {"checkout": checkout.given}
         suffix = f" of {checkout.name}" if len(checkouts) > 1 else ""

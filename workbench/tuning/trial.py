@@ -1,10 +1,9 @@
 """Trying an index or a rewritten query on a copy of someone's database."""
 
-import hashlib
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,8 @@ from workbench.probes.sqlite.settings import use_node_defaults
 from workbench.probes.timing import Timer
 from workbench.results.metrics import show, show_change
 from workbench.text import counted, printable
+from workbench.tuning.digest import Digest
+from workbench.tuning.stopping import Stopper, stoppable
 
 _LEAST_RUNS, _MOST_RUNS, _PATIENCE_SECONDS = 3, 30, 2
 _READING = (
@@ -64,17 +65,31 @@ def run_trial(
     copy: Path, query: str, indexes: Sequence[str], rewrite: str | None, values: dict[str, object]
 ) -> Trial:
     """`copy` is changed, and must be one that can be thrown away."""
-    with closing(sqlite3.connect(copy, isolation_level=None)) as driver:
+    return stoppable(partial(_trial, copy, query, indexes, rewrite, values))
+
+
+def _trial(
+    copy: Path,
+    query: str,
+    indexes: Sequence[str],
+    rewrite: str | None,
+    values: dict[str, object],
+    stopper: Stopper,
+) -> Trial:
+    driver = stopper.watch(sqlite3.connect(copy, isolation_level=None))
+    try:
         use_node_defaults(driver)
         driver.text_factory = partial(bytes.decode, errors="surrogateescape")
         with _user_sql("the query", driver, reads_only=True):
-            before, rows, order = _run(driver, query, values)
+            before, old = _run(driver, query, values)
         with _user_sql("the index", driver, reads_only=False):
             for statement in indexes:
                 driver.execute(statement)
         with _user_sql("the rewrite" if rewrite else "the query", driver, reads_only=True):
-            after, new_rows, new_order = _run(driver, rewrite or query, values)
-    return Trial(before, after, rows == new_rows, order == new_order)
+            after, new = _run(driver, rewrite or query, values)
+    finally:
+        stopper.close(driver)
+    return Trial(before, after, old.unordered == new.unordered, old.ordered == new.ordered)
 
 
 @contextmanager
@@ -95,15 +110,8 @@ def _user_sql(what: str, driver: sqlite3.Connection, *, reads_only: bool) -> Ite
         raise InputError(f"{what}: {rule if 'authoriz' in cause else cause}") from None
 
 
-def _run(
-    driver: sqlite3.Connection, query: str, values: dict[str, object]
-) -> tuple[Run, int, bytes]:
-    """Also returns digests of the rows: one that ignores their order, and one that does not."""
-    rows, unordered, ordered = 0, 0, hashlib.sha256()
-    for row in driver.execute(query, values):
-        digest = hashlib.sha256(ascii(row).encode()).digest()
-        rows, unordered = rows + 1, unordered + int.from_bytes(digest)
-        ordered.update(digest)
+def _run(driver: sqlite3.Connection, query: str, values: dict[str, object]) -> tuple[Run, Digest]:
+    answer = Digest().read(driver.execute(query, values))
     plan = tuple(step[-1] for step in driver.execute(f"EXPLAIN QUERY PLAN {query}", values))
     with record_sql(driver) as trace:
         for _ in driver.execute(query, values):
@@ -114,5 +122,4 @@ def _run(
         with timer.sample():
             for _ in driver.execute(query, values):
                 pass
-    run = Run(plan, rows, trace.vm_steps or 0, median(samples), tuple(samples))
-    return run, unordered, ordered.digest()
+    return Run(plan, answer.rows, trace.vm_steps or 0, median(samples), tuple(samples)), answer

@@ -1,0 +1,108 @@
+"""What a given change costs, and whether it is recommended."""
+
+import json
+
+import pytest
+
+from workbench import try_fix, tune
+
+INDEX = "CREATE INDEX by_owner ON notes(owner)"
+
+
+def test_prices_reads_and_writes_with_both_plans(lookups):
+    [proof] = tune(lookups, INDEX).changes
+    read, write = proof.statements
+    assert proof.recommended and proof.identical
+    assert read.after.vm_steps < read.before.vm_steps / 20
+    assert read.plan_before == ("SCAN notes",) and "by_owner" in read.plan_after[0]
+    assert write.after.wal_bytes - write.before.wal_bytes >= 20 * 4096
+    assert proof.after.file_bytes > proof.before.file_bytes
+    assert proof.before.rows_read == proof.after.rows_read == 400
+
+
+@pytest.mark.parametrize(
+    "change", ["CREATE INDEX i ON notes(body)", "ANALYZE", "PRAGMA cache_size = 9", "SELECT 1"]
+)
+def test_a_change_that_gains_nothing_is_not_recommended(change, lookups):
+    found = tune(lookups, change)
+    assert (found.changes[0].identical, found.changes[0].recommended, found.sql) == (
+        True,
+        False,
+        "",
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "altered"),
+    [
+        ("DELETE FROM notes WHERE owner = 3", "SELECT body"),
+        ("DELETE FROM notes WHERE owner = 77", "the contents of"),
+        ("CREATE UNIQUE INDEX one ON notes(body)", "INSERT"),
+    ],
+)
+def test_a_change_that_alters_anything_is_never_recommended(change, altered, lookups):
+    [proof] = tune(lookups, f"{change}; {INDEX}").changes
+    assert proof.after.vm_steps < proof.before.vm_steps / 2
+    assert (proof.identical, proof.recommended) == (False, False)
+    assert any(each.startswith(altered) for each in proof.altered)
+
+
+def test_an_order_that_was_not_asked_for_is_reported_apart(keep, folder):
+    keep("db.execute('SELECT id FROM notes WHERE owner = 1').fetchall()")
+    [proof] = tune(folder, "CREATE INDEX i ON notes(owner, score)").changes
+    assert (proof.recommended, proof.altered, len(proof.reordered)) == (True, (), 1)
+
+
+def test_other_rows_within_a_limit_are_an_altered_answer(keep, folder):
+    keep("db.execute('SELECT id FROM notes WHERE owner = 1 LIMIT 3').fetchall()")
+    assert tune(folder, "CREATE INDEX i ON notes(owner, score)").changes[0].identical is False
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "identical"),
+    [
+        ("id < 30 ORDER BY id", True),
+        ("id < 29 ORDER BY id", False),
+        ("id < 30 ORDER BY -id", False),
+    ],
+)
+def test_a_rewrite_has_to_keep_the_rows_and_their_order(rewrite, identical, keep, folder):
+    keep("db.execute('SELECT body FROM notes WHERE id + 0 < 30 ORDER BY id').fetchall()")
+    [proof] = tune(folder, rewrites={"id + 0 < 30 ORDER BY id": rewrite}).changes
+    assert (proof.identical, proof.recommended) == (identical, identical)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--change", "CREATE INDEX i ON absent(a)"], "no such table"),
+        (["--change", "CREAT"], "syntax error"),
+        (["--change", " -- "], "no SQL"),
+        (["--query", "FROM elsewhere", "--rewrite", "FROM notes"], "no statement"),
+        (["--query", "FROM notes", "--rewrite", "FROM FROM"], "syntax error"),
+        (["--query", "FROM notes"], "--rewrite"),
+    ],
+)
+def test_bad_changes_are_refused(arguments, cause, cli, lookups):
+    assert cause in cli("tune", lookups, *arguments).refusal()
+
+
+def test_every_form_shows_the_change_as_text_and_no_values(cli, lookups):
+    change = 'CREATE INDEX "<b>```$x^$\x1b" ON notes(owner)'
+    found = tune(lookups, change)
+    markdown = cli("tune", lookups, "--change", change, "--markdown").out
+    document = cli("tune", lookups, "--change", change, "--json").out
+    assert json.loads(document)["changes"][0]["after"]["vm_steps"] > 0
+    assert "````sql" in markdown and "<b>" not in found._repr_html_()
+    for shown in (str(found), markdown, document, found._repr_html_()):
+        assert "secret" not in shown and "SCAN notes" in shown
+    assert "\x1b" not in str(found) + markdown
+    assert len(found.to_frame()) == 4
+    found.plot().canvas.draw()
+
+
+def test_try_fix_takes_any_sqlite_file(database):
+    before = database.read_bytes()
+    trial = try_fix(database, "SELECT id FROM notes WHERE owner = :o", index=INDEX, params={"o": 1})
+    assert trial.after.vm_steps < trial.before.vm_steps / 20
+    assert database.read_bytes() == before

@@ -1,0 +1,74 @@
+"""The search, alone and beside SQLite's `.expert`."""
+
+import shutil
+
+import pytest
+
+from tests.tuning.advisors import experts_advice, following, recorded
+from workbench import tune
+
+ADVICE = {
+    "Logins": {"users(lower(email))"},
+    "Feed": {"posts(topic, posted)"},
+    "Invoices": {"lines(invoice)", "invoices(customer)"},
+    "Queue": {"jobs(state)"},
+    "Sensors": set(),
+    "Audit": {"DROP INDEX audit_ip", "DROP INDEX audit_at"},
+    "Cache": set(),
+    "Shop": set(),
+}
+
+
+def advised(found):
+    return {each.sql.split(" ON ")[-1] for each in found.advice}
+
+
+@pytest.mark.parametrize("name", ADVICE)
+def test_planted_workloads(name, tmp_path):
+    recorded(name, tmp_path)
+    found = tune(tmp_path / name)
+    assert advised(found) == ADVICE[name]
+    assert "only what it ran" in str(found)
+    ours = following([found.sql] if found.sql else [], tmp_path / name)
+    assert (ours < 1) == bool(ADVICE[name])
+    if not shutil.which("sqlite3"):
+        pytest.skip("the comparison with .expert needs the sqlite3 shell")
+    theirs = following(experts_advice(name, tmp_path), tmp_path / name)
+    assert ours <= theirs * 1.01
+    assert name != "Sensors" or theirs > 1, "its obvious index should cost more than it saves"
+
+
+def test_never_drops_what_a_constraint_or_a_rare_read_needs(keep, folder):
+    schema = """CREATE TABLE tags (note INT REFERENCES notes, name, rare, idle, code UNIQUE);
+        CREATE INDEX by_note ON tags(note); CREATE UNIQUE INDEX by_name ON tags(name);
+        CREATE INDEX by_rare ON tags(rare); CREATE INDEX by_idle ON tags(idle)"""
+    code = """
+        for n in range(50): db.execute("INSERT INTO tags VALUES (?, ?, ?, ?, ?)", [n + 1] * 5)
+        db.execute("SELECT name FROM tags WHERE rare = 7").fetchall()
+    """
+    keep(code, schema)
+    assert advised(tune(folder)) == {"DROP INDEX by_idle"}
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("SELECT sum(score) FROM notes WHERE owner BETWEEN 3 AND 30", "notes(owner, score)"),
+        ("SELECT id FROM notes ORDER BY owner, score DESC LIMIT 1", "notes(owner, score DESC)"),
+        ("SELECT id FROM notes WHERE body LIKE 'note 77%' ORDER BY 1", "COLLATE NOCASE"),
+        ("SELECT count(*) FROM notes a JOIN notes b ON b.owner = a.id WHERE a.score = 5", "owner"),
+    ],
+)
+def test_finds_each_kind_of_index(query, wanted, keep, folder):
+    keep(f"for _ in range(9): db.execute({query!r}).fetchall()")
+    assert wanted in tune(folder).sql
+
+
+def test_a_partial_index_wins_when_most_writes_miss_it(keep, folder):
+    keep("""
+        for n in range(60):
+            db.execute("INSERT INTO notes VALUES (NULL, ?, ?, 'x')", [n, n])
+            if n % 3 == 0:
+                db.execute("SELECT id FROM notes WHERE body IS NULL").fetchall()
+    """)
+    assert "WHERE body IS NULL" in tune(folder).sql

@@ -1,0 +1,101 @@
+"""The copy of a database on which a connection's calls can be replayed.
+
+Connections to one file share a copy, across processes too, unless something that is not recorded
+has changed the file in between. `node/journal.cjs` keeps the same records in the same folder.
+"""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
+from json import dumps, loads
+from pathlib import Path
+from typing import NamedTuple
+
+_connect, _execute, _backup = sqlite3.connect, sqlite3.Cursor.execute, sqlite3.Connection.backup
+_PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.002
+
+
+class Copy(NamedTuple):
+    name: str  # of a file in the folder, which is absent if the database was empty
+    release: Callable[[], object]
+
+
+def unique_name() -> str:
+    return os.urandom(7).hex()  # not `random`, which the program may have seeded
+
+
+def copy_of(connection: sqlite3.Connection, folder: Path) -> str:
+    """By the backup API: closing any other descriptor of a file drops the locks on it."""
+    path = folder / f"{unique_name()}.sqlite"
+    with suppress(sqlite3.Error), closing(_connect(path)) as copy:
+        _execute(sqlite3.Cursor(copy), "PRAGMA synchronous = OFF")
+        _backup(connection, copy)
+    # A backup gives even an empty database its first page, and with it a page size.
+    with suppress(OSError):
+        with path.open("rb") as file:
+            header = file.read(108)
+        if not any(header[60:64] + header[68:72] + header[103:105]) and header[100:101] != b"\5":
+            path.unlink()  # no version, application or table
+    return path.name
+
+
+def acquire(connection: sqlite3.Connection, file: str, folder: Path, *, anew: bool) -> Copy:
+    file = os.path.realpath(file)
+    home = folder / sha256(os.fsencode(file)).hexdigest()[:24]
+    home.mkdir(exist_ok=True)
+    record, marker = home / "latest.json", home / f"{os.getpid()}.{unique_name()}.open"
+    with _alone_in(home):
+        latest = loads(record.read_bytes() or "{}") if record.exists() else {}
+        is_open = any(_is_alive(int(each.name.split(".")[0])) for each in home.glob("*.open"))
+        version = _version(file)
+        is_same = latest.get("file") == version["file"] and version["wal"] in (
+            [],
+            latest.get("wal"),
+        )
+        is_known = not anew and latest and (is_same or is_open)
+        name = latest["copy"] if is_known else copy_of(connection, folder)
+        marker.touch()
+        record.write_text(dumps({"copy": name}))
+
+    def release() -> None:
+        with suppress(OSError), _alone_in(home):
+            marker.unlink()
+            record.write_text(dumps({"copy": name} | _version(file)))
+
+    return Copy(name, release)
+
+
+def _version(file: str) -> dict[str, list[int]]:
+    return {"file": _stamp(file), "wal": _stamp(f"{file}-wal")}
+
+
+def _stamp(file: str) -> list[int]:
+    with suppress(OSError):
+        status = Path(file).stat()
+        return [status.st_ino, status.st_size, status.st_mtime_ns] if status.st_size else []
+    return []
+
+
+def _is_alive(pid: int) -> bool:
+    with suppress(OSError):
+        return os.name == "nt" or not os.kill(pid, 0)  # type: ignore[func-returns-value]
+    return False
+
+
+@contextmanager
+def _alone_in(home: Path) -> Iterator[None]:
+    """Workers that start together must not each make a copy. A killed one is not waited for."""
+    lock, deadline = home / "lock", time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(FileExistsError):
+            lock.mkdir()
+            break
+        time.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock.rmdir()

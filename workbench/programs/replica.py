@@ -1,0 +1,66 @@
+"""A connection that stands for one of a program's, and can write only to its own copy."""
+
+import sqlite3
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from workbench.probes.sqlite.settings import use_node_defaults
+from workbench.programs.journal import Value
+
+FAULTS = (sqlite3.Error, ValueError, OverflowError)
+_IGNORED_PRAGMAS = (
+    *("busy_timeout", "synchronous", "query_only"),
+    *("temp_store_directory", "data_store_directory", "soft_heap_limit", "hard_heap_limit"),
+)
+_SAFE_ERRORS = ("no such ", "not authorized", "authorization denied")
+
+
+def stay_in_the_copy(action: int, first: str | None, second: str | None, *_: object) -> int:
+    if action == sqlite3.SQLITE_ATTACH and first not in ("", ":memory:"):  # VACUUM INTO too
+        return sqlite3.SQLITE_DENY
+    sets_a_pragma = action == sqlite3.SQLITE_PRAGMA and second is not None
+    is_ignored = sets_a_pragma and str(first).lower() in _IGNORED_PRAGMAS
+    return sqlite3.SQLITE_IGNORE if is_ignored else sqlite3.SQLITE_OK
+
+
+def cause_of(fault: Exception) -> str:
+    """SQLite's own message if it is of a kind that cannot quote a value, and else its code."""
+    if "authoriz" in (text := str(fault)):
+        return "it names another file"
+    is_safe = text.startswith(_SAFE_ERRORS) and not text.startswith("no such column")
+    return text if is_safe else getattr(fault, "sqlite_errorname", "") or type(fault).__name__
+
+
+def is_locked(fault: Exception) -> bool:
+    return getattr(fault, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+class Replica:
+    def __init__(self, uri: str, *, foreign_keys: bool, cached_statements: int = 128) -> None:
+        self.db = sqlite3.connect(
+            uri, uri=True, timeout=0, isolation_level=None, cached_statements=cached_statements
+        )
+        self.db.execute(f"PRAGMA foreign_keys = {int(foreign_keys)}")
+        with suppress(sqlite3.Error):  # the program will find that it is no database, too
+            use_node_defaults(self.db)
+            self.db.execute("PRAGMA synchronous = OFF")
+        self.db.set_authorizer(stay_in_the_copy)
+        # What the program's own functions answered in the statement under way, by name and input.
+        self.answers: dict[str, dict[tuple[Value, ...], deque[Value]]] = {}
+        self.called: Callable[[str, bool], None] = lambda name, is_known: None
+
+    def define(self, name: str, *, is_deterministic: bool) -> None:
+        answer = partial(self._answer, name)
+        self.db.create_function(name, -1, answer, deterministic=is_deterministic)
+
+    def expect(self, name: str, given: tuple[Value, ...], answer: Value) -> None:
+        self.answers.setdefault(name, {}).setdefault(given, deque()).append(answer)
+
+    def _answer(self, name: str, *given: Value) -> Value:
+        """For an input that the program never had, any of its answers has to do."""
+        known = self.answers.get(name, {})
+        self.called(name, given in known)
+        answers = known.get(given) or next(iter(known.values()))
+        return answers.popleft() if len(answers) > 1 else answers[0]

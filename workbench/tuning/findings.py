@@ -1,0 +1,23 @@
+"""What one call of `tune` found."""
+
+from dataclasses import dataclass
+
+from workbench.tuning.costs import Totals
+from workbench.tuning.fidelity import NotReplayed
+from workbench.tuning.proof import Proof
+
+
+@dataclass(frozen=True, repr=False)
+class Findings:
+    searched: bool
+    unchanged: Totals
+    changes: tuple[Proof, ...]  # best first, and each made alone
+    together: Proof | None  # the advice as a whole, if it has several lines
+    not_replayed: tuple[NotReplayed, ...]
+    remarks: tuple[str, ...]
+
+    @property
+    def advice(self) -> list[Proof]:
+        """A search also keeps a line that pays only beside the others."""
+        good = [each for each in self.changes if self.searched or each.recommended]
+        return good if self.together and self.together.recommended else good[:1]

@@ -1,0 +1,93 @@
+"""Makes a change in a replay, where the program may make its tables late, or again."""
+
+import sqlite3
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.tuning.change import UNPRICED_PRAGMAS, Change
+from workbench.tuning.sqltext import index_in, pragma_set_by, verb_of
+from workbench.tuning.tape import BUILD, UNCOUNTED, numbered
+
+_SCHEMA = "SELECT count(*), total(length(sql)) FROM sqlite_master"
+_TABLE_OF = "SELECT lower(tbl_name) FROM sqlite_master WHERE type = 'index' AND lower(name) = ?"
+_STALE_AT = 1.25  # times the pages that a database had when it was analysed
+_LONGEST_QUOTE = 100
+
+
+class Unusable(InputError):
+    """A change that SQLite refuses."""
+
+
+@dataclass
+class _Database:
+    schema: object = None  # as we left it
+    analysed_pages: int = 0
+    done: set[str] = field(default_factory=set)
+
+
+class Maker:
+    def __init__(self, change: Change) -> None:
+        self._statements = [
+            each for each in change.statements if pragma_set_by(each) not in UNPRICED_PRAGMAS
+        ]
+        self._databases: defaultdict[str, _Database] = defaultdict(_Database)
+        self._errors: dict[str, str] = dict.fromkeys(self._statements, "it found nothing to run on")
+        self._made: set[str] = set()
+        self.tables = {index_in(each)[2] for each in self._statements} - {""}
+
+    def ready(self, database: str, db: sqlite3.Connection) -> None:
+        """For each connection, before its first statement that is no pragma."""
+        if database in self._databases:
+            for pragma in filter(pragma_set_by, self._statements):
+                self._try(db, pragma)
+        else:
+            self.settle(database, db)
+
+    def settle(self, database: str, db: sqlite3.Connection) -> None:
+        state = self._databases[database]
+        with suppress(sqlite3.Error):
+            if not self._statements:
+                return
+            has_changed = _ask(db, _SCHEMA) != state.schema
+            (pages,) = _ask(db, "PRAGMA page_count")
+            is_stale = pages > state.analysed_pages * _STALE_AT
+            for sql in self._statements:
+                if verb_of(sql) == "ANALYZE" or sql.upper().split() == ["PRAGMA", "OPTIMIZE"]:
+                    if (has_changed or is_stale) and self._try(db, sql):
+                        state.analysed_pages = pages
+                elif has_changed and (index_in(sql)[0] or sql not in state.done):
+                    state.done |= {sql} if self._try(db, sql) else set()
+            state.schema = _ask(db, _SCHEMA)
+
+    def left_out(self, shape: str) -> None:
+        """The program was about to make an index that the change drops."""
+        _, name, table = index_in(shape)
+        self._made |= {sql for sql in self._statements if index_in(sql)[:2] == ("DROP", name)}
+        self.tables |= {table} if table else set()
+
+    def require_made(self) -> None:
+        for sql in (sql for sql in self._statements if sql not in self._made):
+            raise Unusable(f"the change `{sql[:_LONGEST_QUOTE]}`: {self._errors[sql]}")
+
+    def _try(self, db: sqlite3.Connection, sql: str) -> bool:
+        try:
+            if index_in(sql)[0] == "DROP":
+                self.tables.update(_ask(db, _TABLE_OF, index_in(sql)[1]) or ())
+            for _ in db.execute(numbered(BUILD, sql)):
+                pass
+        except sqlite3.Error as error:
+            reaches_out = "authoriz" in str(error)
+            self._errors[sql] = "it may only change the copy" if reaches_out else str(error)
+            if isinstance(error, sqlite3.IntegrityError):  # having held on other data is no excuse
+                self._made.discard(sql)
+            return False
+        self._made.add(sql)
+        return True
+
+
+def _ask(db: sqlite3.Connection, sql: str, *values: object) -> tuple[Any, ...]:
+    rows = db.execute(numbered(UNCOUNTED, sql), values).fetchall()
+    return tuple(rows[0]) if rows else ()

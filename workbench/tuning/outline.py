@@ -1,0 +1,131 @@
+"""What `tune` has to say, once, for the terminal, Markdown and notebooks to lay out."""
+
+from dataclasses import dataclass, field, replace
+
+from workbench.results.metrics import label, show, show_change, unit_of
+from workbench.text import counted, printable
+from workbench.tuning.costs import LEAST_GAIN, Totals
+from workbench.tuning.findings import Findings
+from workbench.tuning.proof import Moved, Proof
+
+PRICED = ("vm_steps", "pages_touched", "wal_bytes", "file_bytes")
+_MOST_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str  # a statement or a table
+    details: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    sql: str = ""
+    table: list[list[str]] = field(default_factory=list)  # the first line is its header
+    lists: dict[str, list[Item]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def outline(found: Findings) -> list[Section]:
+    sections = [Section(_headline(found), pasteable(found))]
+    if found.together:
+        sections.append(replace(_section("Together", found.together), sql=""))
+    if not (found.searched and found.together):  # whose lines have their prices above
+        title = "Alone" if len(found.changes) > 1 else "Measured"
+        sections += [_section(title, proof) for proof in found.changes]
+    if inexact := found.not_replayed:
+        calls = counted(sum(each.calls for each in inexact), "call")
+        items = [Item(e.statement, [f"{counted(e.calls, 'call')}: {e.reason}"]) for e in inexact]
+        heading = f"{counted(len(inexact), 'statement')}, {calls}"
+        sections.append(Section("Not replayed as it ran", lists=_cut({heading: items})))
+    return [*sections, Section("Limits", notes=list(found.remarks))]
+
+
+def pasteable(found: Findings) -> str:
+    """The advice, with each line's price above it."""
+    return "\n".join(f"-- {_price(each)}\n{_ended(each.sql)}" for each in found.advice)
+
+
+def _ended(sql: str) -> str:
+    sql = sql.strip().rstrip(";")
+    return sql + ("\n;" if "--" in sql.splitlines()[-1] else ";")
+
+
+def _price(proof: Proof) -> str:
+    shares = (
+        (label(name), getattr(proof.before, name), getattr(proof.after, name)) for name in PRICED
+    )
+    return ", ".join(f"{name} {_share(old, new)}" for name, old, new in shares)
+
+
+def _share(before: int, after: int) -> str:
+    if before == after:
+        return "unchanged"
+    shows_as_a_share = before and abs(after / before - 1) >= 0.0005
+    text = f"{after / before - 1:+,.1%}" if shows_as_a_share else f"{after - before:+,}"
+    return text.replace("-", "−")
+
+
+def _headline(found: Findings) -> str:
+    ran = f"Replayed {counted(found.unchanged.statements, 'statement')}"
+    if found.advice:
+        return f"{ran}. Recommended:"
+    if found.searched:
+        return f"{ran}. No index that was tried, made or dropped, saves {LEAST_GAIN:.0%} overall."
+    return f"{ran}. No change is recommended."
+
+
+def _verdict(proof: Proof) -> str:
+    overall = f"overall cost {_share(proof.before.overall, proof.after.overall)}"
+    if proof.identical is False:
+        return "not recommended, since it ALTERS what the program gets"
+    if proof.identical is None:
+        return f"{overall}, but not recommended, since some answers could not be checked"
+    answers = "the answers that could be checked" if proof.unchecked else "every answer"
+    if proof.recommended:
+        return f"{overall}, with {answers} and the final contents the same"
+    return f"{overall}, so not recommended: a change has to save {LEAST_GAIN:.0%}"
+
+
+def _section(title: str, proof: Proof) -> Section:
+    lists = {
+        "Altered": [Item(name) for name in proof.altered],
+        "The same rows, in another order that was not asked for": [*map(Item, proof.reordered)],
+        "Not checked": [Item(name) for name in proof.unchecked],
+        "Statements that moved": [_moved(each) for each in proof.statements],
+    }
+    once = f"{show(proof.build.vm_steps)} VM steps and {show(proof.build.pages_touched)} pages"
+    notes = [f"Making it took {once}, which are in neither total."] * bool(proof.build.vm_steps)
+    return Section(
+        f"{title}: {_verdict(proof)}", proof.sql.strip(), _totals(proof), _cut(lists), notes
+    )
+
+
+def _totals(proof: Proof) -> list[list[str]]:
+    def line(name: str, before: Totals, after: Totals) -> list[str]:
+        old, new = getattr(before, name), getattr(after, name)
+        return [label(name), show(old, unit_of(name)), show(new, unit_of(name)), _share(old, new)]
+
+    header = ["Whole recording", "Before", "After", "Change"]
+    return [header, *(line(name, proof.before, proof.after) for name in PRICED)]
+
+
+def _moved(moved: Moved) -> Item:
+    calls = counted(moved.before.statements, "call") * bool(moved.before.statements)
+    details = [" from ".join(filter(None, (calls, moved.caller)))] * bool(calls)
+    for name in PRICED[:-1]:
+        if (old := getattr(moved.before, name)) != (new := getattr(moved.after, name)):
+            details.append(f"{label(name)} {show_change(old, new, unit_of(name))}")
+    if moved.plan_before != moved.plan_after:
+        details.append(f"plan before: {'; '.join(moved.plan_before)}")
+        details.append(f"plan after: {'; '.join(moved.plan_after)}")
+    return Item(printable(moved.statement), details)
+
+
+def _cut(lists: dict[str, list[Item]]) -> dict[str, list[Item]]:
+    def heading(text: str, items: list[Item]) -> str:
+        more = f" (the first {_MOST_LISTED} of {len(items):,}; the JSON has them all)"
+        return text + more * (len(items) > _MOST_LISTED)
+
+    return {heading(text, items): items[:_MOST_LISTED] for text, items in lists.items() if items}

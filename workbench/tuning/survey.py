@@ -1,0 +1,60 @@
+"""A replay that stops at each statement to see which indexes it reads, and which it lacks."""
+
+import re
+import sqlite3
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.tuning.candidates import candidates_for, foreign_keys_of
+from workbench.tuning.change import Change
+from workbench.tuning.costs import STEPS_PER_PAGE
+from workbench.tuning.planner import Index, ask
+from workbench.tuning.replays import Replays
+from workbench.tuning.sqltext import quoted, table_written_by
+
+_SCHEMA = "SELECT name, tbl_name, rootpage, type FROM sqlite_master"
+
+
+@dataclass
+class Survey:
+    names: set[str] = field(default_factory=set)  # of everything in the schema, in lower case
+    read: set[str] = field(default_factory=set)
+    optional: dict[str, None] = field(default_factory=dict)  # written, and no constraint needs them
+    wanted: dict[int, list[tuple[Index, ...]]] = field(default_factory=dict)  # by statement
+
+
+def survey(replays: Replays, change: Change, costly: Collection[int] = ()) -> Survey:
+    found, tallies = Survey(), replays.of(change).tallies
+
+    def visit(number: int, db: sqlite3.Connection, sql: str, values: Any) -> None:
+        schema = ask(db, _SCHEMA)
+        found.names |= {name.lower() for name, *_ in schema}
+        # The program shows what triggers and foreign keys read, which the plan leaves out.
+        opened = [(row[1], row[3]) for row in ask(db, f"EXPLAIN {sql}", values)]
+        plan = "\n".join(tallies[number].plan)
+        for name, table, root, kind in schema:
+            if kind != "index":
+                continue
+            is_planned = re.search(rf"INDEX {re.escape(name)}(?!\S)", plan)
+            if is_planned or {("OpenRead", root), ("ReopenIdx", root)}.intersection(opened):
+                found.read.add(name)
+            elif ("OpenWrite", root) in opened and _is_optional(db, table, name):
+                found.optional[name] = None
+        if number in costly:
+            tally, shape = tallies[number], replays.tape.statements[number].shape
+            is_page_bound = tally.pages * STEPS_PER_PAGE > tally.steps
+            found.wanted[number] = candidates_for(
+                db, sql, values, table_written_by(shape), is_page_bound=is_page_bound
+            )
+
+    replays.of(change, visit)
+    return found
+
+
+def _is_optional(db: sqlite3.Connection, table: str, index: str) -> bool:
+    """It is no constraint, and deleting a parent row would not need it to find the children."""
+    is_unique = {row[1]: row[2] for row in ask(db, f"PRAGMA index_list({quoted(table)})")}
+    keys = [row[2] for row in ask(db, f"PRAGMA index_info({quoted(index)})")]
+    serves_a_key = any(set(keys[: len(c)]) == set(c) for _, c in foreign_keys_of(db, table))
+    return not is_unique[index] and not serves_a_key
