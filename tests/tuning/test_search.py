@@ -72,3 +72,13 @@ def test_a_partial_index_wins_when_most_writes_miss_it(keep, folder):
                 db.execute("SELECT id FROM notes WHERE body IS NULL").fetchall()
     """)
     assert "WHERE body IS NULL" in tune(folder).sql
+
+
+def test_a_list_of_every_answer_gets_its_index(keep, folder):
+    """T3's message search lists the final answer of every turn: pingdotgg/t3code#8969."""
+    schema = """CREATE TABLE turns (id INTEGER PRIMARY KEY, answer INT, files TEXT);
+        INSERT INTO turns SELECT id, id * 2, zeroblob(200) FROM notes"""
+    query = """SELECT body FROM notes WHERE owner = 4
+        AND +id IN (SELECT answer FROM turns WHERE answer IS NOT NULL)"""
+    keep(f"db.execute({query!r}).fetchall()", schema)
+    assert "turns(answer)" in tune(folder).sql

@@ -114,7 +114,16 @@ class _Table:
         for rows in (_FEW_ROWS, _MANY_ROWS, _USUAL_ROWS):
             self.bare.assume(self.name, rows)
             found += [Index(self.name, keys) for keys in self._key_lists()]
-        return found
+        return [index for index in found if not self._begins_an_index(index.keys)]
+
+    def _begins_an_index(self, keys: tuple[str, ...]) -> bool:
+        for _, name, _, _, is_partial in ask(self.db, f"PRAGMA index_list({quoted(self.name)})"):
+            held = [
+                quoted(row[2] or "") for row in ask(self.db, f"PRAGMA index_info({quoted(name)})")
+            ]
+            if not is_partial and tuple(held[: len(keys)]) == keys:
+                return True
+        return False
 
     def _key_lists(self) -> Iterator[tuple[str, ...]]:
         uses = {key: self._alone(key).use for key in self._keys()}

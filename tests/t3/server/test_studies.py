@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from workbench import Results, compare, sweep
+from workbench import Results, compare, sweep, tune
 
 SIZES = [4, 40, 250]
 
@@ -119,3 +119,22 @@ def test_a_source_is_measured_on_a_copy_that_names_none_of_its_workspaces(checko
     ((root,),) = (each.values() for each in json.loads(told.read_text())["roots"])
     assert "workbench-" in root and source.read_bytes() == original
     assert "my words" not in finished.out
+
+
+def test_a_kept_turn_replays_as_it_ran(checkout, tmp_path):
+    live = sweep("server-turn", checkout=checkout(), activities=[4, 40], keep=tmp_path / "kept")
+    found = tune(tmp_path / "kept", "ANALYZE")
+    assert found.not_replayed == ()
+    for metric in ("statements", "rows_read"):
+        assert getattr(found.unchanged, metric) == live.value(metric, activities=40) > 0
+
+
+def test_no_recording_is_left_of_what_cannot_be_kept(checkout, cli, tmp_path):
+    one = ["--checkout", f"a={checkout()}"]
+    for arguments, cause in [
+        (["delta-cost"], "keeps no recording"),
+        (["server-memory", *one], "watches no SQL"),
+        (["server-turn", *one, "--checkout", f"b={checkout()}"], "one --checkout"),
+    ]:
+        assert cause in cli("run", *arguments, "--keep", "kept").refusal()
+    assert not (tmp_path / "kept").exists()
