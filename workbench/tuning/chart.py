@@ -2,6 +2,7 @@
 
 from textwrap import fill
 
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from workbench.results.display.theme import AFTER, BEFORE, BETWEEN, themed
@@ -22,7 +23,7 @@ def draw(found: Findings) -> Figure:
     totals = [found.unchanged, *(proof.after for _, proof in proofs)]
     looks = [BEFORE, *(AFTER if proof.recommended else BETWEEN for _, proof in proofs)]
     with themed():
-        figure = Figure(figsize=(11, 1.1 + 0.75 * len(names)), layout="constrained")
+        figure = pyplot.figure(figsize=(11, 1.1 + 0.75 * len(names)), layout="constrained")
         panels = figure.subplots(1, len(PRICED), sharey=True)
         for panel, metric in zip(panels, PRICED, strict=True):
             values = [getattr(each, metric) for each in totals]
