@@ -106,3 +106,9 @@ def test_try_fix_takes_any_sqlite_file(database):
     trial = try_fix(database, "SELECT id FROM notes WHERE owner = :o", index=INDEX, params={"o": 1})
     assert trial.after.vm_steps < trial.before.vm_steps / 20
     assert database.read_bytes() == before
+
+
+def test_a_change_that_adds_nothing_to_the_best_is_left_out_of_the_advice(lookups):
+    found = tune(lookups, ["CREATE INDEX wider ON notes(owner, id, score)", INDEX])
+    assert all(each.recommended for each in found.changes)
+    assert [each.sql for each in found.advice] == [INDEX]

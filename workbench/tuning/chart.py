@@ -31,7 +31,7 @@ def draw(found: Findings) -> Figure:
             panel.bar_label(bars, [show(value, unit_of(metric)) for value in values], padding=3)
             panel.set(title=label(metric), xticks=[], xlim=(0, max(1, *values) * 1.7))
             panel.grid(visible=False)
-            panel.spines["bottom"].set_visible(False)
+            panel.spines[["top", "right", "bottom"]].set_visible(False)
         panels[0].set_yticks(range(len(names)), names, parse_math=False)
         panels[0].invert_yaxis()
         figure.suptitle("What the whole recording costs; less is better")

@@ -20,4 +20,6 @@ class Findings:
     def advice(self) -> list[Proof]:
         """A search also keeps a line that pays only beside the others."""
         good = [each for each in self.changes if self.searched or each.recommended]
-        return good if self.together and self.together.recommended else good[:1]
+        whole = self.together
+        pays = whole and whole.recommended and (self.searched or whole.after.beats(good[0].after))
+        return good if pays else good[:1]
