@@ -54,13 +54,21 @@ def test_never_drops_what_a_constraint_or_a_rare_read_needs(keep, folder):
     ("query", "wanted"),
     [
         ("SELECT sum(score) FROM notes WHERE owner BETWEEN 3 AND 30", "notes(owner, score)"),
+        ("SELECT id FROM notes WHERE owner = 1 OR score = 2 ORDER BY id", "notes(score)"),
+        ("SELECT id FROM shouted WHERE loud = 'NOTE 7'", "notes(upper(body))"),
+        (
+            "SELECT count(*) FROM notes a JOIN notes b ON b.owner = a.id"
+            " JOIN notes c ON c.score = b.id WHERE a.body = 'note 7'",
+            "notes(body)",
+        ),
         ("SELECT id FROM notes ORDER BY owner, score DESC LIMIT 1", "notes(owner, score DESC)"),
         ("SELECT id FROM notes WHERE body LIKE 'note 77%' ORDER BY 1", "COLLATE NOCASE"),
         ("SELECT count(*) FROM notes a JOIN notes b ON b.owner = a.id WHERE a.score = 5", "owner"),
     ],
 )
 def test_finds_each_kind_of_index(query, wanted, keep, folder):
-    keep(f"for _ in range(9): db.execute({query!r}).fetchall()")
+    view = "CREATE VIEW shouted AS SELECT id, upper(body) AS loud FROM notes"
+    keep(f"for _ in range(9): db.execute({query!r}).fetchall()", view)
     assert wanted in tune(folder).sql
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.probes.sqlite.statements import split_script
 from workbench.tuning.planner import Index, Plan, Planner, ask
-from workbench.tuning.sqltext import NAME, quoted, unquoted, without_comments
+from workbench.tuning.sqltext import NAME, mentions, quoted, unquoted, without_comments
 
 _WIDEST, _MOST_STATES = 5, 12
 _FEW_ROWS, _USUAL_ROWS, _MANY_ROWS = 10**3, 2**20, 10**12
@@ -34,6 +34,7 @@ class _Query:
     sql: str
     values: Any
     is_page_bound: bool
+    text: str  # with the definitions of the views that it reads
 
 
 def candidates_for(
@@ -49,7 +50,10 @@ def candidates_for(
     ):
         queries = [(without_comments(sql), values), *_caused_by_writing(db, actual, written)]
         found: list[tuple[Index, ...]] = []
-        for query in (_Query(*each, is_page_bound) for each in queries):
+        views = {name: body for kind, name, _, body in actual.schema if kind == "view"}
+        for text, bound in queries:
+            read_views = [body for name, body in views.items() if mentions(text, name)]
+            query = _Query(text, bound, is_page_bound, ";".join([text, *read_views]))
             read = bare.columns_read(query.sql, query.values)
             tables = [_Table(db, bare, actual, query, *each) for each in read.items()]
             offered = [*dict.fromkeys(key for table in tables for key in table.in_any_order())]
@@ -110,7 +114,8 @@ class _Table:
 
     def in_any_order(self) -> list[Index]:
         """A join reads a small table first and a large one last, by different keys."""
-        found = []
+        # In an OR or a chain of joins, no column shows its use until the others have indexes.
+        found = [Index(self.name, (column,)) for column in self.columns]
         for rows in (_FEW_ROWS, _MANY_ROWS, _USUAL_ROWS):
             self.bare.assume(self.name, rows)
             found += [Index(self.name, keys) for keys in self._key_lists()]
@@ -141,17 +146,17 @@ class _Table:
 
     def _keys(self) -> Iterator[str]:
         yield from self.columns
-        if re.search(r"\b(NOCASE|LIKE)\b", self.query.sql, re.IGNORECASE):
+        if re.search(r"\b(NOCASE|LIKE)\b", self.query.text, re.IGNORECASE):
             yield from (f"{c} COLLATE NOCASE" for c in self.columns if not self._alone(c).terms)
-        for function, name, rest in _CALL.findall(self.query.sql):
+        for function, name, rest in _CALL.findall(self.query.text):
             if column := self._column(name):
                 yield f"{function}({column}{rest})"
-        for name, arrow, path in _ARROW.findall(self.query.sql):
+        for name, arrow, path in _ARROW.findall(self.query.text):
             if column := self._column(name):
                 yield f"{column} {arrow} {path}"
 
     def _sort_lists(self) -> Iterator[tuple[str, ...]]:
-        for listed in _SORTED_BY.findall(self.query.sql):
+        for listed in _SORTED_BY.findall(self.query.text):
             terms = [
                 (column + collation, bool(falls))
                 for name, collation, falls in _SORT_TERM.findall(listed)
@@ -188,7 +193,7 @@ class _Table:
         return bool(held > sum(sample) / 2)
 
     def _partial(self, index: Index) -> Iterator[Index]:
-        for name, null_test, sign, literal in _STATE.findall(self.query.sql):
+        for name, null_test, sign, literal in _STATE.findall(self.query.text):
             if (column := self._column(name)) and (null_test or self._holds_a_state(column)):
                 test = " ".join(null_test.upper().split()) or f"{sign} {literal}"
                 is_constant = sign == "=" or test == "IS NULL"

@@ -101,7 +101,7 @@ class Planner:
         self._db.execute("PRAGMA writable_schema = RESET")
 
     def choice_among(self, sql: str, values: Any, indexes: list[Index]) -> tuple[Index, ...]:
-        steps = "\n".join(self.plan(sql, values, *indexes).steps)
+        steps = "\n".join(step for step in self.plan(sql, values, *indexes).steps if "?" in step)
         return tuple(each for n, each in enumerate(indexes) if f"{_TRIED}_{n}_" in steps)
 
     def plan(self, sql: str, values: Any, *indexes: Index) -> Plan:
