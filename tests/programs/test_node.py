@@ -121,7 +121,8 @@ def test_a_call_that_was_noted_before_the_commit_that_it_waited_for_waits_again(
         nothing = {"values": [], "named": {}, "rows": 0, "bytes": 0, "finished": False}
         return {"op": "run", "connection": connection, "sql": sql, **nothing}
 
-    journal = [{"op": "open", "connection": c, "copy": "db", "foreignKeys": True} for c in "ab"]
+    opening = {"op": "open", "copy": "db", "foreignKeys": True, "node": "24"}
+    journal = [opening | {"connection": name} for name in "ab"]
     journal += [run("a", "BEGIN IMMEDIATE"), run("a", "CREATE TABLE t (a)")]
     journal += [run("b", "CREATE TABLE u (a)"), run("a", "COMMIT")]
     replayed = [each for each in Replay(tmp_path).advance(journal) if isinstance(each, Replayed)]
