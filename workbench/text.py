@@ -1,9 +1,14 @@
-"""Text for people: made safe to show, counted, or read as a value."""
+"""Text made safe to show or to put in SQL, counted, or read as a value."""
 
 
 def printable(text: str) -> str:
     """Control characters, which a terminal would obey, become visible escapes."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def quoted(name: str) -> str:
+    """As a name in SQL."""
+    return '"' + name.replace('"', '""') + '"'
 
 
 def counted(number: int, noun: str) -> str:

@@ -116,6 +116,22 @@ def test_names_what_it_cannot_repeat(code, cause, keep, folder):
     assert "Not replayed as it ran" in str(found)
 
 
+def test_a_function_that_the_replay_lacks_is_named_and_left_unchecked(keep, folder):
+    """An aggregate is not recorded, and so is as absent as an extension's function."""
+    keep("""
+        class Seven:
+            def step(self, _): pass
+            def finalize(self): return 7
+        db.create_aggregate("seven", 1, Seven)
+        for column in ("seven(id)", "seven(id)", "id"):
+            db.execute(f"SELECT {column} FROM notes WHERE owner = 1").fetchall()
+    """)
+    found = tune(folder, INDEX)
+    [inexact] = found.not_replayed
+    assert (inexact.calls, inexact.reason) == (2, "failed 2 times: no such function: seven")
+    assert found.changes[0].unchecked == (inexact.statement,)
+
+
 def test_a_rewrite_of_what_cannot_be_checked_is_not_recommended(keep, folder):
     keep("db.create_function('mine', 1, abs)\ndb.execute('SELECT mine(id) FROM notes').fetchall()")
     [proof] = tune(folder, rewrites={"FROM notes": "FROM notes WHERE id < 9"}).changes

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.diagnosis.opening import connect_read_only, is_in_use
+from workbench.text import quoted
 
 _PAGE_ROWS, _PAGE_BYTES = 500, 8 * 2**20
 _LONGEST_LIVE_READ_SECONDS, _PAUSE_SECONDS = 0.25, 0.002
@@ -17,10 +18,6 @@ _PRIMARY_KEY = "SELECT name, type FROM pragma_table_info(?) WHERE pk"
 FIRST_ROWID, _LAST_ROWID = -1, 2**63 - 1
 
 Rows = list[tuple[Any, ...]]
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def as_text(value: object) -> str:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from workbench.diagnosis.reader import FIRST_ROWID, Reader, as_text, quoted
+from workbench.diagnosis.reader import FIRST_ROWID, Reader, as_text
 from workbench.progress import progress_bar
+from workbench.text import quoted
 
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
 _WINDOW_ROWS = 2000

@@ -8,23 +8,30 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.probes.sqlite.statements import split_script
-from workbench.tuning.planner import Index, Plan, Planner, ask
-from workbench.tuning.sqltext import NAME, mentions, quoted, unquoted, without_comments
+from workbench.tuning.planner import Index, Plan, Planner
+from workbench.tuning.sqltext import (
+    NAME,
+    QUALIFIED,
+    identifier,
+    mentions,
+    unquoted,
+    without_comments,
+)
+from workbench.tuning.tape import ask
 
 _WIDEST, _MOST_STATES = 5, 12
 _FEW_ROWS, _USUAL_ROWS, _MANY_ROWS = 10**3, 2**20, 10**12
-_COLUMN = rf"(?:{NAME}\s*\.\s*)?({NAME})"
 _LITERAL = r"(?:'(?:[^']|'')*'|-?\d+)"
-_CALL = re.compile(rf"\b(\w+)\s*\(\s*{_COLUMN}((?:\s*,\s*{_LITERAL})*)\s*\)")
-_ARROW = re.compile(rf"{_COLUMN}\s*(->>?)\s*({_LITERAL})")
+_CALL = re.compile(rf"\b(\w+)\s*\(\s*{QUALIFIED}((?:\s*,\s*{_LITERAL})*)\s*\)")
+_ARROW = re.compile(rf"{QUALIFIED}\s*(->>?)\s*({_LITERAL})")
 _SORTED_BY = re.compile(
     r"\b(?:ORDER\s+BY|GROUP\s+BY|PARTITION\s+BY|DISTINCT)\b"
     r"((?:\([^()]*\)|(?!\b(?:LIMIT|HAVING|ORDER|FROM|UNION)\b)[^();])+)",
     re.IGNORECASE,
 )
-_SORT_TERM = re.compile(rf"(?:^|,)\s*{_COLUMN}(\s+COLLATE\s+\w+)?(\s+DESC\b)?", re.IGNORECASE)
+_SORT_TERM = re.compile(rf"(?:^|,)\s*{QUALIFIED}(\s+COLLATE\s+\w+)?(\s+DESC\b)?", re.IGNORECASE)
 _STATE = re.compile(
-    rf"{_COLUMN}\s*(?:(IS\s+(?:NOT\s+)?NULL)|(=|!=|<>)\s*('[\w.-]{{1,32}}'|\d{{1,2}}\b))",
+    rf"{QUALIFIED}\s*(?:(IS\s+(?:NOT\s+)?NULL)|(=|!=|<>)\s*('[\w.-]{{1,32}}'|\d{{1,2}}\b))",
     re.IGNORECASE,
 )
 
@@ -66,7 +73,7 @@ def candidates_for(
 def foreign_keys_of(db: sqlite3.Connection, table: str) -> list[tuple[str, list[str]]]:
     """Each one's parent table, and the columns that point to it."""
     keys: dict[int, tuple[str, list[str]]] = {}
-    for number, _, parent, column, *_ in ask(db, f"PRAGMA foreign_key_list({quoted(table)})"):
+    for number, _, parent, column, *_ in ask(db, f"PRAGMA foreign_key_list({identifier(table)})"):
         keys.setdefault(number, (parent, []))[1].append(column)
     return list(keys.values())
 
@@ -81,8 +88,8 @@ def _caused_by_writing(
                 yield each, {"row": 0}
         for parent, columns in foreign_keys_of(db, name) if kind == "table" else ():
             if parent.lower() == written.lower():
-                points_to_it = " AND ".join(f"{quoted(column)} = :row" for column in columns)
-                yield f"SELECT 1 FROM {quoted(name)} WHERE {points_to_it}", {"row": 0}
+                points_to_it = " AND ".join(f"{identifier(column)} = :row" for column in columns)
+                yield f"SELECT 1 FROM {identifier(name)} WHERE {points_to_it}", {"row": 0}
 
 
 @dataclass
@@ -122,9 +129,12 @@ class _Table:
         return [index for index in found if not self._begins_an_index(index.keys)]
 
     def _begins_an_index(self, keys: tuple[str, ...]) -> bool:
-        for _, name, _, _, is_partial in ask(self.db, f"PRAGMA index_list({quoted(self.name)})"):
+        for _, name, _, _, is_partial in ask(
+            self.db, f"PRAGMA index_list({identifier(self.name)})"
+        ):
             held = [
-                quoted(row[2] or "") for row in ask(self.db, f"PRAGMA index_info({quoted(name)})")
+                identifier(row[2] or "")
+                for row in ask(self.db, f"PRAGMA index_info({identifier(name)})")
             ]
             if not is_partial and tuple(held[: len(keys)]) == keys:
                 return True
@@ -173,9 +183,7 @@ class _Table:
 
     def _covering(self, index: Index) -> Iterator[Index]:
         held = {key.removesuffix(" DESC") for key in index.keys}
-        wider = index
-        for column in (column for column in self.columns if column not in held):
-            wider = replace(wider, keys=(*wider.keys, column))
+        wider = replace(index, keys=(*index.keys, *(c for c in self.columns if c not in held)))
         for column in wider.keys[len(index.keys) :]:  # the row's id is in every index already
             without = replace(wider, keys=tuple(key for key in wider.keys if key != column))
             wider = without if "COVERING" in self._planned(without).use else wider
@@ -185,8 +193,8 @@ class _Table:
 
     def _is_most_of_a_row(self, columns: tuple[str, ...]) -> bool:
         """An index that held them would be a second copy of the table."""
-        table = quoted(self.name)
-        every = [quoted(row[1]) for row in ask(self.db, f"PRAGMA table_xinfo({table})")]
+        table = identifier(self.name)
+        every = [identifier(row[1]) for row in ask(self.db, f"PRAGMA table_xinfo({table})")]
         sizes = ", ".join(f"total(length({column}))" for column in every)
         [sample] = ask(self.db, f"SELECT {sizes} FROM (SELECT * FROM {table} LIMIT 1000)")
         held = sum(size for column, size in zip(every, sample, strict=True) if column in columns)
@@ -204,7 +212,7 @@ class _Table:
 
     def _holds_a_state(self, column: str) -> bool:
         """An index for one customer's rows would fit this recording and nothing else."""
-        states = f"SELECT DISTINCT {column} FROM {quoted(self.name)} LIMIT {_MOST_STATES + 1}"
+        states = f"SELECT DISTINCT {column} FROM {identifier(self.name)} LIMIT {_MOST_STATES + 1}"
         return len(ask(self.db, states)) <= _MOST_STATES
 
     def _column(self, name: str) -> str:

@@ -4,12 +4,11 @@ import sqlite3
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from workbench.errors import InputError
 from workbench.tuning.change import UNPRICED_PRAGMAS, Change
 from workbench.tuning.sqltext import index_in, pragma_set_by, verb_of
-from workbench.tuning.tape import BUILD, UNCOUNTED, numbered
+from workbench.tuning.tape import BUILD, ask, numbered
 
 _SCHEMA = "SELECT count(*), total(length(sql)) FROM sqlite_master"
 _TABLE_OF = "SELECT lower(tbl_name) FROM sqlite_master WHERE type = 'index' AND lower(name) = ?"
@@ -48,11 +47,11 @@ class Maker:
 
     def settle(self, database: str, db: sqlite3.Connection) -> None:
         state = self._databases[database]
+        if not self._statements:
+            return
         with suppress(sqlite3.Error):
-            if not self._statements:
-                return
-            has_changed = _ask(db, _SCHEMA) != state.schema
-            (pages,) = _ask(db, "PRAGMA page_count")
+            has_changed = ask(db, _SCHEMA) != state.schema
+            [(pages,)] = ask(db, "PRAGMA page_count")
             is_stale = pages > state.analysed_pages * _STALE_AT
             for sql in self._statements:
                 if verb_of(sql) == "ANALYZE" or sql.upper().split() == ["PRAGMA", "OPTIMIZE"]:
@@ -60,7 +59,7 @@ class Maker:
                         state.analysed_pages = pages
                 elif has_changed and (index_in(sql)[0] or sql not in state.done):
                     state.done |= {sql} if self._try(db, sql) else set()
-            state.schema = _ask(db, _SCHEMA)
+            state.schema = ask(db, _SCHEMA)
 
     def left_out(self, shape: str) -> None:
         """The program was about to make an index that the change drops."""
@@ -75,7 +74,7 @@ class Maker:
     def _try(self, db: sqlite3.Connection, sql: str) -> bool:
         try:
             if index_in(sql)[0] == "DROP":
-                self.tables.update(_ask(db, _TABLE_OF, index_in(sql)[1]) or ())
+                self.tables |= {table for (table,) in ask(db, _TABLE_OF, [index_in(sql)[1]])}
             for _ in db.execute(numbered(BUILD, sql)):
                 pass
         except sqlite3.Error as error:
@@ -86,8 +85,3 @@ class Maker:
             return False
         self._made.add(sql)
         return True
-
-
-def _ask(db: sqlite3.Connection, sql: str, *values: object) -> tuple[Any, ...]:
-    rows = db.execute(numbered(UNCOUNTED, sql), values).fetchall()
-    return tuple(rows[0]) if rows else ()

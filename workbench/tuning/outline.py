@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from workbench.results.metrics import label, show, show_change, unit_of
 from workbench.text import counted, printable
-from workbench.tuning.costs import LEAST_GAIN, Totals
+from workbench.tuning.costs import LEAST_GAIN
 from workbench.tuning.findings import Findings
 from workbench.tuning.proof import Moved, Proof
 
@@ -47,16 +47,18 @@ def pasteable(found: Findings) -> str:
     return "\n".join(f"-- {_price(each)}\n{_ended(each.sql)}" for each in found.advice)
 
 
+def prices(proof: Proof) -> list[tuple[str, int, int]]:
+    """Each metric, before and after."""
+    return [(name, getattr(proof.before, name), getattr(proof.after, name)) for name in PRICED]
+
+
 def _ended(sql: str) -> str:
     sql = sql.strip().rstrip(";")
     return sql + ("\n;" if "--" in sql.splitlines()[-1] else ";")
 
 
 def _price(proof: Proof) -> str:
-    shares = (
-        (label(name), getattr(proof.before, name), getattr(proof.after, name)) for name in PRICED
-    )
-    return ", ".join(f"{name} {_share(old, new)}" for name, old, new in shares)
+    return ", ".join(f"{label(name)} {_share(old, new)}" for name, old, new in prices(proof))
 
 
 def _share(before: int, after: int) -> str:
@@ -103,12 +105,11 @@ def _section(title: str, proof: Proof) -> Section:
 
 
 def _totals(proof: Proof) -> list[list[str]]:
-    def line(name: str, before: Totals, after: Totals) -> list[str]:
-        old, new = getattr(before, name), getattr(after, name)
-        return [label(name), show(old, unit_of(name)), show(new, unit_of(name)), _share(old, new)]
-
-    header = ["Whole recording", "Before", "After", "Change"]
-    return [header, *(line(name, proof.before, proof.after) for name in PRICED)]
+    lines = [
+        [label(name), show(old, unit_of(name)), show(new, unit_of(name)), _share(old, new)]
+        for name, old, new in prices(proof)
+    ]
+    return [["Whole recording", "Before", "After", "Change"], *lines]
 
 
 def _moved(moved: Moved) -> Item:

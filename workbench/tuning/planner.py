@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.programs.replica import FAULTS, stay_in_the_copy
-from workbench.tuning.sqltext import quoted
-from workbench.tuning.tape import UNCOUNTED, numbered
+from workbench.tuning.sqltext import identifier
+from workbench.tuning.tape import ask
 
 _TRIED = "workbench_tried"
 _SCHEMA = "SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid"
@@ -23,7 +23,8 @@ class Index:
 
     def sql(self, name: str) -> str:
         where = f" WHERE {self.where}" if self.where else ""
-        return f"CREATE INDEX {quoted(name)} ON {quoted(self.table)}({', '.join(self.keys)}){where}"
+        on = f"{identifier(self.table)}({', '.join(self.keys)})"
+        return f"CREATE INDEX {identifier(name)} ON {on}{where}"
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,6 @@ class Plan:
         return sum(bool(re.search(pattern, step)) for step in self.steps)
 
 
-def ask(db: sqlite3.Connection, sql: str, values: Any = ()) -> list[Any]:
-    """Of a replay's database, at no statement's expense."""
-    return db.execute(numbered(UNCOUNTED, sql), values).fetchall()
-
-
 class Planner:
     def __init__(self, real: sqlite3.Connection, *, with_indexes: bool) -> None:
         self._db = db = sqlite3.connect(":memory:", isolation_level=None, cached_statements=0)
@@ -85,7 +81,7 @@ class Planner:
 
         def note(action: int, table: str | None, column: str | None, *_: object) -> int:
             if action == sqlite3.SQLITE_READ and table and column and column != "ROWID":
-                read[table][quoted(column)] = None
+                read[table][identifier(column)] = None
             return stay_in_the_copy(action, table, column)
 
         self._db.set_authorizer(note)

@@ -16,7 +16,7 @@ from workbench.tuning.meter import Meter, Tally
 from workbench.tuning.stage import Stage
 from workbench.tuning.stand_ins import StandIns
 from workbench.tuning.stopping import Stopper
-from workbench.tuning.tape import BUILD, UNCOUNTED, Do, Step, Tape, numbered
+from workbench.tuning.tape import BUILD, UNCOUNTED, Do, Step, Tape, ask
 
 # Is shown each statement once: its number, its connection, its SQL and its values.
 Visitor = Callable[[int, sqlite3.Connection, str, Any], None]
@@ -159,8 +159,8 @@ class Player:
         if serial == self._tape.statements[number].last_explained:
             seat, _ = self._turn(name, UNCOUNTED)
             with suppress(*FAULTS):
-                query = numbered(UNCOUNTED, f"EXPLAIN QUERY PLAN {sql}")
-                self.tallies[number].plan = tuple(row[3] for row in seat.db.execute(query, values))
+                plan = ask(seat.db, f"EXPLAIN QUERY PLAN {sql}", values)
+                self.tallies[number].plan = tuple(row[3] for row in plan)
                 if self._visit:
                     self._visit(number, seat.db, sql, values)
 
@@ -175,10 +175,9 @@ class Player:
         self._maker.ready(seat.database, seat.db)
         self._turn(name, UNCOUNTED)
         with suppress(sqlite3.Error):
-            for sql in ("PRAGMA journal_mode = WAL", "SELECT 1 FROM sqlite_master LIMIT 0"):
-                seat.db.execute(numbered(UNCOUNTED, sql)).fetchall()
-            query = numbered(UNCOUNTED, "PRAGMA page_size")
-            (seat.meter.page_bytes,) = seat.db.execute(query).fetchone()
+            ask(seat.db, "PRAGMA journal_mode = WAL")
+            ask(seat.db, "SELECT 1 FROM sqlite_master LIMIT 0")
+            [(seat.meter.page_bytes,)] = ask(seat.db, "PRAGMA page_size")
 
     def _settle(self, name: str, *_: object) -> None:
         seat, _tally = self._turn(name, BUILD)

@@ -28,7 +28,6 @@ class Outcome:
     tallies: list[Tally]  # by statement number
     contents: dict[str, int]
     unreadable: set[str]  # tables
-    written: set[str]
     indexed: set[str]  # the tables of the indexes that the change makes or drops
     file_bytes: int
 
@@ -83,7 +82,6 @@ class Replays:
             player.tallies,
             stage.contents,
             stage.unreadable,
-            stage.written,
             maker.tables,
             stage.file_bytes,
         )

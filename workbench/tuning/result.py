@@ -11,7 +11,7 @@ from workbench.results.display.terminal import table_text
 from workbench.templating import render
 from workbench.text import printable
 from workbench.tuning.findings import Findings
-from workbench.tuning.outline import PRICED, Section, outline, pasteable
+from workbench.tuning.outline import Section, outline, pasteable, prices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,16 +37,9 @@ class Tuning(Findings):
         from pandas import DataFrame
 
         lines = [
-            (
-                p.sql,
-                p.identical,
-                p.recommended,
-                name,
-                getattr(p.before, name),
-                getattr(p.after, name),
-            )
-            for p in self.changes
-            for name in PRICED
+            (proof.sql, proof.identical, proof.recommended, *price)
+            for proof in self.changes
+            for price in prices(proof)
         ]
         return DataFrame(
             lines, columns=["sql", "identical", "recommended", "metric", "before", "after"]

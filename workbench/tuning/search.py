@@ -11,7 +11,7 @@ from workbench.tuning.making import Unusable
 from workbench.tuning.planner import Index
 from workbench.tuning.proof import prove
 from workbench.tuning.replays import Outcome, Replays
-from workbench.tuning.sqltext import quoted
+from workbench.tuning.sqltext import identifier
 from workbench.tuning.survey import Survey, survey
 from workbench.tuning.tape import INNER
 
@@ -32,7 +32,7 @@ def _without(replays: Replays, chosen: list[Change], unread: list[str]) -> list[
     """Drops are judged together: each of a dozen idle indexes may cost too little to notice."""
     replays.expect(len(unread))
     lighter = chosen
-    for drop in (Change((f"DROP INDEX {quoted(name)}",)) for name in unread):
+    for drop in (Change((f"DROP INDEX {identifier(name)}",)) for name in unread):
         now, without = replays.of(_all_of(lighter)), _tried(replays, [*lighter, drop])
         if without and without.totals.overall < now.totals.overall and _slows_nothing(now, without):
             lighter = [*lighter, drop]

@@ -6,18 +6,19 @@ from contextlib import closing
 from functools import cache
 
 from workbench.probes.sqlite.fingerprint import TOKEN
+from workbench.text import quoted
 
 NAME = r"""(?:[^\W\d]\w*|"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\])"""
-_IN_SCHEMA = rf"(?:{NAME}\s*\.\s*)?({NAME})"
+QUALIFIED = rf"(?:{NAME}\s*\.\s*)?({NAME})"  # captures the name, less its schema or table
 _INDEX = re.compile(
-    rf"\s*(CREATE|CREATE\s+UNIQUE|DROP)\s+INDEX\s*(?:IF\s+(?:NOT\s+)?EXISTS\s*)?{_IN_SCHEMA}"
+    rf"\s*(CREATE|CREATE\s+UNIQUE|DROP)\s+INDEX\s*(?:IF\s+(?:NOT\s+)?EXISTS\s*)?{QUALIFIED}"
     rf"(?:\s*ON\s*({NAME}))?",
     re.IGNORECASE,
 )
-_PRAGMA = re.compile(rf"\s*PRAGMA\s+{_IN_SCHEMA}\s*([=(])?", re.IGNORECASE)
+_PRAGMA = re.compile(rf"\s*PRAGMA\s+{QUALIFIED}\s*([=(])?", re.IGNORECASE)
 _WRITTEN = re.compile(
     rf"(?:^|^WITH\b.*?\) ?)(?:(?:INSERT|REPLACE)(?: OR \w+)? INTO|UPDATE(?: OR \w+)?|DELETE FROM)"
-    rf" ?{_IN_SCHEMA}",
+    rf" ?{QUALIFIED}",
     re.IGNORECASE,
 )
 
@@ -31,7 +32,7 @@ def unquoted(name: str) -> str:
 
 
 @cache
-def quoted(name: str) -> str:
+def identifier(name: str) -> str:
     """Bare wherever SQLite takes it so, since people paste it into their schema."""
     if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         with closing(sqlite3.connect(":memory:")) as db:
@@ -40,7 +41,7 @@ def quoted(name: str) -> str:
                     return name
             except sqlite3.Error:
                 pass
-    return '"' + name.replace('"', '""') + '"'
+    return quoted(name)
 
 
 def verb_of(sql: str) -> str:

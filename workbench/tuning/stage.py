@@ -8,7 +8,7 @@ from pathlib import Path
 
 from workbench.programs.replica import Replica, stay_in_the_copy
 from workbench.tuning.digest import Digest
-from workbench.tuning.sqltext import quoted
+from workbench.tuning.sqltext import identifier
 from workbench.tuning.stopping import Stopper
 from workbench.tuning.tape import CACHED_STATEMENTS, Tape
 
@@ -25,7 +25,7 @@ class Stage:
         self._tape, self._folder, self._vfs, self._stopper = tape, folder, vfs, stopper
         self._reads_every_table = reads_every_table  # or else those that were written
         self._opened, self._closed = Counter[str](), Counter[str]()
-        self.written: set[str] = set()
+        self._written: set[str] = set()
         self.contents: dict[str, int] = {}  # a digest of each table, as it was left
         self.unreadable: set[str] = set()
         self.file_bytes = 0
@@ -62,7 +62,7 @@ class Stage:
         if action == sqlite3.SQLITE_READ:
             return sqlite3.SQLITE_OK
         if action in _WRITES:
-            self.written.add(str(first))
+            self._written.add(str(first))
         return stay_in_the_copy(action, first, second)
 
     def _sum_up(self, db: sqlite3.Connection) -> None:
@@ -73,7 +73,7 @@ class Stage:
         self.file_bytes += (pages - free) * size
         tables = [name for (name,) in db.execute(_TABLES)]
         for table in tables:
-            if self._reads_every_table or table in self.written:
+            if self._reads_every_table or table in self._written:
                 try:
                     self.contents[table] = hash((self.contents.get(table), _digest(db, table)))
                 except sqlite3.Error:
@@ -84,7 +84,9 @@ class Stage:
 def _digest(db: sqlite3.Connection, table: str) -> int:
     """Of its stored columns, so that a change may add a generated one."""
     db.text_factory = str
-    columns = [quoted(row[1]) for row in db.execute(f"PRAGMA main.table_info({quoted(table)})")]
+    columns = [
+        identifier(row[1]) for row in db.execute(f"PRAGMA main.table_info({identifier(table)})")
+    ]
     db.text_factory = bytes
-    query = f"SELECT {', '.join(columns)} FROM main.{quoted(table)} NOT INDEXED"
+    query = f"SELECT {', '.join(columns)} FROM main.{identifier(table)} NOT INDEXED"
     return Digest().read(db.execute(query)).unordered

@@ -9,9 +9,10 @@ from typing import Any
 from workbench.tuning.candidates import candidates_for, foreign_keys_of
 from workbench.tuning.change import Change
 from workbench.tuning.costs import STEPS_PER_PAGE
-from workbench.tuning.planner import Index, ask
+from workbench.tuning.planner import Index
 from workbench.tuning.replays import Replays
-from workbench.tuning.sqltext import quoted, table_written_by
+from workbench.tuning.sqltext import identifier, table_written_by
+from workbench.tuning.tape import ask
 
 _SCHEMA = "SELECT name, tbl_name, rootpage, type FROM sqlite_master"
 
@@ -54,7 +55,7 @@ def survey(replays: Replays, change: Change, costly: Collection[int] = ()) -> Su
 
 def _is_optional(db: sqlite3.Connection, table: str, index: str) -> bool:
     """It is no constraint, and deleting a parent row would not need it to find the children."""
-    is_unique = {row[1]: row[2] for row in ask(db, f"PRAGMA index_list({quoted(table)})")}
-    keys = [row[2] for row in ask(db, f"PRAGMA index_info({quoted(index)})")]
+    is_unique = {row[1]: row[2] for row in ask(db, f"PRAGMA index_list({identifier(table)})")}
+    keys = [row[2] for row in ask(db, f"PRAGMA index_info({identifier(index)})")]
     serves_a_key = any(set(keys[: len(c)]) == set(c) for _, c in foreign_keys_of(db, table))
     return not is_unique[index] and not serves_a_key

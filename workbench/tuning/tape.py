@@ -2,6 +2,7 @@
 
 import marshal
 import re
+import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -82,6 +83,11 @@ class Tape:
 def numbered(number: int, sql: str) -> str:
     """SQLite keeps a statement's text, which is how its counters find their way back."""
     return f"/*{number}*/{sql}"
+
+
+def ask(db: sqlite3.Connection, sql: str, values: Any = ()) -> list[Any]:
+    """Of a replay's database, at no statement's expense."""
+    return db.execute(numbered(UNCOUNTED, sql), values).fetchall()
 
 
 def number_of(sql: bytes) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.probes.sqlite.statements import PLANNED_VERBS
 from workbench.programs.journal import JOURNAL, Entry, bound, statements_of, value_of
 from workbench.programs.recording import Recording
 from workbench.progress import progress_bar
@@ -17,7 +18,6 @@ from workbench.tuning.tape import CACHED_STATEMENTS, UNCOUNTED, Do, Step, Tape, 
 _CHUNK_VALUES, _CHUNK_BYTES = 2000, 2**20
 _SCHEMA_VERBS = ("CREATE", "DROP", "ALTER")
 _WRITING_VERBS = ("INSERT", "REPLACE", "UPDATE", "DELETE")
-_PLANNED_VERBS = ("SELECT", "WITH", *_WRITING_VERBS)
 _EARLY_WRITES = 32  # any of which may fill a table by itself
 _OWN_STATEMENTS = 64  # room in a connection's cache for what the player runs
 
@@ -137,7 +137,7 @@ class _Writer:
         if entry.get("at", self._clock) != self._clock:
             self._clock = entry["at"]
             self._emit(Do.SET_CLOCK, connection, more=self._clock)
-        if number and verb in _PLANNED_VERBS and self._explained_in.get(number) != self._epoch:
+        if number and verb in PLANNED_VERBS and self._explained_in.get(number) != self._epoch:
             self._explained_in[number] = self._epoch
             serial = self._tape.statements[number].last_explained = next(self._serial)
             self._emit(Do.EXPLAIN, connection, number, sql, values, serial)

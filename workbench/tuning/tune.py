@@ -11,7 +11,6 @@ from workbench.progress import progress_bar
 from workbench.text import counted
 from workbench.tuning.change import UNPRICED_PRAGMAS, Change, Rewrite
 from workbench.tuning.fidelity import not_replayed, remarks_on
-from workbench.tuning.findings import Findings
 from workbench.tuning.proof import prove
 from workbench.tuning.replays import Replays
 from workbench.tuning.result import Tuning
@@ -38,10 +37,10 @@ def tune(
             raise InputError("a rewrite needs the statement that it replaces")
         given.append(Change(rewrites=(Rewrite(old, new),)))
     opened = open_recording(Path(recording))
-    return Tuning(**vars(stoppable(lambda stop: _tune(opened, [*dict.fromkeys(given)], stop))))
+    return stoppable(lambda stop: _tune(opened, [*dict.fromkeys(given)], stop))
 
 
-def _tune(recording: Recording, given: list[Change], stopper: Stopper) -> Findings:
+def _tune(recording: Recording, given: list[Change], stopper: Stopper) -> Tuning:
     with scratch_directory() as scratch:
         tape = transcribe(recording, scratch / "tape", stopper)
         with progress_bar("Replaying", None, " steps") as bar:
@@ -68,4 +67,4 @@ def _tune(recording: Recording, given: list[Change], stopper: Stopper) -> Findin
         proofs.values(),
         key=lambda each: (not each.recommended, each.identical is False, each.after.overall),
     )
-    return Findings(not given, base.totals, tuple(ranked), together, tuple(inexact), tuple(remarks))
+    return Tuning(not given, base.totals, tuple(ranked), together, tuple(inexact), tuple(remarks))

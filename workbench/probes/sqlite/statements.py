@@ -11,7 +11,7 @@ from typing import Any
 from workbench.probes.sqlite.fingerprint import fingerprint, without_quoted
 
 _CONTROL = ("BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE")
-_PLANNED = ("SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE")
+PLANNED_VERBS = ("SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE")
 _execute, _fetchall = sqlite3.Cursor.execute, sqlite3.Cursor.fetchall  # before any is wrapped
 _serial = count()
 
@@ -41,7 +41,7 @@ def describe(
         return [list(map(_as_text, row)) for row in rows]
 
     shape = shape_of(sql)
-    if not shape.upper().startswith(_PLANNED):
+    if not shape.upper().startswith(PLANNED_VERBS):
         return StatementInfo(shape, (), caller)
     try:
         plan = tuple(step[3] for step in explain("EXPLAIN QUERY PLAN"))

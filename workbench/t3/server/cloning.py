@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.diagnosis.reader import quoted
 from workbench.errors import PointFailed
 from workbench.t3.pipeline.clock import seeded_ids
 from workbench.t3.server.turns import commands_of
+from workbench.text import quoted
 
 _EVENTS, _ACTIVITIES = "orchestration_events", "projection_thread_activities"
 _NEEDED = {

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.diagnosis.opening import connect_read_only, database_in, explaining_sql
-from workbench.diagnosis.reader import quoted
 from workbench.errors import InputError
 from workbench.place import Place
 from workbench.t3.server.dialects import SELECTION
 from workbench.t3.server.yard import Yard
+from workbench.text import quoted
 
 _PATH_COLUMNS = ("workspace_root", "worktree_path", "cwd")
 _PATH_KEYS = re.compile(r'("(?:workspaceRoot|worktreePath|cwd)"\s*:\s*)("(?:[^"\\]|\\.)*")')
