@@ -1,10 +1,13 @@
 """What an examination of a file yields: findings, their evidence, and the tables behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from workbench.results.metrics import label, show, unit_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Record = dict[str, Any]  # one row of a table, whose columns are its own
 
@@ -82,6 +85,7 @@ class Layout:
     headline_tables: Sequence[str] = ()
     panels: Sequence[Panel] = ()
     has_content: bool = True
+    draw: "Callable[[Figure], Figure] | None" = None
 
 
 @dataclass(frozen=True, repr=False)
