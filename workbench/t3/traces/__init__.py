@@ -1,0 +1,1 @@
+"""T3's `server.trace.ndjson`: where the time went, what slows, and the SQL under it."""

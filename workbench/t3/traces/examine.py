@@ -1,0 +1,50 @@
+"""From a trace to its diagnosis. Telling whether a file is one loads neither NumPy nor charts."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.diagnosis.finding import Layout
+from workbench.diagnosis.result import Diagnosis
+from workbench.t3.traces.rotation import holds_trace
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ANONYMOUS_SOURCE = "an anonymous trace"
+_MOST_COURSES = 2
+
+
+def is_trace(path: Path) -> bool:
+    """By its content. True also of a folder that holds one."""
+    return holds_trace(path.expanduser())
+
+
+def examine_trace(path: Path, *, anonymous: bool) -> Diagnosis:
+    """Given any one of a trace's rotated files, or their folder, it reads them all."""
+    from workbench.t3.traces.course import course_of
+    from workbench.t3.traces.facts import gather
+    from workbench.t3.traces.findings import findings
+    from workbench.t3.traces.overview import overview, totals_of
+    from workbench.t3.traces.tables import tables_of
+    from workbench.t3.traces.unexamined import unexamined
+
+    path = path.expanduser()
+    facts = gather(path, anonymous=anonymous)
+    source = _ANONYMOUS_SOURCE if anonymous else path.absolute().name
+    totals, tables = totals_of(facts), tables_of(facts)
+    operations = tables["operations"]
+    courses = [course_of(facts.timeline, each.series) for each in facts.culprits[:_MOST_COURSES]]
+
+    def draw(figure: "Figure") -> "Figure":
+        from workbench.t3.traces.chart import draw_trace
+
+        return draw_trace(source, operations.rows, courses, figure)
+
+    layout = Layout(
+        overview(facts, totals, operations),
+        ("growth", "operations", "statements"),
+        has_content=bool(facts.followed),
+        draw=draw,
+    )
+    found = findings(facts)
+    return Diagnosis(source, totals, found, tables, unexamined(facts), operations.rows, layout)

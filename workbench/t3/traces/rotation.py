@@ -1,0 +1,87 @@
+"""Which files make one trace. T3 renames a full file to NAME.1, that one to NAME.2, and so on."""
+
+import re
+import zlib
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.t3.traces.lines import CLIENT_SPAN, SERVER_SPAN, record_of, unzipped
+from workbench.text import printable, some
+
+_CURRENT = "server.trace.ndjson"
+_ROTATED = re.compile(r"(?P<base>.*?)(?:\.(?P<age>\d{1,4}))?(?:\.gz)?", re.DOTALL)
+_SQLITE = b"SQLite format 3\0", b"\x37\x7f\x06"  # a database or its WAL may store spans as text
+_HEAD_BYTES, _MOST_NAMED = 2**20, 5
+
+
+def holds_trace(path: Path) -> bool:
+    try:
+        if path.is_dir():
+            return any(map(_starts_with_spans, path.iterdir()))
+        if _starts_with_spans(path):
+            return True
+        # Just after a rotation, the current file may hold no whole line yet.
+        is_new = path.is_file() and b'{"type":"effect-span"'.startswith(_head(path).strip()[:21])
+        return is_new and any(map(_starts_with_spans, _family(path)))
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def files_of(path: Path) -> list[Path]:
+    """The whole set, from any one of its files or from their folder. The oldest comes first."""
+    try:
+        path.stat()
+        return _family(_chosen_in(path) if path.is_dir() else path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def missing_ages(files: list[Path]) -> list[int]:
+    """The rotation numbers between the newest and the oldest file that no file has."""
+    ages = {_parts(each)[1] for each in files}
+    return sorted(set(range(min(ages), max(ages))) - ages)
+
+
+def _chosen_in(folder: Path) -> Path:
+    sets = {_parts(each)[0]: each for each in folder.iterdir() if _starts_with_spans(each)}
+    if _CURRENT in sets or len(sets) == 1:
+        return sets.get(_CURRENT) or sets.popitem()[1]
+    if not sets:
+        raise InputError(f"{folder}: no file in this folder is a T3 trace")
+    names = printable(some(sorted(sets), _MOST_NAMED))
+    raise InputError(f"{folder}: holds several traces; name one of them: {names}")
+
+
+def _family(path: Path) -> list[Path]:
+    base = _parts(path)[0]
+    found = {each for each in path.parent.iterdir() if _parts(each)[0] == base and each.is_file()}
+    return sorted(found | {path}, key=lambda each: (-_parts(each)[1], each.name))
+
+
+def _parts(path: Path) -> tuple[str, int]:
+    parts = _ROTATED.fullmatch(path.name)
+    assert parts is not None
+    return parts["base"], int(parts["age"] or 0)
+
+
+def _starts_with_spans(path: Path) -> bool:
+    try:
+        head = _head(path) if path.is_file() else b""
+    except (OSError, EOFError, zlib.error):
+        return False
+    records = (record_of(line) or {} for line in head.split(b"\n") if b'-span"' in line)
+    kinds = (record.get("type") for record in records)
+    return not head.startswith(_SQLITE) and any(k in (SERVER_SPAN, CLIENT_SPAN) for k in kinds)
+
+
+def _head(path: Path) -> bytes:
+    head = b""
+    with path.open("rb") as file:
+        stream = unzipped(file)
+        try:
+            while len(head) < _HEAD_BYTES and (more := stream.read1(2**16)):
+                head += more
+        except (OSError, EOFError, zlib.error):
+            if not head:
+                raise
+    return head
