@@ -8,6 +8,7 @@ from workbench.t3.traces.columns import Ints
 from workbench.t3.traces.series import Series
 from workbench.t3.traces.timeline import Timeline, grouped
 from workbench.t3.traces.tree import NONE, nearest
+from workbench.t3.traces.trend import LEAST_GROWTH
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,14 @@ class Part:
     @property
     def added_ns(self) -> float:
         return self.late_ns - self.early_ns
+
+    @property
+    def is_growing(self) -> bool:
+        return self.late_ns >= LEAST_GROWTH * self.early_ns
+
+    @property
+    def runs_more(self) -> bool:
+        return self.late_runs >= LEAST_GROWTH * self.early_runs
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from workbench.diagnosis.finding import Record
 from workbench.results.display.headlines import short
@@ -74,7 +74,7 @@ def _draw_operations(ax: Axes, rows: Sequence[Record]) -> None:
         ax.set_axis_off()
         return
     places, front = range(len(rows)), [row["foreground_ns"] for row in rows]
-    behind = [row["self_ns"] - row["foreground_ns"] for row in rows]
+    behind = [max(row["self_ns"] - row["foreground_ns"], 0) for row in rows]
     ax.barh(places, front, color=AFTER.color, label="in the foreground")
     bars = ax.barh(places, behind, left=front, color="#d0d7de", label="while a newer span ran")
     shares = [f"{duration(row['foreground_ns'])}, {row['percent']:.0f}%" for row in rows]
@@ -86,5 +86,5 @@ def _draw_operations(ax: Axes, rows: Sequence[Record]) -> None:
     ax.set_xlabel("self time; the figures are for the foreground")
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=2, frameon=False)
     ax.xaxis.set_major_locator(MaxNLocator(4))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda ns, _: duration(ns) if ns else "0"))
+    format_axis(ax.xaxis, "ns")
     ax.spines[["top", "right"]].set_visible(False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.t3.traces.columns import Flags, Ints, Spans
-from workbench.t3.traces.tree import NONE
+from workbench.t3.traces.tree import NONE, ancestry
 
 _BATCH = 20_000  # Python's own numbers take five times the room
 
@@ -27,7 +27,7 @@ def self_times(spans: Spans, parent: Ints) -> Ints:
     return own
 
 
-def foreground_times(spans: Spans, counts: Flags) -> Ints:
+def foreground_times(spans: Spans, parent: Ints, counts: Flags) -> Ints:
     """Each moment goes to the newest span then open, so no moment is counted twice.
 
     The server does one thing at a time, and a span that waits is older than what it waits for.
@@ -47,7 +47,11 @@ def foreground_times(spans: Spans, counts: Flags) -> Ints:
                 stack.pop()
         now = until
 
-    places = np.flatnonzero(counts)
+    depth = np.zeros(len(spans), np.int64)  # of two that start together, the inner is the newer
+    for below, _ in ancestry(parent):
+        depth[below] += 1
+    places = np.lexsort((depth, spans.start))
+    places = places[counts[places]]
     for batch in np.split(places, range(_BATCH, len(places), _BATCH)):
         columns = batch.tolist(), spans.start[batch].tolist(), spans.end[batch].tolist()
         for place, start, end in zip(*columns, strict=True):

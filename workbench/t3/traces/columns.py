@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from workbench.t3.traces.span import Span
 
-Ints, Flags, Floats = NDArray[np.int64], NDArray[np.bool_], NDArray[np.float64]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 MOST_SPANS = 1_000_000  # four times what T3's eleven files hold
 MOST_NAMES, OTHER = 5000, "(other)"
@@ -27,7 +29,7 @@ class Numbering(dict[str, int]):
 
 @dataclass(frozen=True)
 class Spans:
-    """In order of their starts, with a parent before a child that starts at the same moment."""
+    """In order of their starts; of two that start together, the longer is first."""
 
     id: Ints
     parent_id: Ints
@@ -65,8 +67,7 @@ class Collector:
         self._cells.append(self._threads[span.thread])
 
     def finish(self) -> Spans:
-        # Backwards, since a parent is written after a child that it ties with.
-        rows = np.frombuffer(self._cells, np.int64).reshape(-1, _WIDTH)[::-1]
+        rows = np.frombuffer(self._cells, np.int64).reshape(-1, _WIDTH)
         id, start, end = rows[:, 0], rows[:, 2], rows[:, 3]
         by_id = np.lexsort((start, id))
         is_first = np.ones(len(rows), bool)  # a file may be there twice, once gzipped

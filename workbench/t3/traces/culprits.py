@@ -32,8 +32,8 @@ def culprits_among(timeline: Timeline, followed: list[Series]) -> list[Culprit]:
             found.append(Culprit(series, break_down(timeline, series)))
     for culprit in found:
         culprit.callers.sort(key=lambda each: _rank_as_caller(timeline, each))
-        culprit.bystanders.sort(key=lambda each: -each.trend.lost_ns)
-    return sorted(found, key=lambda each: -each.series.trend.lost_ns)[:_MOST_CULPRITS]
+        culprit.bystanders.sort(key=lambda each: -each.lost_ns)
+    return sorted(found, key=lambda each: -each.series.lost_ns)[:_MOST_CULPRITS]
 
 
 def _is_told_with(timeline: Timeline, series: Series, found: list[Culprit]) -> bool:
@@ -67,4 +67,4 @@ def _explained_ns(timeline: Timeline, series: Series, by: Series) -> float:
 def _rank_as_caller(timeline: Timeline, series: Series) -> tuple[bool, float]:
     above = timeline.parent[series.calls]
     is_outermost = (above == NONE) | timeline.is_long_lived[above]
-    return not is_outermost.any(), -series.trend.lost_ns
+    return not is_outermost.any(), -series.lost_ns

@@ -1,6 +1,7 @@
 """Whatever text a diagnosis takes from a trace passes through here, and loses its content."""
 
 import re
+import textwrap
 from functools import lru_cache
 from zlib import crc32
 
@@ -84,8 +85,8 @@ def statement_shape(text: str) -> str:
 
 def statement_label(shape: str, operation: str) -> str:
     """Short, with a mark that tells apart the same text in different operations."""
-    brief = abbreviate(re.sub(r' AS "\w+"', "", shape))
-    brief = brief if len(brief) <= _LONGEST_LABEL else f"{brief[:_LONGEST_LABEL].rstrip(' …')} …"
+    brief = abbreviate(re.sub(r' AS (?:"\w+"|(?=…))', " ", shape).replace(" ,", ","))
+    brief = textwrap.shorten(brief, _LONGEST_LABEL, placeholder=" …", break_on_hyphens=False)
     return f"{brief} #{crc32(f'{operation} {shape}'.encode(errors='replace')) % 2**20:05x}"
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from workbench.diagnosis.finding import Record, Table
 from workbench.t3.traces.facts import Facts
+from workbench.t3.traces.runs import restarts
 from workbench.t3.traces.wording import duration
 from workbench.text import counted
 
@@ -19,7 +20,7 @@ def totals_of(facts: Facts) -> Record:
         "spans": len(spans),
         "statements": int(np.count_nonzero(spans.statement)),
         "failed_spans": int(spans.has_failed.sum()),
-        "restarts": int(timeline.run[-1]),
+        "restarts": len(restarts(spans)),
         "elapsed_ns": int(spans.end.max() - spans.start[0]),
         "busy_ns": timeline.busy_ns,
         "sql_ns": int(timeline.foreground[spans.statement > 0].sum()),
@@ -33,7 +34,7 @@ def overview(facts: Facts, totals: Record, operations: Table) -> str:
     sentences = [
         f"A trace of T3's server{files} with {counted(totals['spans'], 'span')} over "
         f"{duration(totals['elapsed_ns'])}{restarts}. A span is one timed call of an operation, "
-        "such as a request, a function or an SQL statement."
+        "such as a request, a function or an SQL statement (sql.execute)."
     ]
     if totals["busy_ns"]:
         most = (f"{r['operation']} ({r['percent']:.0f}%)" for r in operations.rows[:_MOST_NAMED])
@@ -49,4 +50,6 @@ def overview(facts: Facts, totals: Record, operations: Table) -> str:
             f"Of the operations and statements, {len(facts.followed):,} ran often enough to follow "
             f"over time, and {slowing or 'none'} of those clearly slowed more than the rest."
         )
+        if slowing > len(facts.culprits):
+            sentences.append(f"That comes down to {counted(len(facts.culprits), 'cause')}.")
     return " ".join(sentences)

@@ -9,7 +9,7 @@ from workbench.t3.traces.lines import CLIENT_SPAN, SERVER_SPAN, record_of, unzip
 from workbench.text import printable, some
 
 _CURRENT = "server.trace.ndjson"
-_ROTATED = re.compile(r"(?P<base>.*?)(?:\.(?P<age>\d{1,4}))?(?:\.gz)?", re.DOTALL)
+_ROTATED = re.compile(r"(?P<base>.*?)(?:\.(?P<age>\d{1,3}))?(?:\.gz)?", re.DOTALL)
 _SQLITE = b"SQLite format 3\0", b"\x37\x7f\x06"  # a database or its WAL may store spans as text
 _HEAD_BYTES, _MOST_NAMED = 2**20, 5
 
@@ -37,9 +37,9 @@ def files_of(path: Path) -> list[Path]:
 
 
 def missing_ages(files: list[Path]) -> list[int]:
-    """The rotation numbers between the newest and the oldest file that no file has."""
+    """The rotation numbers up to the oldest file's that no file has. The current file is 0."""
     ages = {_parts(each)[1] for each in files}
-    return sorted(set(range(min(ages), max(ages))) - ages)
+    return sorted(set(range(max(ages))) - ages)
 
 
 def _chosen_in(folder: Path) -> Path:

@@ -1,8 +1,7 @@
 """The calls of each operation and statement, followed over the trace, and a verdict on each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,22 +12,10 @@ from workbench.t3.traces.span import TRANSACTION
 from workbench.t3.traces.timeline import Timeline, grouped
 from workbench.t3.traces.tree import NONE, nearest
 from workbench.t3.traces.trend import FEWEST_CALLS, LEAST_GROWTH, Trend, trend_of
+from workbench.t3.traces.verdict import Verdict, doubt
 
 _LEAST_STEP = 3  # one change of load can double a time, and leave it so
-_LEAST_STEADINESS = 0.5
-_LEAST_ADDED_NS, _LEAST_SHARE = 10**6, 0.01
-
-
-class Verdict(StrEnum):
-    """The gravest first."""
-
-    SLOWS = "slows"
-    STEPS_UP = "steps up"
-    WITH_THE_REST = "slows with the rest"
-    SLIGHT = "slows, at little cost"
-    AFTER_RESTART = "slower after a restart"
-    UNCLEAR = "may be noise"
-    LEVEL = "no rise seen"
+_CHANCE = 0.002  # of any finding by luck in a whole trace, so its series share this
 
 
 @dataclass(frozen=True)
@@ -38,6 +25,11 @@ class Series:
     verdict: Verdict
     pace: float | None = None  # the growth of the rest of the server meanwhile
     thread: int = 0  # if the calls are those of one thread
+    repeats: tuple[Trend, ...] = ()  # lesser rises of the same step, in other runs or threads
+
+    @property
+    def lost_ns(self) -> float:
+        return sum(each.lost_ns for each in (self.trend, *self.repeats))
 
     @property
     def is_slowing(self) -> bool:
@@ -45,35 +37,45 @@ class Series:
 
     @property
     def gravity(self) -> tuple[int, float]:
-        return -list(Verdict).index(self.verdict), self.trend.lost_ns
+        return -list(Verdict).index(self.verdict), self.lost_ns
 
 
 def follow(timeline: Timeline) -> list[Series]:
     """One for each step that has enough calls: the gravest of the ways to look at it."""
     # A transaction's name, like these stand-ins for names, is shared by unrelated work.
     is_shared = timeline.spans.named(TRANSACTION, UNNAMED, OTHER)
+    steps = grouped(np.flatnonzero(~timeline.is_long_lived & ~is_shared), timeline.step)
+    viewed = [views for calls in steps if (views := list(_views(timeline, calls)))]
     found = []
-    for calls in grouped(np.flatnonzero(~timeline.is_long_lived & ~is_shared), timeline.step):
-        views = [_judged(timeline, each) for each in _views(timeline, calls)]
-        if views:
-            gravest = max(views, key=lambda each: each.gravity)
-            is_quiet = gravest.verdict in (Verdict.UNCLEAR, Verdict.LEVEL)
-            found.append(views[0] if is_quiet else gravest)
+    for views in viewed:
+        chance = _CHANCE / len(viewed) / sum(map(len, views))
+        judged = [_gravest([_judged(timeline, each, chance) for each in view]) for view in views]
+        gravest = max(judged, key=lambda each: each.gravity)
+        is_quiet = gravest.verdict in (Verdict.UNCLEAR, Verdict.LEVEL)
+        found.append(judged[0] if is_quiet else gravest)
     return sorted(found, key=lambda each: each.gravity, reverse=True)
 
 
-def _views(timeline: Timeline, calls: Ints) -> Iterator[Ints]:
+def _views(timeline: Timeline, calls: Ints) -> Iterator[list[Ints]]:
     """All calls; each run's, as a restart may reset a cost; each thread's, as only one may grow."""
-    parts = [each for keys in (timeline.run, timeline.thread) for each in grouped(calls, keys)]
-    for each in (calls, *(part for part in parts if len(part) < len(calls))):
-        if len(each) >= FEWEST_CALLS:
-            yield each
+    if len(calls) >= FEWEST_CALLS:
+        yield [calls]
+    for keys in (timeline.run, timeline.thread):
+        if parts := [
+            each for each in grouped(calls, keys) if FEWEST_CALLS <= len(each) < len(calls)
+        ]:
+            yield parts
 
 
-def _judged(timeline: Timeline, calls: Ints) -> Series:
+def _gravest(parts: list[Series]) -> Series:
+    gravest, *others = sorted(parts, key=lambda each: each.gravity, reverse=True)
+    return replace(gravest, repeats=tuple(each.trend for each in others if each.is_slowing))
+
+
+def _judged(timeline: Timeline, calls: Ints, chance: float) -> Series:
     trend, threads = trend_of(timeline.duration[calls]), timeline.thread[calls]
     thread = int(threads[0]) if (threads == threads[0]).all() else 0
-    if verdict := _doubt(timeline, calls, trend):
+    if verdict := doubt(timeline, calls, trend, chance):
         return Series(calls, trend, verdict, thread=thread)
     is_alike = timeline.step == timeline.step[calls[0]]
     inside = nearest(timeline.parent, is_alike) != NONE
@@ -83,18 +85,3 @@ def _judged(timeline: Timeline, calls: Ints) -> Series:
     else:
         verdict = Verdict.STEPS_UP if trend.is_step else Verdict.SLOWS
     return Series(calls, trend, verdict, pace, thread)
-
-
-def _doubt(timeline: Timeline, calls: Ints, trend: Trend) -> Verdict | None:
-    """Why the series alone gives no ground for a finding."""
-    if trend.growth < LEAST_GROWTH:
-        return Verdict.LEVEL
-    is_shaped = trend.is_step or trend.steadiness >= _LEAST_STEADINESS
-    if not (trend.is_beyond_chance and is_shaped):
-        return Verdict.UNCLEAR
-    if trend.is_step and timeline.run[calls[0]] != timeline.run[calls[-1]]:
-        return Verdict.AFTER_RESTART
-    is_felt = trend.late_ns - trend.early_ns >= _LEAST_ADDED_NS
-    if not is_felt and trend.lost_ns < _LEAST_SHARE * timeline.busy_ns:
-        return Verdict.SLIGHT
-    return None

@@ -39,13 +39,16 @@ def _trends(facts: Facts) -> Table:
 def _growth(facts: Facts) -> Table:
     timeline, rows = facts.timeline, []
     for culprit in facts.culprits:
+        if timeline.statement_of(culprit.series.calls[0]):
+            continue
         whole = timeline.label_of(culprit.series.calls[0])
         for part in culprit.breakdown.parts:
             name = timeline.label_of(part.example)
-            name = name if timeline.statement_of(part.example) else f"{name}, self time"
+            if not timeline.statement_of(part.example):
+                name = "self time" if name == whole else f"self time of {name}"
             rows.append(
                 {
-                    "part": f"{whole}: {name}" if len(facts.culprits) > 1 else name,
+                    "part": f"{whole}: {name}",
                     "early_runs": round(part.early_runs, 2),
                     "late_runs": round(part.late_runs, 2),
                     "early_ns": round(part.early_ns),

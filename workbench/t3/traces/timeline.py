@@ -10,11 +10,12 @@ import numpy as np
 from workbench.t3.traces.clock import foreground_times, self_times
 from workbench.t3.traces.columns import Flags, Ints, Spans
 from workbench.t3.traces.names import statement_label
-from workbench.t3.traces.span import STARTUP, STATEMENT, TRANSACTION, WEBSOCKET
+from workbench.t3.traces.runs import run_numbers
+from workbench.t3.traces.span import STATEMENT, TRANSACTION, WEBSOCKET
 from workbench.t3.traces.tree import NONE, ancestry, enclosing, named_parents, nearest
 
 NO_OPERATION = "(no operation)"
-LONG_NS = 30 * 10**9
+_LONG_NS, _LONG_SUBSCRIPTION_NS = 30 * 10**9, 10**9
 _SUBSCRIPTION = re.compile(r"(?:ws\.rpc|RpcServer)\.(?:.*\.)?(?:subscribe\w*|attach|connect)")
 
 
@@ -29,7 +30,7 @@ class Timeline:
     is_long_lived: Flags
     owner: Ints  # the operation that a span is, or that a statement or a transaction ran in
     thread: Ints  # its own, or else that of a span around it
-    run: Ints  # the number of restarts before it
+    run: Ints  # rises at each restart of the server
 
     @cached_property
     def busy_ns(self) -> int:
@@ -46,12 +47,12 @@ class Timeline:
         return self.spans.operations[self.owner[place]] or NO_OPERATION
 
     def statement_of(self, place: int) -> str:
-        return self.spans.statements[self.spans.statement[place]]
+        return self.spans.statements[int(self.spans.statement[place])]
 
     def label_of(self, place: int) -> str:
         if statement := self.statement_of(place):
             return statement_label(statement, self.operation_of(place))
-        return self.spans.operations[self.spans.operation[place]]
+        return self.spans.operations[int(self.spans.operation[place])]
 
 
 def timeline_of(spans: Spans) -> Timeline:
@@ -67,11 +68,11 @@ def timeline_of(spans: Spans) -> Timeline:
         int(np.sum((named == NONE) & (spans.parent_id != 0))),
         duration,
         self_time,
-        np.minimum(foreground_times(spans, ~is_long_lived), self_time),
+        foreground_times(spans, parent, ~is_long_lived),
         is_long_lived,
         np.where(owner == NONE, 0, spans.operation[owner]),
         np.where(in_thread == NONE, 0, spans.thread[in_thread]),
-        _runs(spans),
+        run_numbers(spans),
     )
 
 
@@ -87,15 +88,11 @@ def _long_lived(spans: Spans, parent: Ints, duration: Ints, self_time: Ints) -> 
     found = spans.named(WEBSOCKET, *filter(_SUBSCRIPTION.fullmatch, spans.operations))
     is_sql = spans.named(STATEMENT, TRANSACTION)
     for calls in grouped(np.flatnonzero(~is_sql), spans.operation):
-        if np.median(duration[calls]) >= LONG_NS:
+        name = spans.operations[spans.operation[calls[0]]]
+        # A function that only sets a subscription up is named alike, but soon returns.
+        least = _LONG_SUBSCRIPTION_NS if "subscri" in name.lower() else _LONG_NS
+        if np.median(duration[calls]) >= least:
             found[calls] |= 2 * self_time[calls].sum() > duration[calls].sum()
     for below, above in ancestry(parent):
         found[above[found[below] & (spans.end[above] >= spans.end[below])]] = True
     return found
-
-
-def _runs(spans: Spans) -> Ints:
-    starts = spans.start[spans.named(STARTUP)]
-    # A server builds its services before that span opens, which is no run of its own.
-    restarts = starts[starts - spans.start[0] > 4 * LONG_NS] if len(starts) == 1 else starts[1:]
-    return np.searchsorted(restarts, spans.start, "right").astype(np.int64)

@@ -12,7 +12,6 @@ STRETCHES = 8
 FEWEST_CALLS = 3 * STRETCHES
 LEAST_GROWTH = 1.5  # timings of the same work differ by less than this, and often by nearly this
 _MOST_RANKED = 400
-_CHANCE = 1e-4  # a trace has some hundreds of series, and any of them could rise by luck
 _STEP_SHARE = 0.85
 
 
@@ -24,7 +23,7 @@ class Trend:
     late_ns: float
     lost_ns: float  # what the calls took beyond the early median, going by their stretch's
     steadiness: float  # 1 if every stretch is slower than those before it, and -1 if faster
-    is_beyond_chance: bool
+    chance: float  # that calls in a random order would rise as much
     is_step: bool  # whether nearly all of the rise came at once
 
     @property
@@ -51,7 +50,7 @@ def trend_of(durations: Ints) -> Trend:
         late_ns,
         float(np.maximum(medians - early_ns, 0).mean() * len(warm)),
         _concordance(medians),
-        _chance_of_rise(warm) < _CHANCE,
+        _chance_of_rise(warm),
         bool(largest_jump > _STEP_SHARE * (medians[-1] - medians[0])),
     )
 

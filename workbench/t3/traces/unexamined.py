@@ -6,16 +6,21 @@ import numpy as np
 
 from workbench.t3.traces.columns import MOST_NAMES, MOST_SPANS, OTHER
 from workbench.t3.traces.facts import Facts
+from workbench.t3.traces.names import UNNAMED
 from workbench.t3.traces.rotation import missing_ages
+from workbench.t3.traces.span import TRANSACTION
 from workbench.t3.traces.trend import FEWEST_CALLS
+from workbench.t3.traces.verdict import Verdict, is_costly
 from workbench.text import counted, some
 
 _MOST_NAMED = 3
+_UNDECIDED = (Verdict.WITH_THE_REST, Verdict.AFTER_RESTART, Verdict.OTHER_THREADS, Verdict.UNCLEAR)
 
 
 def unexamined(facts: Facts) -> list[str]:
     return [
         *_unfollowed(facts),
+        *_undecided(facts),
         *_unread(facts),
         *_unseen_sql(facts),
         "Whether a span computed or waited, as for a disk, Git or a provider: a trace has only "
@@ -38,12 +43,29 @@ def _unfollowed(facts: Facts) -> Iterator[str]:
     _, runs = np.unique(timeline.step[spans.statement > 0], return_counts=True)
     if few := int(np.sum(runs < FEWEST_CALLS)):
         yield f"Growth in {counted(few, 'statement')} with fewer than {FEWEST_CALLS} runs."
+    if np.any(spans.named(TRANSACTION) & (timeline.owner == 0)):
+        yield "Growth in transactions outside any operation, other than in their statements."
+    if unnamed := int(spans.named(UNNAMED).sum()):
+        yield f"Growth in {counted(unnamed, 'span')} whose names may hold content: {UNNAMED}."
     if timeline.is_long_lived.any():
         yield "Self time and growth in connections, subscriptions and other long waits."
     if timeline.orphans:
         yield (
             f"The callers of {counted(timeline.orphans, 'span')}, whose parents are not in these "
             "files: still open, rotated away or never traced."
+        )
+
+
+def _undecided(facts: Facts) -> Iterator[str]:
+    rises = [
+        f"{facts.timeline.label_of(each.calls[0])} ({each.trend.growth:.1f} times)"
+        for each in facts.followed
+        if each.verdict in _UNDECIDED and is_costly(facts.timeline, each.calls, each.trend)
+    ]
+    if rises:
+        yield (
+            "The cause of rises that may come from noise, the machine's load, a restart or a "
+            f"change of thread: {some(rises, _MOST_NAMED)}."
         )
 
 
@@ -56,8 +78,8 @@ def _unread(facts: Facts) -> Iterator[str]:
             lines = counted(file.bad_lines, "cut-off or unreadable line")
             yield f"{lines} in {facts.file(file)}; the first is line {file.first_bad_line:,}."
     if ages := missing_ages([each.path for each in trace.files]):
-        numbers = some([f".{each}" for each in ages], _MOST_NAMED)
-        yield f"Rotated files that are missing from the set: {numbers}."
+        numbers = some([f".{each}" if each else "the current one" for each in ages], _MOST_NAMED)
+        yield f"Files that are missing from the set: {numbers}."
     if foreign := sum(each.foreign for each in trace.files):
         yield f"{counted(foreign, 'record')} of other types, such as a browser's spans."
     if trace.repeated:
