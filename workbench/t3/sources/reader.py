@@ -17,11 +17,11 @@ from workbench.t3.pipeline.transport.shapes import unknown_fields
 from workbench.t3.pipeline.v1.payloads import PAYLOADS
 from workbench.t3.sources.database import T3Database
 from workbench.t3.sources.entry import Entry
+from workbench.t3.sources.homes import USUAL_PLACES
 from workbench.t3.sources.jsonl import JsonLines
 from workbench.text import some
 
 _MOST_NAMES_SHOWN = 8
-_USUAL_PLACES = "T3's database is usually ~/.t3/userdata/state.sqlite, or statev2.sqlite beside it"
 
 
 @dataclass
@@ -121,5 +121,5 @@ def recognise(path: Path, place: Place, stack: ExitStack) -> JsonLines | Path:
     """A log, or the path of a database. A gzipped one is unpacked for as long as `stack` lasts."""
     if not path.is_file():
         cause = "not a file" if path.exists() else "No such file or directory"
-        raise place.error(f"{cause}; {_USUAL_PLACES}")
+        raise place.error(f"{cause}; {USUAL_PLACES}")
     return database_in(path, stack) or JsonLines(path, gzipped=is_gzipped(path))
