@@ -13,7 +13,7 @@ dependencies:
   - lazy-loader>=0.4
   - loky>=3.5
   - matplotlib-base>=3.9
-  - memray>=1.19  # has no Windows build: remove this line there
+  - memray>=1.19.1  # has no Windows build: remove this line there
   - numpy>=1.26
   - pandas>=2.2
   - platformdirs>=3

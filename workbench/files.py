@@ -1,14 +1,20 @@
 """Reading users' small files, and writing outputs that appear whole or not at all."""
 
 import json
+import re
 import tempfile
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.nesting import MAX_DEPTH, depth_of
+from workbench.space import OutOfSpace, explaining_space
+
+# `tomllib` takes quadratic time and memory over the parts of one dotted key.
+_LONG_DOTTED_KEY = re.compile(rf"^[^=#.\n]*(\.[^=#.\n]*){{{MAX_DEPTH}}}", re.MULTILINE)
 
 
 def read_text(path: Path) -> str:
@@ -21,10 +27,20 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    too_deep = InputError(f"{path}: invalid TOML: nested more than {MAX_DEPTH} deep")
+    if _LONG_DOTTED_KEY.search(text := read_text(path)):
+        raise too_deep
     try:
-        return tomllib.loads(read_text(path))
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: invalid TOML: {error}") from None
+    except RecursionError:
+        raise too_deep from None
+    except ValueError:
+        raise InputError(f"{path}: invalid TOML: a number is too long") from None
+    if depth_of(document) > MAX_DEPTH:
+        raise too_deep
+    return document
 
 
 def read_json(path: Path) -> object:
@@ -41,10 +57,24 @@ def read_json(path: Path) -> object:
         raise InputError(f"{path}: invalid JSON: too deep, or a number too long") from None
 
 
+def sqlite_uri(path: PurePath) -> str:
+    """SQLite refuses a URI that names a host, so a network share's host goes into the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
 @contextmanager
 def scratch_directory() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as name:
-        yield Path(name)
+    """Removed however the block ends. If it fills up, the error names the temporary folder."""
+    temporary = Path(tempfile.gettempdir())
+    with explaining_space(temporary):
+        folder = tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True)
+    try:
+        with _removed(folder) as scratch, explaining_space(temporary):
+            yield scratch
+    except OutOfSpace as error:
+        is_ours = error.folder and error.folder.is_relative_to(folder.name)
+        raise (OutOfSpace(temporary) if is_ours else error) from None
 
 
 @contextmanager
@@ -54,10 +84,25 @@ def staged(target: Path) -> Iterator[Path]:
         folder = tempfile.TemporaryDirectory(prefix=".workbench-", dir=target.parent)
     except OSError as error:
         raise InputError(f"{target}: cannot write there: {error.strerror}") from None
-    with folder as name:
-        draft = Path(name, target.name)
-        yield draft
+    with _removed(folder) as drafts, explaining_space(target.parent):
+        yield (draft := drafts / target.name)
         draft.replace(target)
+
+
+@contextmanager
+def _removed(folder: "tempfile.TemporaryDirectory[str]") -> Iterator[Path]:
+    try:
+        yield Path(folder.name)
+    finally:
+        _remove(folder)
+
+
+def _remove(folder: "tempfile.TemporaryDirectory[str]") -> None:
+    try:
+        folder.cleanup()
+    except KeyboardInterrupt:  # a closing terminal signals twice, and so do impatient people
+        _remove(folder)
+        raise
 
 
 @contextmanager

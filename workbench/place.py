@@ -7,6 +7,7 @@ from gzip import BadGzipFile
 from pathlib import Path
 
 from workbench.errors import InputError
+from workbench.space import OutOfSpace, is_out_of_space
 
 NOT_UTF_8 = "not UTF-8 text; save the log as UTF-8"
 
@@ -28,6 +29,8 @@ class Place:
         except (BadGzipFile, zlib.error):
             raise self.error("the gzip data is damaged") from None
         except OSError as error:
+            if is_out_of_space(error):
+                raise OutOfSpace from None
             raise self.error(error.strerror or error) from None
         except UnicodeDecodeError:
             raise self.error(NOT_UTF_8) from None

@@ -25,6 +25,6 @@ def scalar(text: str) -> object:
 
     try:
         value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return text.strip()
     return value if isinstance(value, str | int | float) else text.strip()

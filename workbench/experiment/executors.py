@@ -3,23 +3,28 @@
 import os
 import signal
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.files import scratch_directory
 
 
 class LocalProcesses(Executor):
     """loky's pool, which can send a variant defined in a notebook. A broken one is replaced."""
 
-    def __init__(self, jobs: int) -> None:
+    def __init__(self, jobs: int, scratch: Path) -> None:
         from loky import ProcessPoolExecutor
 
-        self._start = partial(ProcessPoolExecutor, jobs, initializer=_defer_to_the_parent)
+        self._start = partial(
+            ProcessPoolExecutor, jobs, initializer=_defer_to_the_parent, initargs=(scratch,)
+        )
         self._pool = self._start()
 
     def submit(self, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
@@ -34,7 +39,8 @@ class LocalProcesses(Executor):
         self._pool.shutdown(wait, kill_workers=True)
 
 
-def _defer_to_the_parent() -> None:
+def _defer_to_the_parent(scratch: Path) -> None:
+    tempfile.tempdir = str(scratch)  # a worker is killed, so only the parent can clean up
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["TQDM_DISABLE"] = "1"
     sys.stdout = sys.stderr  # the parent's stdout may be JSON
@@ -47,7 +53,11 @@ def local_processes(jobs: int) -> Iterator[Executor | None]:
     if jobs == 1:
         yield None
         return
-    with warnings.catch_warnings(), LocalProcesses(jobs) as pool:
+    with (
+        warnings.catch_warnings(),
+        scratch_directory() as scratch,
+        LocalProcesses(jobs, scratch) as pool,
+    ):
         # loky replaces a worker that a large point has grown, and calls that a leak.
         warnings.filterwarnings("ignore", "A worker", module="loky")
         yield pool

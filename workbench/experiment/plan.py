@@ -13,6 +13,8 @@ from workbench.experiment.variants import Variant, resolve_variant, resolve_vari
 from workbench.results.reproduce import ON_A_CHECKOUT
 from workbench.results.row import Params, Setting, describe, several
 
+_MOST_WRITTEN_BYTES = 16 * 10**9
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -81,6 +83,12 @@ def _check_points(plan: Plan) -> None:
     (name, _), count = taken.most_common(1)[0]
     if count > 1:
         raise InputError(f"two variants are named {name!r}; give yours its own `name`")
+    for _, params in plan.points():
+        if plan.study.writes and (size := plan.study.writes(params)) > _MOST_WRITTEN_BYTES:
+            raise InputError(
+                f"{describe(params)} would write about {size / 1e9:,.0f} GB; "
+                f"one point may write {_MOST_WRITTEN_BYTES // 10**9} GB"
+            )
 
 
 def make_plans(

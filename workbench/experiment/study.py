@@ -21,6 +21,7 @@ class Parameter:
     about: str = ""
     closed: bool = False  # whether only the default values make sense
     least: int = 0
+    most: int = 2**53 - 1
 
     def values(self, *, full: bool) -> Sequence[Setting]:
         return (full and self.full) or self.quick
@@ -35,10 +36,9 @@ class Parameter:
             kinds, noun = (
                 ((int,), "whole number") if type(example) is int else ((int, float), "number")
             )
-            if type(value) not in kinds or not self.least <= value < 2**53:  # type: ignore[operator]
-                raise InputError(
-                    f"{self.name} must be a {noun} from {self.least} up, not {value!r}"
-                )
+            if type(value) not in kinds or not self.least <= value <= self.most:  # type: ignore[operator]
+                span = f"from {self.least} up to {self.most:,}"
+                raise InputError(f"{self.name} must be a {noun} {span}, not {value!r}")
         if self.closed and value not in self.values(full=True):
             raise unknown(self.name, value, self.values(full=True))
         assert isinstance(value, Setting)
@@ -112,6 +112,7 @@ class OnSource(TypedDict, total=False):
     variants: Sequence[Variant]
     measure: Measure
     time: Measure | None
+    writes: None
     method: str
     scenario: str
     views: Sequence[View]
@@ -136,6 +137,7 @@ class Study:
     on_source: OnSource | None = None  # the sweep then adds a `thread` parameter
     metrics: Sequence[Metric] = ()
     applies: Callable[[Variant, Params], bool] | None = None  # which points a variant is for
+    writes: Callable[[Params], float] | None = None  # roughly, in bytes, where sizes multiply
     needs_checkout: bool = False  # whether it measures a real program, which its subject runs
     subject: str = ""  # the catalog sets this, for a built-in study
 

@@ -74,7 +74,7 @@ def run_plans(
     profiles: Path | None = None,
     alias: Alias | None = None,
 ) -> Results:
-    """With an `alias` for thread ids, nothing in the results names the source or its parts."""
+    """With an `alias` for thread ids, nothing in the results names the source or this folder."""
     check_checkouts(plans, checkouts)
     path = None if source is None else Path(source).expanduser()
     parts = []
@@ -119,7 +119,8 @@ def _run_points(
         journal.forget(tasks)
     if profiles:
         _save_profiles(measured, profiles)
-    about = _environment(measured) | ({"source": sample.name} if source else {})
+    about = _runtime(measured) | (environment.release() if alias else environment.revision())
+    about |= {"source": sample.name} if source else {}
     remarks = [Note("source", "", remark) for remark in sample.remarks]
     remarks += [note for plan in plans for note in notes.resumed(plan.study.name, reused)]
     return gathered(plans, measured, about, remarks, alias)
@@ -147,11 +148,11 @@ def _tasks(plan: Plan, shared: Path, sample: Sample, profiled: bool) -> Iterator
             yield task(study.time, variant, params, shared, thread, timed=True)
 
 
-def _environment(measured: Measured) -> dict[str, str]:
+def _runtime(measured: Measured) -> dict[str, str]:
     first, *others = [each.runtime for _, each in measured if each.runtime] or [
         environment.runtime()
     ]
     for other in others:
         for key in (key for key in first if other[key] != first[key]):
             raise InputError(f"workers differ in {key}: {first[key]} and {other[key]}")
-    return first | environment.revision()
+    return first

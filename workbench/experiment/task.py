@@ -17,6 +17,7 @@ from workbench.probes.sqlite.callers import is_plumbing
 from workbench.results.environment import runtime
 from workbench.results.metrics import Metric
 from workbench.results.row import Params, Row
+from workbench.space import explaining_space
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Task:
         self.shared.mkdir(parents=True, exist_ok=True)  # a remote worker has its own
         with tempfile.TemporaryDirectory(dir=self.shared, ignore_cleanup_errors=True) as scratch:
             try:
-                return self.observe(Path(scratch))
+                with explaining_space(Path(tempfile.gettempdir())):
+                    return self.observe(Path(scratch))
             except InputError:
                 raise
             except Exception as error:

@@ -4,7 +4,7 @@ import sqlite3
 import struct
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,13 @@ _OWNERS = """
     SELECT pageno, dbstat.name, tbl_name FROM dbstat LEFT JOIN sqlite_master USING (name)
 """
 _NO_OWNER = "free pages and the file header"
+_NO_DBSTAT = "not seen: this SQLite was built without dbstat"
 
 
 @dataclass
 class DiskWrites:
     wal_bytes: int = 0
     commits: int = 0  # that wrote something
-    # Both stay empty where SQLite was built without `dbstat`.
     wal_bytes_by_owner: Counter[str] = field(default_factory=Counter, repr=False)
     commits_by_tables: Counter[str] = field(default_factory=Counter, repr=False)
 
@@ -86,8 +86,13 @@ def _weigh(driver: sqlite3.Connection, wal: Path, writes: DiskWrites, *, causes:
     commits, frame = _committed_pages(wal, page_size), _FRAME_HEADER + page_size
     writes.commits, writes.wal_bytes = len(commits), frame * sum(map(len, commits))
     if causes:
-        with suppress(sqlite3.OperationalError):
+        try:
             owners = {page: (name, table) for page, name, table in driver.execute(_OWNERS)}
+        except sqlite3.OperationalError as error:
+            why = _NO_DBSTAT if "dbstat" in str(error) else f"not seen: {error.sqlite_errorname}"
+            writes.wal_bytes_by_owner += Counter({why: writes.wal_bytes})
+            writes.commits_by_tables += Counter({why: writes.commits})
+        else:
             _attribute(commits, owners, frame, writes)
 
 

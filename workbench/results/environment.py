@@ -28,7 +28,12 @@ def revision() -> dict[str, str]:
             "committed_at": _git("show", "--no-patch", "--format=%cI"),
         }
     except (OSError, subprocess.CalledProcessError):
-        return {"revision": f"v{version('projection-workbench')}"}
+        return release()
+
+
+def release() -> dict[str, str]:
+    """What stands for a revision where there is none, or it is not to be told."""
+    return {"revision": f"v{version('projection-workbench')}"}
 
 
 def _git(*arguments: str) -> str:

@@ -14,6 +14,7 @@ from workbench.probes.sql import record_sql
 from workbench.probes.sqlite.settings import use_node_defaults
 from workbench.probes.timing import Timer
 from workbench.results.metrics import show, show_change
+from workbench.space import OutOfSpace, is_out_of_space
 from workbench.text import counted, printable
 from workbench.tuning.digest import Digest
 from workbench.tuning.stopping import Stopper, stoppable
@@ -105,6 +106,8 @@ def _user_sql(what: str, driver: sqlite3.Connection, *, reads_only: bool) -> Ite
     try:
         yield
     except sqlite3.Error as error:
+        if is_out_of_space(error):
+            raise OutOfSpace from None
         cause = str(error)
         rule = "it may only read" if reads_only else "it may only change the copy's tables"
         raise InputError(f"{what}: {rule if 'authoriz' in cause else cause}") from None

@@ -8,7 +8,7 @@ from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.transport.service import Service
+from workbench.t3.pipeline.transport.service import Service, limited_stream
 from workbench.t3.pipeline.transport.shapes import Trimmed, decoder
 from workbench.t3.pipeline.v1 import events as v1
 from workbench.t3.pipeline.v1 import queries
@@ -48,14 +48,16 @@ def owned_by_v2(db: Database, thread_id: str | None) -> bool:
 
 
 def service_over(writer: Store | Pipeline) -> Service:
-    return _mixed_service(writer) if isinstance(writer, Store) else v1_service(Engine(writer))
+    if isinstance(writer, Store):
+        return _mixed_service(writer)
+    return v1_service(Engine(writer), new_stream=limited_stream)
 
 
 def _mixed_service(store: Store) -> Service:
     """v2's API, except that a thread which was never imported is still served by v1."""
     db, engine = store.db, Engine(store.v1)
     engine.subscribers.append(store.publish)
-    old, new = v1_service(engine), v2_service(Orchestrator(store))
+    old, new = v1_service(engine, new_stream=limited_stream), v2_service(Orchestrator(store))
 
     def either(first: Callable[[Any], Any], second: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def handle(given: Any) -> Any:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_type_hints
 
+from pydantic import AfterValidator
+
 from workbench import bundled
 from workbench.errors import InputError, unknown
 from workbench.files import read_toml
@@ -12,11 +14,18 @@ from workbench.validation import Number, format_version, such_that, validated
 
 FORMAT = 1
 FOLDER = bundled.DATA / "profiles"
-_ABOVE_ZERO = such_that(lambda value: value > 0, "must be above zero")
 
-Mean = Annotated[Number, _ABOVE_ZERO]
+
+def _up_to(most: int) -> AfterValidator:
+    return such_that(lambda value: 0 < value <= most, f"must be above zero, and at most {most:,}")
+
+
+# Each limit is far beyond any reported install, and keeps one step small enough to hold.
+Many = Annotated[Number, _up_to(1_000_000)]
+Several = Annotated[Number, _up_to(10_000)]
+Turns = Annotated[int, such_that(lambda value: 0 <= value <= 10_000, "must be from 0 to 10,000")]
 Share = Annotated[Number, such_that(lambda value: 0 <= value <= 1, "must be between 0 and 1")]
-Spread = Annotated[Number, such_that(lambda value: value >= 0, "must be zero or more")]
+Spread = Annotated[Number, such_that(lambda value: 0 <= value <= 3, "must be between 0 and 3")]
 
 
 @dataclass(frozen=True)
@@ -24,15 +33,15 @@ class Profile:
     """Sizes are means. A spread is the sigma of a log-normal distribution around its mean."""
 
     delivery: Literal["streaming", "buffered"]
-    threads: Annotated[int, _ABOVE_ZERO]
-    activities_per_thread: Mean
-    activities_per_turn: Mean
-    activities_per_message: Mean
-    activity_payload_bytes: Mean
-    deltas_per_message: Mean
-    characters_per_delta: Mean
-    prompt_characters: Mean
-    files_per_turn: Mean
+    threads: Annotated[int, _up_to(100_000)]
+    activities_per_thread: Many
+    activities_per_turn: Several
+    activities_per_message: Many
+    activity_payload_bytes: Many
+    deltas_per_message: Several
+    characters_per_delta: Several
+    prompt_characters: Many
+    files_per_turn: Several
     mcp_share: Share
     edit_share: Share
     request_share: Share
@@ -42,6 +51,14 @@ class Profile:
     subagent_share: Share
     length_spread: Spread
     payload_spread: Spread
+
+    @property
+    def bytes_per_turn(self) -> float:
+        """Roughly, of the payloads in a v1 log."""
+        messages = max(1, self.activities_per_turn / max(self.activities_per_message, 1))
+        text = messages * self.deltas_per_message * self.characters_per_delta
+        tools = self.activities_per_turn * self.activity_payload_bytes
+        return tools + text + self.prompt_characters
 
     def averaged(self) -> Self:
         """Every turn becomes the average turn, so that a sweep changes one thing at a time."""

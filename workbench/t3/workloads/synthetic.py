@@ -11,10 +11,11 @@ from workbench.t3.pipeline.clock import seeded_ids
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.v1.delivery import DELIVERIES
 from workbench.t3.workloads import steps
-from workbench.t3.workloads.profiles import Profile, load_profile
+from workbench.t3.workloads.profiles import Profile, Turns, load_profile
 from workbench.t3.workloads.render_v1 import render_v1
 from workbench.t3.workloads.render_v2 import render_v2
 from workbench.t3.workloads.text import Text
+from workbench.validation import validated
 
 RENDERERS = {"v1": render_v1, "v2": render_v2}
 PROVIDERS = ("codex", "claudeAgent")
@@ -47,6 +48,8 @@ def workload(
     profile: str | Path = "light", *, turns: int | None = None, seed: int = 0, **settings: object
 ) -> Synthetic:
     """Conversations from a named profile or a TOML file, with any of its settings replaced."""
+    if turns is not None:
+        validated(Turns, turns, "workload", ["turns"])
     return Synthetic(load_profile(profile, **settings), turns, seed)
 
 

@@ -15,6 +15,7 @@ from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine, eve
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from workbench.files import sqlite_uri
 from workbench.probes.sqlite.hub import unwatched
 from workbench.probes.sqlite.settings import use_node_defaults
 from workbench.t3.pipeline.transport.jstext import well_formed
@@ -74,7 +75,7 @@ class Database:
     @classmethod
     def open(cls, path: Path, *, durable: bool = False) -> Self:
         """Open or create a file with T3's pragmas. Only a `durable` one waits for the disk."""
-        database = cls(lambda: connect(path.absolute().as_uri()))
+        database = cls(lambda: connect(sqlite_uri(path.absolute())))
         with unwatched(driver := database.driver):
             use_node_defaults(driver)
             driver.execute("PRAGMA page_size = 4096")

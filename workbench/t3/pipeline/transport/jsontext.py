@@ -11,11 +11,12 @@ from decimal import Decimal
 from json.encoder import encode_basestring as _quote
 from typing import Any, NoReturn
 
+from workbench.nesting import MAX_DEPTH as MAX_DEPTH
+from workbench.nesting import depth_of as depth_of
 from workbench.t3.pipeline.transport import jstext
 
 Json = dict[str, Any]
 
-MAX_DEPTH = 200
 MAX_SAFE_INTEGER = 2**53
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 _MAX_ARRAY_INDEX = 2**32 - 2
@@ -79,18 +80,6 @@ def _number(value: float) -> str:
         return "0"
     digits = Decimal(repr(value)).normalize()
     return format(digits, "f" if 1e-6 <= abs(value) < 1e21 else "e")
-
-
-def depth_of(value: object) -> int:
-    depth, level = 0, [value]
-    while containers := [item for item in level if isinstance(item, dict | list)]:
-        depth += 1
-        level = [
-            child
-            for item in containers
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
-    return depth
 
 
 def _refuse_constant(name: str) -> NoReturn:

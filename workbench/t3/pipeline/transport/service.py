@@ -10,6 +10,7 @@ from workbench.t3.pipeline.transport.jsontext import Json, encode
 from workbench.t3.pipeline.transport.packing import Packer
 
 SYNCHRONIZED = {"kind": "synchronized"}
+MOST_HELD_ITEMS, MOST_HELD_BYTES = 1000, 8 * 2**20
 
 
 class SubscriberTooSlow(Refusal):
@@ -63,6 +64,10 @@ class Stream:
         self._waiting = []
         while self.on_close:
             self.on_close.pop()()
+
+
+def limited_stream() -> Stream:
+    return Stream(MOST_HELD_ITEMS, MOST_HELD_BYTES)
 
 
 @dataclass(frozen=True)

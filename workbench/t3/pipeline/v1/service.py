@@ -1,6 +1,6 @@
 """The v1 API: two snapshot routes, a thread's stream, and dispatch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NotRequired, TypedDict
 
@@ -28,7 +28,10 @@ class Subscription(TypedDict):
     turnLimit: NotRequired[int]
 
 
-def v1_service(engine: Engine, wire: Wire = SLIMMED) -> Service:
+def v1_service(
+    engine: Engine, wire: Wire = SLIMMED, new_stream: Callable[[], Stream] = Stream
+) -> Service:
+    """T3's v1 holds any amount for a subscriber that stalls, and by default so does this."""
     attach(wire, engine.db)
     return Service(
         routes={
@@ -37,7 +40,7 @@ def v1_service(engine: Engine, wire: Wire = SLIMMED) -> Service:
         },
         methods={
             "orchestration.dispatchCommand": partial(_dispatch, engine),
-            "orchestration.subscribeThread": partial(_subscribe, engine, wire),
+            "orchestration.subscribeThread": partial(_subscribe, engine, wire, new_stream),
         },
         packs=isinstance(wire, Packed),
     )
@@ -55,10 +58,12 @@ def _dispatch(engine: Engine, payload: object) -> Json:
     return {"sequence": engine.dispatch(command)}
 
 
-def _subscribe(engine: Engine, wire: Wire, payload: object) -> Stream:
+def _subscribe(
+    engine: Engine, wire: Wire, new_stream: Callable[[], Stream], payload: object
+) -> Stream:
     """Nothing is published while this runs, so no event falls between the past and the live."""
     wanted: Subscription = decoder(Subscription)(payload)
-    thread_id, after, stream = wanted["threadId"], wanted.get("afterSequence"), Stream()
+    thread_id, after, stream = wanted["threadId"], wanted.get("afterSequence"), new_stream()
     limit = checked_limit(wanted.get("turnLimit"))
 
     def travels(event: Event) -> bool:

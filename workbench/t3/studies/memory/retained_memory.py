@@ -156,7 +156,12 @@ STUDY = Study(
     question="How much does the server keep in memory?",
     parameters=(
         Parameter(
-            "threads", (1, 2, 4, 60), (1, 6, 20, 60, 180), about="busy since start-up", least=1
+            "threads",
+            (1, 2, 4, 60),
+            (1, 6, 20, 60, 180),
+            about="busy since start-up",
+            least=1,
+            most=1000,
         ),
         Parameter("open_request", (False, True), about="whether each has an unanswered approval"),
         GENERATION,

@@ -36,7 +36,12 @@ STUDY = Study(
     question="Does the command model grow for as long as the server runs?",
     parameters=(
         Parameter(
-            "threads", (20, 80, 320), (20, 80, 320, 1250, 5000), about="over nine days", least=1
+            "threads",
+            (20, 80, 320),
+            (20, 80, 320, 1250, 5000),
+            about="over nine days",
+            least=1,
+            most=100_000,
         ),
     ),
     variants=tuple(MODELS.values()),

@@ -33,7 +33,14 @@ STUDY = Study(
     name="server-memory",
     question="How much memory does the real server keep?",
     parameters=(
-        Parameter("threads", (1, 4, 12), (1, 4, 12, 60), about="that each had one turn", least=1),
+        Parameter(
+            "threads",
+            (1, 4, 12),
+            (1, 4, 12, 60),
+            about="that each had one turn",
+            least=1,
+            most=1000,
+        ),
     ),
     variants=(),
     job=HeapVisit,

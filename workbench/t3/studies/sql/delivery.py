@@ -53,8 +53,11 @@ STUDY = Study(
             full=(250, 1000, 4000, 16_000, 64_000),
             about="of text in the finished answer",
             least=1,
+            most=1_000_000,
         ),
-        Parameter("delta_bytes", (4,), about="in each of the provider's deltas", least=1),
+        Parameter(
+            "delta_bytes", (4,), about="in each of the provider's deltas", least=1, most=1_000_000
+        ),
     ),
     variants=tuple(DELIVERIES.values()),
     job=Delivery,
@@ -64,6 +67,7 @@ STUDY = Study(
         *(Metric(f"{name}_per_byte", "ratio") for name in ("events", "stored_bytes", "wal_bytes")),
     ),
     measure=measure,
+    writes=lambda at: float(at["message_bytes"]) ** 2 / float(at["delta_bytes"]) / 2,
     method=(
         "One answer is dispatched through the engine and the routed projection. Streaming stores "
         "every delta; buffered holds text until the answer ends or 24,000 characters are waiting."

@@ -78,11 +78,13 @@ STUDY = Study(
             quick=(4, 200, 1000),
             full=(4, 30, 200, 1000, 14_625, 30_000),
             about="in the thread's history",
+            most=1_000_000,
         ),
         Parameter(
             "message_bytes",
             quick=(1000, 25_000, 200_000),
             about="of text that the message holds so far",
+            most=64_000_000,
         ),
         _IN_TURN,
         GENERATION,

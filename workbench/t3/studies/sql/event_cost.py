@@ -109,6 +109,7 @@ STUDY = Study(
             quick=(40, 200, 1000),
             full=(40, 200, 1000, 14_625),
             about="in the thread's history",
+            most=1_000_000,
         ),
     ),
     variants=tuple(PROJECTIONS.values()),

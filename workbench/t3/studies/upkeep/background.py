@@ -69,7 +69,13 @@ STUDY = Study(
     name="background",
     question="What does an idle server do?",
     parameters=(
-        Parameter("archived_threads", (4, 16, 64), (4, 16, 64, 600), about="beside one in use"),
+        Parameter(
+            "archived_threads",
+            (4, 16, 64),
+            (4, 16, 64, 600),
+            about="beside one in use",
+            most=10_000,
+        ),
         Parameter("scenario", ("idle", "outage"), about="for an hour", closed=True),
     ),
     variants=(

@@ -39,12 +39,14 @@ def measure(point: Point[Design]) -> Iterator[Observation]:
     yield Answer.of("unfinished threads", sorted(t for t in started.recovered if "done" not in t))
 
 
+_BYTES_PER_ITEM = 4000  # its event, its row and their indexes
+
 STUDY = Study(
     name="startup",
     question="What does start-up cost as an install ages?",
     parameters=(
-        Parameter("threads", (4, 16, 64), (4, 16, 64, 600), about="that are finished"),
-        Parameter("history", (20,), (20, 200), about="items in each of them"),
+        Parameter("threads", (4, 16, 64), (4, 16, 64, 600), about="that are finished", most=10_000),
+        Parameter("history", (20,), (20, 200), about="items in each of them", most=100_000),
     ),
     variants=(
         Design("t3", unreadable, threads_to_recover),
@@ -52,6 +54,7 @@ STUDY = Study(
     ),
     metrics=counts("scans projections_loaded largest_read_rows"),
     measure=measure,
+    writes=lambda at: float(at["threads"]) * float(at["history"]) * _BYTES_PER_ITEM,
     method=(
         "A v2 server imports, verifies and recovers, with eight unfinished threads among the "
         "finished ones. The naive design loads every projection to verify, and again to recover."

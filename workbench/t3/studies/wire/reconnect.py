@@ -59,8 +59,16 @@ STUDY = Study(
     name="reconnect",
     question="When is a resume cheaper than a snapshot?",
     parameters=(
-        Parameter("missed_events", (1, 16, 128, 512), about="while the client was away"),
-        Parameter("output_bytes", (1000,), (1000, 100_000), about="stored with each of them"),
+        Parameter(
+            "missed_events", (1, 16, 128, 512), about="while the client was away", most=100_000
+        ),
+        Parameter(
+            "output_bytes",
+            (1000,),
+            (1000, 100_000),
+            about="stored with each of them",
+            most=64_000_000,
+        ),
     ),
     variants=(
         Policy("resume", ThreadStreams),
@@ -69,6 +77,7 @@ STUDY = Study(
     ),
     metrics=counts("events_decoded"),
     measure=measure,
+    writes=lambda at: float(at["missed_events"]) * float(at["output_bytes"]),
     method=(
         "A v2 client of a 100-item thread subscribes from before some finished commands. `resume` "
         "is T3's rule: replay up to 128 events and 1 MiB, weighed before decoding. `snapshot` "

@@ -29,6 +29,7 @@ from workbench.t3.pipeline.v2.read.projection import OWN, records
 from workbench.t3.pipeline.v2.read.timeline import identity
 from workbench.t3.pipeline.v2.wire.variants import WireV2, opening
 from workbench.t3.workloads.fixtures import forking, one_thread
+from workbench.t3.workloads.profiles import load_profile
 from workbench.t3.workloads.render_v1 import with_prompts_on_their_pages
 from workbench.t3.workloads.synthetic import RENDERERS
 
@@ -116,15 +117,18 @@ STUDY = Study(
     name="snapshot-size",
     question="How much does a client download to open a thread?",
     parameters=(
-        Parameter("turns", (1, 4, 12, 24), (1, 4, 16, 64, 256, 512), about="in the thread"),
+        Parameter(
+            "turns", (1, 4, 12, 24), (1, 4, 16, 64, 256, 512), about="in the thread", most=10_000
+        ),
         GENERATION,
-        Parameter("forks", (0,), about="along the way; v1 has none, and ignores them"),
+        Parameter("forks", (0,), about="along the way; v1 has none, and ignores them", most=1000),
         Parameter("profile", ("light",), about="a workload profile, by name or as a .toml file"),
     ),
     variants=ALL_WIRES,
     job=(Wire, WireV2),
     metrics=sizes("stored_bytes"),
     applies=of_its_generation,
+    writes=lambda at: float(at["turns"]) * load_profile(str(at["profile"])).bytes_per_turn,
     measure=by_generation(measure_v1, measure_v2),
     method=f"Every turn is the profile's average turn. {_HOW}",
     views=(
@@ -140,6 +144,7 @@ STUDY = Study(
     ),
     on_source={
         "parameters": (GENERATION,),
+        "writes": None,
         "method": _HOW,
         "views": (
             View(_METRICS, "thread", "What opening each of these threads would send.", _BOTH),

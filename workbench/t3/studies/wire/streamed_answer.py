@@ -47,13 +47,16 @@ STUDY = Study(
             full=(2000, 8000, 32_000, 128_000),
             about="when it is complete",
             least=1,
+            most=1_000_000,
         ),
-        Parameter("update_bytes", (400,), about="that each update adds", least=1),
+        Parameter("update_bytes", (400,), about="that each update adds", least=1, most=1_000_000),
     ),
     variants=(BOUNDED, LEAN),
     job=WireV2,
     metrics=sizes("live_decoded_bytes live_wire_bytes"),
     measure=measure,
+    # Each update stores the text so far as a message and as an item.
+    writes=lambda at: float(at["answer_bytes"]) ** 2 / float(at["update_bytes"]),
     method=(
         "A client follows one answer over a deflated WebSocket, and acknowledges each update "
         "before the next. Decoded bytes are the JSON that it parses."

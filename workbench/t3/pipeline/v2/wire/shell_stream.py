@@ -9,7 +9,7 @@ from workbench.t3.pipeline.clock import Timer
 from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.transport.service import SYNCHRONIZED, Stream
+from workbench.t3.pipeline.transport.service import SYNCHRONIZED, Stream, limited_stream
 from workbench.t3.pipeline.transport.shapes import record_decoder
 from workbench.t3.pipeline.v1 import tables
 from workbench.t3.pipeline.v1.wire import objects
@@ -20,7 +20,6 @@ from workbench.t3.pipeline.v2.store.schema import SCHEMA_VERSION
 from workbench.t3.pipeline.v2.store.writer import Store
 from workbench.t3.pipeline.v2.wire.batching import Batcher
 from workbench.t3.pipeline.v2.wire.enrichment import Enrichment
-from workbench.t3.pipeline.v2.wire.thread_stream import MOST_HELD_BYTES, MOST_HELD_ITEMS
 
 _ONE_ACTIVE = f"{ACTIVE} AND thread_id = :thread_id"
 _LONGEST_GAP, _MOST_RESUMED_BYTES = 1000, 8 * 2**20
@@ -71,7 +70,7 @@ class ShellStreams:
         return snapshot | {"projects": self.enrichment.cached(snapshot["projects"])}
 
     def subscribe(self, payload: object) -> Stream:
-        wanted, stream = _decode(payload or {}), Stream(MOST_HELD_ITEMS, MOST_HELD_BYTES)
+        wanted, stream = _decode(payload or {}), limited_stream()
         missed, known = self.missed(wanted["afterSequence"]), self.enrichment.identities
         if missed is None:
             stream.start_with({"kind": "snapshot", "snapshot": self.snapshot()})
@@ -87,7 +86,7 @@ class ShellStreams:
         return stream
 
     def subscribe_to_archive(self, _: object) -> Stream:
-        stream = Stream(MOST_HELD_ITEMS, MOST_HELD_BYTES)
+        stream = limited_stream()
         stream.start_with({"kind": "snapshot", "snapshot": (snapshot := self.snapshot(ARCHIVED))})
         listed = {thread["id"] for thread in snapshot["threads"]}
 

@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 from workbench.t3.pipeline.clock import Timer
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.transport.service import SYNCHRONIZED, Stream
+from workbench.t3.pipeline.transport.service import SYNCHRONIZED, Stream, limited_stream
 from workbench.t3.pipeline.transport.shapes import Trimmed, decoder
 from workbench.t3.pipeline.v2.events import ITEM, envelope_of
 from workbench.t3.pipeline.v2.store import sequences
@@ -18,7 +18,6 @@ from workbench.t3.pipeline.v2.wire.selection import size
 from workbench.t3.pipeline.v2.wire.variants import WireV2, opening, whole
 
 MOST_REPLAYED_EVENTS, MOST_REPLAYED_BYTES = 128, 2**20
-MOST_HELD_ITEMS, MOST_HELD_BYTES = 1000, 8 * 2**20
 _COALESCED = ("command_execution", "file_change", "file_search", "web_search", "dynamic_tool")
 
 
@@ -39,7 +38,7 @@ class ThreadStreams:
         """Nothing is written while this runs, so no event falls between the past and the live."""
         wanted: Subscription = decoder(Subscription)(payload)
         thread_id, after = wanted["threadId"], wanted.get("afterSequence")
-        stream = Stream(MOST_HELD_ITEMS, MOST_HELD_BYTES)
+        stream = limited_stream()
         missed = None if after is None else self.replay(thread_id, after)
         stream.start_with(*([self.snapshot(wanted)] if missed is None else missed))
         if wanted.get("requestCompletionMarker"):

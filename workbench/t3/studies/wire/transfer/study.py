@@ -11,7 +11,9 @@ from workbench.t3.studies.wire.transfer import v1, v2
 from workbench.t3.workloads import transfer_v1
 from workbench.t3.workloads.synthetic import PROVIDERS
 
-_BURST = Parameter("burst", (8,), (1, 8, 50), about="events between acknowledgements", least=1)
+_BURST = Parameter(
+    "burst", (8,), (1, 8, 50), about="events between acknowledgements", least=1, most=1000
+)
 _HOW = (
     "A client fetches the snapshot with gzip, subscribes, and starts one turn over a deflated "
     "WebSocket. A relay on loopback counts what the server sends, headers included. T3 batches "

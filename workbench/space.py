@@ -1,0 +1,69 @@
+"""Telling a disk that is full from a fault in what was being read, and naming its folder."""
+
+import errno
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from workbench.errors import InputError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# SQLite reports a quota, or a file that may not grow, as a failure of the call that met it.
+_NO_ROOM_IN_SQLITE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+_NEARLY_FULL_BYTES = 2**16
+
+
+class OutOfSpace(InputError):
+    """With no folder, it is the temporary one unless the writer of an output knows better."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        super().__init__(folder)
+        self.folder = folder
+
+    def __str__(self) -> str:
+        temporary = Path(tempfile.gettempdir())
+        if self.folder in (None, temporary):
+            advice = "free some space, or set TMPDIR to a folder with more"
+            return f"{temporary}: the temporary folder is full; {advice}"
+        return f"{self.folder}: no space is left in this folder; free some, or write elsewhere"
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    cause = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's
+    is_sqlites = getattr(cause, "sqlite_errorname", None) in _NO_ROOM_IN_SQLITE
+    return is_sqlites or (isinstance(cause, OSError) and cause.errno in _NO_ROOM)
+
+
+@contextmanager
+def explaining_space(folder: Path) -> Iterator[None]:
+    """For a block that writes to `folder`. It must end before what it wrote is removed."""
+    try:
+        yield
+    except OutOfSpace as error:
+        raise (error if error.folder else OutOfSpace(_fuller(folder))) from None
+    except InputError:
+        raise
+    except Exception as error:
+        # A library or a child process may report it as anything, so the disk is asked too.
+        if is_out_of_space(error) or _free_bytes(folder) < _NEARLY_FULL_BYTES:
+            raise OutOfSpace(_fuller(folder)) from None
+        raise
+
+
+def _fuller(folder: Path) -> Path:
+    """Work on an output can fill the temporary folder instead, as when SQLite sorts."""
+    temporary = Path(tempfile.gettempdir())
+    if folder.stat().st_dev == temporary.stat().st_dev:
+        return folder.absolute()
+    return min(folder.absolute(), temporary, key=_free_bytes)
+
+
+def _free_bytes(folder: Path) -> float:
+    try:
+        usage = shutil.disk_usage(folder)
+    except OSError:
+        return math.inf
+    return usage.free if usage.total else math.inf  # some network folders do not say
