@@ -1,12 +1,45 @@
 """The commands that read someone's own log."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from workbench.cli.options import SourceArgument, output, remark
 from workbench.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.t3.sources.reader import Source
+
+_NOT_FOR_T3 = (
+    "This is not a database for T3: it lacks T3's receipts, migrations and logins. "
+    "For a smaller one that T3 can run on, use `workbench shrink`."
+)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator["Source"]:
+    """Opens a source, and once the work is done says on stderr what was odd about it."""
+    from workbench.t3.sources.reader import open_source
+
+    warn_if_stale(path)
+    with open_source(path) as source:
+        yield source
+        _remark_on(source)
+
+
+def warn_if_stale(path: Path) -> None:
+    from workbench.t3.sources.homes import stale_warning
+
+    if warning := stale_warning(path):
+        remark(warning)
+
+
+def _remark_on(source: "Source") -> None:
+    for line in source.remarks():
+        remark(line)
 
 
 def replay(
@@ -19,21 +52,18 @@ def replay(
         bool, typer.Option("--rebuild", help="Store every event, then project as start-up does.")
     ] = False,
 ) -> None:
-    """Write a log's events and projections into a new database."""
+    """Write a log's events and projections into a new database, for study and not for T3."""
     from workbench.experiment.variants import resolve_variant
     from workbench.t3.pipeline.v1.projection.projector import Projection
     from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
     from workbench.t3.sources import replay as replaying
-    from workbench.t3.sources.reader import open_source
 
     projection = resolve_variant(variant, PROJECTIONS.values(), Projection)
-    with open_source(source) as opened:
+    with reading(source) as opened:
         replaying.replay(opened, into, projection, rebuild=rebuild)
     how = "rebuilt" if rebuild else "projected live"
     by = "" if opened.has_v2 else f" by {projection.name}"
-    output(f"{into}: {opened.tally.events:,} events, {how}{by}.\n")
-    for line in opened.tally.remarks():
-        remark(line)
+    output(f"{into}: {opened.tally.events:,} events, {how}{by}.\n{_NOT_FOR_T3}\n")
 
 
 def snapshot(
@@ -60,8 +90,7 @@ def snapshot(
     from workbench.t3.pipeline.refusals import ThreadNotFound
     from workbench.t3.pipeline.transport.jsontext import stringify
     from workbench.t3.pipeline.v1.wire.variants import Attaches, Pages
-    from workbench.t3.sources.reader import open_source
-    from workbench.t3.sources.replay import projected
+    from workbench.t3.sources.projected import projected
 
     if shell == (thread is not None):
         raise InputError("give either --thread ID or --shell")
@@ -72,14 +101,12 @@ def snapshot(
         raise InputError("--before-cursor needs --turn-limit N")
     page = {"turn_limit": turn_limit, "before_cursor": before_cursor}
     writes = isinstance(wires.get("v1"), Attaches)
-    with open_source(source) as opened, projected(opened, at, thread, writable=writes) as db:
+    with reading(source) as opened, projected(opened, at, thread, writable=writes) as db:
         try:
             body = body_for_a_client(db, thread, wires, **page)
         except ThreadNotFound as error:
             raise InputError(f"{source}: {error}; --shell lists the open ones") from None
     output(stringify(body))
-    for line in opened.tally.remarks():
-        remark(line)
 
 
 def serve(
@@ -89,7 +116,6 @@ def serve(
     ] = 3773,
 ) -> None:
     """Serve T3's HTTP and WebSocket API over a private copy of a log, until Ctrl-C."""
-    from contextlib import suppress
     from threading import Event
 
     from workbench.t3.pipeline.generations import service_over
@@ -97,12 +123,14 @@ def serve(
     from workbench.t3.sources.reader import open_source
     from workbench.t3.sources.replay import private_copy
 
+    warn_if_stale(source)
     with (
         open_source(source) as opened,
         private_copy(opened) as copy,
         serving(service_over(copy), port) as server,
         suppress(KeyboardInterrupt),
     ):
+        _remark_on(opened)
         output(f"Serving a private copy at http://{HOST}:{server.port}/api/orchestration/shell\n")
         # Without a timeout, Windows would not deliver Ctrl-C.
         while not Event().wait(1):

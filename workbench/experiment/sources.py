@@ -23,6 +23,10 @@ class SourceThread(Protocol):
     def log_head(self) -> int:
         """The sequence of the source's last event."""
 
+    @property
+    def has_whole_log(self) -> bool:
+        """If not, its tables are right, but its events would not rebuild them."""
+
     def suits(self, variant: Variant) -> bool: ...
 
 

@@ -137,6 +137,7 @@ class Study:
     on_source: OnSource | None = None  # the sweep then adds a `thread` parameter
     metrics: Sequence[Metric] = ()
     applies: Callable[[Variant, Params], bool] | None = None  # which points a variant is for
+    replays_log: Callable[[Variant], bool] | None = None  # and so needs a source's to be whole
     writes: Callable[[Params], float] | None = None  # roughly, in bytes, where sizes multiply
     needs_checkout: bool = False  # whether it measures a real program, which its subject runs
     subject: str = ""  # the catalog sets this, for a built-in study

@@ -18,9 +18,10 @@ from workbench.experiment.journal import Journal
 from workbench.experiment.notes import Measured
 from workbench.experiment.plan import Plan, make_plan
 from workbench.experiment.runner import run_tasks
-from workbench.experiment.sources import Alias, Sample, sample_of
+from workbench.experiment.sources import Alias, Sample, SourceThread, sample_of
 from workbench.experiment.study import Study
 from workbench.experiment.task import Outcome, Task
+from workbench.experiment.variants import Variant
 from workbench.files import new_file, scratch_directory
 from workbench.results import environment
 from workbench.results.row import Note, describe, several
@@ -108,6 +109,12 @@ def _run_points(
             threads = {"thread": list(sample.threads)}
             plans = [replace(plan, values=threads | dict(plan.values)) for plan in plans]
         tasks = [task for plan in plans for task in _tasks(plan, shared, sample, bool(profiles))]
+        left_out = list(_left_out(plans, sample))
+        if not tasks and left_out:
+            raise InputError(
+                f"{source}: the log is incomplete: {left_out[0].study} replays a thread's events, "
+                "and those of each chosen thread were pruned"
+            )
         if not tasks:
             raise InputError(f"{source}: none of those variants can read its threads")
         reused = [(task, known) for task in tasks if journal and (known := journal.recall(task))]
@@ -121,7 +128,7 @@ def _run_points(
         _save_profiles(measured, profiles)
     about = _runtime(measured) | (environment.release() if alias else environment.revision())
     about |= {"source": sample.name} if source else {}
-    remarks = [Note("source", "", remark) for remark in sample.remarks]
+    remarks = [Note("source", "", remark) for remark in sample.remarks] + left_out
     remarks += [note for plan in plans for note in notes.resumed(plan.study.name, reused)]
     return gathered(plans, measured, about, remarks, alias)
 
@@ -141,11 +148,26 @@ def _tasks(plan: Plan, shared: Path, sample: Sample, profiled: bool) -> Iterator
     task = partial(Task, study.name, study.subject, study.declared())
     for variant, params in plan.points():
         thread = sample.threads.get(str(params.get("thread")))
-        if thread and not thread.suits(variant):
+        if thread and (not thread.suits(variant) or _lacks_log(study, variant, thread)):
             continue
         yield task(study.measure, variant, params, shared, thread, profiled=profiled)
         if study.time:
             yield task(study.time, variant, params, shared, thread, timed=True)
+
+
+def _lacks_log(study: Study, variant: Variant, thread: SourceThread) -> bool:
+    return bool(not thread.has_whole_log and study.replays_log and study.replays_log(variant))
+
+
+def _left_out(plans: Sequence[Plan], sample: Sample) -> Iterator[Note]:
+    for plan in plans:
+        if names := [
+            name
+            for name, thread in sample.threads.items()
+            if any(thread.suits(v) and _lacks_log(plan.study, v, thread) for v in plan.variants)
+        ]:
+            text = f"Not measured, since the events to replay were pruned: {', '.join(names)}."
+            yield Note("remark", plan.study.name, text)
 
 
 def _runtime(measured: Measured) -> dict[str, str]:

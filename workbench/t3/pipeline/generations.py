@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench.t3.pipeline.clock import timestamp
 from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json
 from workbench.t3.pipeline.transport.service import Service, limited_stream
@@ -18,10 +18,14 @@ from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.projection import cursors
 from workbench.t3.pipeline.v1.service import v1_service
 from workbench.t3.pipeline.v2 import events as v2
+from workbench.t3.pipeline.v2.amendments import AMENDMENTS, amendment_of
 from workbench.t3.pipeline.v2.orchestrator import Orchestrator
 from workbench.t3.pipeline.v2.service import v2_service
+from workbench.t3.pipeline.v2.store.entities import THREADS
 from workbench.t3.pipeline.v2.store.sequences import high_water
 from workbench.t3.pipeline.v2.store.writer import Store
+
+_HAS_V2_ROW = Statement(f"SELECT 1 FROM {THREADS.name} WHERE thread_id = coalesce(:id, thread_id)")
 
 
 def decode(event: Event) -> Event:
@@ -33,6 +37,8 @@ def to_json(event: Event) -> Json:
 
 
 def is_known(event: Event) -> bool:
+    if event.is_v2 and event.type in AMENDMENTS:
+        return amendment_of(event) is not None
     return event.type in (v2.TYPES if event.is_v2 else PAYLOADS)
 
 
@@ -44,7 +50,13 @@ def thread_of(event: Event) -> str | None:
 
 def owned_by_v2(db: Database, thread_id: str | None) -> bool:
     """An imported thread has events of both generations, and is v2's. None asks for the shell."""
-    return log.is_shared(db) and high_water(db, thread_id) > 0
+    if not log.is_shared(db):
+        return False
+    if high_water(db, thread_id):
+        return True
+    # Pruning may have left it no event at all.
+    has_table = "thread_id" in db.columns_of(THREADS.name)
+    return has_table and bool(db.value(_HAS_V2_ROW, {"id": thread_id}))
 
 
 def service_over(writer: Store | Pipeline) -> Service:

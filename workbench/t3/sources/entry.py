@@ -13,3 +13,4 @@ class Entry(NamedTuple):
     event: Event
     characters: int  # as stored, which is enough to rank threads by
     unknown_envelope_fields: frozenset[str] = frozenset()
+    stored: tuple[str, str] | None = None  # a database's own text of the payload and metadata

@@ -1,34 +1,31 @@
-"""Turning a source into tables: a new database to keep, or a passing one to read."""
+"""Turning a whole source into tables: a new database to keep, or a copy to throw away."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import takewhile
+from contextlib import closing, contextmanager
 from pathlib import Path
-from sqlite3 import IntegrityError
-
-from sqlalchemy import Table
+from sqlite3 import connect
 
 from workbench.diagnosis.opening import explaining_sql
-from workbench.errors import InputError
 from workbench.files import new_file, refuse_existing, scratch_directory
 from workbench.place import Place
 from workbench.progress import progress_bar
 from workbench.t3.pipeline.clock import timestamp
-from workbench.t3.pipeline.generations import owned_by_v2
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.v1 import tables
-from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection import cursors
+from workbench.t3.pipeline.v1 import streams
+from workbench.t3.pipeline.v1.pipeline import Pipeline, batches
 from workbench.t3.pipeline.v1.projection.projector import Projection
 from workbench.t3.pipeline.v1.projection.t3 import ROUTED
-from workbench.t3.pipeline.v2.store.schema import READ_TABLES, progress
-from workbench.t3.pipeline.v2.store.sequences import high_water
 from workbench.t3.pipeline.v2.store.writer import Store
 from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild as rebuild_v2
-from workbench.t3.pipeline.v2.upkeep.verify import projected_through
+from workbench.t3.sources import carrying
 from workbench.t3.sources.database import T3Database
+from workbench.t3.sources.entry import Entry
+from workbench.t3.sources.own_tables import v1_is_current
 from workbench.t3.sources.reader import Source
+from workbench.text import counted
+
+Writer = Store | Pipeline
 
 
 def replay(
@@ -41,93 +38,67 @@ def replay(
     with (
         new_file(target) as draft,
         explaining_sql(Place(target)),
-        _writer(source, draft, projection) as writer,
-        storing(source),
+        writer_for(source, draft, projection) as writer,
+        source.storing(),
     ):
-        _rebuild(source, writer) if rebuild else writer.load(source.events())
+        store_then_project(source.entries(), writer) if rebuild else writer.load(source.events())
+        fill_gaps(source, writer.db)
 
 
-def _writer(source: Source, path: Path, projection: Projection = ROUTED) -> Store | Pipeline:
+def writer_for(source: Source, path: Path, projection: Projection = ROUTED) -> Writer:
     return Store(path, projection) if source.has_v2 else Pipeline(path, projection)
 
 
-def _rebuild(source: Source, writer: Store | Pipeline) -> None:
-    pipeline = writer.v1 if isinstance(writer, Store) else writer
-    pipeline.append(source.events())
-    with progress_bar("Rebuilding", source.tally.head, "events") as bar:
-        for position in pipeline.catch_up():
+def store(entries: Iterable[Entry], db: Database) -> None:
+    for batch in batches(entries):
+        with db.transaction():
+            for entry in batch:
+                log.append(db, entry.event, entry.stored)
+
+
+def store_then_project(entries: Iterable[Entry], writer: Writer) -> None:
+    store(entries, writer.db)
+    with progress_bar("Rebuilding", log.head(writer.db), "events") as bar:
+        for position in (writer.v1 if isinstance(writer, Store) else writer).catch_up():
             bar.update(position - bar.n)
         if isinstance(writer, Store):
             rebuild_v2(writer.db, timestamp(writer.clock()), lambda at: bar.update(at - bar.n))
 
 
-@contextmanager
-def projected(
-    source: Source, at: int | None = None, thread: str | None = None, *, writable: bool = False
-) -> Iterator[Database]:
-    """The tables that a server would read a thread or the shell from, as of a sequence."""
-    reader = source.reader
-    if isinstance(reader, T3Database) and not writable:
-        with explaining_sql(Place(source.path)):
-            is_v1 = not owned_by_v2(reader.db, thread)
-            if at in (None, reader.size) and (v1_is_current if is_v1 else v2_is_current)(reader):
-                with _decoding_rows(source.path):
-                    yield reader.db
-                return
-    with scratch_directory() as scratch, _writer(source, scratch / "projected.sqlite") as writer:
-        with storing(source):
-            events = source.events()
-            writer.load(takewhile(lambda event: at is None or event.sequence <= at, events))
-        if at is not None and at > source.tally.head:
-            raise InputError(
-                f"{source.path}: no sequence {at}; the log ends at {source.tally.head}"
-            )
-        yield writer.db
+def fill_gaps(source: Source, db: Database) -> None:
+    """Where the log is incomplete, the source's own tables replace those made from it."""
+    if not isinstance(database := source.reader, T3Database) or not (gaps := source.gaps):
+        return
+    parts = {gap.generation for gap in gaps.threads.values() if gap.is_in_tables}
+    parts |= {"projects"} if gaps.projects and "v1" not in parts else set()
+    streams.end_all(db)
+    for part in sorted(parts):
+        with source.decoding_rows():
+            reached = carrying.carry_all(database, part, db)
+            carrying.catch_up(db, reached, log.read_both(db, reached.lowest))
+    copied = " The file's own tables were copied instead; the events are gone." if parts else ""
+    lost = sum(not gap.is_in_tables for gap in gaps.threads.values())
+    left = f" Its tables are missing too for {counted(lost, 'thread')}, left incomplete."
+    source.notes.append(f"The log is incomplete: {gaps}.{copied}{left if lost else ''}")
 
 
 @contextmanager
-def private_copy(source: Source) -> Iterator[Store | Pipeline]:
+def private_copy(source: Source) -> Iterator[Writer]:
     """The whole source in a database that may be written to, and that is then thrown away."""
     with scratch_directory() as scratch:
         copy, reader = scratch / "copy.sqlite", source.reader
         with explaining_sql(Place(source.path)):
             if isinstance(reader, T3Database) and not source.has_v2 and v1_is_current(reader):
-                reader.db.copy_to(copy)
+                _copy_as_it_is(reader, copy)
             else:
                 replay(source, copy, ROUTED)
-        with _writer(source, copy) as writer:
+        with writer_for(source, copy) as writer:
             yield writer
 
 
-@contextmanager
-def storing(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except IntegrityError as error:
-        cause = "an earlier event has the same id" if "event_id" in str(error) else error
-        raise source.place.error(cause) from None
-
-
-@contextmanager
-def _decoding_rows(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(f"{path}: a projection row holds bad JSON: {error}") from None
-
-
-def v1_is_current(database: T3Database) -> bool:
-    """Whether the file's own tables can answer: all there, and caught up with its log."""
-    db = database.db
-    return _has(database, tables.TABLES) and 0 < log.v1_head(db) <= cursors.lowest(db)
-
-
-def v2_is_current(database: T3Database) -> bool:
-    db = database.db
-    if not _has(database, (*READ_TABLES, progress)) or tables.projects.name not in database.columns:
-        return False
-    return 0 < high_water(db) == projected_through(db)[1]
-
-
-def _has(database: T3Database, wanted: Iterable[Table]) -> bool:
-    return all(set(each.c.keys()) <= database.columns.get(each.name, set()) for each in wanted)
+def _copy_as_it_is(database: T3Database, copy: Path) -> None:
+    database.steadily(lambda db: db.copy_to(copy))
+    # A trigger may feed a search index that this SQLite cannot load, and that nothing here reads.
+    with closing(connect(copy, isolation_level=None)) as db:
+        db.execute("PRAGMA writable_schema = ON")
+        db.execute("DELETE FROM sqlite_master WHERE type IN ('trigger', 'view')")

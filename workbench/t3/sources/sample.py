@@ -1,64 +1,21 @@
-"""Choosing a few of a source's threads, and copying each into a database of its own."""
+"""Choosing a few of a source's threads for a sweep, and saying why."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.experiment.sources import Alias, Sample
-from workbench.experiment.variants import Variant
-from workbench.t3.pipeline.clock import ManualClock, seeded_ids
-from workbench.t3.pipeline.generations import generation_of, thread_of
-from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v2.author import Author
-from workbench.t3.pipeline.v2.events import ITEM
-from workbench.t3.pipeline.v2.read.timeline import fork_source
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.sources.entry import Entry
+from workbench.t3.sources.database import T3Database
+from workbench.t3.sources.homes import stale_warning
+from workbench.t3.sources.own_threads import OwnThread, carry_out, copy_out, family_of
+from workbench.t3.sources.own_threads import made_up_creation as made_up_creation
 from workbench.t3.sources.reader import Source, open_source
-from workbench.t3.sources.replay import storing
-from workbench.t3.workloads.scribe import Scribe
+from workbench.t3.sources.survey import Survey, survey_threads
+from workbench.text import counted
 
 ANONYMOUS_SOURCE = "an anonymous source"
-# Whether each event leaves its thread open to clients.
-_VISIBILITY = {"thread.archived": False, "thread.deleted": False, "thread.unarchived": True}
-
-
-@dataclass(frozen=True)
-class OwnThread:
-    """One thread of a source, renumbered, in a database with nothing else but its ancestors."""
-
-    id: str
-    path: Path
-    log_head: int  # of the source
-    generation: str
-
-    def suits(self, variant: Variant) -> bool:
-        return self.generation == generation_of(variant)
-
-
-@dataclass
-class _Survey:
-    events: int = 0
-    activities: int = 0
-    characters: int = 0
-    created: bool = False
-    open: bool = True
-    generation: str = "v1"
-    forked_from: str | None = None
-
-    def add(self, entry: Entry) -> None:
-        kind = entry.event.type
-        self.events += 1
-        self.activities += kind in ("thread.activity-appended", ITEM)
-        if entry.event.is_v2 and kind == "thread.created":
-            self.forked_from = (fork_source(entry.event.payload) or {}).get("threadId")
-        self.characters += entry.characters
-        self.created |= kind == "thread.created"
-        self.open = kind == "thread.created" or _VISIBILITY.get(kind, self.open)
+_STALE = "This file is a stale copy: since its upgrade, T3 writes to the statev2.sqlite beside it."
 
 
 def sample_source(path: Path, scratch: Path, wanted: Sequence[str], alias: Alias | None) -> Sample:
@@ -70,15 +27,15 @@ def _sample_threads(
     source: Source, scratch: Path, wanted: Sequence[str], alias: Alias | None
 ) -> Sample:
     """Two passes over the log: one to choose threads, unless some are `wanted`, and one to copy."""
-    surveys: defaultdict[str, _Survey] = defaultdict(_Survey)
-    for entry in source.entries():
-        if thread_id := thread_of(entry.event):
-            if entry.event.is_v2 and surveys[thread_id].generation == "v1":
-                surveys[thread_id] = _Survey(generation="v2")  # an imported thread is v2's
-            if entry.event.is_v2 == (surveys[thread_id].generation == "v2"):
-                surveys[thread_id].add(entry)
+    surveys = survey_threads(source)
     if not surveys:
         raise InputError(f"{source.path}: the log holds no thread events")
+    total = len(surveys)
+    lost = {id for id, each in surveys.items() if each.gap and not each.gap.is_in_tables}
+    if lost.intersection(wanted) or len(lost) == total:
+        cause = f"{source.gaps.among(lost)}, and the tables are missing too"
+        raise InputError(f"{source.path}: the log is incomplete: {cause}")
+    surveys = {id: each for id, each in surveys.items() if id not in lost}
     for thread_id in wanted:
         if thread_id not in surveys:
             raise InputError(f"{source.path}: thread {thread_id!r} is unknown")
@@ -94,30 +51,30 @@ def _sample_threads(
             scratch / f"thread-{number}.sqlite",
             source.tally.head,
             surveys[thread_id].generation,
+            has_whole_log=not any(
+                surveys[id].gap for id in family_of(thread_id, surveys) if id in surveys
+            ),
         )
         for number, thread_id in enumerate(reasons)
     }
     name, shown = (ANONYMOUS_SOURCE, alias) if alias else (source.path.name, str)
     remarks = [
-        f"The log holds {source.tally.events:,} events in {len(surveys):,} threads.",
+        *([_STALE] if stale_warning(source.path) else []),
+        f"The log holds {source.tally.events:,} events in {total:,} threads.",
+        *([_incomplete(source, len(lost))] if source.gaps else []),
         *(_describe(shown(id), surveys[id], why) for id, why in reasons.items()),
         *(() if alias else source.tally.remarks()),  # which name unknown types and fields
     ]
-    _copy_out(source, threads, surveys)
+    copy_out(source, {id: each for id, each in threads.items() if each.has_whole_log}, surveys)
+    for thread in threads.values():
+        if not thread.has_whole_log and isinstance(source.reader, T3Database):
+            carry_out(source, source.reader, thread, family_of(thread.id, surveys))
     return Sample(name, {shown(id): thread for id, thread in threads.items()}, remarks)
 
 
-def made_up_creation(thread_id: str, *, is_v2: bool) -> Event:
-    """For events that start in the middle of their thread."""
-    new_id = seeded_ids(f"made up:{thread_id}")
-    if is_v2:
-        return Author(thread_id, ManualClock(), new_id).thread()
-    return Scribe(thread_id, new_id=new_id).created()
-
-
-def _choose(surveys: dict[str, _Survey]) -> dict[str, list[str]]:
+def _choose(surveys: dict[str, Survey]) -> dict[str, list[str]]:
     pool = [each for each in surveys if surveys[each].open] or list(surveys)
-    by_events = sorted(pool, key=lambda each: surveys[each].events)
+    by_events = sorted(pool, key=lambda each: surveys[each].events_ever)
     reasons = defaultdict(list)
     for thread_id, reason in (
         (max(pool, key=lambda each: surveys[each].activities), "most activities"),
@@ -131,36 +88,22 @@ def _choose(surveys: dict[str, _Survey]) -> dict[str, list[str]]:
     return reasons
 
 
-def _describe(thread_id: str, survey: _Survey, reasons: list[str]) -> str:
+def _incomplete(source: Source, lost: int) -> str:
+    left_out = f" Those are missing too for {counted(lost, 'thread')}, left out." if lost else ""
+    instead = "Such threads are read from the file's tables instead."
+    return f"The log is incomplete: {source.gaps}. {instead}{left_out}"
+
+
+def _describe(thread_id: str, survey: Survey, reasons: list[str]) -> str:
+    is_v1 = survey.generation == "v1"
+    size = (
+        f" remain, and its tables hold {survey.activities:,} {'activities' if is_v1 else 'items'}."
+        if survey.gap
+        else f", {survey.activities:,} of them {'activities' if is_v1 else 'item updates'}."
+    )
     return (
         f"Thread {thread_id} was chosen ({', '.join(reasons)}): "
-        f"{survey.events:,} {survey.generation} events, {survey.activities:,} of them "
-        + ("activities." if survey.generation == "v1" else "item updates.")
+        f"{survey.events:,} {survey.generation} events{size}"
         + " It is archived or deleted, and is measured as if open." * (not survey.open)
         + " The log starts after its creation, so one was made up." * (not survey.created)
     )
-
-
-def _copy_out(source: Source, threads: dict[str, OwnThread], surveys: dict[str, _Survey]) -> None:
-    with ExitStack() as stack, storing(source):
-        pipelines: dict[str, Pipeline] = {}
-        stores: defaultdict[str, list[Store]] = defaultdict(list)
-        for thread in threads.values():
-            if thread.generation == "v1":
-                pipeline = pipelines[thread.id] = stack.enter_context(Pipeline(thread.path))
-                if not surveys[thread.id].created:
-                    pipeline.apply(made_up_creation(thread.id, is_v2=False))
-                continue
-            store = stack.enter_context(Store(thread.path))
-            member: str | None = thread.id
-            while member is not None and store not in stores[member]:
-                stores[member].append(store)
-                if not (survey := surveys.get(member, _Survey())).created:
-                    store.write([made_up_creation(member, is_v2=True)])
-                member = survey.forked_from
-        for event in source.events():
-            thread_id, renumbered = thread_of(event) or "", replace(event, sequence=0)
-            for store in stores.get(thread_id, ()) if event.is_v2 else ():
-                store.load([renumbered])
-            if thread_id in pipelines and event.type not in _VISIBILITY:
-                pipelines[thread_id].apply(renumbered)

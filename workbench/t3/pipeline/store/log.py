@@ -93,8 +93,12 @@ def is_shared(db: Database) -> bool:
     return GENERATION in db.columns_of(events.name)
 
 
-def append(db: Database, event: Event) -> int:
-    """Store the event in one statement, under its own sequence if it has one."""
+def append(db: Database, event: Event, stored: tuple[str, str] | None = None) -> int:
+    """Store the event in one statement, under its own sequence if it has one.
+
+    `stored` is its payload and metadata as another log holds them, which saves encoding them.
+    """
+    payload, metadata = stored or (stringify(event.payload), stringify(event.metadata))
     row = {
         "sequence": event.sequence or None,
         "event_id": event.event_id,
@@ -106,8 +110,8 @@ def append(db: Database, event: Event) -> int:
         "causation_event_id": event.causation_event_id,
         "correlation_id": event.correlation_id,
         "actor_kind": _actor(event),
-        "payload_json": stringify(event.payload),
-        "metadata_json": stringify(event.metadata),
+        "payload_json": payload,
+        "metadata_json": metadata,
         GENERATION: event.generation,
     }
     return db.run(_APPEND[event.generation], row).lastrowid or 0

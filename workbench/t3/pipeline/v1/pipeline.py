@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from sqlalchemy import Engine, select
 
@@ -15,6 +15,8 @@ from workbench.t3.pipeline.v1.events import decode
 from workbench.t3.pipeline.v1.projection import cursors
 from workbench.t3.pipeline.v1.projection.projector import Projection
 from workbench.t3.pipeline.v1.projection.t3 import ROUTED
+
+T = TypeVar("T")
 
 _EVENTS_PER_COMMIT = 500
 
@@ -88,7 +90,7 @@ class Pipeline:
         self.close()
 
 
-def batches(events: Iterable[Event]) -> Iterator[Iterator[Event]]:
+def batches(events: Iterable[T]) -> Iterator[Iterator[T]]:
     """Lazy batches: a list of 500 events could be gigabytes."""
     remaining = iter(events)
     for first in remaining:

@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json
 from workbench.t3.pipeline.transport.shapes import ShapeError, decoder, record_decoder
+from workbench.t3.pipeline.v2.amendments import AMENDMENTS
 from workbench.t3.pipeline.v2.store import entities
 
 _THREAD_EVENTS = """
@@ -40,7 +41,7 @@ ITEM, ATTACHED, DETACHED = (
     "provider-session.attached",
     "provider-session.detached",
 )
-TYPES = frozenset({*CARRIES, DETACHED, "checkpoint.rollback-requested"})
+TYPES = frozenset({*CARRIES, *AMENDMENTS, DETACHED, "checkpoint.rollback-requested"})
 
 OPTIONAL_FIELDS = ("runId", "nodeId", "driver", "providerInstanceId", "rawEventId")
 _check_detachment = record_decoder({"providerSessionId": str})

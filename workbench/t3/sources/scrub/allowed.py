@@ -58,7 +58,8 @@ _V2 = {field: Tree() for entity in ENTITIES for field in entity.fields} | _tree(
     delegatedCompletion { delivery } modelSelection { instanceId model }
     lineage { parentThreadId relationshipToParent rootThreadId } forkedFrom { type threadId runId }
     nativeItemRef { nativeId } pendingBackgroundTasks { taskId description taskType }
-    files { path kind additions deletions }
+    files { path kind additions deletions } restartCancelledBackgroundWork
+    host repository number pullRequests { host repository number }
 """)
 _UNKNOWN = _tree("threadId projectId")
 METADATA = _tree(f"""

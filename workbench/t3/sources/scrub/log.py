@@ -31,7 +31,16 @@ def scrub(source: Source, target: Path, thread: str | None = None) -> tuple[int,
             if wanted is None or event.aggregate_id in wanted:
                 file.write(encode(to_json(scrubber.event(event))) + b"\n")
                 written += 1
+        _say_what_is_missing(source, wanted)
     return written, thread and scrubber.id(thread)
+
+
+def _say_what_is_missing(source: Source, wanted: set[str] | None) -> None:
+    if gaps := source.gaps if wanted is None else source.gaps.among(wanted):
+        source.notes.append(
+            f"The log is incomplete: {gaps}. A scrubbed log holds only events, so that history "
+            "is missing from it, and it will not show what those threads cost."
+        )
 
 
 def _with_what_it_needs(source: Source, thread: str) -> set[str]:
@@ -44,6 +53,8 @@ def _with_what_it_needs(source: Source, thread: str) -> set[str]:
             if event.is_v2 and (ancestor := fork_source(event.payload)):
                 needed.add(ancestor["threadId"])
     if thread not in needs:
+        if thread in source.gaps.threads:
+            raise InputError(f"{source.path}: every event of thread {thread!r} was pruned")
         raise InputError(f"{source.path}: thread {thread!r} is unknown")
     wanted = {thread}
     while more := set().union(*(needs[each] for each in wanted)) - wanted:

@@ -25,6 +25,7 @@ from workbench.t3.measuring.generations import GENERATION, by_generation, of_its
 from workbench.t3.measuring.histories import newest_thread, v2_copy
 from workbench.t3.measuring.model_sizes import heap_readings, json_readings
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
+from workbench.t3.pipeline.generations import generation_of
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
@@ -170,6 +171,7 @@ STUDY = Study(
     job=(CommandModel, WireV2),
     metrics=(*sizes("shelved_bytes"), *sizes("resume_peak_bytes", "heap")),
     applies=of_its_generation,
+    replays_log=lambda variant: generation_of(variant) == "v1",
     measure=by_generation(measure_v1, measure_v2),
     time=by_generation(time_v1, lambda _: ()),
     method=(

@@ -116,6 +116,7 @@ STUDY = Study(
     job=Projection,
     metrics=counts("scans"),
     measure=measure,
+    replays_log=lambda _: True,
     conclude=growing_events,
     method=(
         "One event of every type is appended and projected after a light user's history. "

@@ -15,7 +15,7 @@ from workbench.t3.pipeline.v2.store.schema import bindings
 
 OWN = "thread_id = :thread_id"
 IS_BOUND = f"provider_session_id IN (SELECT provider_session_id FROM {bindings.name} WHERE {OWN})"
-_ROWS = {
+ROWS_OF_A_THREAD = {
     "providerSessions": IS_BOUND,
     "providerThreads": f"""{OWN}
         OR owner_node_id IN (SELECT node_id FROM {NODES.name} WHERE {OWN})
@@ -91,7 +91,7 @@ def assembled(thread: Json, lists: Json, rows: list[Json]) -> Json:
 
 def _lists(db: Database, thread_id: str) -> Json:
     key = {"thread_id": thread_id}
-    return {name: records(db, name, _ROWS.get(name, OWN), key) for name in LISTS}
+    return {name: records(db, name, ROWS_OF_A_THREAD.get(name, OWN), key) for name in LISTS}
 
 
 def _inheritance(source: Json, lists: Json, run_id: str | None) -> Generation:

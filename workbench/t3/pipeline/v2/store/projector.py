@@ -1,11 +1,13 @@
 """What one event does to the tables. There are no guards: the newest payload wins."""
 
 import json
+from functools import cache
 
 from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.store.rows import delete_by
 from workbench.t3.pipeline.transport.jsontext import Json, stringify
+from workbench.t3.pipeline.v2.amendments import AMENDMENTS, amendment_of
 from workbench.t3.pipeline.v2.events import ATTACHED, CARRIES, DETACHED, TYPES
 from workbench.t3.pipeline.v2.store.entities import PROVIDER_THREADS, THREADS
 from workbench.t3.pipeline.v2.store.entity import Entity
@@ -23,6 +25,11 @@ _BIND = Statement(
 _UNBIND = delete_by(bindings, "provider_session_id", "thread_id")
 
 
+@cache
+def _record(entity: Entity) -> Statement:
+    return Statement(f"SELECT payload_json FROM {entity.name} WHERE {entity.key} = :id")
+
+
 class Projector:
     """Writes each row at once. A rebuild overrides that, to write by the page."""
 
@@ -30,6 +37,8 @@ class Projector:
         self.db = db
 
     def apply(self, event: Event) -> None:
+        if event.type in AMENDMENTS:
+            return self.amend(event)
         entity, payload, thread_id = CARRIES.get(event.type), event.payload, event.aggregate_id
         if entity:
             self.put(entity, payload, thread_id)
@@ -42,6 +51,18 @@ class Projector:
             active = {"activeProviderThreadId": payload["id"], "updatedAt": payload["updatedAt"]}
             self.change_thread(owner, active)
         if entity is not THREADS and event.type in TYPES:
+            self.change_thread(thread_id, {"updatedAt": event.occurred_at})
+        return None
+
+    def amend(self, event: Event) -> None:
+        if not (amendment := amendment_of(event)):
+            return
+        entity, thread_id, field = amendment.entity, event.aggregate_id, amendment.names_record_in
+        key = {"id": event.payload[field] if field else thread_id}
+        if stored := self.db.value(_record(entity), key):
+            payload = amendment.apply(json.loads(stored), amendment.decode(event.payload))
+            self.db.run(entity.put, entity.row(payload, stringify(payload), thread_id))
+        if entity is not THREADS:
             self.change_thread(thread_id, {"updatedAt": event.occurred_at})
 
     def put(self, entity: Entity, payload: Json, thread_id: str) -> None:

@@ -3,6 +3,7 @@
 from workbench.t3.pipeline.store import log, receipts
 from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.transport.jsontext import stringify
+from workbench.t3.pipeline.v2.amendments import AMENDMENTS
 from workbench.t3.pipeline.v2.store.indexes import IS_V2
 from workbench.t3.pipeline.v2.store.schema import imports
 
@@ -14,7 +15,8 @@ _ENTITY_ID = "CASE WHEN json_valid(payload_json) THEN json_extract(payload_json,
 _NEEDLESS = Statement(
     f"""SELECT sequence FROM (
         SELECT sequence, max(sequence) OVER (PARTITION BY stream_id) AS newest FROM {_EVENTS}
-        WHERE {IS_V2} AND event_type LIKE 'thread.%' AND event_type != 'thread.created'
+        WHERE {IS_V2} AND event_type LIKE 'thread.%'
+            AND event_type NOT IN {("thread.created", *AMENDMENTS)}
         UNION ALL
         SELECT sequence, max(sequence) OVER (PARTITION BY stream_id, event_type, id) FROM (
             SELECT sequence, stream_id, event_type, {_ENTITY_ID} AS id FROM {_EVENTS}

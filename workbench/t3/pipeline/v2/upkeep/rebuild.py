@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database, Row, Statement
+from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json, stringify
 from workbench.t3.pipeline.v2.events import ITEM, decode
 from workbench.t3.pipeline.v2.store import positions, schema, sequences
@@ -60,6 +61,10 @@ class _Page(Projector):
         self.events += 1
         self.size += len(row["payload_json"])
 
+    def amend(self, event: Event) -> None:
+        self.write()  # it reads the stored record
+        super().amend(event)
+
     def put(self, entity: Entity, payload: Json, thread_id: str) -> None:
         latest, text = self._latest[entity], self._stored_text
         earlier = latest.get(payload["id"])
@@ -82,3 +87,5 @@ class _Page(Projector):
             )
             self.db.run_many(entity.put, rows)
         self.db.run_many(positions.RESTORE, self._positions)
+        self._latest.clear()
+        self._positions.clear()

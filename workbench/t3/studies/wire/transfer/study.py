@@ -38,6 +38,7 @@ STUDY = Study(
         *counts("live_messages reconnect_snapshots reconnect_decoded_events"),
     ),
     applies=of_its_generation,
+    replays_log=lambda _: True,
     measure=by_generation(v1.measure_scenario, v2.measure_scenario),
     scenario=scenario_text(transfer_v1.SCENARIO),
     method=f"T3's scenario: ten past turns and a live one, each with a 1 MB tool result. {_HOW}",
