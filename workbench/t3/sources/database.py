@@ -35,7 +35,7 @@ _AMONG = text("sequence IN (SELECT value FROM json_each(:sequences))")
 _OPTIONAL_COLUMNS = ("command_id", "causation_event_id", "correlation_id")
 _TEXT_COLUMNS = (
     *("event_id", "aggregate_kind", "stream_id", "event_type", "occurred_at"),
-    *("payload_json", "metadata_json"),
+    *("payload_json", "metadata_json", *_OPTIONAL_COLUMNS),
 )
 
 
@@ -181,15 +181,15 @@ def _read_schema(place: Place, db: Database) -> dict[str, set[str]]:
 
 
 def event_of(row: Row) -> Event:
-    for name in (*_TEXT_COLUMNS, *(each for each in _OPTIONAL_COLUMNS if row[each] is not None)):
-        if not isinstance(row[name], str):
+    for name in _TEXT_COLUMNS:
+        if type(row[name]) is not str and (row[name] is not None or name not in _OPTIONAL_COLUMNS):
             raise ValueError(f"{name} must be text")
     if row.get(log.GENERATION, 1) not in (1, 2):
         raise ValueError(f"{log.GENERATION} is neither 1 nor 2; it needs a newer workbench")
     parsed = []
     for name in ("payload_json", "metadata_json"):
         try:
-            parsed.append(jsontext.parse(row[name]))
+            parsed.append({} if row[name] == "{}" else jsontext.parse(row[name]))
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         if not isinstance(parsed[-1], dict):

@@ -59,19 +59,25 @@ class Excerpt:
 
     def entries(self) -> Iterator[Entry]:
         """The family's own, and other threads' changes to records that this one shares."""
-        family, own = self.family, (entry.event for entry in self._read([self.thread_id]))
-        ids = {id for event in own if thread_of(event) == self.thread_id for id in _ids(event)}
-        if isinstance(database := self.source.reader, T3Database):
-            self.v1_head = v1_head(database, self.through)
-            _refuse_taken(database, self.thread_id, ids)
+        family, database, ids = self.family, self.source.reader, set[str]()
+        if self.source.has_v2 or not isinstance(database, T3Database):
+            # Other threads' events will come too, and are told apart by the ids in this one's.
+            for entry in self._read([self.thread_id]):
+                ids.update(self._own_ids(entry.event))
         for entry in self._read(family, shared=self.source.has_v2):
-            event = entry.event
+            ids.update(self._own_ids(event := entry.event))
             if not event.is_v2:
                 self.v1_head = max(self.v1_head, event.sequence)
             if thread_of(event) in family or _is_shared_with(ids, event):
                 yield entry
             elif not event.is_v2 and not ids.isdisjoint(_ids(event)):
                 raise Entangled
+        if isinstance(database, T3Database):
+            self.v1_head = v1_head(database, self.through)
+            _refuse_taken(database, self.thread_id, ids)
+
+    def _own_ids(self, event: Event) -> list[str]:
+        return _ids(event) if thread_of(event) == self.thread_id else []
 
     def _read(self, threads: Collection[str], *, shared: bool = False) -> Iterator[Entry]:
         """At least those threads' events. A JSON Lines log has no index, and gives them all."""

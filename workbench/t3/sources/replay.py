@@ -27,6 +27,8 @@ from workbench.text import counted
 
 Writer = Store | Pipeline
 
+_CACHE_KIB = 32_000
+
 
 def replay(
     source: Source, target: Path, projection: Projection = ROUTED, *, rebuild: bool = False
@@ -57,12 +59,17 @@ def store(entries: Iterable[Entry], db: Database) -> None:
 
 
 def store_then_project(entries: Iterable[Entry], writer: Writer) -> None:
-    store(entries, writer.db)
-    with progress_bar("Rebuilding", log.head(writer.db), "events") as bar:
+    """Into a new file, which is thrown away if this fails."""
+    db = writer.db
+    # A write-ahead log would write each page twice.
+    db.driver.executescript(f"PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -{_CACHE_KIB}")
+    store(entries, db)
+    with progress_bar("Rebuilding", log.head(db), "events") as bar:
         for position in (writer.v1 if isinstance(writer, Store) else writer).catch_up():
             bar.update(position - bar.n)
         if isinstance(writer, Store):
-            rebuild_v2(writer.db, timestamp(writer.clock()), lambda at: bar.update(at - bar.n))
+            rebuild_v2(db, timestamp(writer.clock()), lambda at: bar.update(at - bar.n))
+    db.driver.executescript("PRAGMA journal_mode = WAL")
 
 
 def fill_gaps(source: Source, db: Database) -> None:

@@ -26,12 +26,13 @@ class Tally:
         self.events += 1
         self.missing_sequences += event.sequence - self.head - 1
         self.head = event.sequence
-        self.unknown_envelope_fields.update(sorted(entry.unknown_envelope_fields))
+        for name in sorted(entry.unknown_envelope_fields):
+            self.unknown_envelope_fields[name] += 1
         if not is_known(event):
             self.unknown_types[event.type] += 1
         elif not event.is_v2:  # whose entities are open-ended
-            paths = unknown_fields(PAYLOADS[event.type], event.payload)
-            self.unknown_fields.update(f"{event.type} {path}" for path in paths)
+            for path in unknown_fields(PAYLOADS[event.type], event.payload):
+                self.unknown_fields[f"{event.type} {path}"] += 1
 
     def remarks(self) -> list[str]:
         remarks = [

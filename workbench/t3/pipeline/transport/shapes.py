@@ -80,12 +80,19 @@ def record_in(hint: Any) -> Any:
 
 def unknown_fields(shape: Any, value: Json) -> Iterator[str]:
     """Paths of the keys that `shape` does not declare. Free-form values are not entered."""
-    for key, child in value.items():
-        if key not in fields(shape):
+    declared, records = fields(shape), _records_in(shape)
+    for key in records if value.keys() <= declared.keys() else value:
+        if key not in declared:
             yield key
-        elif isinstance(child, dict | list) and (inner := record_in(fields(shape)[key])):
+        elif key in records and isinstance(child := value.get(key), dict | list):
             for item in child if isinstance(child, list) else [child]:
-                yield from (f"{key}.{path}" for path in unknown_fields(inner, item))
+                for path in unknown_fields(records[key], item):
+                    yield f"{key}.{path}"
+
+
+@cache
+def _records_in(shape: Any) -> dict[str, Any]:
+    return {key: inner for key, hint in fields(shape).items() if (inner := record_in(hint))}
 
 
 _REQUIRED, _OPTIONAL = object(), object()
@@ -101,17 +108,29 @@ def _when_absent(hint: Any) -> object:
     return None if hint is Any or NoneType in get_args(hint) else _REQUIRED
 
 
+def _edges(hint: Any) -> str | None:
+    """The characters that decoding strips from a string. None if it does anything else."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (NotRequired, Union, UnionType):
+        return _edges(arguments[0])
+    return "" if hint is str else jstext.WHITESPACE if hint == Trimmed else None
+
+
 def record_decoder(hints: Mapping[str, Any]) -> Decoder:
     is_object = _instance(dict)
-    plan = [(key, decoder(hint), _when_absent(hint)) for key, hint in hints.items()]
+    plan = [(key, decoder(hint), _when_absent(hint), _edges(hint)) for key, hint in hints.items()]
 
     def decode(value: Any) -> Json:
         is_object(value)
         decoded = {}
-        for key, decode_field, absent in plan:
+        for key, decode_field, absent, edges in plan:
             if key in value:
+                # Most fields are strings, and this spares each of them up to four calls.
+                if type(field := value[key]) is str and edges is not None:
+                    decoded[key] = field.strip(edges) if edges else field
+                    continue
                 try:
-                    decoded[key] = decode_field(value[key])
+                    decoded[key] = decode_field(field)
                 except ShapeError as error:
                     raise error.under(key) from None
             elif absent is _REQUIRED:
