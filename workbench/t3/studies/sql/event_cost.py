@@ -109,12 +109,14 @@ STUDY = Study(
             quick=(40, 200, 1000),
             full=(40, 200, 1000, 14_625),
             about="in the thread's history",
+            most=1_000_000,
         ),
     ),
     variants=tuple(PROJECTIONS.values()),
     job=Projection,
     metrics=counts("scans"),
     measure=measure,
+    replays_log=lambda _: True,
     conclude=growing_events,
     method=(
         "One event of every type is appended and projected after a light user's history. "

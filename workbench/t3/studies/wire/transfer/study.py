@@ -11,7 +11,9 @@ from workbench.t3.studies.wire.transfer import v1, v2
 from workbench.t3.workloads import transfer_v1
 from workbench.t3.workloads.synthetic import PROVIDERS
 
-_BURST = Parameter("burst", (8,), (1, 8, 50), about="events between acknowledgements", least=1)
+_BURST = Parameter(
+    "burst", (8,), (1, 8, 50), about="events between acknowledgements", least=1, most=1000
+)
 _HOW = (
     "A client fetches the snapshot with gzip, subscribes, and starts one turn over a deflated "
     "WebSocket. A relay on loopback counts what the server sends, headers included. T3 batches "
@@ -36,6 +38,7 @@ STUDY = Study(
         *counts("live_messages reconnect_snapshots reconnect_decoded_events"),
     ),
     applies=of_its_generation,
+    replays_log=lambda _: True,
     measure=by_generation(v1.measure_scenario, v2.measure_scenario),
     scenario=scenario_text(transfer_v1.SCENARIO),
     method=f"T3's scenario: ten past turns and a live one, each with a 1 MB tool result. {_HOW}",
