@@ -1,13 +1,18 @@
 """Diagnosis of a generated file. With LARGE=1 that includes one of a million events, and 3 GB."""
 
+import gzip
+import json
 import os
 import random
 import sqlite3
 import subprocess
 from contextlib import closing
+from functools import partial
+from pathlib import Path
 
 import pytest
 
+from tests.conformance.conftest import DEFAULT
 from tests.support import command
 from workbench import Scribe, diagnose, workload
 from workbench.t3.pipeline.v1.pipeline import Pipeline
@@ -71,3 +76,17 @@ def test_diagnose(benchmark, beside, read_floor, tmp_path, events):
     path.unlink()
     assert totals["events"] > events
     assert peak < 300e6 + 4 * totals["largest_event_bytes"]
+
+
+def test_the_command_on_a_small_file(benchmark, beside, read_floor, tmp_path):
+    """Start-up is much of it. T3_REFERENCE's v1 database stands in for ours where it is at hand."""
+    path = tmp_path / "state.sqlite"
+    stored = Path(os.environ.get("T3_REFERENCE", DEFAULT), "v1/state.sqlite.gz")
+    if stored.exists():
+        path.write_bytes(gzip.decompress(stored.read_bytes()))
+    else:
+        generate(path, 7500)
+    diagnosing = partial(subprocess.check_output, command("diagnose", path, "--json"))
+    found = benchmark.pedantic(diagnosing, rounds=5, warmup_rounds=1)
+    beside(read_floor(path), "read_floors", 12)
+    assert json.loads(found)["totals"]["events"] >= 7000

@@ -96,3 +96,9 @@ def test_the_released_routes_serve_a_saved_database():
             server.terminate()
     assert FACTS["thread"] in [each["id"] for each in shell["threads"]]
     assert thread == gzip.decompress((STORED / "snapshot.json.gz").read_bytes())
+
+
+def test_a_saved_diagnosis_is_what_a_new_one_is_compared_with(tmp_path):
+    saved = unpacked("diagnosis.json", tmp_path)
+    found = diagnose(unpacked("incident.sqlite", tmp_path), since=saved)
+    assert (found.growth["change_bytes"], found.tables["growth"].rows) == (0, [])

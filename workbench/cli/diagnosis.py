@@ -7,26 +7,44 @@ from typing import Annotated
 
 import typer
 
-from workbench.cli.options import Anonymous, AsJson, SourceArgument, output
+from workbench.cli.options import Anonymous, AsJson, SourceArgument, output, remark
+from workbench.cli.sources import reading, warn_if_stale
 from workbench.errors import InputError
 from workbench.text import counted, printable, scalar
 
+_EXAMINED = (
+    "Any SQLite file, or T3's event log or trace; gzipped or not. It is only read. "
+    "[default: T3's live database]"
+)
+
 
 def diagnose(
-    source: SourceArgument,
+    source: Annotated[Path | None, typer.Argument(metavar="[SOURCE]", help=_EXAMINED)] = None,
     anonymous: Anonymous = False,
     as_json: AsJson = False,
     tables: Annotated[bool, typer.Option("--tables", help="Print every table too.")] = False,
     full: Annotated[
         bool, typer.Option("--full", help="Sample nothing, and replay whole threads. Slow.")
     ] = False,
+    since: Annotated[
+        Path | None,
+        typer.Option(metavar="EARLIER.json", help="Say what grew since this diagnosis."),
+    ] = None,
 ) -> None:
     """Name what makes a database slow or large, worst first."""
-    from workbench.diagnosis.display import diagnosis_text
     from workbench.t3.diagnosis.examine import diagnose
+    from workbench.t3.sources.homes import live_database
 
-    found = diagnose(source, anonymous=anonymous, full=full)
-    output(found.to_json() if as_json else f"{diagnosis_text(found, every_table=tables)}\n")
+    if source is None:
+        remark(f"Reading {(source := live_database())}")
+    warn_if_stale(source)
+    found = diagnose(source, anonymous=anonymous, full=full, since=since)
+    if as_json:
+        output(found.to_json())
+    else:
+        from workbench.diagnosis.display import diagnosis_text
+
+        output(f"{diagnosis_text(found, every_table=tables)}\n")
 
 
 def try_fix(
@@ -47,6 +65,7 @@ def try_fix(
     """Try an index or a rewritten query on a copy. Exits 1 if the rows change."""
     from workbench.t3.diagnosis.trial import try_fix
 
+    warn_if_stale(source)
     params = {}
     for name, equals, value in (each.partition("=") for each in settings or ()):
         if not equals:
@@ -69,10 +88,9 @@ def scrub(
     ] = None,
 ) -> None:
     """Write a log with the same events, structure and sizes, and none of the content."""
-    from workbench.t3.sources.reader import open_source
     from workbench.t3.sources.scrub.log import scrub
 
-    with open_source(source) as opened:
+    with reading(source) as opened:
         events, new_id = scrub(opened, into, thread)
     renamed = f" The thread is now {new_id}." * bool(new_id)
     output(printable(f"{into}: {counted(events, 'event')}.{renamed}") + "\n")

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,11 +29,17 @@ from workbench.cli.options import (
     remark,
     remark_on_recording,
 )
+from workbench.cli.sources import warn_if_stale
+from workbench.errors import InputError
+from workbench.space import OutOfSpace
 
 if TYPE_CHECKING:
+    from workbench.diagnosis.result import Diagnosis
     from workbench.experiment.checkouts import Checkouts
     from workbench.experiment.plan import Plan
     from workbench.results.table import Results
+
+_BROKEN = ("damaged-pages", "unreadable-rows", "missing-key")
 
 
 def report(
@@ -62,14 +69,41 @@ def report(
     check_destination(out)
     diagnosis = alias = None
     if source:
-        from workbench.t3.diagnosis import names
+        from workbench.diagnosis import names
         from workbench.t3.diagnosis.examine import examine
 
+        warn_if_stale(source)
         naming = names.Anonymous() if anonymous else names.Names()
-        diagnosis, alias = examine(source, naming), naming.thread if anonymous else None
-    results = measure(plans, source, checkouts, jobs, scheduler, fresh=fresh, alias=alias)
+        diagnosis, alias = examine(source, naming, full=full), naming.thread if anonymous else None
+    measuring = partial(
+        measure, plans, source, checkouts, jobs, scheduler, fresh=fresh, alias=alias
+    )
+    if diagnosis and not (studies or variants or checkout):
+        results = _if_it_can_be_studied(diagnosis, measuring)
+    else:
+        results = measuring()
     output(f"{write_report(results, [plan.study for plan in plans], out, diagnosis)}\n")
     exit_on_failures(results)
+
+
+def _if_it_can_be_studied(diagnosis: "Diagnosis", measuring: Callable[[], "Results"]) -> "Results":
+    """Studies need T3's events, and readable ones. Without them a report is its diagnosis."""
+    from workbench.results.environment import runtime
+    from workbench.results.row import Note
+    from workbench.results.table import Results
+
+    why = "they replay T3's events, and this file has none"
+    if diagnosis.totals.get("events"):
+        try:
+            return measuring()
+        except InputError as error:
+            is_broken = any(each.cause in _BROKEN for each in diagnosis.findings)
+            if isinstance(error, OutOfSpace) or not is_broken:
+                raise
+            remark(str(error))
+            why = "some of the file's events cannot be read"
+    remark(text := f"No study was run: {why}.")
+    return Results((), runtime() | {"source": diagnosis.source}, (Note("source", "", text),))
 
 
 def list_studies() -> None:
@@ -117,6 +151,8 @@ def run(
     from workbench.experiment.checkouts import Checkouts
     from workbench.experiment.plan import make_plan
 
+    if source:
+        warn_if_stale(source)
     # A user's own variant may print.
     with redirect_stdout(sys.stderr):
         values = parse_settings(settings or ())

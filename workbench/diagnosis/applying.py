@@ -1,35 +1,41 @@
 """Applying rules. A rule is a function from the facts about a file to its findings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pkgutil import iter_modules
 from types import ModuleType
-from typing import Protocol
 
-from workbench.diagnosis import rules
 from workbench.diagnosis.finding import Finding
-from workbench.diagnosis.storage import Storage
+from workbench.diagnosis.grading import FAINTEST
 
-LEAST_BYTES = 500_000  # a smaller share of any file is not worth a finding
-
-
-class FileFacts(Protocol):
-    """What is known of any SQLite file."""
-
-    @property
-    def storage(self) -> Storage: ...
-
-    def tree(self, name: str) -> str:
-        """A table's or an index's name, as this diagnosis may show it."""
+# These can be views of the same bytes. One is dropped if a worse finding has shown those.
+_VIEWS = ("bulky-field", "repeated-content", "dominant-value", "bulky-table")
 
 
-def apply_rules(facts: FileFacts, *packages: ModuleType) -> list[Finding]:
-    """The general rules, and those in the modules of these packages. The worst comes first."""
-    found = (each for package in (rules, *packages) for each in _findings(package, facts))
-    return sorted(found, key=lambda finding: -finding.weight)
-
-
-def _findings(package: ModuleType, facts: FileFacts) -> Iterator[Finding]:
+def apply_rules(package: ModuleType, facts: object) -> Iterator[Finding]:
+    """Those in the `RULES` of each module of the package."""
     for module in iter_modules(package.__path__, f"{package.__name__}."):
         for rule in import_module(module.name).RULES:
             yield from rule(facts)
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """The worst first, without those that are too faint or only repeat a worse one."""
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=lambda each: -each.weight):
+        if finding.weight >= FAINTEST and not any(_shows(each, finding) for each in kept):
+            kept.append(finding)
+    return kept
+
+
+def _shows(worse: Finding, finding: Finding) -> bool:
+    shown, own = worse.evidence, finding.evidence
+    if finding.cause not in _VIEWS or "type" in own or shown.get("table") != own.get("table"):
+        return False
+    if finding.cause == "bulky-table":
+        return "column" in shown and "type" not in shown
+    if finding.cause == "dominant-value":
+        is_same_rows = shown.get("bytes", 0) >= 0.7 * own["bytes"]
+        return is_same_rows or own["groups"][0] in shown.get("groups", ())
+    shorter, longer = sorted((shown.get("path", ""), own.get("path", "")), key=len)
+    return shown.get("column") == own.get("column") and longer.startswith(shorter)

@@ -1,7 +1,6 @@
 """A diagnosis in words, for a terminal or a page."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.diagnosis.finding import Examination, Table
@@ -10,7 +9,8 @@ from workbench.results.metrics import label, show, unit_of
 from workbench.templating import render
 from workbench.text import printable
 
-_HEADLINE_ROWS = 5
+NOTHING_FOUND = "Nothing stands out in what was examined."
+_HEADLINE_ROWS, _WHY, _DATA_ONLY = 5, "why", ("ids_issued",)
 
 
 class Shown(NamedTuple):
@@ -22,34 +22,39 @@ class Shown(NamedTuple):
 
 
 def shown(table: Table, most: int | None) -> Shown:
-    """Labels come first, and then numbers."""
-    labels = [name for name, value in table.rows[0].items() if isinstance(value, str)]
-    numbers = [name for name in table.rows[0] if name not in labels]
+    """Labels come first, then numbers, and last the reason for them."""
+    texts = [name for name, value in table.rows[0].items() if isinstance(value, str)]
+    labels, reasons = [name for name in texts if name != _WHY], [_WHY] if _WHY in texts else []
+    numbers = [name for name in table.rows[0] if name not in texts and name not in _DATA_ONLY]
     lines = [
         [row[name] for name in labels]
         + ["" if row[name] is None else show(row[name], unit_of(name)) for name in numbers]
+        + [row[name] for name in reasons]
         for row in table.rows[:most]
     ]
-    title = table.title + f", the first {most}" * (len(lines) < len(table.rows))
-    return Shown(title, [*map(label, labels)], [*map(label, numbers)], lines, table.note)
+    title = f"{table.title}, the first {most}" if len(lines) < len(table.rows) else table.title
+    metrics = [label(name.removesuffix("_ns")) for name in numbers + reasons]
+    return Shown(title, [*map(label, labels)], metrics, lines, table.note)
+
+
+def headline_tables(diagnosis: Examination) -> list[Shown]:
+    tables = (diagnosis.tables[name] for name in diagnosis.layout.headline_tables)
+    return [shown(table, _HEADLINE_ROWS) for table in tables if table.rows]
 
 
 def diagnosis_text(diagnosis: Examination, *, every_table: bool = False) -> str:
     blocks = [_wrapped(f"{diagnosis.source}: {diagnosis.layout.overview}")]
     for number, finding in enumerate(diagnosis.findings, start=1):
         path = finding.evidence.get("path", "")
-        lines = [finding.summary, *[f"Path: {path}"] * (path not in finding.summary)]
+        lines = [finding.summary, *([] if path in finding.summary else [f"Path: {path}"])]
         lines += [f"Advice: {finding.advice}"]
         lines += [f"Measured: {finding.saving}"] if finding.saving else []
-        blocks.append(
-            "\n".join([f"{number}. {finding.cause}", *(_wrapped(each, "   ") for each in lines)])
-        )
+        heading = f"{number}. {finding.cause} ({finding.severity})"
+        blocks.append("\n".join([heading, *(_wrapped(each, "   ") for each in lines)]))
     if not diagnosis.findings and diagnosis.layout.has_content:
-        blocks.append("All clear: nothing stands out. --tables shows where the bytes are.")
-    if every_table:
-        blocks += _tables(diagnosis, list(diagnosis.tables), None)
-    elif diagnosis.findings:
-        blocks += _tables(diagnosis, diagnosis.layout.headline_tables, _HEADLINE_ROWS)
+        blocks.append(NOTHING_FOUND)
+    every = (shown(table, None) for table in diagnosis.tables.values() if table.rows)
+    blocks += map(_table_text, every if every_table else headline_tables(diagnosis))
     if diagnosis.unexamined:
         blocks.append(
             "\n".join(["Not examined:", *(_wrapped(e, "   ") for e in diagnosis.unexamined)])
@@ -58,13 +63,18 @@ def diagnosis_text(diagnosis: Examination, *, every_table: bool = False) -> str:
 
 
 def diagnosis_html(diagnosis: Examination) -> str:
-    return render("diagnosis.html", diagnosis=diagnosis)
+    tables = headline_tables(diagnosis)
+    return render("diagnosis.html", diagnosis=diagnosis, tables=tables, nothing_found=NOTHING_FOUND)
 
 
-def _tables(diagnosis: Examination, names: Sequence[str], most: int | None) -> Iterator[str]:
-    for table in (shown(t, most) for name in names if (t := diagnosis.tables[name]).rows):
-        body = table_text([*table.labels, *table.metrics], table.lines, len(table.labels))
-        yield "\n".join(filter(None, (table.title, body, _wrapped(table.footnote))))
+def _table_text(table: Shown) -> str:
+    rows = [[*table.labels, *table.metrics], *table.lines]
+    reasons = [printable(row[-1]) if table.metrics[-1:] == [_WHY] else "" for row in rows]
+    header, *lines = (row[:-1] if reasons[0] else row for row in rows)
+    body = table_text(header, lines, len(table.labels)).split("\n")
+    width = max(map(len, body))
+    body = [f"{line:{width}}  {why}".rstrip() for line, why in zip(body, reasons, strict=True)]
+    return "\n".join(filter(None, (table.title, *body, _wrapped(table.footnote))))
 
 
 def _wrapped(text: str, indent: str = "") -> str:

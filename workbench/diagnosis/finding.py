@@ -4,12 +4,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
+from workbench.diagnosis.grading import severity_of
 from workbench.results.metrics import label, show, unit_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Record = dict[str, Any]  # one row of a table, whose columns are its own
+
+
+class GroupEvidence(TypedDict):
+    """The rows that have one value in a column, or at a JSON path inside it."""
+
+    column: str
+    path: str
+    value: str
+    rows: int
+    bytes: int
 
 
 class Evidence(TypedDict, total=False):
@@ -28,6 +39,15 @@ class Evidence(TypedDict, total=False):
     free_bytes: int
     missing_bytes: int
     wal_bytes: int
+    repeated_bytes: int
+    table_rows: int
+    ids_issued: int
+    value: str
+    groups: list[GroupEvidence]
+    paths: list[str]
+    parent: str  # the table that the column points to
+    index: str
+    covered_by: str  # another index
 
 
 @dataclass(frozen=True)
@@ -57,6 +77,10 @@ class Finding:
     advice: str
     weight: float  # roughly the share of the file at stake; over 1 if its program may not start
     saving: Saving | None = None
+    severity: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "severity", severity_of(self.weight))
 
 
 @dataclass(frozen=True)
@@ -97,3 +121,5 @@ class Examination:
     unexamined: list[str]
     _ledger: list[Record] = field(default_factory=list)
     layout: Layout = field(default_factory=Layout)
+    written_at: str | None = None  # when the source last changed, in ISO 8601
+    growth: Record | None = None  # since an earlier diagnosis

@@ -1,13 +1,14 @@
 """Reads a database that may be damaged, forked or in use, in reads that are all short."""
 
+import random
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
-from concurrent.futures import CancelledError
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from workbench.diagnosis.opening import connect_read_only, is_in_use
 from workbench.text import quoted
@@ -18,6 +19,7 @@ _PRIMARY_KEY = "SELECT name, type FROM pragma_table_info(?) WHERE pk"
 FIRST_ROWID, _LAST_ROWID = -1, 2**63 - 1
 
 Rows = list[tuple[Any, ...]]
+T = TypeVar("T")
 
 
 def as_text(value: object) -> str:
@@ -41,7 +43,11 @@ class Reader:
         self._connection.execute("PRAGMA writable_schema = ON")
 
     def close(self) -> None:
-        self._connection.close()
+        self._connection.abandon()
+
+    def has_changed(self) -> bool:
+        """An idle file is read without locks, so a program that starts meanwhile goes unnoticed."""
+        return self._connection.has_changed()
 
     def cancel(self) -> None:
         """From another thread: make whatever is reading fail, and so stop."""
@@ -75,6 +81,23 @@ class Reader:
         rows = self.ask(sql, *arguments)
         return rows[0][0] if rows and isinstance(rows[0][0], int) else None
 
+    def passes_check(self) -> bool | None:
+        """None if this SQLite cannot say, for want of a module or a collation."""
+        try:
+            return self._connection.execute("PRAGMA quick_check(1)").fetchall() == [(b"ok",)]
+        except sqlite3.DatabaseError as error:
+            return False if _is_damage(error) else None
+
+    def stream(self, sql: str, *arguments: object) -> Iterator[tuple[Any, ...]]:
+        """One long read, in which `fraction()` is a seeded random number. Damage ends it."""
+        self._connection.create_function("fraction", 0, random.Random(0).random)
+        try:
+            with closing(self._connection.execute(sql, arguments)) as cursor:
+                yield from cursor
+        except sqlite3.DatabaseError as error:
+            if not _is_damage(error):
+                raise
+
     def select(self, table: str, wanted: Mapping[str, str], form: str = "{}") -> str:
         """A list of columns for a query, with a stand-in for each that the table lacks."""
         has = self.columns.get(table, ())
@@ -88,6 +111,17 @@ class Reader:
         is_integer = len(primary) == 1 and b"INT" in primary[0][1].upper()
         has_rowids = self.ask(f"SELECT _rowid_ FROM {quoted(table)} LIMIT 0", pause=False) == []
         return quoted(as_text(primary[0][0])) if is_integer and not has_rowids else "_rowid_"
+
+    def has_hidden_rowids(self, table: str) -> bool:
+        """Then SQLite chose them, counting up from 1."""
+        primary = self.ask(_PRIMARY_KEY, table, pause=False) or []
+        is_alias = len(primary) == 1 and primary[0][1].upper() == b"INTEGER"
+        return self.key(table) == "_rowid_" and not is_alias
+
+    def before_first_rowid(self, table: str) -> int:
+        """A key may be negative, such as a hash."""
+        first = self.number(f"SELECT min({self.key(table)}) FROM {quoted(table)}") or 0
+        return max(min(first - 1, FIRST_ROWID), -_LAST_ROWID - 1)
 
     def last_rowid(self, table: str) -> int | None:
         """None for a table that cannot be paged. If its end is damaged, as much as is known."""
@@ -142,3 +176,16 @@ class Reader:
                 raise
             return rows, True
         return rows, False
+
+
+@contextmanager
+def beside(reader: Reader, work: Callable[[Reader], T]) -> Iterator[Future[T]]:
+    """On a second connection and core: SQLite works without Python's lock."""
+    with closing(Reader(reader.path)) as second, ThreadPoolExecutor(1) as pool:
+        try:
+            future = pool.submit(work, second)
+            if reader.in_use:  # where two readers would leave the server's checkpoints no gap
+                future.result()
+            yield future
+        finally:
+            second.cancel()

@@ -19,7 +19,8 @@ class Diagnosis(Examination):
         document = {"format": FORMAT, "source": self.source, "totals": self.totals}
         document["findings"] = [asdict(finding) for finding in self.findings]
         document["tables"] = {name: asdict(table) for name, table in self.tables.items()}
-        return json.dumps(document | {"unexamined": self.unexamined}, indent=1) + "\n"
+        more = {"unexamined": self.unexamined, "written_at": self.written_at, "growth": self.growth}
+        return json.dumps(document | more, indent=1) + "\n"
 
     def to_frame(self, table: str | None = None) -> "pd.DataFrame":
         """One of the `tables`; or with no name, the finest breakdown that was counted."""

@@ -14,6 +14,8 @@ _BARS, _LONGEST_LABEL = 6, 46
 
 
 def draw_size_breakdown(diagnosis: Examination, figure: Figure) -> Figure:
+    if diagnosis.layout.draw:
+        return diagnosis.layout.draw(figure)
     panels = [each for each in diagnosis.layout.panels if diagnosis.tables[each.table].rows]
     with themed():
         figure.set_size_inches(8.5, 0.4 + 1.95 * len(panels))
@@ -24,9 +26,8 @@ def draw_size_breakdown(diagnosis: Examination, figure: Figure) -> Figure:
                 panel,
                 diagnosis.tables[panel.table].rows,
             )
-        caption = (
-            f"Where the bytes are in {short(diagnosis.source)}. {diagnosis.tables['paths'].note}"
-        )
+        notes = dict.fromkeys(diagnosis.tables[panel.table].note for panel in panels)
+        caption = " ".join([f"Where the bytes are in {short(diagnosis.source)}.", *notes])
         figure.supxlabel(caption, x=0.01, ha="left", size=7.5, color=MUTED, wrap=True)
     return figure
 

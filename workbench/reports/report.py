@@ -80,9 +80,10 @@ def write_report(
 
 
 def _diagnosed(diagnosis: Diagnosis) -> dict[str, object]:
+    picture = draw_size_breakdown(diagnosis, Figure())
     return {
         "findings": Markup(diagnosis_html(diagnosis)),
-        "picture": svg(draw_size_breakdown(diagnosis, Figure())),
+        "picture": svg(picture) if picture.axes else None,
         "tables": [shown(table, _MOST_ROWS) for table in diagnosis.tables.values() if table.rows],
     }
 

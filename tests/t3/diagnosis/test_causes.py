@@ -6,6 +6,8 @@ import pytest
 from sqlalchemy import select
 
 from workbench import Scribe, diagnose, write_incident
+from workbench.diagnosis.display import NOTHING_FOUND
+from workbench.diagnosis.unexamined import QUERIES
 from workbench.t3.diagnosis import facts
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.tables import messages
@@ -34,16 +36,21 @@ def worst(path):
 
 
 @pytest.mark.parametrize("generation", ["v1", "v2"])
-def test_a_healthy_database_gets_a_short_all_clear(cli, database, generation):
+def test_a_healthy_database_shows_its_largest_parts_and_what_was_not_examined(
+    cli, database, generation
+):
     finished = cli("diagnose", database(generation=generation))
     assert (finished.status, finished.err) == (0, "")
-    assert "All clear" in finished.out and finished.out.count("\n") <= 5
+    parts = NOTHING_FOUND, "orchestration_events", "JSON paths", "Threads", "% is", "Queries."
+    assert [part for part in parts if part not in finished.out] == []
+    assert finished.out.count("\n") <= 45
 
 
 @pytest.mark.parametrize("name", [name for name, each in INCIDENTS.items() if each.cause])
 def test_an_incidents_own_cause_ranks_first(tmp_path, name):
     found = diagnose(write_incident(name, tmp_path / "state.sqlite"))
-    assert (found.findings[0].cause, found.unexamined) == (INCIDENTS[name].cause, [])
+    assert found.findings[0].cause == INCIDENTS[name].cause
+    assert [each for each in found.unexamined if "another schema" not in each] == [QUERIES]
     if found.findings[0].cause in CURABLE:
         assert found.findings[0].saving.after < found.findings[0].saving.before
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import log_text
 from workbench import diagnose
+from workbench.diagnosis.display import NOTHING_FOUND
 from workbench.diagnosis.reader import Reader
 from workbench.t3.measuring.histories import build_history
 
@@ -51,7 +52,7 @@ def test_sizes_are_utf_8_bytes_and_the_paths_add_up(tmp_path, scribe):
     paths = found.to_frame("paths")
     assert totals(found) == in_sql(path)
     assert paths["bytes"].sum() == found.totals["payload_bytes"]
-    assert paths.iloc[0].to_list() == ["activity.payload.data.item.changes[].diff", 10_009, 0]
+    assert paths.iloc[0].to_list()[:3] == ["activity.payload.data.item.changes[].diff", 10_009, 0]
 
 
 def test_the_largest_page_is_the_heaviest_500_events_in_a_row(tmp_path, scribe):
@@ -70,7 +71,7 @@ def test_the_largest_page_is_the_heaviest_500_events_in_a_row(tmp_path, scribe):
         "x'ff00'",
         "'{\"a\":NaN}'",
         "CAST(x'7b2261223a22ff227d' AS TEXT)",
-        "printf('{\"a\":%.*c%.*c}', 250, '[', 250, ']')",
+        "json_set(payload_json, '$.a', json(printf('%.*c%.*c', 250, '[', 250, ']')))",
         "printf('%.*c', 5000, '[')",
     ],
 )
@@ -114,9 +115,10 @@ def test_a_fork_is_read_and_what_it_lacks_is_said(database):
         CREATE TABLE "odd ""name" (k PRIMARY KEY) WITHOUT ROWID""")
     found = diagnose(path)
     assert (totals(found), causes(found)) == (in_sql(path), [])
-    for part in ("projection_state", "orchestration_events.occurred_at", 'odd "name'):
+    for part in ("projection_state", "orchestration_events.occurred_at"):
         assert part in " ".join(found.unexamined)
     assert found.tables["serving"].rows
+    assert found.to_frame("storage").set_index("name").rows['odd "name'] == 0
 
 
 def test_a_log_gives_the_totals_of_its_database_however_it_was_saved(tmp_path, small_events):
@@ -129,11 +131,9 @@ def test_a_log_gives_the_totals_of_its_database_however_it_was_saved(tmp_path, s
 
 
 def test_what_is_no_source_is_refused(cli, tmp_path):
-    assert "~/.t3/userdata/state.sqlite" in cli("diagnose", "absent.sqlite").refusal()
+    assert "~/.t3/userdata/statev2.sqlite" in cli("diagnose", "absent.sqlite").refusal()
     (tmp_path / "notes.txt").write_text("a secret\n")
     assert "line 1: invalid JSON" in cli("diagnose", "notes.txt").refusal()
-    sqlite3.connect("other.sqlite").executescript("CREATE TABLE t (a)").connection.close()
-    assert "not T3's" in cli("diagnose", "other.sqlite").refusal()
 
 
 def test_json_is_all_that_is_printed_and_the_source_is_untouched(cli, database, tmp_path):
@@ -198,6 +198,6 @@ def test_a_forks_own_json_columns_are_not_judged(database):
     assert causes(diagnose(database("CREATE TABLE own AS SELECT '' AS note_json"))) == []
 
 
-def test_there_is_no_all_clear_without_events(database):
+def test_nothing_is_called_unremarkable_without_events(database):
     renamed = "ALTER TABLE orchestration_events RENAME payload_json TO body"
-    assert "All clear" not in repr(diagnose(database(renamed)))
+    assert NOTHING_FOUND not in repr(diagnose(database(renamed)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.diagnosis.applying import FileFacts
+from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Finding
 from workbench.results.metrics import show_bytes
 from workbench.text import counted, some
@@ -22,7 +22,7 @@ def damage(facts: FileFacts) -> Iterator[Finding]:
             + f" The totals lack at least {counted(lost, 'row')}." * bool(lost),
             {"tables": trees, "lost_rows": lost, "missing_bytes": storage.missing_bytes},
             "If this is a copy, it may be unfinished: copy it again. " * bool(storage.missing_bytes)
-            + "Stop the server. Restore a backup, or run the sqlite3 shell's .recover on a copy.",
+            + "Stop its program. Restore a backup, or run the sqlite3 shell's .recover on a copy.",
             weight=4,
         )
 

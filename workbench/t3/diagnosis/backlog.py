@@ -6,11 +6,12 @@ from typing import NamedTuple
 from workbench.diagnosis.reader import Reader, as_text
 from workbench.t3.diagnosis.ledger import Entry, Total, total
 from workbench.t3.pipeline.v1.projection.t3 import ROUTED
-from workbench.t3.pipeline.v1.tables import TABLES, cursors
+from workbench.t3.pipeline.v1.tables import TABLES, activities, cursors, messages
 from workbench.t3.pipeline.v2.store.schema import progress
 
 V2_PROJECTOR = "thread-projections"
 _HANDLERS = {f"projection.{name}": handlers for name, handlers in ROUTED.projectors.items()}
+_NOT_A_CURSOR = "event-log-"  # how far the log was pruned is kept in the same table
 KNOWN_PROJECTORS = frozenset({*_HANDLERS, V2_PROJECTOR})
 
 
@@ -32,7 +33,12 @@ def read_cursors(reader: Reader) -> dict[str, int]:
             # A fork that dropped a projector's table has no use for its cursor.
             is_whole = table == progress.name or {t.name for t in TABLES} <= reader.columns.keys()
             found |= dict.fromkeys(known if is_whole else (), 0)
-            found |= {as_text(name): at for name, at in rows if isinstance(at, int)}
+            if is_whole or any(each.name in reader.columns for each in (activities, messages)):
+                found |= {
+                    as_text(name): at
+                    for name, at in rows
+                    if isinstance(at, int) and not as_text(name).startswith(_NOT_A_CURSOR)
+                }
     return found
 
 

@@ -8,9 +8,12 @@ from itertools import accumulate, pairwise
 from operator import sub
 from typing import Any, NamedTuple
 
+from workbench.diagnosis.content.huge import HUGE_BYTES
+from workbench.diagnosis.content.paths import Node
 from workbench.diagnosis.reader import FIRST_ROWID, Reader, Rows
 from workbench.progress import progress_bar
-from workbench.t3.diagnosis.contents import Contents
+from workbench.t3.diagnosis.contents import ALWAYS_TAKEN_BYTES, Contents, most_of
+from workbench.t3.diagnosis.required import Absences, Required, required_of
 from workbench.t3.diagnosis.schema import EVENTS
 from workbench.t3.diagnosis.series import Amplification
 from workbench.t3.diagnosis.subjects import Subject, classify
@@ -32,6 +35,10 @@ _LABEL = {
     "event_type": "'unknown'",
     "stream_id": "''",
 }
+# A cast would copy it, and it may be huge.
+_PAYLOAD = "CASE typeof(payload_json) WHEN 'text' THEN payload_json ELSE {} END".format(
+    "coalesce(CAST(payload_json AS TEXT), '')"
+)
 _scan = DECODER.raw_decode
 
 
@@ -49,6 +56,7 @@ class _Label(NamedTuple):
     day: bytes
     is_v2: bool
     sets_state: bool
+    required: Required | None
     counts: dict[Subject, list[int]]  # events, bytes and the last sequence
 
 
@@ -57,7 +65,7 @@ class Large(NamedTuple):
     sequence: int
     thread: bytes
     subject: Subject
-    path: str
+    node: Node | None  # the path that most of it is under, if it was sampled
     wire_bytes: int
 
 
@@ -65,6 +73,7 @@ class Census:
     def __init__(self, contents: Contents, cursors: Sequence[int]) -> None:
         self.contents, self.cursors = contents, sorted(set(cursors))
         self.amplification = Amplification()
+        self.absences = Absences()
         self.cells: list[tuple[Cell, list[int]]] = []
         self.states: dict[bytes, str] = {}
         self.largest: list[Large] = []
@@ -78,7 +87,7 @@ class Census:
     def take(self, reader: Reader, head: int) -> None:
         day = reader.select(EVENTS, {"occurred_at": "''"}, "substr({}, 1, 10)")
         label = f"printf('%s\n%s\n%s\n%s\n%s', {day}, {reader.select(EVENTS, _LABEL)})"
-        columns = f"{label}, coalesce(CAST(payload_json AS TEXT), '')"
+        columns = f"{label}, {_PAYLOAD}"
         edges = [FIRST_ROWID, *(min(cursor, head) for cursor in self.cursors), head]
         with progress_bar("Reading events", head, "events") as bar:
             for epoch, (after, last) in enumerate(pairwise(edges)):
@@ -93,30 +102,36 @@ class Census:
                     for subject, counts in each.counts.items()
                 ]
         self.amplification.close()
+        self.contents.close()
 
     def _count(self, rows: Rows, labels: dict[bytes, _Label]) -> None:
         """This runs for every event, so it calls as little as it can."""
-        stride, chance, largest = self.contents.stride, self._chance, self.largest
+        contents, chance, largest = self.contents, self._chance, self.largest
         amplify, note_recent = self.amplification.add, self.recent.append
         rows.reverse()
-        while rows:  # popped, so that a huge payload is let go once it is parsed
-            sequence, label, body = rows.pop()
-            thread, type, _, is_v2, sets_state, by_subject = labels.get(label) or labels.setdefault(
-                label, _parsed(label)
-            )
-            # One character for each byte, so that the length of a string is its size.
-            size, body = len(body), body.decode("latin-1")
+        while rows:  # popped, so that a huge payload is let go once it is read
+            sequence, label, raw = rows.pop()
+            thread, type, _, is_v2, sets_state, required, by_subject = labels.get(
+                label
+            ) or labels.setdefault(label, _parsed(label))
+            size, split = len(raw), None
             try:
-                if not body.isascii() and size < OVERSIZED_BYTES:
-                    body.encode("latin-1").decode()  # raises unless it is UTF-8
-                payload, end = _scan(body) if body[:1] == "{" else ({}, -1)
-                payload = payload if end == size else DECODER.decode(body)  # which allows spaces
+                if size >= HUGE_BYTES:
+                    payload, split = contents.read_huge(raw)
+                else:
+                    # One character for each byte, so that the length of a string is its size.
+                    body = raw.decode("latin-1")
+                    if not body.isascii():
+                        raw.decode()  # raises unless it is UTF-8
+                    payload, end = _scan(body) if body[:1] == "{" else ({}, -1)
+                    payload = payload if end == size else DECODER.decode(body)  # allows spaces
                 subject, key = classify(type, is_v2, payload)
                 text = payload.get("text")
+                if required and (absent := required.absent_from(payload)):
+                    self.absences.add((type, is_v2), absent, sequence, thread)
             except (ValueError, RecursionError, AttributeError):
-                payload, subject, key = {}, (type, None, None), None
+                payload, subject, key, split = {}, (type, None, None), None, None
                 self.unreadable.append(sequence)
-            del body
             counts = by_subject.get(subject) or by_subject.setdefault(subject, [0, 0, 0])
             counts[0] += 1
             counts[1] += size
@@ -126,11 +141,14 @@ class Census:
                 amplify(subject, thread, key, sequence, size, text)
             if sets_state:
                 self.states[thread] = _v2_state(payload) if is_v2 else _STATES[type]
-            path, wire_bytes = "", size
-            if size > chance() * stride:
-                path, wire_bytes = self.contents.add(subject, thread, sequence, size, payload)
+            wire_bytes = size
+            if size > chance() * contents.stride or size >= ALWAYS_TAKEN_BYTES:
+                split = split or contents.split(raw, payload)
+                wire_bytes = contents.add(subject, thread, sequence, size, payload, split)
+            del raw
             if len(largest) < MOST_EXAMPLES or size > largest[0].size or size >= OVERSIZED_BYTES:
-                self._note_large(Large(size, sequence, thread, subject, path, wire_bytes))
+                node = most_of(split) if split else None
+                self._note_large(Large(size, sequence, thread, subject, node, wire_bytes))
 
     def _note_pages(self, rows: Rows) -> None:
         """The heaviest run of as many events as T3 replays at once, wherever it starts."""
@@ -155,7 +173,7 @@ def _parsed(label: bytes) -> _Label:
     thread = stream if aggregate == b"thread" else b""
     is_v2 = bool(thread) and generation == b"2"
     sets_state = type.startswith(b"thread.") if is_v2 else type in _STATES
-    return _Label(thread, type, day, is_v2, sets_state, {})
+    return _Label(thread, type, day, is_v2, sets_state, required_of(type, is_v2=is_v2), {})
 
 
 def _v2_state(thread: Any) -> str:

@@ -7,22 +7,23 @@ size, and then stands for `stride` bytes.
 
 import json
 import math
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from json.encoder import encode_basestring
 from typing import Any
 
-from workbench.t3.diagnosis.names import Names
+from workbench.diagnosis.content.huge import HUGE_BYTES, WINDOW_BYTES, split_huge
+from workbench.diagnosis.content.paths import Node, Paths
+from workbench.diagnosis.content.profile import MAPS
+from workbench.diagnosis.content.repeats import Repeats
+from workbench.diagnosis.content.splitting import Split, is_escaped
+from workbench.diagnosis.names import Names
 from workbench.t3.diagnosis.subjects import ACTIVITY, ITEM, Subject
-from workbench.t3.pipeline.transport.jsontext import MAX_DEPTH, depth_of
 from workbench.t3.pipeline.v1.wire.variants import SLIMMED
 from workbench.t3.pipeline.v2.wire.stripping import strip_item
 
-BULKY_BYTES = 16_000
-_LONG_STRING, _MOST_STRINGS = 256, 200_000
-_DEEPEST, _MOST_FIELDS, _MOST_PATHS = 12, 48, 20_000
-_DOMINANT = 0.6
+BULKY_BYTES, ALWAYS_TAKEN_BYTES = 16_000, 1_000_000
+DOMINANT = 0.6
+_LEAVES_PER_STRIDE = 400_000
 
 
 @dataclass(slots=True)
@@ -45,8 +46,16 @@ class Bulk:
     wire_bytes: float = 0
     largest: tuple[int, int, bytes] = (0, 0, b"")  # its size, sequence and thread
 
+    def add(self, other: "Bulk") -> None:
+        self.events += other.events
+        self.stored_bytes += other.stored_bytes
+        self.wire_bytes += other.wire_bytes
+        self.largest = max(self.largest, other.largest)
+
 
 class Contents:
+    """Its totals by path are there after `close`."""
+
     def __init__(self, names: Names, stride: int) -> None:
         self.names, self.stride, self.sampled = names, stride, 0
         self.paths: defaultdict[str, Estimate] = defaultdict(Estimate)
@@ -54,86 +63,96 @@ class Contents:
         self.bulk: defaultdict[tuple[Subject, str], Bulk] = defaultdict(Bulk)
         self.repeated: Counter[tuple[Subject, str]] = Counter()
         self.too_deep: list[int] = []
-        self._seen: dict[int, tuple[int, int, float]] = {}
-        self._parts: Counter[str] = Counter()
-        self._strings: list[tuple[str, str]] = []
+        self._tree, self._repeats, self._leaves = Paths(names.known.keys, MAPS), Repeats(), 0
+        self._sizes: defaultdict[Subject, dict[Node, float]] = defaultdict(dict)
+        self._variances: defaultdict[Node, float] = defaultdict(float)
+        self._repeated: defaultdict[tuple[Subject, Node], float] = defaultdict(float)
+        self._bulk: defaultdict[tuple[Subject, Node], Bulk] = defaultdict(Bulk)
+
+    def read_huge(self, raw: bytes) -> tuple[Any, Split]:
+        """The payload is abridged. Raises ValueError unless it is JSON."""
+        split = self._new_split(raw)
+        return split_huge(raw, split), split
+
+    def split(self, raw: bytes, payload: Any) -> Split:
+        split = self._new_split(raw)
+        split.add(payload, self._tree.root)
+        self._leaves += split.visited
+        return split
 
     def add(
-        self, subject: Subject, thread: bytes, sequence: int, size: int, payload: Any
-    ) -> tuple[str, int]:
-        """Returns the path that most of the event is under, and its size on the wire if bulky."""
+        self, subject: Subject, thread: bytes, sequence: int, size: int, payload: Any, split: Split
+    ) -> int:
+        """Returns the event's size on the wire, if it is bulky."""
         self.sampled += 1
-        self._parts, weight = Counter(), max(self.stride / size, 1)
-        self._is_too_deep = False
-        self._split(payload, "", 0, 0)
-        self.too_deep += [sequence] * self._is_too_deep
-        scale = weight * size / self._parts.total()  # a writer may escape more than JavaScript
-        for path, part in self._parts.items():
-            path = path if path in self.paths or len(self.paths) < _MOST_PATHS else "*"
-            self.paths[path].bytes += part * scale
-            self.paths[path].variance += (part * scale) ** 2 * (1 - 1 / weight)
-            self.by_subject[subject, path] += round(part * scale)
-        while self._strings:
-            self._note_string(subject, *self._strings.pop(), weight)
-        path = _dominant(self._parts)
+        self.too_deep += [sequence] if split.is_too_deep else []
+        weight, sizes = self._weight(size), self._sizes[subject]
+        scale = weight * size / sum(split.parts.values())  # for spaces, and unusual escapes
+        for node, part in split.parts.items():
+            sizes[node] = sizes.get(node, 0) + part * scale
+        for node, part in split.parts.items() if weight > 1 else ():
+            self._variances[node] += (part * scale) ** 2 * (1 - 1 / weight)
+        for node, again in split.repeated.items():
+            self._repeated[subject, node] += again
+        if self.stride and self._leaves >= _LEAVES_PER_STRIDE:  # the payloads are dense
+            self.stride, self._leaves = 2 * self.stride, 0
         if size < BULKY_BYTES:
-            return path, size
-        bulk, wire_bytes = self.bulk[subject, path], _wire_bytes(subject, payload, size)
-        bulk.events += weight
-        bulk.stored_bytes += weight * size
-        bulk.wire_bytes += weight * wire_bytes
-        bulk.largest = max(bulk.largest, (size, sequence, thread))
-        return path, wire_bytes
+            return size
+        wire_bytes = _wire_bytes(subject, payload, size)
+        bulk = Bulk(weight, weight * size, weight * wire_bytes, (size, sequence, thread))
+        self._bulk[subject, most_of(split)].add(bulk)
+        return wire_bytes
 
-    def _split(self, node: Any, path: str, label: int, depth: int) -> None:
-        if type(node) is str:
-            self._parts[path] += label + len(encode_basestring(node))
-            if len(node) >= _LONG_STRING:
-                self._strings.append((path, node))
-        elif not node or depth == _DEEPEST or type(node) not in (dict, list):
-            self._is_too_deep |= depth == _DEEPEST and depth + depth_of(node) > MAX_DEPTH
-            plain = node is None or type(node) in (bool, int)  # as long in Python as in JSON
-            self._parts[path] += label + (len(str(node)) if plain else _json_length(node))
-        else:
-            self._parts[path] += label + len(node) + 1
-            for item in node if type(node) is list else ():
-                self._split(item, f"{path}[]", 0, depth + 1)
-            # A question is the key of its answer, and an object of many keys is data too.
-            is_data = path.endswith("answers") or len(node) > _MOST_FIELDS
-            for key, child in node.items() if type(node) is dict else ():
-                name = "*" if is_data else self.names.key(key)
-                self._split(child, f"{path}.{name}" if path else name, len(key) + 3, depth + 1)
+    def name(self, node: Node | None) -> str:
+        return self.names.path(self._tree.path_of(node)) if node else ""
 
-    def _note_string(self, subject: Subject, path: str, text: str, weight: float) -> None:
-        """A string is repeated as far as it extends, or equals, an earlier one."""
-        start = hash(text[:_LONG_STRING])
-        length, digest, owed = self._seen.get(start, (0, 0, 0))
-        if repeats := bool(length) and hash(text[:length]) == digest:
-            self.repeated[subject, path] += round(length * weight + owed)
-        if length or len(self._seen) < _MOST_STRINGS:
-            # The first of them stood for others too, which count once they are known to repeat.
-            self._seen[start] = len(text), hash(text), 0 if repeats else len(text) * (weight - 1)
+    def close(self) -> None:
+        for subject, sizes in self._sizes.items():
+            for node, size in sizes.items():
+                self.paths[path := self.name(node)].bytes += size
+                self.by_subject[subject, path] += round(size)
+        for node, variance in self._variances.items():
+            self.paths[self.name(node)].variance += variance
+        for (subject, node), size in self._repeated.items():
+            self.repeated[subject, self.name(node)] += round(size)
+        for (subject, node), bulk in self._bulk.items():
+            self.bulk[subject, self.name(node)].add(bulk)
+
+    def _weight(self, size: int) -> float:
+        return max(self.stride / size, 1) if size < ALWAYS_TAKEN_BYTES else 1
+
+    def _new_split(self, raw: bytes) -> Split:
+        weight = self._weight(len(raw) or 1)
+        return Split(
+            self._tree, self._repeats, weight, is_escaped=is_escaped(raw), structures=False
+        )
 
 
-def _dominant(parts: Counter[str]) -> str:
+def most_of(split: Split) -> Node:
     """The deepest path that has most of the bytes."""
-    under: Counter[str] = Counter()
-    for path, part in parts.items():
-        for step in re.finditer(r"[^.\[]+|\[\]", path):
-            under[path[: step.end()]] += part
-    most = _DOMINANT * parts.total()
-    return max((path for path, size in under.items() if size >= most), key=len, default="")
+    under: Counter[Node] = Counter()
+    for leaf, part in split.parts.items():
+        node: Node | None = leaf
+        while node:
+            under[node] += part
+            node = node.parent
+    most = DOMINANT * under[split.paths.root]
+    return max((node for node in under if under[node] >= most), key=lambda node: node.depth)
 
 
 def _wire_bytes(subject: Subject, payload: Any, size: int) -> int:
     try:
         if subject[0] == ACTIVITY:
-            return _json_length(
-                payload | {"activity": SLIMMED.stream_activity(payload["activity"])}
-            )
-        return _json_length(strip_item(payload)) if subject[0] == ITEM else size
+            sent = payload | {"activity": SLIMMED.stream_activity(payload["activity"])}
+        elif subject[0] == ITEM:
+            sent = strip_item(payload)
+        else:
+            return size
+        length = _json_length(sent)
     except (KeyError, TypeError, RecursionError):
         return size
+    # If what was abridged is sent, the whole of it would be.
+    return size if size >= HUGE_BYTES and length >= WINDOW_BYTES / 2 else length
 
 
 def _json_length(value: object) -> int:

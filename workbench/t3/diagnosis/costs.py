@@ -1,7 +1,9 @@
-"""What clients and the command model would cost, measured by replaying excerpts."""
+"""What clients and the command model would cost, read from tables or from replayed excerpts."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import cast
 
 from workbench.files import scratch_directory
 from workbench.probes.sql import record_sql
@@ -13,52 +15,61 @@ from workbench.t3.pipeline.clock import ManualClock
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json, encode
-from workbench.t3.pipeline.transport.service import Stream
-from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.model.variants import MODELS
-from workbench.t3.pipeline.v1.service import LONGEST_REPLAY, v1_service
-from workbench.t3.pipeline.v1.wire.pages import OPENING_TURNS
+from workbench.t3.pipeline.v1.service import LONGEST_REPLAY, _event_item
+from workbench.t3.pipeline.v1.wire.pages import STREAMED_TYPES
+from workbench.t3.pipeline.v1.wire.variants import SLIMMED
 from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.wire.thread_stream import Subscription, ThreadStreams
+from workbench.t3.pipeline.v2.wire.thread_stream import ThreadStreams
 from workbench.t3.pipeline.v2.wire.variants import BOUNDED
 
 MISSED_EVENTS = 100
 
 
-def serving_costs(events: list[Event], excerpts: Excerpts) -> Json:
-    """Opening one thread, and coming back to it after missing its last events."""
-    last, replayed = events[-1], self_contained([*excerpts.inherited(events), *events])
-    missed = min(MISSED_EVENTS, len(events) - 1)
-    wanted: Subscription = {"threadId": last.aggregate_id, "acceptBoundedSnapshot": True}
-    # v1 counts other threads' events toward its limit too.
-    if last.is_v2 or last.sequence - events[-1 - missed].sequence <= LONGEST_REPLAY:
-        wanted["afterSequence"] = len(replayed) - missed
-    with _subscribed(replayed, wanted) as (db, stream):
-        items = stream.take()
-        with record_sql(db.driver, vm_steps=False) as trace:
-            opened = body_for_a_client(db, last.aggregate_id, WHAT_T3_SENDS)
-        lean = body_for_a_client(db, last.aggregate_id, THE_SAME_PACKED)
+def serving_costs(db: Database, thread: str, newest: Sequence[Event], spans: int) -> Json:
+    """Opening a thread, and coming back to it having seen only the first of its `newest` events.
+
+    `spans` is how far apart their ends are in the real log, since v1 counts other threads' too.
+    """
+    with record_sql(db.driver, vm_steps=False) as trace:
+        opened = body_for_a_client(db, thread, WHAT_T3_SENDS)
+    items: list[Json] | None = None
+    if newest and newest[0].is_v2:
+        streams = ThreadStreams(cast(Store, SimpleNamespace(db=db)), BOUNDED, ManualClock().timer)
+        items = streams.replay(thread, newest[0].sequence)
+    elif newest and spans <= LONGEST_REPLAY:
+        items = [_event_item(each, SLIMMED) for each in newest[1:] if each.type in STREAMED_TYPES]
+    snapshot = {"kind": "snapshot", **(opened if "projection" in opened else {"snapshot": opened})}
     return {
         "open_read_bytes": trace.bytes_read,
         "open_json_bytes": len(encode(opened)),
-        "lean_json_bytes": len(encode(lean)),
-        "reconnect_json_bytes": len(encode(items)),
-        "reconnect_by": "snapshot" if items and items[0]["kind"] == "snapshot" else "replay",
+        "lean_json_bytes": len(encode(body_for_a_client(db, thread, THE_SAME_PACKED))),
+        "reconnect_json_bytes": len(encode([snapshot] if items is None else items)),
+        "reconnect_by": "snapshot" if items is None else "replay",
     }
 
 
+def span_of(events: Sequence[Event]) -> int:
+    newest = events[-1 - MISSED_EVENTS :]
+    return newest[-1].sequence - newest[0].sequence if newest else 0
+
+
+def replayed_serving_costs(events: list[Event], excerpts: Excerpts) -> Json:
+    replayed = self_contained([*excerpts.inherited(events), *events])
+    newest = replayed[-min(1 + MISSED_EVENTS, len(events)) :]
+    with _stored(replayed) as db:
+        return serving_costs(db, events[-1].aggregate_id, newest, span_of(events))
+
+
 @contextmanager
-def _subscribed(events: Sequence[Event], wanted: Subscription) -> Iterator[tuple[Database, Stream]]:
+def _stored(events: Sequence[Event]) -> Iterator[Database]:
     if events[-1].is_v2:
         with scratch_directory() as scratch, Store(scratch / "thread.sqlite") as store:
             store.load(events)
-            yield store.db, ThreadStreams(store, BOUNDED, ManualClock().timer).subscribe(wanted)
+            yield store.db
     else:
         with scratch_pipeline(events) as pipeline:
-            subscribe = v1_service(Engine(pipeline)).methods["orchestration.subscribeThread"]
-            stream = subscribe({**wanted, "turnLimit": OPENING_TURNS})
-            assert isinstance(stream, Stream)
-            yield pipeline.db, stream
+            yield pipeline.db
 
 
 def model_costs(events: list[Event]) -> Json:

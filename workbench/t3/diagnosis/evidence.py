@@ -4,6 +4,7 @@ from typing import Unpack
 
 from workbench.diagnosis.finding import Evidence
 from workbench.t3.diagnosis.facts import Facts
+from workbench.t3.diagnosis.schema import EVENTS
 from workbench.t3.diagnosis.subjects import Subject, described
 
 
@@ -13,10 +14,12 @@ class LogEvidence(Evidence, total=False):
     thread: str
     threads: int
     messages: int
+    records: int  # that the events leave
     events: int
     sequence: int
     sequences: list[int]
     largest_sequence: int
+    last_sequence: int
     lines: list[int]  # of a JSON Lines log
     age_days: int | None
     final_bytes: int
@@ -38,4 +41,5 @@ class LogEvidence(Evidence, total=False):
 
 def about(facts: Facts, subject: Subject, **more: Unpack[LogEvidence]) -> LogEvidence:
     names = described(subject, facts.names)
-    return {"type": names["type"], "kind": names["kind"], **more}
+    place = LogEvidence(table=EVENTS, column="payload_json")
+    return {**place, "type": names["type"], "kind": names["kind"], **more}

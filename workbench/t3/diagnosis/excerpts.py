@@ -1,7 +1,7 @@
 """Some of a log's events, to be replayed into a scratch database."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from workbench.diagnosis.reader import Reader, as_text
 from workbench.t3.diagnosis.schema import EVENTS
@@ -26,6 +26,12 @@ class Excerpts:
     most_events: int
     most_bytes: float
     skipped: set[int] = field(default_factory=set)  # events that do not have their type's shape
+
+    def divided(self, parts: int) -> "Excerpts":
+        """With no limit, still none: -1 stays -1."""
+        return replace(
+            self, most_events=self.most_events // parts, most_bytes=self.most_bytes / parts
+        )
 
     def read(self, thread: str | None, last: int, first: int = 0) -> list[Event]:
         """The newest events that fit, up to `last`: one thread's, or with None every thread's."""

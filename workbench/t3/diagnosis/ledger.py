@@ -60,7 +60,7 @@ def entries_of(census: Census, reader: Reader) -> list[Entry]:
     newest = max(filter(None, days.values()), default=0)
     in_v2 = {cell.thread for cell in cells if cell.is_v2}
     # The tables may lag behind the log, or the log may have been pruned. Either can close a thread.
-    closed = _closed_in_tables(reader, in_v2) | {
+    closed = closed_in_tables(reader, in_v2) | {
         thread: state for thread, state in census.states.items() if state != "open"
     }
     return [
@@ -84,7 +84,7 @@ def _day(text: bytes) -> int | None:
     return None
 
 
-def _closed_in_tables(reader: Reader, in_v2: set[bytes]) -> dict[bytes, str]:
+def closed_in_tables(reader: Reader, in_v2: set[bytes]) -> dict[bytes, str]:
     closed = {}
     for table in (threads.name, THREADS.name):
         columns = reader.select(table, dict.fromkeys(("deleted_at", "archived_at"), "NULL"))

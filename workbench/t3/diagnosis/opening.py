@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench.diagnosis.opening import explaining_sql
 from workbench.diagnosis.reader import Reader
 from workbench.files import scratch_directory
 from workbench.place import NOT_UTF_8, Place
@@ -26,23 +25,17 @@ class Opened:
 
 
 @contextmanager
-def open_for_diagnosis(path: Path) -> Iterator[Opened]:
+def open_for_diagnosis(path: Path, database: Reader | None) -> Iterator[Opened]:
+    if database:
+        yield Opened(database, is_database=True)
+        return
     with ExitStack() as stack:
-        place, bad_lines = Place(path), []
-        with place.explaining():
-            found = recognise(path, place, stack)
-            if isinstance(found, JsonLines):
-                database = stack.enter_context(scratch_directory()) / "log.sqlite"
-                bad_lines = _load(found, database, place)
-            else:
-                database = found
-        with explaining_sql(Place(path)):
-            reader = stack.enter_context(closing(Reader(database)))
-            if not any(
-                name.startswith(("orchestration_", "projection_")) for name in reader.columns
-            ):
-                raise place.error(f"a SQLite database, but not T3's: it has no {EVENTS} table")
-            yield Opened(reader, database is found, bad_lines)
+        loaded = stack.enter_context(scratch_directory()) / "log.sqlite"
+        with (place := Place(path)).explaining():
+            lines = recognise(path, place, stack)
+            assert isinstance(lines, JsonLines)
+            bad_lines = _load(lines, loaded, place)
+        yield Opened(stack.enter_context(closing(Reader(loaded))), False, bad_lines)
 
 
 def _load(lines: JsonLines, target: Path, place: Place) -> list[int]:

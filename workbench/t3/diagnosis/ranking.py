@@ -1,6 +1,9 @@
 """The findings about a T3 file, worst first, without those that only repeat a worse one."""
 
-from workbench.diagnosis.applying import apply_rules
+from itertools import chain
+
+from workbench.diagnosis import rules as general_rules
+from workbench.diagnosis.applying import apply_rules, ranked
 from workbench.diagnosis.finding import Finding
 from workbench.t3.diagnosis import rules
 from workbench.t3.diagnosis.facts import Facts
@@ -10,10 +13,17 @@ _SYMPTOMS = ("repeated-content", "bulky-field", "event-storm", "sudden-growth")
 
 
 def findings(facts: Facts) -> list[Finding]:
-    ranked, explained = [], set()
-    for finding in apply_rules(facts, rules):
+    own = list(apply_rules(rules, facts))
+    said = {(each.cause, each.evidence.get("table")) for each in own}
+    general = (
+        each
+        for each in apply_rules(general_rules, facts.file)
+        if (each.cause, each.evidence.get("table")) not in said
+    )
+    kept, explained = [], set()
+    for finding in ranked(chain(own, general)):
         subject = finding.evidence.get("type"), finding.evidence.get("kind")
-        if finding.cause not in _SYMPTOMS or subject not in explained:
-            ranked.append(finding)
+        if finding.cause not in _SYMPTOMS or subject not in explained or subject == (None, None):
+            kept.append(finding)
         explained.add(subject)
-    return ranked
+    return kept

@@ -18,6 +18,17 @@ _OTHER_TABLES = """effect_sql_migrations checkpoint_diff_blobs provider_session_
     orchestration_v2_command_receipts orchestration_v2_thread_launch_workflows sqlite_stat1"""
 _INDEXES = """SELECT t.name, i.name, c.name FROM sqlite_master t, pragma_index_list(t.name) i,
     pragma_index_info(i.name) c WHERE t.type = 'table' AND NOT i.partial ORDER BY 1, 2, c.seqno"""
+# What T3 finds rows by. It has other indexes that it never reads, and later builds drop them.
+_LOOKUPS = {"thread_id", "project_id", "deleted_at", "scope_id", "target_thread_id"}
+# The orders in which it reads a stream, a thread or the list of threads.
+_ORDERS = {
+    "aggregate_kind stream_id sequence",
+    "aggregate_kind stream_id stream_version",
+    "thread_id sequence created_at activity_id",
+    "thread_id created_at message_id",
+    "thread_id requested_at turn_id",
+    "thread_id ordinal turn_item_id",
+}
 
 Indexes = dict[tuple[str, str], list[str]]  # columns, by table and name
 
@@ -28,13 +39,18 @@ class Expected:
     indexes: Indexes
     names: frozenset[str]
 
+    @property
+    def covered(self) -> frozenset[str]:
+        """The log and its copies, which T3's rules judge. The general ones judge the rest."""
+        return frozenset(self.columns)
+
 
 @dataclass(frozen=True)
 class MissingIndex:
     table: str
     name: str
     columns: list[str]
-    effect: str  # on the lookup that it is for: scan or sort
+    effect: str  # on the lookup that it is for: scan, sort, or nothing that T3 asks for
 
     @property
     def statement(self) -> str:
@@ -70,21 +86,34 @@ def missing_indexes(reader: Reader) -> list[MissingIndex]:
         own = (each for (owner, _), each in present.items() if owner == table)
         served = any(each[: len(columns)] == columns for each in own)
         if not served and set(columns) <= set(reader.columns.get(table, ())):
-            lookup = f"SELECT * FROM {quoted(table)} WHERE {columns[0]} = 1"
-            steps = reader.ask(f"EXPLAIN QUERY PLAN {lookup}") or ()
-            scans = any(step[-1].startswith(b"SCAN") for step in steps)
+            effect = _effect(reader, table, columns, is_key=name.startswith("sqlite_"))
             name = re.sub("^sqlite_autoindex", "idx", name)
-            missing.append(MissingIndex(table, name, columns, "scan" if scans else "sort"))
+            missing.append(MissingIndex(table, name, columns, effect))
     return missing
 
 
+def _effect(reader: Reader, table: str, columns: list[str], *, is_key: bool) -> str:
+    """What SQLite does without the index, given those that this file has instead."""
+    is_an_order = " ".join(columns) in _ORDERS
+    if not (is_key or is_an_order or columns[0] in _LOOKUPS):
+        return "nothing"
+    equal = 2 if columns[0] == "aggregate_kind" else 1
+    where = " AND ".join(f"{column} = 1" for column in columns[:equal])
+    order = f" ORDER BY {', '.join(columns[equal:])}" if is_an_order else ""
+    steps = reader.ask(f"EXPLAIN QUERY PLAN SELECT * FROM {quoted(table)} WHERE {where}{order}")
+    plan = b" ".join(step[-1] for step in steps or ())
+    return "scan" if plan.startswith(b"SCAN") else "sort" if b"TEMP" in plan else "nothing"
+
+
 def absent_parts(reader: Reader) -> list[str]:
-    """T3's tables and columns that this file lacks. A v1 file is not expected to have v2's."""
+    """T3's tables and columns that this file lacks. It may have either generation's alone."""
     has_v2 = any("_v2_" in table for table in reader.columns)
     absent = []
     for table, columns in expected().columns.items():
+        if has_v2 and table.startswith("projection_"):
+            continue
         if table not in reader.columns:
-            absent += [table] * (has_v2 or "_v2_" not in table)
+            absent += [table] if has_v2 or "_v2_" not in table else []
             continue
         lacking = [column for column in columns if column not in reader.columns[table]]
         for_v2 = () if has_v2 else ("application_event_version", "command_type")

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from workbench.t3.diagnosis.names import Names
+from workbench.diagnosis.names import Names
 
 ACTIVITY, MESSAGE, ITEM = b"thread.activity-appended", b"thread.message-sent", b"turn-item.updated"
 
@@ -41,6 +41,10 @@ def _activity(activity: Any) -> tuple[Subject, Hashable]:
         call = data.get("toolCallId") or body.get("toolCallId") or item.get("id")
         return (ACTIVITY, kind, tool), (turn, call or (tool, str(body.get("detail"))[:200]))
     about = kind == "context-window.updated" or body.get("taskId")
+    # An id that is made of the task's is that of a row, which each such activity overwrites.
+    id = activity.get("id")
+    if isinstance(about, str) and isinstance(id, str) and about in id.split(":"):
+        return (ACTIVITY, kind, tool), (kind, id)
     return (ACTIVITY, kind, tool), (turn, kind, about) if about else None
 
 

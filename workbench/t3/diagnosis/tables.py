@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from workbench.diagnosis.finding import Record, Table
-from workbench.t3.diagnosis.backlog import KNOWN_PROJECTORS
+from workbench.diagnosis.tables import MOST_ROWS, file_tables
 from workbench.t3.diagnosis.census import RECENT_EVENTS
-from workbench.t3.diagnosis.costs import MISSED_EVENTS, model_costs, serving_costs
+from workbench.t3.diagnosis.costs import MISSED_EVENTS, model_costs
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.ledger import Entry, heaviest, total, totals
-from workbench.t3.diagnosis.subjects import described
+from workbench.t3.diagnosis.serving import serving_rows
+from workbench.t3.diagnosis.subjects import Subject, described
 from workbench.t3.pipeline.v2.store.entity import PREFIX
 
-_MOST_ROWS, _MEASURED_THREADS = 50, 3
+_MODEL_PART = 6  # of an excerpt, since three models fold it and every diagnosis waits for them
 _AGES = {1: "under a day", 7: "under a week", 30: "under 30 days", 90: "under 90 days"}
 _EXCERPT = (
     "Where measured events are fewer than events, only the newest were replayed, so the real "
@@ -31,29 +32,31 @@ def tables_of(facts: Facts) -> dict[str, Table]:
     def by(title: str, key: Callable[[Entry], Record], note: str = "") -> Table:
         sums = totals(facts.entries, lambda entry: tuple(key(entry).items())).items()
         rows = [dict(labels) | {"events": n.events, "bytes": n.bytes} for labels, n in sums]
-        return Table(title, rows[:_MOST_ROWS], note)
+        return Table(title, rows[:MOST_ROWS], note)
 
-    paths = sorted(contents.paths.items(), key=lambda item: -item[1].bytes)[:_MOST_ROWS]
+    paths = sorted(contents.paths.items(), key=lambda item: -item[1].bytes)[:MOST_ROWS]
+    general = file_tables(facts.file)
     return {
-        "storage": Table("Tables and indexes", list(_trees(facts))),
+        **(general if facts.opened.is_database else {"storage": Table("Tables and indexes", [])}),
         "types": by("Event types", lambda e: {"type": described(e.subject, names)["type"]}),
         "kinds": by("Kinds of event", lambda e: described(e.subject, names)),
         "paths": Table(
             "JSON paths",
             [
                 {"path": path or "(top level)", "bytes": round(n.bytes), "error_bytes": n.error}
+                | {"why": _why_a_path(facts, path)}
                 for path, n in paths
             ],
             sampling,
         ),
-        "threads": by("Threads", lambda e: {"thread": facts.thread(e.thread), "state": e.state}),
+        "threads": Table("Threads", list(_threads(facts))),
         "states": by("Thread states", lambda e: {"state": e.state}),
         "ages": by("Ages", lambda e: {"age": _age(e.age_days)}, "Counted from the newest event."),
         "recent": Table(
             f"The last {RECENT_EVENTS:,} events",
             [
                 described(subject, names) | {"events": events}
-                for subject, events in Counter(facts.census.recent).most_common(_MOST_ROWS)
+                for subject, events in Counter(facts.census.recent).most_common(MOST_ROWS)
             ],
         ),
         "largest_events": Table("Largest events", list(_largest_events(facts))),
@@ -61,7 +64,7 @@ def tables_of(facts: Facts) -> dict[str, Table]:
             "Long strings that were stored before",
             [
                 described(subject, names) | {"path": path, "bytes": size}
-                for (subject, path), size in contents.repeated.most_common(_MOST_ROWS)
+                for (subject, path), size in contents.repeated.most_common(MOST_ROWS)
             ],
             "A lower bound, since a sample misses rare repeats." * bool(contents.stride),
         ),
@@ -69,7 +72,7 @@ def tables_of(facts: Facts) -> dict[str, Table]:
         "start_up": Table("The next start-up", list(_start_up(facts))),
         "serving": Table(
             "Opening the heaviest open threads",
-            list(_serving(facts)),
+            list(serving_rows(facts)),
             "A v1 thread opens on its last ten turns. "
             f"A reconnect has missed up to {MISSED_EVENTS} events. {_EXCERPT}",
         ),
@@ -95,16 +98,46 @@ def ledger(facts: Facts) -> list[Record]:
     ]
 
 
+def _threads(facts: Facts) -> Iterator[Record]:
+    parts = totals(facts.entries, lambda each: (each.thread, each.subject))
+    largest = {id: (subject, own) for (id, subject), own in reversed(parts.items())}
+    threads = totals(facts.entries, lambda each: (each.thread, each.state))
+    for (id, state), own in list(threads.items())[:MOST_ROWS]:
+        subject, part = largest[id]
+        why = f"{part.bytes / (own.bytes or 1):.0%} is {_briefly(facts, subject)}"
+        sizes = {"events": own.events, "bytes": own.bytes}
+        pruned = "; its older events are pruned" if id in facts.pruned else ""
+        yield {"thread": facts.thread(id), "state": state} | sizes | {"why": why + pruned}
+
+
+def _why_a_path(facts: Facts, path: str) -> str:
+    contents = facts.census.contents
+    sizes = Counter({of: n for (of, each), n in contents.by_subject.items() if each == path})
+    (subject, size), whole = sizes.most_common(1)[0], sizes.total() or 1
+    repeats = min(sum(n for (_, each), n in contents.repeated.items() if each == path) / whole, 1)
+    why = f"{size / whole:.0%} is in {_briefly(facts, subject)}"
+    return f"{why}; {repeats:.0%} repeats" if repeats >= 0.1 else why
+
+
+def _briefly(facts: Facts, subject: Subject) -> str:
+    names = described(subject, facts.names)
+    return names["kind"] or names["type"]
+
+
 def _largest_events(facts: Facts) -> Iterator[Record]:
     for event in sorted(facts.census.largest, reverse=True):
         where = {"thread": facts.thread(event.thread), **described(event.subject, facts.names)}
-        yield where | {"path": event.path, "sequence": event.sequence, "bytes": event.size}
+        yield where | {
+            "path": facts.census.contents.name(event.node),
+            "sequence": event.sequence,
+            "bytes": event.size,
+        }
 
 
 def _projectors(facts: Facts) -> Iterator[Record]:
     for each in sorted(facts.backlogs, key=lambda each: -each.behind.bytes):
         yield {
-            "projector": facts.names.in_schema(each.projector, KNOWN_PROJECTORS, "projector"),
+            "projector": facts.names.in_schema(each.projector, "projector"),
             "cursor": each.cursor,
             "lag_events": each.behind.events,
             "lag_bytes": each.behind.bytes,
@@ -116,13 +149,6 @@ def _age(days: int | None) -> str:
     if days is None:
         return "undated"
     return next((name for limit, name in _AGES.items() if days < limit), "older")
-
-
-def _trees(facts: Facts) -> Iterator[Record]:
-    for tree in facts.storage.trees if facts.opened.is_database else ():
-        index_of = "" if tree.name == tree.table else facts.tree(tree.table)
-        sizes = {"content_bytes": tree.content_bytes, "disk_bytes": tree.disk_bytes}
-        yield {"name": facts.tree(tree.name), "index_of": index_of, "rows": tree.rows} | sizes
 
 
 def _start_up(facts: Facts) -> Iterator[Record]:
@@ -138,20 +164,12 @@ def _start_up(facts: Facts) -> Iterator[Record]:
         }
 
 
-def _serving(facts: Facts) -> Iterator[Record]:
-    for id, own in list(totals(facts.served, lambda each: each.thread).items())[:_MEASURED_THREADS]:
-        events = facts.excerpts.of_thread(id, own.last)
-        measure = partial(serving_costs, events, facts.excerpts)
-        if events and (costs := facts.attempt(f"Thread {facts.thread(id)}", measure)):
-            counts = {"events": own.events, "measured_events": len(events)}
-            yield {"thread": facts.thread(id)} | counts | costs
-
-
 def _command_model(facts: Facts) -> Iterator[Record]:
     in_v1 = [each for each in facts.entries if each.thread and not (each.is_v2 or each.is_legacy)]
     if in_v1:
         busiest = heaviest(in_v1, lambda each: each.age_days)
         day = total(each for each in in_v1 if each.age_days == busiest)
-        events = [e for e in facts.excerpts.read(None, day.last) if not e.is_v2][-day.events :]
+        excerpts = facts.excerpts.divided(_MODEL_PART)
+        events = [e for e in excerpts.read(None, day.last) if not e.is_v2][-day.events :]
         if costs := facts.attempt("The busiest day", partial(model_costs, events)):
             yield {"events": day.events, "measured_events": len(events)} | costs

@@ -1,10 +1,19 @@
 """What the rules share: when a size is worth a finding, and how a finding puts it."""
 
+import re
+
+from workbench.diagnosis.content.paths import dominant
+from workbench.diagnosis.grading import grade, sizeable
 from workbench.results.metrics import show_bytes
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.subjects import Subject, described
 
 LEAST_EVENTS = 1000
+
+
+def shrink_command(*dropped: str) -> str:
+    flags = "".join(f" --drop {what}" for what in dropped)
+    return f"`workbench shrink FILE --into NEW.sqlite{flags}`"
 
 
 def part(facts: Facts, count: float) -> str:
@@ -17,5 +26,25 @@ def named(facts: Facts, subject: Subject) -> str:
 
 
 def largest_path(facts: Facts, subject: Subject) -> str:
-    ranked = facts.census.contents.by_subject.most_common()
-    return next((path for (each, path), _ in ranked if each == subject), "")
+    """The deepest that has most of these events' bytes. With many small fields, that is shallow."""
+    sizes = {
+        tuple(re.findall(r"[^.\[]+|\[\]", path)): size
+        for (each, path), size in facts.census.contents.by_subject.items()
+        if each == subject
+    }
+    return facts.names.path(dominant(sizes, 0.5))
+
+
+def many(events: float) -> float:
+    return grade(events, LEAST_EVENTS / 2, LEAST_EVENTS)
+
+
+def reaches(value: float, threshold: float) -> float:
+    """In full at the threshold, and fading to nothing at 85% of it."""
+    return grade(value, 0.85 * threshold, threshold)
+
+
+def large_share(facts: Facts, size: float, threshold: float) -> float:
+    """The share of all payloads, faded out below the threshold."""
+    share = min(facts.share(size), 1)
+    return share * reaches(share, threshold) * sizeable(size)

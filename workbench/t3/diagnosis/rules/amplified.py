@@ -4,14 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, Unpack
 
-from workbench.diagnosis.applying import LEAST_BYTES
 from workbench.diagnosis.finding import Finding
+from workbench.diagnosis.grading import FAINTEST, sizeable
 from workbench.results.metrics import show_bytes
 from workbench.t3.diagnosis.evidence import LogEvidence, about
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.series import Family, Series
 from workbench.t3.diagnosis.subjects import ACTIVITY, ITEM, Subject
-from workbench.t3.diagnosis.wording import LEAST_EVENTS, largest_path, named, part
+from workbench.t3.diagnosis.wording import (
+    large_share,
+    largest_path,
+    many,
+    named,
+    part,
+    reaches,
+    shrink_command,
+)
 from workbench.t3.measuring import fixes
 from workbench.text import counted
 
@@ -37,12 +45,12 @@ _MESSAGE_TEXT = _Pattern(
 _VISITS = _Pattern(
     "visit-storm",
     "thread",
-    "A client reports visits in a loop. Update it, throttle visits, and compact the log.",
+    "A client reports visits in a loop. Update it, and throttle visits.",
 )
 _OTHER = _Pattern(
     "superseded-rows",
     "record",
-    "Only the last update of each matters. Write them less often, and compact the earlier ones.",
+    "Only the last update of each matters. Merge them before they are stored.",
 )
 
 
@@ -74,20 +82,21 @@ def superseded_updates(facts: Facts) -> Iterator[Finding]:
             for name in ("series", "events", "stored_bytes", "content_bytes")
         )
         weight = max(
-            facts.share(stored - content) * (stored - content >= LEAST_BYTES),
-            (events - count) / facts.total.events * (events >= LEAST_EVENTS),
+            facts.share(stored - content) * sizeable(stored - content),
+            (events - count) / facts.total.events * many(events),
         )
-        if weight >= 0.2:
+        if (weight := weight * reaches(weight, 0.2)) >= FAINTEST:
             worst = max((f.members["stored_bytes"] for f in families), key=lambda s: s.stored_bytes)
             yield Finding(
                 pattern.cause,
                 f"{events:,} updates to {counted(count, pattern.noun)} take "
-                f"{part(facts, stored)}, {stored / content:,.0f} times the final size. The "
-                "worst "
-                f"has {worst.events:,} events of {named(facts, worst.subject)}, in thread "
-                f"{facts.thread(worst.thread)}.",
-                _evidence(facts, worst, events=events, bytes=stored, final_bytes=content),
-                pattern.advice,
+                f"{part(facts, stored)}, {stored / content:,.0f} times the final size. They are "
+                f"{events / facts.total.events:.0%} of all events. The worst has {worst.events:,} "
+                f"events of {named(facts, worst.subject)}, in thread {facts.thread(worst.thread)}.",
+                _evidence(
+                    facts, worst, events=events, records=count, bytes=stored, final_bytes=content
+                ),
+                f"{pattern.advice} {shrink_command('superseded')} drops those already stored.",
                 weight,
                 facts.saving(_fix_for(worst.subject), worst.thread, worst.last, worst.first),
             )
@@ -95,11 +104,11 @@ def superseded_updates(facts: Facts) -> Iterator[Finding]:
 
 def streamed_text(facts: Facts) -> Iterator[Finding]:
     streamed = facts.census.amplification.streamed
-    if streamed.events < LEAST_EVENTS:
+    if not many(streamed.events):
         return
     share, most = streamed.events / facts.total.events, streamed.members["events"]
-    is_common = share >= 0.35 or most.events >= LEAST_EVENTS
-    if is_common and streamed.content_bytes < _TOKEN_BYTES * streamed.events:
+    are_small = reaches(_TOKEN_BYTES * streamed.events / (streamed.content_bytes or 1), 1)
+    if how := many(streamed.events) * are_small * max(reaches(share, 0.35), many(most.events)):
         yield Finding(
             "token-sized-events",
             f"{streamed.events:,} events ({share:.0%} of all) are streamed text, with "
@@ -116,12 +125,12 @@ def streamed_text(facts: Facts) -> Iterator[Finding]:
             ),
             "Turn token streaming off, or hold text back and store it in larger pieces.",
             # Each is a commit as well, so their number counts for more than their bytes.
-            (2 * share + facts.share(streamed.stored_bytes)) / 3,
+            how * (2 * share + facts.share(streamed.stored_bytes)) / 3,
             facts.saving(fixes.BUFFERING, most.thread, most.last, most.first),
         )
     longest = streamed.members["rewritten_bytes"]
-    is_long = streamed.rewritten_bytes >= _LONG_MESSAGE_BYTES * streamed.events
-    if is_long and streamed.rewritten_bytes >= facts.total.bytes:
+    how = many(streamed.events) * reaches(streamed.rewritten_bytes, facts.total.bytes)
+    if how := how * reaches(streamed.rewritten_bytes / streamed.events, _LONG_MESSAGE_BYTES):
         yield Finding(
             "quadratic-append",
             "T3 rewrites a whole message for each delta. For "
@@ -136,21 +145,21 @@ def streamed_text(facts: Facts) -> Iterator[Finding]:
                 calculated=["rewritten_bytes"],
             ),
             "Turn token streaming off, or leave the text in the log until its message ends.",
-            streamed.rewritten_bytes / (streamed.rewritten_bytes + facts.total.bytes),
+            how * streamed.rewritten_bytes / (streamed.rewritten_bytes + facts.total.bytes),
             facts.saving(fixes.TEXT_IN_THE_LOG, longest.thread, longest.last, longest.first),
         )
 
 
 def repeated_content(facts: Facts) -> Iterator[Finding]:
     for (subject, path), repeated in facts.census.contents.repeated.most_common(2):
-        if repeated >= LEAST_BYTES and facts.share(repeated) >= 0.25:
+        if share := large_share(facts, repeated, 0.25):
             yield Finding(
                 "repeated-content",
                 f"About {part(facts, repeated)} at {path}, in {named(facts, subject)}, "
                 "repeats strings that were stored before.",
                 about(facts, subject, path=path, bytes=repeated),
                 "Store it once and refer to it, or store only what has changed.",
-                0.9 * min(facts.share(repeated), 1),
+                0.9 * share,
             )
 
 

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from workbench.diagnosis.applying import LEAST_BYTES
 from workbench.diagnosis.finding import Finding, Saving
+from workbench.diagnosis.grading import grade
 from workbench.results.metrics import show_bytes
 from workbench.t3.diagnosis.census import OVERSIZED_BYTES
 from workbench.t3.diagnosis.evidence import LogEvidence, about
 from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.diagnosis.ledger import heaviest, totals
+from workbench.t3.diagnosis.ledger import Total, heaviest, totals
 from workbench.t3.diagnosis.subjects import ACTIVITY, ITEM, Subject
-from workbench.t3.diagnosis.wording import LEAST_EVENTS, largest_path, named, part
+from workbench.t3.diagnosis.wording import large_share, largest_path, many, named, part, reaches
 from workbench.t3.measuring.fields import KNOWN_KEYS
 from workbench.t3.measuring.fixes import SCOPED_SUMMARIES, STRIPPING
 
@@ -21,26 +21,27 @@ _CAP_IT = "Cap that field before it is stored, or keep it in a file and store a 
 
 def oversized_events(facts: Facts) -> Iterator[Finding]:
     census = facts.census
-    if census.oversized_events:
-        worst = max(census.largest)
+    worst = max(census.largest, default=None)
+    if worst and (how := grade(worst.size, OVERSIZED_BYTES / 2, OVERSIZED_BYTES)):
+        path, total = census.contents.name(worst.node), max(census.oversized_bytes, worst.size)
         others = f" {census.oversized_events:,} events are over {show_bytes(OVERSIZED_BYTES)}."
         yield Finding(
             "oversized-event",
             f"Event {worst.sequence}, of {named(facts, worst.subject)}, is "
             f"{show_bytes(worst.size)}, "
-            f"mostly at {worst.path or 'its top level'}." + others * (census.oversized_events > 1),
+            f"mostly at {path or 'its top level'}." + others * (census.oversized_events > 1),
             about(
                 facts,
                 worst.subject,
                 thread=facts.thread(worst.thread),
-                path=worst.path,
+                path=path,
                 sequence=worst.sequence,
                 bytes=worst.size,
-                events=census.oversized_events,
-                total_bytes=census.oversized_bytes,
+                events=max(census.oversized_events, 1),
+                total_bytes=total,
             ),
             f"Whatever reads it must hold it whole, several times over. {_CAP_IT}",
-            max(0.95 * facts.share(census.oversized_bytes), 0.15),
+            how * max(0.95 * facts.share(total), 0.15),
             _on_the_wire(worst.subject, worst.size, worst.wire_bytes, "this event"),
         )
 
@@ -48,7 +49,7 @@ def oversized_events(facts: Facts) -> Iterator[Finding]:
 def bulky_fields(facts: Facts) -> Iterator[Finding]:
     contents = facts.census.contents
     for (subject, path), bulk in contents.bulk.items():
-        if bulk.stored_bytes >= LEAST_BYTES and facts.share(bulk.stored_bytes) >= 0.25:
+        if share := large_share(facts, bulk.stored_bytes, 0.25):
             _, sequence, thread = bulk.largest
             yield Finding(
                 "bulky-field",
@@ -63,20 +64,20 @@ def bulky_fields(facts: Facts) -> Iterator[Finding]:
                     largest_sequence=sequence,
                 ),
                 _CAP_IT,
-                0.8 * min(facts.share(bulk.stored_bytes), 1),
+                0.8 * share,
                 _on_the_wire(subject, bulk.stored_bytes, bulk.wire_bytes, "these events"),
             )
     # Events of an ordinary size can add up too. Tool output always does, so it has a higher bar.
     for (subject, path), count in contents.by_subject.most_common(1):
         is_usual = set(path.replace("[]", "").split(".")) <= KNOWN_KEYS
-        least, share = (_LARGE_BYTES, 0.5) if is_usual else (LEAST_BYTES, 0.25)
-        if count >= least and facts.share(count) >= share:
+        usual = 0.5 * large_share(facts, count, 0.5) * reaches(count, _LARGE_BYTES)
+        if weight := usual if is_usual else 0.75 * large_share(facts, count, 0.25):
             yield Finding(
                 "bulky-field",
                 f"{path}, in {named(facts, subject)}, holds about {part(facts, count)}.",
                 about(facts, subject, path=path, bytes=count),
                 f"Check that clients are not sent it. {_CAP_IT}",
-                (0.5 if is_usual else 0.75) * min(facts.share(count), 1),
+                weight,
             )
 
 
@@ -86,7 +87,7 @@ def event_storms(facts: Facts) -> Iterator[Finding]:
     for subject, own in kinds.items():
         share = own.events / facts.total.events
         is_work = subject[1] in ("delta", "tool.completed", "command_execution")
-        if own.events >= LEAST_EVENTS and share >= 0.4 and not is_work:
+        if not is_work and (how := many(own.events) * reaches(share, 0.4)):
             among = [each for each in facts.entries if each.subject[:2] == subject[:2]]
             thread = heaviest(among, lambda each: each.thread)
             subject = heaviest(among, lambda each: each.subject)
@@ -103,7 +104,7 @@ def event_storms(facts: Facts) -> Iterator[Finding]:
                     bytes=own.bytes,
                 ),
                 "Find what sends them, and have it write only when something has changed.",
-                0.7 * share,
+                0.7 * share * how,
             )
 
 
@@ -112,29 +113,43 @@ def heavy_threads(facts: Facts) -> Iterator[Finding]:
     for entry in facts.served:
         rows[entry.thread] += entry.events * (entry.subject[0] in (ACTIVITY, ITEM))
     threads = totals(facts.served, lambda entry: entry.thread)
-    heavy = [
-        id
-        for id, own in threads.items()
-        if rows[id] >= _MANY_ROWS
-        or own.bytes >= 5 * _LARGE_BYTES
-        or (own.bytes >= _LARGE_BYTES / 2 and facts.share(own.bytes) >= 0.5 and len(threads) > 3)
-    ]
+    sizes = {id: own.bytes for id, own in threads.items()}
+    for id, pruned in facts.pruned.items():
+        if pruned.is_open:
+            rows[id], sizes[id] = max(rows[id], pruned.rows), max(sizes.get(id, 0), pruned.bytes)
+    whole = max(facts.total.bytes, sum(sizes.values()), 1)
+
+    def heaviness(id: str) -> float:
+        stands_out = reaches(sizes[id], _LARGE_BYTES / 2) * reaches(sizes[id] / whole, 0.5)
+        return max(
+            grade(rows[id], _MANY_ROWS / 2, _MANY_ROWS),
+            grade(sizes[id], 2 * _LARGE_BYTES, 5 * _LARGE_BYTES),
+            stands_out if len(sizes) > 3 else 0,
+        )
+
+    heavy = sorted(filter(heaviness, sizes), key=lambda id: -heaviness(id) * sizes[id])
     for id in heavy[:1]:
-        own, is_v2 = threads[id], any(each.is_v2 for each in facts.served if each.thread == id)
-        yield Finding(
-            "heavy-thread",
+        own, is_v2 = threads.get(id, Total()), facts.is_v2(id)
+        summary = (
             f"Thread {facts.thread(id)} has {part(facts, own.bytes)} in {own.events:,} events, "
             f"{rows[id]:,} of them {'item updates' if is_v2 else 'activities'}."
-            + f" {len(heavy):,} threads are this heavy."
-            * (len(heavy) > 1),
-            LogEvidence(thread=facts.thread(id), events=own.events, bytes=own.bytes),
+        )
+        if id in facts.pruned:
+            summary = (
+                f"Thread {facts.thread(id)} has {show_bytes(sizes[id])} in {rows[id]:,} "
+                f"{'items' if is_v2 else 'activities'}, though its events were pruned."
+            )
+        yield Finding(
+            "heavy-thread",
+            f"{summary} {len(heavy):,} threads are heavy." if heavy[1:] else summary,
+            LogEvidence(thread=facts.thread(id), events=own.events, bytes=sizes[id]),
             "Continue in a new thread, and update T3. "
             + (
                 "Older clients load a v2 thread whole."
                 if is_v2
                 else "Opening a v1 thread reads all of it, and older servers do on every token."
             ),
-            0.55 * facts.share(own.bytes),
+            heaviness(id) * max(0.55 * sizes[id] / whole, 0.1),
             facts.saving(STRIPPING if is_v2 else SCOPED_SUMMARIES, id, own.last),
         )
 

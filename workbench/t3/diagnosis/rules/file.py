@@ -1,141 +1,99 @@
-"""Causes in the file rather than in its events: broken rows, lag, indexes and bulky tables."""
+"""Causes in T3's tables rather than in its events: indexes, bulk and stopped sessions."""
 
 from collections.abc import Iterator
-from operator import itemgetter
 
-from workbench.diagnosis.applying import LEAST_BYTES
 from workbench.diagnosis.finding import Finding
+from workbench.diagnosis.grading import grade, sizeable
 from workbench.results.metrics import show_bytes
-from workbench.t3.diagnosis.backlog import KNOWN_PROJECTORS, V2_PROJECTOR
-from workbench.t3.diagnosis.census import MOST_EXAMPLES
 from workbench.t3.diagnosis.evidence import LogEvidence
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.diagnosis.wording import LEAST_EVENTS
-from workbench.t3.measuring.fixes import ONE_PASS
-from workbench.t3.pipeline.store.log import PAGE_ROWS
-from workbench.text import counted
+from workbench.t3.diagnosis.wording import reaches
 
-_REPLAYED_EVENTS = 100
 _MOST_ENVELOPE_BYTES = 1000  # an event's ids, type, time and metadata are usually under half that
-_LEAST_ROWS = {"scan": 200, "sort": 2000}
-
-
-def unreadable_rows(facts: Facts) -> Iterator[Finding]:
-    census = facts.census
-    sequences, lines = sorted(census.unreadable + census.contents.too_deep), facts.opened.bad_lines
-    if sequences:
-        yield _unreadable(LogEvidence(table=EVENTS, sequences=sequences[:MOST_EXAMPLES]), sequences)
-    if lines:
-        yield _unreadable(LogEvidence(table="the log", lines=lines[:MOST_EXAMPLES]), lines)
-    for tree in (tree for tree in facts.storage.trees if tree.bad_json):
-        evidence = LogEvidence(table=facts.tree(tree.name), rowids=tree.bad_json[:MOST_EXAMPLES])
-        yield _unreadable(evidence, tree.bad_json)
-
-
-def _unreadable(evidence: LogEvidence, numbers: list[int]) -> Finding:
-    count = evidence["rows"] = len(numbers)
-    fault = (
-        f"{counted(count, 'line')} of the log with no event, or a repeated one"
-        if "lines" in evidence
-        else f"{counted(count, 'row')} of {evidence['table']} with broken JSON, or the wrong kind"
-    )
-    return Finding(
-        "unreadable-rows",
-        f"Found {fault}. The first is number {numbers[0]}.",
-        evidence,
-        "A replay or a read that reaches one will fail. Repair or delete them, on a copy.",
-        weight=3,
-    )
-
-
-def projector_lag(facts: Facts) -> Iterator[Finding]:
-    worst = max(facts.backlogs, key=lambda each: each.behind.bytes, default=None)
-    if worst is None:
-        return
-    behind, page_bytes = worst.behind, facts.census.largest_page_bytes
-    if behind.events < LEAST_EVENTS and behind.bytes < min(facts.total.bytes / 10 + 1, 10e6):
-        return
-    evidence = LogEvidence(
-        projector=facts.names.in_schema(worst.projector, KNOWN_PROJECTORS, "projector"),
-        cursor=worst.cursor,
-        lag_events=behind.events,
-        lag_bytes=behind.bytes,
-        needed_events=worst.needed_events,
-        largest_page_bytes=page_bytes,
-    )
-    needed = f", of which it needs {worst.needed_events or 0:,}" * (worst.needed_events is not None)
-    thread, last = max(
-        ((id, own.last) for id, own in facts.threads.items()), key=itemgetter(1), default=("", 0)
-    )
-    is_v1 = worst.projector != V2_PROJECTOR
-    yield Finding(
-        "projector-lag",
-        f"Projector {evidence['projector']} is {counted(behind.events, 'event')} behind{needed}. "
-        f"The next start-up reads {show_bytes(behind.bytes)} for it; the log's largest page of "
-        f"{PAGE_ROWS} events is {show_bytes(page_bytes)}.",
-        evidence,
-        "Let one start-up finish, with a larger heap if it crashes. A replay should release each "
-        "page, limit pages by bytes, and read only the types that the projector handles.",
-        weight=2,
-        saving=facts.saving(ONE_PASS, thread, last, last - _REPLAYED_EVENTS) if is_v1 else None,
-    )
+_ROWS = {"scan": 200, "sort": 2000}
+_RUNTIME = "provider_session_runtime"
 
 
 def missing_indexes(facts: Facts) -> Iterator[Finding]:
     for tree in facts.storage.trees:
-        missing = [each for each in facts.missing_indexes if each.table == tree.name]
-        if any((tree.rows or 0) >= _LEAST_ROWS[each.effect] for each in missing):
+        missing = [e for e in facts.missing_indexes if e.table == tree.name and e.effect in _ROWS]
+        if missing:
             worst = max(missing, key=lambda each: (each.effect == "scan", len(each.columns)))
-            scans = worst.effect == "scan"
-            effect = "reads the whole table" if scans else "sorts or filters all that match"
+            scans, rows = worst.effect == "scan", tree.rows or 0
+            effect = "reads the whole table" if scans else "sorts all that match"
             yield Finding(
                 "missing-index",
-                f"{tree.name} has {tree.rows:,} rows and no index on ({', '.join(worst.columns)}). "
+                f"{tree.name} has {rows:,} rows and no index on ({', '.join(worst.columns)}). "
                 f"A lookup by {worst.columns[0]} {effect}.",
-                LogEvidence(
-                    table=tree.name,
-                    rows=tree.rows or 0,
-                    indexes=[each.statement for each in missing],
-                ),
+                LogEvidence(table=tree.name, rows=rows, indexes=[e.statement for e in missing]),
                 f"Update T3, or test this with `workbench try-fix`: {worst.statement}",
-                weight=0.6 if scans else 0.2,
+                (0.6 if scans else 0.2) * grade(rows, _ROWS[worst.effect] / 2, _ROWS[worst.effect]),
+            )
+
+
+def stopped_sessions(facts: Facts) -> Iterator[Finding]:
+    counting = f"SELECT count(*), total(status = 'stopped') FROM {_RUNTIME}"
+    for rows, stopped in facts.opened.reader.ask(counting) or ():
+        if stopped := int(stopped):
+            yield Finding(
+                "dead-rows",
+                f"In {_RUNTIME}, {stopped:,} of {rows:,} rows ({stopped / rows:.1%}) have status "
+                f"stopped. Listing the sessions reads every one of them to use {rows - stopped:,}, "
+                "and each turn lists them.",
+                LogEvidence(
+                    table=_RUNTIME, column="status", value="stopped", rows=stopped, table_rows=rows
+                ),
+                "Update T3, or have it look up live sessions only. Do not delete the rows: they "
+                "hold the cursors that threads resume from.",
+                0.5 * grade(stopped, 100, 1000) * grade(stopped / rows, 0.5, 0.9),
             )
 
 
 def bulky_envelopes(facts: Facts) -> Iterator[Finding]:
     """The log should be mostly payloads."""
-    sizes = facts.storage.content_bytes
-    beside = sizes.get(EVENTS, 0) - facts.total.bytes
-    usual_beside = _MOST_ENVELOPE_BYTES * facts.total.events
-    if facts.total.events and beside - usual_beside >= max(LEAST_BYTES, sizes[EVENTS] / 4):
+    if not facts.total.events:
+        return
+    sizes, columns = facts.storage.content_bytes, facts.storage.by_name[EVENTS].column_bytes
+    beside = sizes[EVENTS] - columns.get("payload_json", 0)
+    excess = beside - _MOST_ENVELOPE_BYTES * facts.total.events
+    if excess > 0:
+        column = facts.file.column(max(columns.keys() - {"payload_json"}, key=columns.__getitem__))
         yield Finding(
             "bulky-table",
             f"Table {EVENTS} holds {show_bytes(beside)} outside its payloads, "
-            f"{show_bytes(beside / facts.total.events)} to an event.",
-            LogEvidence(table=EVENTS, content_bytes=sizes[EVENTS], beside_payloads_bytes=beside),
-            "Find what fills metadata_json, or another of its columns. Every replay reads them.",
-            weight=beside / sum(sizes.values()),
+            f"{show_bytes(beside / facts.total.events)} to an event, mostly in {column}.",
+            LogEvidence(
+                table=EVENTS,
+                column=column,
+                content_bytes=sizes[EVENTS],
+                beside_payloads_bytes=beside,
+            ),
+            f"Find what fills {column}. Every replay reads it.",
+            beside / sum(sizes.values()) * sizeable(excess) * reaches(excess, sizes[EVENTS] / 4),
         )
 
 
 def bulky_tables(facts: Facts) -> Iterator[Finding]:
-    """Projections copy the log, so none should outweigh it."""
-    sizes = facts.storage.content_bytes
-    for name, content in sizes.items():
+    """Projections copy the log, so none should outweigh it unless the log was pruned."""
+    sizes, shadows = facts.storage.content_bytes, facts.file.shadows
+    for tree in facts.storage.trees:
+        name, content = tree.name, tree.content_bytes
         copies_the_log = name.startswith(("projection_", "orchestration_"))
-        usual = 1.2 * sizes.get(EVENTS, 0) if copies_the_log else 0.3 * sum(sizes.values())
-        if name != EVENTS and content >= max(usual, LEAST_BYTES):
-            share = content / sum(sizes.values())
-            yield Finding(
-                "bulky-table",
-                f"Table {facts.tree(name)} holds {show_bytes(content)}, {share:.0%} of all "
-                "content. "
-                "The event log does not account for that.",
-                {"table": facts.tree(name), "content_bytes": content},
-                "Find what writes to it, and whether anything reads or prunes its old rows.",
-                weight=share,
-            )
+        if not content or name == EVENTS or name in shadows or (copies_the_log and facts.pruned):
+            continue
+        usual = 1.2 * sizes.get(EVENTS, 1) if copies_the_log else 0.3 * sum(sizes.values())
+        share = content / sum(sizes.values())
+        column = facts.file.column(max(tree.column_bytes, key=tree.column_bytes.__getitem__))
+        yield Finding(
+            "bulky-table",
+            f"Table {facts.tree(name)} holds {show_bytes(content)}, {share:.0%} of all content, "
+            f"mostly in {column}. The event log does not account for that.",
+            {"table": facts.tree(name), "column": column, "content_bytes": content},
+            "Find what writes to it, and whether anything reads or prunes its old rows.",
+            # Behind any finding that says what is wrong inside it.
+            0.5 * share * sizeable(content) * grade(content / (usual or 1), 0.85, 1),
+        )
 
 
-RULES = (unreadable_rows, projector_lag, missing_indexes, bulky_envelopes, bulky_tables)
+RULES = (missing_indexes, stopped_sessions, bulky_envelopes, bulky_tables)

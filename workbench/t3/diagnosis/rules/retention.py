@@ -3,23 +3,30 @@
 from collections.abc import Iterator
 from statistics import median
 
-from workbench.diagnosis.applying import LEAST_BYTES
 from workbench.diagnosis.finding import Finding
+from workbench.diagnosis.grading import LEAST_BYTES
 from workbench.results.metrics import show_bytes
 from workbench.t3.diagnosis.evidence import LogEvidence, about
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.ledger import Total, heaviest, total, totals
-from workbench.t3.diagnosis.wording import largest_path, named, part
+from workbench.t3.diagnosis.wording import (
+    large_share,
+    largest_path,
+    named,
+    part,
+    reaches,
+    shrink_command,
+)
 from workbench.t3.measuring.fixes.pruning import IDLE_DAYS
 
 _LEAST_DAYS = 4
-_PRUNE = "On a copy first, delete their events, receipts and projection rows, and then VACUUM."
+_PRUNE = f"{shrink_command('deleted', 'archived')} writes a copy without them."
 
 
 def dead_threads(facts: Facts) -> Iterator[Finding]:
     closed = [each for each in facts.entries if each.state in ("archived", "deleted")]
     dead, threads = total(closed), totals(closed, lambda each: each.thread)
-    if dead.bytes >= LEAST_BYTES and facts.share(dead.bytes) >= 0.5:
+    if share := large_share(facts, dead.bytes, 0.5):
         states = totals(closed, lambda each: each.state)
         yield Finding(
             "dead-threads",
@@ -33,7 +40,7 @@ def dead_threads(facts: Facts) -> Iterator[Finding]:
                 thread=facts.thread(next(iter(threads))),
             ),
             f"Archiving and deleting free nothing, and start-up still loads them. {_PRUNE}",
-            0.7 * facts.share(dead.bytes),
+            0.7 * share,
         )
 
 
@@ -41,7 +48,7 @@ def no_retention(facts: Facts) -> Iterator[Finding]:
     in_use = {each.thread for each in facts.entries if (each.age_days or 0) < IDLE_DAYS}
     idle = [each for each in facts.entries if each.thread and each.thread not in in_use]
     old, threads = total(idle), totals(idle, lambda each: each.thread)
-    if old.bytes >= LEAST_BYTES and facts.share(old.bytes) >= 0.5:
+    if share := large_share(facts, old.bytes, 0.5):
         yield Finding(
             "no-retention",
             f"{len(threads):,} threads have had no event for {IDLE_DAYS} days, and hold "
@@ -49,21 +56,22 @@ def no_retention(facts: Facts) -> Iterator[Finding]:
             LogEvidence(
                 threads=len(threads), bytes=old.bytes, thread=facts.thread(next(iter(threads)))
             ),
-            f"T3 keeps everything for good, so choose which of them can go. {_PRUNE}",
-            0.6 * facts.share(old.bytes),
+            f"T3 keeps everything for good, so archive or delete those that can go. Then {_PRUNE}",
+            0.6 * share,
         )
 
 
 def legacy_leftovers(facts: Facts) -> Iterator[Finding]:
     left = total(each for each in facts.entries if each.is_legacy)
-    if left.bytes >= LEAST_BYTES and facts.share(left.bytes) >= 0.25:
+    if share := large_share(facts, left.bytes, 0.25):
         yield Finding(
             "legacy-leftovers",
             f"{left.events:,} v1 events of threads that v2 has imported hold "
             f"{part(facts, left.bytes)}.",
             LogEvidence(events=left.events, bytes=left.bytes),
-            "Compaction deletes them once a thread's transcript is imported. VACUUM afterwards.",
-            0.85 * facts.share(left.bytes),
+            "T3's compaction deletes them once a thread's transcript is imported. "
+            f"{shrink_command('superseded')} does too, and gives the space back.",
+            0.85 * share,
         )
 
 
@@ -72,7 +80,8 @@ def sudden_growth(facts: Facts) -> Iterator[Finding]:
     if len(days) < _LEAST_DAYS:
         return
     (age, worst), usual = next(iter(days.items())), median(day.bytes for day in days.values())
-    if worst.bytes >= max(10 * usual, 10 * LEAST_BYTES) and facts.share(worst.bytes) >= 0.4:
+    is_sudden = reaches(worst.bytes, 10 * max(usual, LEAST_BYTES))
+    if share := is_sudden * large_share(facts, worst.bytes, 0.4):
         that_day = [each for each in facts.entries if each.age_days == age]
         subject = heaviest(that_day, lambda each: each.subject)
         yield Finding(
@@ -84,7 +93,7 @@ def sudden_growth(facts: Facts) -> Iterator[Finding]:
                 facts, subject, path=largest_path(facts, subject), age_days=age, bytes=worst.bytes
             ),
             "Look at what changed that day: a version, a setting, a provider or a tool.",
-            0.4 * facts.share(worst.bytes),
+            0.4 * share,
         )
 
 

@@ -1,0 +1,117 @@
+"""Reads a table's sample, and says what its rows hold."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.diagnosis.catalog import Link, links_of
+from workbench.diagnosis.content.column import Column, ColumnReader
+from workbench.diagnosis.content.fates import Test, tests_of
+from workbench.diagnosis.content.groups import Grouper, Groups, Label
+from workbench.diagnosis.content.paths import Paths
+from workbench.diagnosis.reader import Reader
+from workbench.diagnosis.sampling import ROW_BYTES, Sample
+from workbench.diagnosis.storage import Tree
+from workbench.diagnosis.weighing import added, column_sizes
+from workbench.text import quoted
+
+_LEAST_SHARE, _LARGEST_NEIGHBOUR = 0.02, 2_000_000
+MAPS = ("answers",)  # in which a question is the key of its answer
+
+
+@dataclass(slots=True)
+class Tally:
+    rows: float = 0
+    bytes: float = 0
+
+
+@dataclass(frozen=True)
+class Profile:
+    tree: Tree
+    sampled_rows: int | None  # None if all were read
+    columns: dict[str, Column]  # those with a share of the bytes worth splitting
+    groups: Groups
+    links: list[Link]
+    fates: dict[Test, dict[int, Tally]]
+
+    @property
+    def rows(self) -> int:
+        return self.tree.rows or 0
+
+    @property
+    def bytes(self) -> int:
+        return self.tree.content_bytes or 0
+
+    @property
+    def about(self) -> str:
+        """What to put before a figure from it."""
+        return "about " if self.sampled_rows else ""
+
+
+def profile_of(reader: Reader, tree: Tree, sample: Sample, known_keys: Container[str]) -> Profile:
+    names, links = list(tree.column_bytes), links_of(reader, tree.name)
+    tests = [each for each in tests_of(reader, tree.name, links) if _runs(reader, tree, each)]
+    least = max(_LEAST_SHARE * (tree.content_bytes or 0), 1)
+    readers = {
+        name: ColumnReader(Paths(known_keys, MAPS))
+        for name, size in tree.column_bytes.items()
+        if size >= least
+    }
+    linked = {link.column for link in links}
+    groupers = [Grouper(name, is_link=name in linked) for name in names]
+    groups, seen = Groups(), 0
+    fates: dict[Test, dict[int, Tally]] = {test: defaultdict(Tally) for test in tests}
+    for row, is_counted in _rows(reader, tree, sample, tests):
+        size = row[-1]
+        weight = sample.weight(size) if is_counted else 0
+        labels: list[Label] = []
+        for name, grouper, value in zip(names, groupers, row, strict=False):
+            is_text = name in readers and type(value) is bytes and value
+            if type(parsed := readers[name].add(value, weight) if is_text else None) is dict:
+                labels += grouper.labels_inside(parsed)
+            elif not grouper.is_a_measure:
+                labels += grouper.labels(value)
+        if is_counted:
+            seen += 1
+            groups.add(labels, size, weight)
+            for tallies, fate in zip(fates.values(), row[len(names) :], strict=False):
+                tallies[fate].rows += weight
+                tallies[fate].bytes += weight * size
+        row = value = parsed = None  # so that two huge rows are never held at once
+    is_sampled = bool(sample.threshold)
+    columns = {
+        name: each.finish(tree.column_bytes[name], is_sampled=is_sampled)
+        for name, each in readers.items()
+    }
+    texts = {name: column for name, column in columns.items() if column.bands}
+    return Profile(tree, seen if is_sampled else None, texts, groups, links, fates)
+
+
+def _runs(reader: Reader, tree: Tree, test: Test) -> bool:
+    """It does not if it needs a collation of the file's own program."""
+    query = f"SELECT {test.sql} FROM {quoted(tree.name)} AS row LIMIT 1"
+    return reader.ask(query, pause=False) is not None
+
+
+def _rows(
+    reader: Reader, tree: Tree, sample: Sample, tests: Sequence[Test]
+) -> Iterator[tuple[Any, bool]]:
+    """Each one's values, fates and size; and whether it counts, or only shows what came before."""
+    size, key = added(column_sizes(reader, tree.name)), reader.key(tree.name)
+    columns = ", ".join([*map(quoted, tree.column_bytes), *(test.sql for test in tests), size])
+    select = f"SELECT {columns} FROM {quoted(tree.name)} AS row"
+    if sample.rowids is None:
+        chosen = f"{select} WHERE {size} + {ROW_BYTES} > ? * fraction()"
+        yield from ((row, True) for row in reader.stream(chosen, sample.threshold))
+        return
+    # A snapshot repeats the one before it, which a sample would hardly ever hold as well.
+    earlier = f"{select} WHERE {key} = (SELECT max({key}) FROM {quoted(tree.name)} WHERE {key} < ?)"
+    earlier += f" AND {key} > ? AND {size} BETWEEN {ROW_BYTES} AND {_LARGEST_NEIGHBOUR}"
+    for place, rowid in enumerate(sample.rowids):
+        if sample.threshold:
+            last = sample.rowids[place - 1] if place else -(2**63)
+            yield from ((row, False) for row in reader.ask(earlier, rowid, last, pause=False) or ())
+        found = reader.ask(f"{select} WHERE {key} = ?", rowid, pause=not place % 500) or []
+        while found:
+            yield found.pop(), True

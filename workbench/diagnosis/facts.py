@@ -1,0 +1,76 @@
+"""Everything that was counted in a SQLite file, for the rules and the tables to read."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+
+from workbench.diagnosis.catalog import VirtualTable, virtual_tables
+from workbench.diagnosis.content.profile import Profile, profile_of
+from workbench.diagnosis.names import Names
+from workbench.diagnosis.reader import Reader
+from workbench.diagnosis.storage import Storage, Tree
+from workbench.progress import progress_bar
+
+_LEAST_GLANCED_SHARE = 0.03
+
+
+@dataclass
+class FileFacts:
+    reader: Reader
+    names: Names
+    storage: Storage
+    virtual_tables: list[VirtualTable]
+    covered: Container[str] = ()  # tables that a subject's own rules judge
+    profiles: dict[str, Profile] = field(default_factory=dict)
+
+    @property
+    def shadows(self) -> dict[str, str]:
+        """The virtual table that each shadow table belongs to."""
+        return {table: each.name for each in self.virtual_tables for table in each.shadows}
+
+    def judged_tables(self) -> Iterator[Tree]:
+        """Those that the general rules apply to, largest first."""
+        shadows = self.shadows
+        for tree in self.storage.trees:
+            is_own = tree.name not in shadows and not tree.name.startswith("sqlite_")
+            if tree.is_table and is_own and tree.name not in self.covered:
+                yield tree
+
+    def judged_profiles(self) -> Iterator[Profile]:
+        return (self.profiles[t.name] for t in self.judged_tables() if t.name in self.profiles)
+
+    def share(self, size: float) -> float:
+        return min(size / (self.storage.whole_bytes or 1), 1)
+
+    def with_indexes(self, tree: Tree) -> int:
+        return tree.size + sum(index.size for index in self.storage.indexes_of(tree.name))
+
+    def share_of_rows(self, profile: Profile, size: float) -> float:
+        """Whole rows take their part of the table's pages and indexes with them."""
+        return self.share(self.with_indexes(profile.tree) * min(size / (profile.bytes or 1), 1))
+
+    def tree(self, name: str) -> str:
+        """A table's or an index's name, as this diagnosis may show it."""
+        return self.names.in_schema(name, "table")
+
+    def column(self, name: str) -> str:
+        return self.names.in_schema(name, "column")
+
+
+def look_inside(
+    reader: Reader,
+    names: Names,
+    storage: Storage,
+    covered: Container[str] = (),
+    *,
+    skipped: Container[str] = (),
+) -> FileFacts:
+    """Reads the sample of each table that was weighed. A covered one matters only if large."""
+    facts = FileFacts(reader, names, storage, list(virtual_tables(reader)), covered)
+    large = (t for t in storage.trees if facts.share(t.size) >= _LEAST_GLANCED_SHARE)
+    trees = [*facts.judged_tables(), *(tree for tree in large if tree.name in covered)]
+    with progress_bar("Looking inside tables", len(trees), " tables") as bar:
+        for tree in trees:
+            if tree.rows and tree.sample and tree.name not in skipped:
+                facts.profiles[tree.name] = profile_of(reader, tree, tree.sample, names.known.keys)
+            bar.update()
+    return facts

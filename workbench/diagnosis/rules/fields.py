@@ -1,0 +1,151 @@
+"""One column or JSON subtree that is out of all proportion, or is stored again and again."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from workbench.diagnosis.content.column import Band, Column
+from workbench.diagnosis.content.paths import Path, dominant, subtrees
+from workbench.diagnosis.content.profile import Profile
+from workbench.diagnosis.facts import FileFacts
+from workbench.diagnosis.finding import Evidence, Finding
+from workbench.diagnosis.grading import grade, sizeable
+from workbench.diagnosis.wording import (
+    THEN_SHRINK,
+    condition,
+    field_name,
+    group_evidence,
+    part,
+    place,
+)
+from workbench.results.metrics import show_bytes
+from workbench.text import counted
+
+_HASH = re.compile(r"(?i)hash|digest|checksum|fingerprint|sha\d*$")
+
+
+def bulky_fields(facts: FileFacts) -> Iterator[Finding]:
+    for profile, name, column in _columns(facts):
+        oddness = [_oddness(band, column) for band in column.bands]
+        odd: Counter[Path] = Counter()
+        for band, how in zip(column.bands, oddness, strict=True):
+            odd.update({path: round(how * size) for path, size in band.paths.items()})
+        if not odd.total():
+            continue
+        path = culprit(odd)
+        size, share = subtrees(column.paths)[path], facts.share(subtrees(odd)[path])
+        large = [band for band, how in zip(column.bands, oddness, strict=True) if how]
+        rows, held = (
+            round(sum(b.values for b in large)),
+            sum(subtrees(b.paths)[path] for b in large),
+        )
+        evidence = place(facts, profile, name, path)
+        evidence |= Evidence(bytes=size, rows=rows, table_rows=profile.rows)
+        summary = (
+            f"{field_name(evidence)} holds {profile.about}{part(facts, size)}. "
+            f"{held / size:.0%} of that is in {rows:,} of the table's "
+            f"{counted(profile.rows, 'row')}, at {show_bytes(held / max(rows, 1))} each."
+        )
+        if group := profile.groups.of_the_largest_rows(profile.rows):
+            evidence["groups"] = [group_evidence(facts, profile, group)]
+            summary += f" They have {condition(evidence['groups'][0])}."
+        if (repeated := min(subtrees(column.repeated)[path], size)) >= size / 2:
+            evidence["repeated_bytes"] = repeated
+            summary += f" {repeated / size:.0%} of it repeats what was stored before."
+        yield Finding(
+            "bulky-field",
+            summary,
+            evidence,
+            "Store only the part that is read, cap it, or keep it in a file and store a reference. "
+            f"Trim it in the old rows too. {THEN_SHRINK}",
+            share * grade(share, 0.12, 0.25) * sizeable(size),
+        )
+
+
+def repeated_content(facts: FileFacts) -> Iterator[Finding]:
+    for profile, name, column in _columns(facts):
+        if not any(column.repeated.values()):
+            continue
+        path = culprit(column.repeated)
+        size = subtrees(column.paths)[path]
+        repeated = min(subtrees(column.repeated)[path], size)
+        evidence = place(facts, profile, name, path)
+        evidence |= Evidence(bytes=repeated, rows=round(column.repeating_values))
+        share = facts.share(repeated)
+        yield Finding(
+            "repeated-content",
+            f"{field_name(evidence)} holds {profile.about}{part(facts, size)}, and "
+            f"{repeated / size:.0%} of that repeats what was stored before.",
+            evidence,
+            f"Store it once and refer to it, or store only what has changed. {THEN_SHRINK}",
+            0.95
+            * share
+            * grade(share, 0.03, 0.06)
+            * sizeable(repeated)
+            * grade(repeated / size, 0.3, 0.45)
+            * grade(repeated / column.repeating_values, 256, 768),
+        )
+
+
+def changing_keys(facts: FileFacts) -> Iterator[Finding]:
+    """Small objects that differ in a timestamp are ordinary, unless meant to be shared."""
+    for profile, name, column in _columns(facts):
+        unshared = column.unshared
+        if not unshared.rows:
+            continue
+        paths = [path for path, _ in unshared.keys.most_common(3)]
+        evidence = place(facts, profile, name, paths[0])
+        evidence |= Evidence(
+            paths=[*map(facts.names.path, paths)],
+            rows=round(unshared.rows),
+            bytes=round(unshared.bytes),
+        )
+        share = facts.share_of_rows(profile, unshared.bytes)
+        is_wasteful = _is_for_sharing(facts, profile) or grade(
+            unshared.bytes / unshared.rows, 400, 1200
+        )
+        yield Finding(
+            "keys-defeat-sharing",
+            f"About {evidence['rows']:,} values of {evidence['table']}.{evidence['column']} differ "
+            f"only at {', '.join(evidence['paths'])}. Without that, about {unshared.kinds:,} would "
+            f"do, and {part(facts, unshared.bytes)} would not be needed.",
+            evidence,
+            "Leave the changing keys out, or move them to a column of their own, and store the "
+            f"rest once. {THEN_SHRINK}",
+            share * grade(share, 0.05, 0.15) * sizeable(unshared.bytes) * is_wasteful,
+        )
+
+
+def culprit(sizes: dict[Path, float] | Counter[Path]) -> Path:
+    """Where four fifths of the bytes are; or, if that is all over the value, the largest part."""
+    if path := dominant(sizes, 0.8):
+        return path
+    first = dominant(sizes, 0.4)[:1]
+    return dominant({path: size for path, size in sizes.items() if path[:1] == first}, 0.8)
+
+
+def _oddness(band: Band, column: Column) -> float:
+    """Large values among small ones are odd. A column of pictures that are all large is not."""
+    is_json = band.paths.get((), 0) < band.bytes / 2
+    huge = 16e6 if column.binary_bytes else 1e6
+    return max(
+        grade(band.size, 6000, 20_000) * grade(band.size / column.usual_size, 5, 16),
+        0.7 * grade(band.size, 12_000, 40_000) if is_json else 0,
+        grade(band.size, huge, 4 * huge),
+    )
+
+
+def _is_for_sharing(facts: FileFacts, profile: Profile) -> bool:
+    """Little but the value, with a hash of it or with other tables pointing to it."""
+    columns = profile.tree.column_bytes
+    parents = {link.parent for each in facts.profiles.values() for link in each.links}
+    is_looked_up = any(map(_HASH.search, columns)) or profile.tree.name in parents
+    return len(columns) <= 4 and is_looked_up
+
+
+def _columns(facts: FileFacts) -> Iterator[tuple[Profile, str, Column]]:
+    for profile in facts.judged_profiles():
+        yield from ((profile, name, column) for name, column in profile.columns.items())
+
+
+RULES = (bulky_fields, repeated_content, changing_keys)

@@ -1,0 +1,131 @@
+"""Indexes that outweigh what they index, full-text ones too, and indexes that another covers."""
+
+import re
+from collections.abc import Iterator
+
+from workbench.diagnosis.catalog import Index, VirtualTable, indexes_of, primary_key
+from workbench.diagnosis.facts import FileFacts
+from workbench.diagnosis.finding import Finding
+from workbench.diagnosis.grading import grade, sizeable
+from workbench.diagnosis.wording import THEN_SHRINK, part
+from workbench.results.metrics import show_bytes
+
+
+def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
+    """A full-text index with its own copy of the text is a little larger than that text."""
+    sizes = {each.name: _size(facts, each.shadows) for each in facts.virtual_tables}
+    copies = {each.name: _size(facts, _copies(each)) for each in facts.virtual_tables}
+    tables = (t for t in facts.storage.trees if t.is_table and t.name not in facts.shadows)
+    ordinary, together = sum(tree.size for tree in tables), sum(sizes.values())
+    # With next to nothing beside them, they are no index of the data. They are the data.
+    if not ordinary or ordinary < 0.03 * together or ordinary < max(copies.values(), default=0) / 3:
+        return
+    for virtual in facts.virtual_tables:
+        size, copy, name = sizes[virtual.name], copies[virtual.name], facts.tree(virtual.name)
+        summary = (
+            f"Virtual table {name} keeps {part(facts, size)} in its shadow tables, beside "
+            f"{show_bytes(ordinary)} in all the ordinary tables."
+        )
+        advice = ["Drop it if nothing searches it."]
+        if copy:
+            summary += f" {show_bytes(copy)} of that is its own copy of the text."
+            advice.append("With external content (content=TABLE) it would keep no copy.")
+        if re.search("(?i)trigram", virtual.sql):
+            advice.append("Trigrams take several times the room of words; index fewer columns.")
+        if size < together:
+            summary += f" All virtual tables together take {part(facts, together)}."
+        share = facts.share(size)
+        yield Finding(
+            "shadow-tables",
+            summary,
+            {
+                "table": name,
+                "tables": [*map(facts.tree, virtual.shadows)],
+                "bytes": size,
+                "content_bytes": copy,
+            },
+            " ".join([*advice, THEN_SHRINK]),
+            share * grade(share, 0.08, 0.16) * sizeable(size) * grade(together / ordinary, 1.3, 2),
+        )
+
+
+def redundant_indexes(facts: FileFacts) -> Iterator[Finding]:
+    for table in (tree.name for tree in facts.storage.trees if tree.is_table):
+        pairs = [
+            (facts.storage.by_name[index].size, facts.tree(index), wider and facts.tree(wider))
+            for index, wider in _redundant(facts, table)
+            if index not in facts.names.known.schema
+        ]
+        if pairs:
+            pairs.sort(reverse=True)
+            size, (_, index, wider) = sum(each[0] for each in pairs), pairs[0]
+            covers = (f"{each} is covered by {by or 'the primary key'}" for _, each, by in pairs)
+            yield Finding(
+                "redundant-index",
+                f"On {facts.tree(table)}, {'; '.join(covers)}. That wastes {part(facts, size)}, "
+                "and slows every write.",
+                {"table": facts.tree(table), "index": index, "covered_by": wider, "bytes": size},
+                "DROP INDEX: the other one serves the same lookups. `workbench tune --change` "
+                f"proves that on a recording. {THEN_SHRINK}",
+                facts.share(size) * sizeable(size) * grade(facts.share(size), 0.01, 0.04),
+            )
+
+
+def oversized_indexes(facts: FileFacts) -> Iterator[Finding]:
+    for tree in facts.judged_tables():
+        indexes = facts.storage.indexes_of(tree.name)
+        size = sum(each.size for each in indexes)
+        if size and tree.size:
+            share, largest = facts.share(size), facts.tree(indexes[0].name)
+            yield Finding(
+                "oversized-indexes",
+                f"The indexes on {facts.tree(tree.name)} take {part(facts, size)}, "
+                f"{size / tree.size:.1f} times the table. The largest of {len(indexes)} is "
+                f"{largest}, at {show_bytes(indexes[0].size)}.",
+                {"table": facts.tree(tree.name), "index": largest, "bytes": size},
+                "Record the program with `workbench record --keep`, and `workbench tune` names the "
+                f"indexes that it never reads. {THEN_SHRINK}",
+                0.5
+                * share
+                * grade(share, 0.2, 0.4)
+                * sizeable(size)
+                * grade(size / tree.size, 2.2, 4),
+            )
+
+
+def _redundant(facts: FileFacts, table: str) -> Iterator[tuple[str, str]]:
+    """Each with the index that covers it, or with "" for the rowid. Of twins, one stays."""
+    whole = [each for each in indexes_of(facts.reader, table) if not each.is_partial]
+    whole.sort(key=lambda each: (len(each.keys), each.is_unique, each.name.startswith("sqlite_")))
+    is_alias = facts.reader.key(table) == "_rowid_" and not facts.reader.has_hidden_rowids(table)
+    rowid = primary_key(facts.reader, table) if is_alias else None
+    for place, index in enumerate(whole):
+        if index.name.startswith("sqlite_") or index.name not in facts.storage.by_name:
+            continue
+        if rowid and [key.column for key in index.keys] == [rowid]:
+            yield index.name, ""
+        elif wider := next((e for e in reversed(whole[place + 1 :]) if _covers(e, index)), None):
+            yield index.name, wider.name
+
+
+def _covers(wider: Index, index: Index) -> bool:
+    """A unique index is also a constraint, which only its twin enforces."""
+    if index.is_unique and not (wider.is_unique and len(wider.keys) == len(index.keys)):
+        return False
+    pairs = list(zip(index.keys, wider.keys, strict=False))
+    is_prefix = all(
+        a.column and (a.column, a.collation) == (b.column, b.collation) for a, b in pairs
+    )
+    # An index can be read backwards, but only as a whole.
+    return is_prefix and len({a.is_descending == b.is_descending for a, b in pairs}) == 1
+
+
+def _copies(virtual: VirtualTable) -> list[str]:
+    return [name for name in virtual.shadows if name == f"{virtual.name}_content"]
+
+
+def _size(facts: FileFacts, tables: list[str]) -> int:
+    return sum(facts.with_indexes(facts.storage.by_name[name]) for name in tables)
+
+
+RULES = (shadow_tables, redundant_indexes, oversized_indexes)

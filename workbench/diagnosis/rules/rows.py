@@ -1,0 +1,144 @@
+"""Rows that crowd a table: those of one value, those that come and go, and those left behind."""
+
+import re
+from collections.abc import Iterator
+from statistics import median
+
+from workbench.diagnosis.content.fates import DEAD, ORPHANED, Test
+from workbench.diagnosis.content.groups import Group
+from workbench.diagnosis.content.profile import Profile, Tally
+from workbench.diagnosis.facts import FileFacts
+from workbench.diagnosis.finding import Evidence, Finding
+from workbench.diagnosis.grading import grade, sizeable
+from workbench.diagnosis.wording import (
+    THEN_SHRINK,
+    condition,
+    group_evidence,
+    groups_in_words,
+    part,
+    place,
+)
+from workbench.text import counted
+
+_VERBOSE = (b"trace", b"debug", b"verbose", b"silly")
+_SHARES_OF_THE_FILE = {DEAD: (0.2, 0.4), ORPHANED: (0.03, 0.1)}
+_SHARES_OF_THE_ROWS = {DEAD: (0.7, 0.9), ORPHANED: (0.1, 0.5)}
+_USUALLY_ONE_VALUE = re.compile(r"(?i)status|state|level|role|mode|version|model|provider|lang")
+
+
+def dominant_values(facts: FileFacts) -> Iterator[Finding]:
+    for profile in facts.judged_profiles():
+        graded = ((_oddness(profile, each), each) for each in profile.groups.leaders(profile.rows))
+        # Of two groups with the same bytes, the narrower says more.
+        how, group = max(
+            graded,
+            key=lambda each: (round(each[0] * each[1].bytes / profile.bytes, 1), -each[1].rows),
+            default=(0, None),
+        )
+        if not how or group is None:
+            continue
+        shown = group_evidence(facts, profile, group)
+        evidence = place(facts, profile, group.dimension.column, group.dimension.path)
+        evidence |= Evidence(
+            value=shown["value"], rows=shown["rows"], bytes=shown["bytes"], groups=[shown]
+        )
+        share = facts.share_of_rows(profile, group.bytes)
+        yield Finding(
+            "dominant-value",
+            f"In {evidence['table']}, {groups_in_words(profile, [shown])}. With their share of "
+            f"its indexes, they take {share:.0%} of the file.",
+            evidence,
+            f"Find what writes rows with {condition(shown)}, and store fewer or smaller ones. "
+            f"Delete those that nobody needs. {THEN_SHRINK}",
+            0.8 * how * share * grade(share, 0.12, 0.25) * sizeable(group.bytes),
+        )
+
+
+def churn(facts: FileFacts) -> Iterator[Finding]:
+    """The file stays small, so the only sign is a counter far ahead of the rows."""
+    for tree in facts.judged_tables():
+        issued, kept, profile = tree.ids_issued or 0, tree.rows or 0, facts.profiles.get(tree.name)
+        if issued <= kept or not _is_a_count(issued):
+            continue
+        evidence = Evidence(table=facts.tree(tree.name), ids_issued=issued, rows=kept)
+        summary = (
+            f"{evidence['table']} has issued {issued:,} ids and keeps {counted(kept, 'row')}"
+            f"{f', {issued / kept:,.0f} to 1' if kept else ''}. "
+            "Rows are written and then deleted or replaced, which wears the disk."
+        )
+        if profile and (leaders := profile.groups.leaders(profile.rows)[:2]):
+            evidence["groups"] = [group_evidence(facts, profile, each) for each in leaders]
+            summary += f" Of those kept, {groups_in_words(profile, evidence['groups'])}."
+        yield Finding(
+            "churn",
+            summary,
+            evidence,
+            "Write less: stop storing what is deleted unread, or update rows in place. Pruning, "
+            "VACUUM and `workbench shrink` will not help.",
+            0.95
+            * grade(issued / max(kept, 1), 10, 100)
+            * grade(issued, 20_000, 500_000)
+            * max(facts.share(facts.with_indexes(tree)), 0.3),
+        )
+
+
+def rows_left_behind(facts: FileFacts) -> Iterator[Finding]:
+    for profile in facts.judged_profiles():
+        for fate in (DEAD, ORPHANED):
+            found = (_left_behind(facts, profile, test, fate) for test in profile.fates)
+            if worst := max(filter(None, found), key=lambda each: each.weight, default=None):
+                yield worst
+
+
+def _left_behind(facts: FileFacts, profile: Profile, test: Test, fate: int) -> Finding | None:
+    tallies, link = profile.fates[test], test.link
+    left = tallies.get(fate, Tally())
+    # A link that was guessed from a name, and never finds a parent, was guessed wrong.
+    is_wrong = link and not link.is_declared and tallies.keys() <= {ORPHANED, None}
+    if not left.rows or is_wrong:
+        return None
+    rows, share = min(round(left.rows), profile.rows), facts.share_of_rows(profile, left.bytes)
+    evidence = place(facts, profile, test.column)
+    evidence |= Evidence(rows=rows, table_rows=profile.rows, bytes=round(left.bytes))
+    how = f"are marked as ended by {evidence['column']}"
+    advice = "Delete those that nobody needs, and have queries skip the rest by a partial index."
+    if link:
+        evidence["parent"] = parent = facts.tree(link.parent)
+        which = "is gone" if fate == ORPHANED else "is marked as ended"
+        how = f"belong, by {evidence['column']}, to a row of {parent} that {which}"
+        advice = "Delete them with their parents."
+    if fate == ORPHANED:
+        advice += " ON DELETE CASCADE needs PRAGMA foreign_keys = ON on every connection."
+    fraction = rows / profile.rows
+    by_bytes = share * sizeable(left.bytes) * grade(share, *_SHARES_OF_THE_FILE[fate])
+    # However small they are, whatever lists the table reads them all.
+    by_rows = 0.25 * grade(rows, 150, 600) * grade(fraction, *_SHARES_OF_THE_ROWS[fate])
+    return Finding(
+        "dead-rows" if fate == DEAD else "orphaned-rows",
+        f"In {evidence['table']}, {profile.about}{rows:,} of {profile.rows:,} rows "
+        f"({fraction:.1%}) {how}. They hold {part(facts, left.bytes)}.",
+        evidence,
+        f"{advice} {THEN_SHRINK}",
+        max(by_bytes, by_rows),
+    )
+
+
+def _oddness(profile: Profile, group: Group) -> float:
+    """Some value always has the most. It is odd if its rows are far larger or far more."""
+    others = [each.bytes for each in profile.groups.ranked(group.dimension)[1:]]
+    fraction, size = group.bytes / profile.bytes, group.bytes / group.rows
+    usual = max(profile.bytes - group.bytes, 1) / max(profile.rows - group.rows, 1)
+    larger = grade(size, 2000, 8000) * grade(size / usual, 6, 20)
+    more = grade(len(others), 4, 10) * grade(group.bytes / median(others or [1]), 15, 50)
+    if _USUALLY_ONE_VALUE.search(group.dimension.name):
+        more = 0
+    is_verbose = isinstance(group.value, bytes) and group.value.lower() in _VERBOSE
+    return max(larger, more, is_verbose) * grade(fraction, 0.2, 0.4)
+
+
+def _is_a_count(id: int) -> bool:
+    """A program may choose its own ids: seconds since 1970, finer times, or hashes."""
+    return id < 1.4e9 or 2.1e9 < id < 1e12
+
+
+RULES = (dominant_values, churn, rows_left_behind)

@@ -1,0 +1,147 @@
+"""Where any file's bytes are: by table, column, JSON path and group, each with a reason."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+from operator import itemgetter
+
+from workbench.diagnosis.content.column import Column
+from workbench.diagnosis.content.groups import Group, without_twins
+from workbench.diagnosis.content.paths import Path, dominant, subtrees
+from workbench.diagnosis.content.profile import Profile
+from workbench.diagnosis.facts import FileFacts
+from workbench.diagnosis.finding import Record, Table
+from workbench.diagnosis.names import ANY_ITEM, ANY_KEY
+from workbench.diagnosis.storage import Tree
+from workbench.diagnosis.wording import condition, group_evidence
+from workbench.results.metrics import show_bytes
+
+MOST_ROWS = 50
+_DIMENSIONS, _GROUPS = 4, 3  # of each table, and of each dimension
+_WHOLE_SHARE = 0.85  # a subtree with one child this large is shown as that child
+
+
+def file_tables(facts: FileFacts) -> dict[str, Table]:
+    sampled = [each.sampled_rows for each in facts.profiles.values() if each.sampled_rows]
+    note = f"Estimated from {sum(sampled):,} rows, chosen by size." if sampled else ""
+    return {
+        "storage": Table("Tables and indexes", [_tree(facts, t) for t in facts.storage.trees]),
+        "columns": Table("Columns", _largest(_columns(facts))),
+        "fields": Table("Fields", _largest(_fields(facts)), note),
+        "groups": Table("Values that group rows", _largest(_groups(facts)), note),
+    }
+
+
+def ledger(facts: FileFacts) -> list[Record]:
+    """Bytes by table, column and the path of each leaf. They add up to the content."""
+    rows = []
+    for tree in facts.storage.trees:
+        profile = facts.profiles.get(tree.name)
+        for name, size in tree.column_bytes.items():
+            column = profile.columns.get(name) if profile else None
+            leaves = Counter[str]()
+            for path, part in column.paths.items() if column else ():
+                leaves[facts.names.path(path)] += round(part)
+            leaves[""] += size - leaves.total()
+            where = {"table": facts.tree(tree.name), "column": facts.column(name)}
+            rows += [where | {"path": path, "bytes": n} for path, n in leaves.most_common() if n]
+    return rows
+
+
+def _largest(rows: Iterator[Record]) -> list[Record]:
+    return sorted(rows, key=lambda row: -row["bytes"])[:MOST_ROWS]
+
+
+def _tree(facts: FileFacts, tree: Tree) -> Record:
+    return {
+        "name": facts.tree(tree.name),
+        "index_of": "" if tree.is_table else facts.tree(tree.table),
+        "rows": tree.rows,
+        "content_bytes": tree.content_bytes,
+        "disk_bytes": tree.disk_bytes,
+        "ids_issued": tree.ids_issued,
+        "why": _why_a_tree(facts, tree),
+    }
+
+
+def _why_a_tree(facts: FileFacts, tree: Tree) -> str:
+    if owner := facts.shadows.get(tree.table):
+        return f"part of {facts.tree(owner)}"
+    table = facts.storage.by_name.get(tree.table, tree)
+    if not table.rows or not tree.size:
+        return ""
+    each = show_bytes(tree.size / table.rows)
+    if not tree.content_bytes:
+        return f"{each} for each row of {facts.tree(tree.table)}"
+    column, size = max(tree.column_bytes.items(), key=itemgetter(1))
+    return f"{each} a row; {size / tree.content_bytes:.0%} is {facts.column(column)}"
+
+
+def _columns(facts: FileFacts) -> Iterator[Record]:
+    for tree in facts.storage.trees:
+        for name, size in tree.column_bytes.items():
+            if size:
+                yield {"table": facts.tree(tree.name), "column": facts.column(name), "bytes": size}
+
+
+def _fields(facts: FileFacts) -> Iterator[Record]:
+    for profile in facts.profiles.values():
+        for name, column in profile.columns.items():
+            under = subtrees(column.paths)
+            where = f"{facts.tree(profile.tree.name)}.{facts.column(name)}"
+            for path in sorted(_parts(column.paths, under), key=lambda at: -under[at])[:12]:
+                field = " ".join(filter(None, (where, facts.names.path(path))))
+                yield {"field": field, "bytes": under[path], "why": _why_a_field(column, path)}
+
+
+def _parts(leaves: dict[Path, float], under: Counter[Path]) -> Iterator[Path]:
+    """Subtrees that do not overlap: a large one is opened up, but a list or a map stays whole."""
+    children: defaultdict[Path, list[Path]] = defaultdict(list)
+    for path in filter(None, under):
+        children[path[:-1]].append(path)
+    pending: list[Path] = [()]
+    while pending:
+        inside = children[path := pending.pop()]
+        is_plain = sum(under[each] for each in inside) < under[path] / 2
+        if is_plain or not inside or under[path] < under[()] / 10:
+            yield path
+        elif path and all(each[-1] in (ANY_KEY, ANY_ITEM) for each in inside):
+            own = {each: size for each, size in leaves.items() if each[: len(path)] == path}
+            yield max(dominant(own, _WHOLE_SHARE), path, key=len)
+        else:
+            pending += inside
+
+
+def _why_a_field(column: Column, path: Path) -> str:
+    def under(sizes: dict[Path, float]) -> float:
+        return sum(size for each, size in sizes.items() if each[: len(path)] == path)
+
+    sizes = [under(band.paths) for band in column.bands]
+    whole = sum(sizes) or 1
+    reasons: list[str] = []
+    for band, reached in zip(column.bands, accumulate(sizes), strict=True):
+        if reached >= whole / 2 and not reasons:
+            reasons.append(f"in values of about {show_bytes(float(f'{band.size:.2g}'))}")
+    if (repeated := min(under(column.repeated) / whole, 1)) >= 0.1:
+        reasons.append(f"{repeated:.0%} repeats")
+    return "; ".join(reasons)
+
+
+def _groups(facts: FileFacts) -> Iterator[Record]:
+    for profile in facts.judged_profiles():
+        groups = profile.groups
+        dimensions = (each.dimension for each in groups.leaders(profile.rows)[:_DIMENSIONS])
+        for group in without_twins(g for at in dimensions for g in groups.ranked(at)[:_GROUPS]):
+            if group.is_nameable and (group.seen > 1 or group.bytes >= profile.bytes / 10):
+                yield _group(facts, profile, group)
+
+
+def _group(facts: FileFacts, profile: Profile, group: Group) -> Record:
+    shown = group_evidence(facts, profile, group)
+    return {
+        "group": f"{facts.tree(profile.tree.name)}: {condition(shown)}",
+        "rows": shown["rows"],
+        "bytes": shown["bytes"],
+        "why": f"{group.rows / profile.rows:.0%} of its rows, at "
+        f"{show_bytes(group.bytes / group.rows)} each",
+    }
