@@ -11,7 +11,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.nesting import MAX_DEPTH, depth_of
-from workbench.space import OutOfSpace, explaining_space
+from workbench.space import OutOfSpace, explaining_space, temporary_folder
 
 # `tomllib` takes quadratic time and memory over the parts of one dotted key.
 _LONG_DOTTED_KEY = re.compile(rf"^[^=#.\n]*(\.[^=#.\n]*){{{MAX_DEPTH}}}", re.MULTILINE)
@@ -66,9 +66,11 @@ def sqlite_uri(path: PurePath) -> str:
 @contextmanager
 def scratch_directory() -> Iterator[Path]:
     """Removed however the block ends. If it fills up, the error names the temporary folder."""
-    temporary = Path(tempfile.gettempdir())
+    temporary = temporary_folder()
     with explaining_space(temporary):
-        folder = tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True)
+        folder = tempfile.TemporaryDirectory(
+            prefix="workbench-", dir=temporary, ignore_cleanup_errors=True
+        )
     try:
         with _removed(folder) as scratch, explaining_space(temporary):
             yield scratch

@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -24,11 +25,17 @@ class OutOfSpace(InputError):
         self.folder = folder
 
     def __str__(self) -> str:
-        temporary = Path(tempfile.gettempdir())
+        temporary = temporary_folder()
         if self.folder in (None, temporary):
             advice = "free some space, or set TMPDIR to a folder with more"
             return f"{temporary}: the temporary folder is full; {advice}"
         return f"{self.folder}: no space is left in this folder; free some, or write elsewhere"
+
+
+def temporary_folder() -> Path:
+    """Python passes over a full `TMPDIR`, and would put a private copy where nobody chose to."""
+    chosen = os.environ.get("TMPDIR")
+    return Path(chosen if chosen and is_full(Path(chosen)) else tempfile.gettempdir()).absolute()
 
 
 def is_out_of_space(error: BaseException) -> bool:
@@ -48,14 +55,18 @@ def explaining_space(folder: Path) -> Iterator[None]:
         raise
     except Exception as error:
         # A library or a child process may report it as anything, so the disk is asked too.
-        if is_out_of_space(error) or _free_bytes(folder) < _NEARLY_FULL_BYTES:
+        if is_out_of_space(error) or is_full(folder):
             raise OutOfSpace(_fuller(folder)) from None
         raise
 
 
+def is_full(folder: Path) -> bool:
+    return _free_bytes(folder) < _NEARLY_FULL_BYTES
+
+
 def _fuller(folder: Path) -> Path:
     """Work on an output can fill the temporary folder instead, as when SQLite sorts."""
-    temporary = Path(tempfile.gettempdir())
+    temporary = temporary_folder()
     if folder.stat().st_dev == temporary.stat().st_dev:
         return folder.absolute()
     return min(folder.absolute(), temporary, key=_free_bytes)

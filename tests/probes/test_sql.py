@@ -71,3 +71,12 @@ def test_the_disk_probe_counts_commits_and_what_they_wrote(connection, tmp_path)
     assert disk.commits == 2
     assert 100_000 < disk.wal_bytes == (tmp_path / "shop.sqlite-wal").stat().st_size - 32
     assert connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 1000
+
+
+def test_without_dbstat_the_causes_say_so(connection, monkeypatch):
+    monkeypatch.setattr("workbench.probes.disk._OWNERS", "SELECT * FROM dbstat_left_out")
+    with record_disk(connection, causes=True) as disk:
+        stock(connection, 1)
+    missing = "not seen: this SQLite was built without dbstat"
+    assert disk.wal_bytes_by_owner == {missing: disk.wal_bytes}
+    assert disk.commits_by_tables == {missing: 1}

@@ -17,7 +17,7 @@ from workbench.probes.sqlite.callers import is_plumbing
 from workbench.results.environment import runtime
 from workbench.results.metrics import Metric
 from workbench.results.row import Params, Row
-from workbench.space import explaining_space
+from workbench.space import explaining_space, temporary_folder
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Task:
         self.shared.mkdir(parents=True, exist_ok=True)  # a remote worker has its own
         with tempfile.TemporaryDirectory(dir=self.shared, ignore_cleanup_errors=True) as scratch:
             try:
-                with explaining_space(Path(tempfile.gettempdir())):
+                with explaining_space(temporary_folder()):
                     return self.observe(Path(scratch))
             except InputError:
                 raise

@@ -17,6 +17,7 @@ from workbench.programs.process import probed_environment, run_command
 from workbench.programs.replay import Replay, Replayed
 from workbench.progress import progress_bar
 from workbench.results.environment import REPLAY_SQLITE
+from workbench.space import OutOfSpace, is_full
 from workbench.text import counted, some
 
 _MOST_NAMED = 3
@@ -26,6 +27,8 @@ def observe(command: Sequence[str], kept: Path | None = None) -> tuple[Accounts,
     """Also its exit status, which is None after Ctrl-C. `kept` receives its journal and copies."""
     with scratch_directory() as ledgers, scratch_directory() as journal:
         status = run_command(command, probed_environment(ledgers, journal, keeps=bool(kept)))
+        if is_full(journal):  # so the probe has lost counts, and may have stopped the program
+            raise OutOfSpace
         ledger, was_replayed = Ledger(ledgers), False
         if kept is not None:
             _keep(journal, kept)

@@ -10,6 +10,7 @@ from typing import Any
 from workbench.probes.sqlite.library import Library
 from workbench.programs.lock_order import Locked, LockOrder
 from workbench.programs.replica import FAULTS, Replica, cause_of, is_locked
+from workbench.space import OutOfSpace, is_out_of_space
 from workbench.tuning.digest import BATCH, EQUAL_IF_EQUAL, Digest
 from workbench.tuning.making import Maker
 from workbench.tuning.meter import Meter, Tally
@@ -75,6 +76,8 @@ class Player:
 
     def _failed(self, tally: Tally, fault: Exception, *, was_expected: bool = False) -> None:
         self._stopper.check()
+        if is_out_of_space(fault) and not was_expected:
+            raise OutOfSpace from None
         if is_locked(fault) and self._order.may_wait:
             raise Locked from None
         tally.ordered, tally.unordered = hash((tally.ordered, "!")), hash((tally.unordered, "!"))

@@ -109,10 +109,11 @@ def _carry(excerpt: Excerpt, database: T3Database, db: Database) -> bool:
         if is_past:
             _refuse_the_past(source, gaps)
         if not gaps:
-            if is_past and (deleted := deleted_events(database, excerpt.thread_id)):
+            is_unproven = is_past or not own_tables.can_be_copied(database, part)
+            if is_unproven and (deleted := deleted_events(database, excerpt.thread_id)):
                 source.notes.append(
-                    f"Compaction deleted {counted(deleted, 'event')} of this thread, "
-                    "so its past may lack updates that were later replaced."
+                    f"The log has lost {counted(deleted, 'event')} of this thread, as it does "
+                    "when it is compacted. This body may lack what they held."
                 )
             return False
         if not own_tables.can_be_copied(database, part):

@@ -13,6 +13,7 @@ from workbench.files import read_toml
 from workbench.validation import Number, format_version, such_that, validated
 
 FORMAT = 1
+_BYTES_AROUND_A_DELTA = 300
 FOLDER = bundled.DATA / "profiles"
 
 
@@ -54,11 +55,13 @@ class Profile:
 
     @property
     def bytes_per_turn(self) -> float:
-        """Roughly, of the payloads in a v1 log."""
+        """Roughly, of the payloads in its log."""
         messages = max(1, self.activities_per_turn / max(self.activities_per_message, 1))
-        text = messages * self.deltas_per_message * self.characters_per_delta
+        text = self.deltas_per_message * self.characters_per_delta
+        if self.delivery == "streaming":  # and in v2 each delta's event holds the text so far
+            text += self.deltas_per_message * (_BYTES_AROUND_A_DELTA + text / 2)
         tools = self.activities_per_turn * self.activity_payload_bytes
-        return tools + text + self.prompt_characters
+        return tools + messages * text + self.prompt_characters
 
     def averaged(self) -> Self:
         """Every turn becomes the average turn, so that a sweep changes one thing at a time."""

@@ -13,6 +13,7 @@ from websockets.sync.client import connect
 
 from workbench import Scribe, scratch_pipeline
 from workbench.t3.measuring.meter import linked
+from workbench.t3.pipeline.generations import service_over
 from workbench.t3.pipeline.transport import frames
 from workbench.t3.pipeline.transport.server import LARGEST_FRAME, serving
 from workbench.t3.pipeline.v1.engine import Engine
@@ -184,3 +185,17 @@ def test_frames_are_deflated_at_level_6_with_a_shared_window():
         return len(packed)  # its four-byte tail is dropped, and a four-byte header added
 
     assert leg.wire_bytes == size(6) != size(1)
+
+
+@pytest.mark.parametrize(("deltas", "characters"), [(1001, 1), (9, 2**20)])
+def test_a_stalled_v1_subscriber_is_cut_off(deltas, characters):
+    scribe = Scribe()
+    with scratch_pipeline([scribe.project(), scribe.created()]) as pipeline:
+        methods = service_over(pipeline).methods
+        stream = methods[SUBSCRIBE]({"threadId": "thread-1"})
+        delta = {"type": "thread.message.assistant.delta", "threadId": "thread-1"}
+        for number in range(deltas):
+            assert not stream.failure
+            ids = {"commandId": f"c{number}", "messageId": f"m{number}"}
+            methods[DISPATCH](delta | ids | {"delta": "x" * characters, "createdAt": "now"})
+    assert stream.failure and not stream.take()

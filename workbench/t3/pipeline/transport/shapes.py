@@ -122,7 +122,7 @@ def record_decoder(hints: Mapping[str, Any]) -> Decoder:
 
     def decode(value: Any) -> Json:
         is_object(value)
-        decoded = {}
+        decoded: Json = {}
         for key, decode_field, absent, edges in plan:
             if key in value:
                 # Most fields are strings, and this spares each of them up to four calls.

@@ -1,0 +1,53 @@
+"""Whole commands on someone's file, without the start of Python and its imports."""
+
+import gzip
+from statistics import median
+
+import pytest
+
+from tests.benchmarks.conftest import seconds
+from tests.benchmarks.test_v1 import T3_DATABASE
+from workbench import Scribe, open_source, thread_snapshot
+from workbench.t3.pipeline.v1.pipeline import Pipeline
+from workbench.t3.pipeline.v1.projection.variants import LEAN
+from workbench.t3.sources.projected import projected
+from workbench.t3.sources.replay import replay
+
+
+def test_replay_with_a_lean_rebuild(benchmark, beside, read_floor, tmp_path):
+    if not T3_DATABASE.exists():
+        pytest.skip("T3's reference database is absent")
+    (path := tmp_path / "t3.sqlite").write_bytes(gzip.decompress(T3_DATABASE.read_bytes()))
+    target, floors = tmp_path / "new.sqlite", []
+
+    def prepare():
+        floors.append(read_floor(path, 3))
+        target.unlink(missing_ok=True)
+
+    def work():
+        with open_source(path) as source:
+            replay(source, target, LEAN, rebuild=True)
+
+    benchmark.pedantic(work, setup=prepare, rounds=5)
+    beside(median(floors), "read_floors", 16)
+
+
+@pytest.mark.parametrize("lagging", ["thread-0", "thread-1"], ids=["its own", "another's"])
+def test_snapshot_with_one_event_of_lag(benchmark, beside, tmp_path, lagging):
+    def snapshot_among(threads):
+        scribes = {f"thread-{n}": Scribe(f"thread-{n}") for n in range(threads)}
+        with Pipeline(path := tmp_path / f"{threads}.sqlite", LEAN) as pipeline:
+            for name, scribe in scribes.items():
+                deltas = (scribe.delta(f"{name}-{n // 10}", "word ") for n in range(200))
+                pipeline.load([scribe.created(), *deltas])
+            pipeline.append([scribes[lagging].delta("late", "word")])
+
+        def snapshot():
+            with open_source(path) as source, projected(source, None, "thread-0") as db:
+                thread_snapshot(db, "thread-0")
+
+        return snapshot
+
+    small, large = snapshot_among(2), snapshot_among(100)
+    benchmark.pedantic(large, rounds=9, warmup_rounds=1)
+    beside(seconds(small, 9), "times_that_among_2_threads", 1.5)
