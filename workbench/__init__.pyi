@@ -15,6 +15,7 @@ from .results.comparison import compare as compare
 from .results.history import History as History
 from .results.metrics import Metric as Metric
 from .results.table import Results as Results
+from .shrinking.job import VerificationFailed as VerificationFailed
 from .t3.diagnosis.examine import diagnose as diagnose
 from .t3.diagnosis.trial import try_fix as try_fix
 from .t3.measuring.fields import json_bytes_by_field as json_bytes_by_field
@@ -26,6 +27,7 @@ from .t3.pipeline.v1.wire.snapshots import thread_snapshot as thread_snapshot
 from .t3.pipeline.v1.wire.variants import Paged as Paged
 from .t3.pipeline.v1.wire.variants import Slimmed as Slimmed
 from .t3.pipeline.v2.wire.variants import Bounded as Bounded
+from .t3.shrinking.shrink import shrink as shrink
 from .t3.sources.reader import open_source as open_source
 from .t3.studies.memory.parity.check import check_parity as check_parity
 from .t3.workloads.incidents import write_incident as write_incident

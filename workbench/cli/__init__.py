@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from workbench.cli import diagnosis, gate, lab, measuring, programs, sources, tuning
+from workbench.cli import diagnosis, gate, lab, measuring, programs, shrinking, sources, tuning
 from workbench.errors import InputError
 from workbench.text import printable
 
@@ -25,6 +25,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "record": programs.record,
     "tune": tuning.tune,
     "diagnose": diagnosis.diagnose,
+    "shrink": shrinking.shrink,
     "try-fix": diagnosis.try_fix,
     "scrub": diagnosis.scrub,
     "list": measuring.list_studies,

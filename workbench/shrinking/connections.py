@@ -1,0 +1,59 @@
+"""Connections whose long statements show progress, and can be stopped by Ctrl-C."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from workbench.diagnosis.opening import MAX_VALUE_BYTES
+from workbench.progress import progress_bar
+
+_STEPS_BETWEEN_SIGNALS = 20_000
+
+
+def error_name(error: sqlite3.Error) -> str:
+    return getattr(error, "sqlite_errorname", None) or ""
+
+
+def is_unsupported(error: sqlite3.Error) -> bool:
+    """Whether this SQLite cannot run the statement, as opposed to damage or a full disk."""
+    return error_name(error).startswith("SQLITE_ERROR")
+
+
+@contextmanager
+def reading(path: Path, label: str) -> Iterator[sqlite3.Connection]:
+    """For a file that has no journal. Nothing is written to it, or beside it."""
+    with _connected(f"{path.resolve().as_uri()}?immutable=1", label) as db:
+        yield db
+
+
+@contextmanager
+def writing(path: Path, label: str) -> Iterator[sqlite3.Connection]:
+    """For a file of our own, which any failure throws away."""
+    with _connected(path.resolve().as_uri(), label) as db:
+        db.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF")
+        yield db
+
+
+@contextmanager
+def _connected(uri: str, label: str) -> Iterator[sqlite3.Connection]:
+    with (
+        closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as db,
+        progress_bar(label, None, "") as bar,
+    ):
+        bar.bar_format = "{desc} [{elapsed}]"
+
+        def hear_signals() -> None:
+            bar.update()
+
+        # Python hears a signal only while its own code runs, and sqlite3 swallows what that raises.
+        db.set_progress_handler(hear_signals, _STEPS_BETWEEN_SIGNALS)
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
+        try:
+            # A row that breaks a CHECK is the application's affair, and comes along.
+            db.executescript("PRAGMA synchronous = OFF; PRAGMA ignore_check_constraints = ON")
+            yield db
+        except sqlite3.Error as error:
+            if error_name(error) == "SQLITE_INTERRUPT":
+                raise KeyboardInterrupt from None
+            raise

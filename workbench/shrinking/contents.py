@@ -1,0 +1,98 @@
+"""Digests of all that a file holds, by which two files are compared a row at a time."""
+
+import hashlib
+import pickle
+import sqlite3
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
+
+from workbench.text import quoted
+
+_SETTINGS = ("user_version", "application_id", "encoding", "page_size", "auto_vacuum")
+_SCHEMA = "SELECT type, name, tbl_name, sql FROM main.sqlite_master ORDER BY type, name"
+# A virtual table has no pages of its own. Its rows are in ordinary tables, which need no module.
+_STORED = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND rootpage > 0"
+_STORED_COLUMNS = "SELECT name FROM pragma_table_xinfo(?, 'main') WHERE hidden != 2"
+_ROWID_NAMES = ("rowid", "_rowid_", "oid")
+
+
+@dataclass(frozen=True)
+class Digest:
+    rows: int
+    sha256: bytes
+
+
+@dataclass(frozen=True)
+class Contents:
+    tables: dict[str, Digest]
+    others: dict[str, Digest]  # by the words that name each
+
+    def differences(self, copy: "Contents", ignored_tables: Container[str]) -> list[str]:
+        tables = [
+            name for name in differing(self.tables, copy.tables) if name not in ignored_tables
+        ]
+        return [*differing(self.others, copy.others), *(f"table {name}" for name in tables)]
+
+
+def differing(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return [name for name in {**before, **after} if before.get(name) != after.get(name)]
+
+
+def digest(rows: Iterable[object]) -> Digest:
+    count, hashed = 0, hashlib.sha256()
+    for row in rows:
+        hashed.update(pickle.dumps(row, protocol=5))
+        count += 1
+    return Digest(count, hashed.digest())
+
+
+def digest_query(db: sqlite3.Connection, query: str, *values: object) -> Digest:
+    # Text need not be UTF-8, and is still told from a blob of the same bytes.
+    db.text_factory = bytearray
+    try:
+        return digest(db.execute(query, values))
+    finally:
+        db.text_factory = str
+
+
+def stored_tables(db: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in db.execute(_STORED)]
+
+
+def stored_columns(db: sqlite3.Connection, table: str) -> list[str]:
+    return [name for (name,) in db.execute(_STORED_COLUMNS, [table])]
+
+
+def read_contents(db: sqlite3.Connection, without: Mapping[str, str] = {}) -> Contents:
+    """`without` holds, by table, the condition of rows to leave out."""
+    others = {name: digest_query(db, f"PRAGMA main.{name}") for name in _SETTINGS}
+    others["the schema"] = digest_query(db, _SCHEMA)
+    tables = {}
+    for table in stored_tables(db):
+        columns = ", ".join([*_rowid(db, table), *map(quoted, stored_columns(db, table))])
+        query = f"SELECT {columns} FROM main.{quoted(table)} NOT INDEXED"
+        tables[table] = digest_query(db, f"{query} WHERE NOT coalesce({without.get(table, 0)}, 0)")
+    return Contents(tables, others)
+
+
+def index_orders(db: sqlite3.Connection, collations: Iterable[str]) -> dict[str, Digest]:
+    """The entries, in stored order, of each index that sorts by one of these collations."""
+    wanted, orders = {name.upper() for name in collations}, {}
+    for table in stored_tables(db) if wanted else ():
+        for (index,) in db.execute("SELECT name FROM pragma_index_list(?)", [table]).fetchall():
+            parts = db.execute("SELECT name, coll FROM pragma_index_xinfo(?)", [index]).fetchall()
+            if wanted & {collation.upper() for _, collation in parts}:
+                columns = [*_rowid(db, table), *(quoted(name) for name, _ in parts if name)]
+                source = f"{quoted(table)} INDEXED BY {quoted(index)}"
+                orders[index] = digest_query(db, f"SELECT {', '.join(columns)} FROM {source}")
+    return orders
+
+
+def _rowid(db: sqlite3.Connection, table: str) -> list[str]:
+    """Empty if the table has none, or if its columns have taken every name for it."""
+    without_rowid = """SELECT 1 FROM pragma_index_list(?, 'main') AS i WHERE origin = 'pk'
+        AND NOT EXISTS (SELECT 1 FROM pragma_index_xinfo(i.name, 'main') WHERE cid = -1)"""
+    if db.execute(without_rowid, [table]).fetchall():
+        return []
+    taken = db.execute("SELECT lower(name) FROM pragma_table_xinfo(?, 'main')", [table]).fetchall()
+    return [name for name in _ROWID_NAMES if (name,) not in taken][:1]

@@ -1,0 +1,68 @@
+"""Deleting rows from a copy of ours, without the schema's triggers changing anything else."""
+
+import re
+import sqlite3
+from collections.abc import Mapping
+
+from workbench.shrinking.compacting import CannotShrink
+from workbench.shrinking.connections import is_unsupported
+from workbench.shrinking.contents import stored_tables
+from workbench.text import quoted
+
+_VIRTUAL = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
+_TRIGGERS = """SELECT name, lower(tbl_name), sql FROM main.sqlite_master WHERE type = 'trigger'
+    ORDER BY rowid"""
+
+
+def count_rows(db: sqlite3.Connection, removals: Mapping[str, str]) -> dict[str, int]:
+    """Tables that lose nothing are left out."""
+    counts = {
+        table: db.execute(f"SELECT count(*) FROM main.{quoted(table)} WHERE {where}").fetchone()[0]
+        for table, where in removals.items()
+    }
+    return {table: count for table, count in counts.items() if count}
+
+
+def _suspend_triggers(db: sqlite3.Connection) -> list[tuple[str, str, str]]:
+    triggers = db.execute(_TRIGGERS).fetchall()
+    for name, *_ in triggers:
+        db.execute(f"DROP TRIGGER main.{quoted(name)}")
+    return triggers
+
+
+def adjust(db: sqlite3.Connection, statements: list[str]) -> None:
+    triggers = _suspend_triggers(db)
+    for statement in (*statements, *(sql for *_, sql in triggers)):
+        db.execute(statement)
+
+
+def remove(db: sqlite3.Connection, removals: Mapping[str, str]) -> list[str]:
+    """The tables behind each search index that was told of the deletions, and so has changed.
+
+    Only a trigger that writes to a virtual table fires. Without it, an index would go on finding
+    rows that are gone, or the new ones that take their rowids.
+    """
+    virtual = [name for (name,) in db.execute(_VIRTUAL)]
+    triggers, told = _suspend_triggers(db), set()
+    for _, table, sql in triggers:
+        if table in map(str.lower, removals) and (indexes := _mentioned(virtual, sql)):
+            told |= indexes
+            db.execute(sql)
+    for table, where in removals.items():
+        try:
+            db.execute(f"DELETE FROM main.{quoted(table)} WHERE {where}")
+        except sqlite3.Error as error:
+            if not is_unsupported(error):
+                raise
+            raise CannotShrink(
+                f"SQLite {sqlite3.sqlite_version} cannot delete from {table} ({error}); "
+                "use a Python with a newer SQLite, or leave out --drop"
+            ) from None
+    _suspend_triggers(db)
+    for *_, sql in triggers:
+        db.execute(sql)
+    return [name for name in stored_tables(db) if name.rpartition("_")[0] in told]
+
+
+def _mentioned(names: list[str], sql: str) -> set[str]:
+    return {name for name in names if re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", sql)}
