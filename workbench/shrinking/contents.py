@@ -69,7 +69,7 @@ def read_contents(db: sqlite3.Connection, without: Mapping[str, str] = {}) -> Co
     others["the schema"] = digest_query(db, _SCHEMA)
     tables = {}
     for table in stored_tables(db):
-        columns = ", ".join([*_rowid(db, table), *map(quoted, stored_columns(db, table))])
+        columns = ", ".join([*rowid_column(db, table), *map(quoted, stored_columns(db, table))])
         query = f"SELECT {columns} FROM main.{quoted(table)} NOT INDEXED"
         tables[table] = digest_query(db, f"{query} WHERE NOT coalesce({without.get(table, 0)}, 0)")
     return Contents(tables, others)
@@ -82,13 +82,13 @@ def index_orders(db: sqlite3.Connection, collations: Iterable[str]) -> dict[str,
         for (index,) in db.execute("SELECT name FROM pragma_index_list(?)", [table]).fetchall():
             parts = db.execute("SELECT name, coll FROM pragma_index_xinfo(?)", [index]).fetchall()
             if wanted & {collation.upper() for _, collation in parts}:
-                columns = [*_rowid(db, table), *(quoted(name) for name, _ in parts if name)]
+                columns = [*rowid_column(db, table), *(quoted(name) for name, _ in parts if name)]
                 source = f"{quoted(table)} INDEXED BY {quoted(index)}"
                 orders[index] = digest_query(db, f"SELECT {', '.join(columns)} FROM {source}")
     return orders
 
 
-def _rowid(db: sqlite3.Connection, table: str) -> list[str]:
+def rowid_column(db: sqlite3.Connection, table: str) -> list[str]:
     """Empty if the table has none, or if its columns have taken every name for it."""
     without_rowid = """SELECT 1 FROM pragma_index_list(?, 'main') AS i WHERE origin = 'pk'
         AND NOT EXISTS (SELECT 1 FROM pragma_index_xinfo(i.name, 'main') WHERE cid = -1)"""

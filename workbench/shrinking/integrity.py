@@ -45,8 +45,11 @@ def check_integrity(path: Path, check: str = "integrity_check") -> Integrity:
 
 def _passes(db: sqlite3.Connection, check: str, argument: str) -> bool | None:
     try:
-        return bool(db.execute(f"PRAGMA {check}({argument})").fetchone() == ("ok",))
+        (verdict,) = db.execute(f"PRAGMA {check}({argument})").fetchone()
     except sqlite3.Error as error:
         if is_unsupported(error):
             return None
         raise
+    # SQLite 3.40's quick check sees NULLs in a sound table whose key is in another order than its
+    # columns. It reports damage to pages first.
+    return bool(verdict == "ok" or (check == "quick_check" and verdict.startswith("NULL value")))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from workbench.diagnosis.opening import DAMAGED
 from workbench.place import Place
+from workbench.shrinking.compacting import CannotShrink
 from workbench.shrinking.connections import reading
 from workbench.shrinking.drafting import Draft, Drafter
 from workbench.shrinking.integrity import check_integrity
@@ -53,7 +54,14 @@ class Job:
 
     def _dry_run(self, drafter: Drafter, offered: list[str]) -> Shrinkage:
         whole = drafter.weigh_whole()
-        alone = {name: drafter.weigh([name], whole) for name in offered}
+        alone, unmeasured = {}, []
+        for name in offered:
+            try:
+                alone[name] = drafter.weigh([name], whole)
+            except CannotShrink as error:
+                if self.drops:
+                    raise
+                unmeasured.append(f"The saving of --drop {name}: {error}.")
         if len(self.drops) > 1:
             chosen = drafter.weigh(self.drops, whole)
         else:
@@ -69,7 +77,7 @@ class Job:
                 result.notes += [f"With --drop {name}: {note}" for note in draft.plan.notes]
         if len(alone) > 1:
             result.notes.append("Each drop is measured alone, so their savings need not add up.")
-        result.unchecked.append("A dry run writes each copy to weigh it, and verifies none.")
+        result.unchecked = [*unmeasured, "The copies: a dry run weighs them, and verifies none."]
         return result
 
     def _result(self, original: Original, draft: Draft) -> Shrinkage:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from workbench.shrinking.connections import error_name, is_unsupported
-from workbench.shrinking.contents import Digest, digest, digest_query
+from workbench.shrinking.contents import Digest, digest, digest_query, rowid_column
 from workbench.t3.pipeline.refusals import Refusal
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.v1.payloads import Activity
@@ -101,10 +101,9 @@ class Snapshots:
     def _rows(self, table: str, where: str, thread_id: str) -> Digest:
         if table not in self._layout.columns:
             return digest([])
-        # Only rowids are sorted, and not whole rows.
-        chosen = f"rowid IN (SELECT rowid FROM {table} WHERE {where})"
-        query = f"SELECT * FROM {table} WHERE {chosen} ORDER BY rowid"
-        return digest_query(self._layout.db, query, thread_id)
+        if rowid_column(self._layout.db, table):  # only rowids are sorted, and not whole rows
+            where = f"rowid IN (SELECT rowid FROM {table} WHERE {where}) ORDER BY rowid"
+        return digest_query(self._layout.db, f"SELECT * FROM {table} WHERE {where}", thread_id)
 
     @cached_property
     def _stored_bytes(self) -> Counter[str]:

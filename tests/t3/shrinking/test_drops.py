@@ -1,0 +1,299 @@
+"""What --drop takes from a T3 database, and what it must leave."""
+
+import shutil
+
+import pytest
+
+from tests.shrinking.sql import ask, change
+from workbench import Scribe, VerificationFailed, shrink, thread_snapshot
+from workbench.t3.pipeline.clock import ManualClock, seeded_ids
+from workbench.t3.pipeline.v1.pipeline import Pipeline
+from workbench.t3.pipeline.v2.author import Author
+from workbench.t3.pipeline.v2.read.projection import thread_projection
+from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.upkeep.legacy import import_shells, import_transcript
+from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild
+from workbench.t3.pipeline.v2.upkeep.verify import verify
+from workbench.t3.shrinking import snapshots
+from workbench.t3.shrinking.shrink import T3
+
+V2 = "orchestration_v2_projection_"
+EVENTS, ACTIVITIES = "orchestration_events", "projection_thread_activities"
+EVERYTHING, AT = ["deleted", "archived", "superseded"], "2026-01-01T00:00:00.000Z"
+
+
+def v1_events():
+    yield Scribe().project()
+    for name in ("kept", "archived", "deleted"):
+        scribe = Scribe(name)
+        yield from (scribe.created(), scribe.prompt(f"{name}?"), scribe.session("running", "turn"))
+        for n in range(3):
+            yield scribe.activity("task.progress", {"step": n}, "turn", id=f"task of {name}")
+            yield scribe.activity("context-window.updated", {"usedTokens": n}, "turn")
+            yield scribe.delta(f"{name}!", "word ", "turn")
+        for turn in ("turn", None):
+            for kind, call in (("updated", "a"), ("updated", "b"), ("completed", "a")):
+                yield scribe.activity(f"tool.{kind}", {"data": {"toolCallId": call}}, turn)
+        if name != "kept":
+            yield scribe.event(f"thread.{name}", **{f"{name}At": AT, "updatedAt": AT})
+
+
+def v2_thread(store, name, **fields):
+    author = Author(name, ManualClock(), seeded_ids(name))
+    events = [thread := author.thread(**fields), *author.start_turn(1, f"{name}?", "Go on.")]
+    for n in range(4):
+        text = {"messageId": f"{name}!", "text": "word " * n, "streaming": n < 3}
+        events.append(author.update(thread, "thread.visited", title=f"Title {n}"))
+        events.append(author.message(f"{name}!", "assistant", text["text"]))
+        events.append(author.item(f"answer of {name}", "assistant_message", **text))
+    store.commit({"commandId": name, "threadId": name, "type": "test"}, events)
+    return author
+
+
+def forked(name):
+    return {"type": "run", "threadId": name, "runId": f"run-1:{name}"}
+
+
+def session(author, type, status):
+    names = {"id": "shared", "providerInstanceId": "codex", "driver": "codex"}
+    return author.event(f"provider-session.{type}", names | {"status": status, "updatedAt": AT})
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("originals")
+    with Pipeline(folder / "v1") as pipeline:
+        pipeline.load(v1_events())
+    with Store(folder / "v2") as store:
+        store.write_v1(Scribe().project())
+        v2_thread(store, "grandparent", deletedAt=AT)
+        v2_thread(store, "parent", deletedAt=AT, forkedFrom=forked("grandparent"))
+        v2_thread(store, "archived", archivedAt=AT, forkedFrom=forked("parent"))
+        kept = v2_thread(store, "kept")
+        fork = v2_thread(store, "deleted", deletedAt=AT, forkedFrom=forked("kept"))
+        ends = {"sourceThreadId": "kept", "targetThreadId": "deleted", "updatedAt": AT}
+        transfer = {"id": "transfer", "type": "fork", "status": "consumed", **ends}
+        store.write([session(kept, "attached", "ready"), session(fork, "attached", "running")])
+        store.write([fork.event("context-transfer.created", transfer)])
+        store.write([session(fork, "updated", "stopped"), fork.message("last", "user", "Bye.")])
+    return folder
+
+
+@pytest.fixture
+def v1(originals, tmp_path):
+    return shutil.copy(originals / "v1", tmp_path / "v1.sqlite")
+
+
+@pytest.fixture
+def v2(originals, tmp_path):
+    return shutil.copy(originals / "v2", tmp_path / "v2.sqlite")
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return tmp_path / "new.sqlite"
+
+
+def threads(path, table="projection_threads"):
+    return {id for (id,) in ask(path, f"SELECT thread_id FROM {table}")}
+
+
+def test_v1_keeps_all_that_is_not_named_and_takes_the_next_event(v1, copy):
+    change(v1, "CREATE TABLE tags (thread_id); INSERT INTO tags VALUES ('deleted')")
+    result = shrink(v1, copy, drop="deleted")
+    assert threads(copy) == threads(copy, ACTIVITIES) == {"kept", "archived"}
+    assert result.dropped == {"thread": 1} and result.dropped_rows[EVENTS] == 18
+    for table in ("tags", "projection_state", "sqlite_sequence", "orchestration_command_receipts"):
+        assert ask(copy, f"SELECT * FROM {table}") == ask(v1, f"SELECT * FROM {table}")
+    change(copy, "DELETE FROM projection_state WHERE projector = 'projection.checkpoints'")
+    with Pipeline(copy) as pipeline:
+        head = list(pipeline.catch_up())[-1]
+        assert (
+            pipeline.apply(Scribe("kept", new_id=seeded_ids(1)).prompt("on")).sequence == head + 1
+        )
+
+
+def test_v1_superseded_leaves_the_same_snapshot_even_after_a_rebuild(v1, copy):
+    result = shrink(v1, copy, drop="superseded")
+    assert result.dropped == {"superseded event": 3 * 5, "hidden activity row": 3 * 3}
+    with Pipeline(v1) as original, Pipeline(copy) as shrunk:
+        wanted = thread_snapshot(original.db, "kept")
+        assert thread_snapshot(shrunk.db, "kept") == wanted
+        shrunk.db.driver.executescript(f"""DELETE FROM {ACTIVITIES}; DELETE FROM projection_state
+            WHERE projector IN ('projection.thread-activities', 'projection.threads')""")
+        list(shrunk.catch_up())
+        assert thread_snapshot(shrunk.db, "kept") == wanted
+
+
+@pytest.mark.parametrize("projector", ["threads", "of-a-later-release"])
+def test_v1_events_that_a_projector_has_not_applied_all_stay(v1, copy, projector):
+    change(v1, f"REPLACE INTO projection_state VALUES ('projection.{projector}', 25, '')")
+    result = shrink(v1, copy, drop=EVERYTHING)
+    later = f"SELECT * FROM {EVENTS} WHERE sequence > 25"
+    assert ask(copy, later) == ask(v1, later) and len(threads(copy)) == 3
+    assert "2 named threads must stay: T3 has events" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("drop", "left"),
+    [
+        (["deleted"], {"kept", "archived", "parent", "grandparent"}),
+        (["archived", "superseded"], {"kept", "deleted", "parent", "grandparent"}),
+        (EVERYTHING, {"kept"}),
+    ],
+)
+def test_v2_keeps_what_forks_and_shared_rows_need_even_for_a_rebuild(v2, copy, drop, left):
+    result = shrink(v2, copy, drop=drop)
+    assert threads(copy, f"{V2}threads") == threads(copy, f"{V2}messages") == left
+    assert shrink(v2, drop=drop, dry_run=True).after_bytes == result.after_bytes
+    assert len(ask(copy, "SELECT * FROM orchestration_command_receipts")) == 5
+    with Store(v2) as original, Store(copy) as shrunk:
+        assert verify(shrunk.db).valid
+        rebuild(shrunk.db, AT)
+        assert verify(shrunk.db).valid
+        for id in left:
+            assert thread_projection(shrunk.db, id) == thread_projection(original.db, id)
+
+
+def test_a_dry_run_measures_each_drop_alone(v2, copy):
+    dry = shrink(v2, dry_run=True)
+    assert [each.drop for each in dry.savings] == [None, *EVERYTHING]
+    real = shrink(v2, copy, drop="superseded")
+    assert dry.savings[0].saved_bytes + dry.savings[3].saved_bytes == real.saved_bytes
+    assert real.dropped["superseded event"] == dry.savings[3].rows == 5 * (3 + 3 + 2)
+
+
+def test_a_pruned_log_gives_t3_no_cause_to_rebuild(v2, copy):
+    change(
+        v2,
+        f"""DELETE FROM {EVENTS} WHERE event_type NOT LIKE '%.created' AND sequence < 100;
+        INSERT INTO {V2}metadata VALUES ('event-log-pruned-through', 2, 99, '')""",
+    )
+    shrink(v2, copy, drop=EVERYTHING)
+    with Store(v2) as original, Store(copy) as shrunk:
+        assert verify(shrunk.db).valid
+        assert thread_projection(shrunk.db, "kept") == thread_projection(original.db, "kept")
+    assert (99,) in ask(copy, f"SELECT last_sequence FROM {V2}metadata")
+
+
+@pytest.mark.parametrize(
+    "need",
+    [
+        "CREATE TABLE scheduled_tasks AS SELECT 'deleted' AS thread_id",
+        "INSERT INTO orchestration_v2_effect_outbox VALUES (1, 1, 'deleted', 1, 1, 'pending', 1, 1, 1)",
+        f"CREATE TABLE tag (id REFERENCES {V2}threads); INSERT INTO tag VALUES ('deleted')",
+        f"UPDATE {V2}metadata SET last_sequence = last_sequence - 1",
+        f"""UPDATE {V2}context_transfers
+            SET source_thread_id = 'deleted', target_thread_id = 'kept', status = 'pending'""",
+        f"""UPDATE {V2}threads SET payload_json = json_set(payload_json, '$.lineage.parentThreadId',
+            'deleted') WHERE thread_id = 'kept'""",
+        f"""INSERT INTO {V2}subagents (subagent_id, thread_id, child_thread_id, parent_node_id,
+            provider, origin, status, updated_at, payload_json)
+            VALUES (1, 'kept', 'deleted', 1, 1, 1, 1, 1, 'broken')""",
+        f"""INSERT INTO {EVENTS} SELECT NULL, 'new', 'thread', 'unapplied fork', 0, event_type, '',
+            NULL, NULL, NULL, '', '{{"forkedFrom": {{"threadId": "deleted"}}}}', '{{}}', 2
+            FROM {EVENTS} WHERE sequence = 2""",
+    ],
+)
+def test_a_named_thread_that_is_still_needed_stays_and_is_reported(v2, copy, need):
+    result = shrink(change(v2, need), copy, drop=EVERYTHING)
+    assert threads(copy, f"{V2}threads") == {"kept", "deleted"}
+    assert "1 named thread must stay" in result.notes[0]
+
+
+def test_after_an_upgrade_v2_decides_and_nothing_is_imported_again(v1, copy):
+    with Store(v1) as store:
+        import_shells(store)
+        rebuild(store.db, AT)
+        author = Author("archived", ManualClock(), seeded_ids(1))
+        for id, fields in (("archived", {"archivedAt": None}), ("kept", {"deletedAt": AT})):
+            author.thread_id, thread = id, thread_projection(store.db, id)["thread"]
+            store.write([author.update(thread, "thread.metadata-updated", **fields)])
+    shrink(v1, copy, drop=EVERYTHING)
+    assert threads(copy) == threads(copy, "orchestration_v2_legacy_imports") == {"archived"}
+    with Store(copy) as store:
+        assert import_shells(store) == 0 and verify(store.db).valid
+        import_transcript(store, "archived")
+        assert len(thread_projection(store.db, "archived")["messages"]) == 2
+
+
+def test_only_a_search_index_hears_of_the_deletions(v1, copy):
+    messages = "projection_thread_messages"
+    change(
+        v1,
+        f"""CREATE VIRTUAL TABLE search USING fts5 (text, content = {messages});
+        INSERT INTO search (search) VALUES ('rebuild'); CREATE TABLE audit (id);
+        CREATE TRIGGER noted AFTER DELETE ON {messages} BEGIN INSERT INTO audit VALUES (1); END;
+        CREATE TRIGGER told AFTER DELETE ON {messages} BEGIN
+            INSERT INTO search (search, rowid, text) VALUES ('delete', old.rowid, old.text); END""",
+    )
+    result = shrink(v1, copy, drop="deleted")
+    assert ask(copy, "SELECT text FROM search ('word')") == [("word word word ",)] * 2
+    assert ask(copy, "SELECT * FROM audit") == [] and "search_data" in result.unchecked[0]
+
+
+def plan_also(monkeypatch, removals):
+    def plan(self, db, drops, original=T3.plan):
+        made = original(self, db, drops)
+        made.removals |= removals
+        return made
+
+    monkeypatch.setattr(T3, "plan", plan)
+
+
+@pytest.mark.parametrize("largest", [0, 10**9], ids=["by rows", "by snapshot"])
+@pytest.mark.parametrize(
+    ("generation", "removals", "fault"),
+    [
+        ("v1", {ACTIVITIES: "kind = 'tool.updated' AND thread_id = 'kept'"}, "kept has another"),
+        ("v1", {"projection_thread_messages": "thread_id = 'archived'"}, "archived has another"),
+        ("v1", {"projection_threads": "1"}, "is missing"),
+        ("v1", {EVENTS: "stream_id = 'deleted'"}, "the end of the log"),
+        ("v2", {f"{V2}threads": "deleted_at NOTNULL"}, "archived has another"),
+        ("v2", {f"{V2}provider_sessions": "1"}, "kept has another"),
+        ("v2", {EVENTS: "stream_id = 'kept' AND stream_version > 3"}, "lacks its newest event"),
+    ],
+)
+def test_a_wrong_plan_is_caught(request, copy, monkeypatch, largest, generation, removals, fault):
+    monkeypatch.setattr(snapshots, "LARGEST_SNAPSHOT_BYTES", largest)
+    source = request.getfixturevalue(generation)
+    plan_also(monkeypatch, removals)
+    with pytest.raises(VerificationFailed, match=fault):
+        shrink(source, copy, drop="deleted")
+    assert list(copy.parent.iterdir()) == [source]
+
+
+def test_the_report_counts_what_was_compared_and_never_passes_on_nothing(v1, copy, monkeypatch):
+    said = " ".join(shrink(v1, copy, drop="superseded").verified)
+    assert "snapshot is the same for 1 kept thread." in said and "same for 2 kept threads" in said
+    monkeypatch.setattr(snapshots, "LARGEST_SNAPSHOT_BYTES", 0)
+    said = " ".join(shrink(v1, copy.with_stem("rows"), drop="superseded").verified)
+    assert "snapshot is the same" not in said and "same for 3 kept threads" in said
+    change(v1, "UPDATE projection_threads SET deleted_at = 'now'")
+    result = shrink(v1, copy.with_stem("empty"), drop="deleted")
+    assert "snapshot" not in " ".join(result.verified) and "no thread" in result.unchecked[0]
+
+
+def test_broken_rows_and_later_schemas_come_along(v2, copy):
+    change(
+        v2,
+        f"""DROP TABLE projection_state; DROP TABLE {ACTIVITIES}; DROP TABLE projection_turns;
+        UPDATE {V2}threads SET payload_json = '{{' WHERE thread_id = 'archived';
+        UPDATE {V2}messages SET payload_json = CAST(x'ff' AS TEXT) WHERE thread_id = 'kept';
+        UPDATE {EVENTS} SET payload_json = '[' WHERE event_type = 'turn-item.updated'""",
+    )
+    result = shrink(v2, copy, drop=["deleted", "superseded"])
+    assert result.dropped["thread"] == 1 and result.dropped["superseded event"] == 4 * (3 + 3)
+
+
+def test_a_search_index_that_cannot_be_told_is_a_refusal(cli, v1):
+    change(
+        v1,
+        """CREATE TRIGGER told AFTER DELETE ON projection_threads BEGIN DELETE FROM search; END;
+        PRAGMA writable_schema = ON; INSERT INTO sqlite_master VALUES
+            ('table', 'search', 'search', 0, 'CREATE VIRTUAL TABLE search USING absent (x)')""",
+    )
+    refusal = cli("shrink", v1, "--into", "new.db", "--drop", "deleted").refusal()
+    assert "cannot delete from projection_threads (no such module: absent)" in refusal
+    dry = shrink(v1, dry_run=True)
+    assert [each.drop for each in dry.savings] == [None, "superseded"] and len(dry.unchecked) == 3
