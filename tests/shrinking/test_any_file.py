@@ -221,8 +221,8 @@ def test_room_is_asked_for_and_a_full_disk_is_named(cli, source, tmp_path, monke
     full = run_process(
         "shrink", source, "--into", tmp_path / "new.db", preexec_fn=limit_files, env=quiet
     )
-    assert full.returncode == 2 and f"{tmp_path}: the disk is full" in full.stderr
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
+    assert full.returncode == 2 and f"{tmp_path}: no space is left" in full.stderr
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "total free")(9, 9))
     assert f"{tmp_path}: not enough room" in cli("shrink", source, "--into", "new.db").refusal()
     assert list(files(tmp_path)) == [source.name]
 

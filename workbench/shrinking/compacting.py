@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+from workbench.files import sqlite_uri
 from workbench.shrinking.connections import is_unsupported, reading, writing
 from workbench.shrinking.contents import differing, index_orders
 from workbench.shrinking.room import require_room
@@ -32,7 +33,7 @@ def compact(source: Path, target: Path, *, is_ours: bool) -> int:
             for name in ("page_count", "freelist_count", "page_size")
         )
         require_room(target.parent, (pages - free_pages) * page_bytes)
-        db.execute("VACUUM INTO ?", [target.resolve().as_uri()])
+        db.execute("VACUUM INTO ?", [sqlite_uri(target.resolve())])
         if collations and not _keeps_order(db, target, collations):
             raise CannotShrink(
                 f"an index sorts by the collation {some(collations, 3)}, which only its "

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from workbench.diagnosis.opening import MAX_VALUE_BYTES
+from workbench.files import sqlite_uri
 from workbench.progress import progress_bar
 
 _STEPS_BETWEEN_SIGNALS = 20_000
@@ -23,14 +24,14 @@ def is_unsupported(error: sqlite3.Error) -> bool:
 @contextmanager
 def reading(path: Path, label: str) -> Iterator[sqlite3.Connection]:
     """For a file that has no journal. Nothing is written to it, or beside it."""
-    with _connected(f"{path.resolve().as_uri()}?immutable=1", label) as db:
+    with _connected(f"{sqlite_uri(path.resolve())}?immutable=1", label) as db:
         yield db
 
 
 @contextmanager
 def writing(path: Path, label: str) -> Iterator[sqlite3.Connection]:
     """For a file of our own, which any failure throws away."""
-    with _connected(path.resolve().as_uri(), label) as db:
+    with _connected(sqlite_uri(path.resolve()), label) as db:
         db.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF")
         yield db
 

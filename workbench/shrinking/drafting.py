@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from workbench.files import sqlite_uri
 from workbench.shrinking.compacting import compact
 from workbench.shrinking.connections import reading, writing
 from workbench.shrinking.contents import Contents, read_contents
@@ -77,7 +78,7 @@ class Drafter:
     ) -> Iterator[sqlite3.Connection]:
         (notes := self.scratch / "plan.sqlite").unlink(missing_ok=True)
         with writing(path, "Dropping") as db:
-            db.execute("ATTACH ? AS plan", [notes.resolve().as_uri()])
+            db.execute("ATTACH ? AS plan", [sqlite_uri(notes.resolve())])
             db.executescript("PRAGMA plan.journal_mode = OFF; PRAGMA plan.synchronous = OFF; BEGIN")
             plan = draft.plan = self.subject.plan(db, drops)
             draft.dropped_rows = count_rows(db, plan.removals)

@@ -6,7 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.diagnosis.opening import connect_read_only, is_in_use
+from workbench.diagnosis.opening import is_in_use
+from workbench.files import sqlite_uri
 from workbench.progress import progress_bar
 from workbench.shrinking.connections import error_name
 from workbench.shrinking.room import require_room
@@ -52,7 +53,6 @@ def hold_still(source: Path, scratch: Path, *, is_busy: bool) -> Original:
         return Original(source, False, uses_wal, source_bytes, stamps[0])
     require_room(scratch, source_bytes)
     copy = scratch / "original.sqlite"
-    copy.unlink(missing_ok=True)
     if not _back_up(source, copy, uses_wal):
         _recover(files, stamps, copy)
     return Original(copy, True, uses_wal, source_bytes, None)
@@ -62,10 +62,7 @@ def _back_up(source: Path, copy: Path, uses_wal: bool) -> bool:
     """Under SQLite's own locks. False if even a reader would have to write beside the source."""
     if uses_wal and not (is_in_use(source) and Path(f"{source}-shm").exists()):
         return False
-    locking = f"{source.as_uri()}?mode=ro"
-    with closing(
-        connect_read_only(source) if uses_wal else sqlite3.connect(locking, uri=True)
-    ) as live:
+    with closing(sqlite3.connect(f"{sqlite_uri(source)}?mode=ro", uri=True)) as live:
         try:  # One read, so that a running program's writes do not start the copy again.
             live.execute("BEGIN").execute("SELECT 1 FROM sqlite_master").fetchall()
         except sqlite3.Error as error:
@@ -85,7 +82,6 @@ def _recover(files: list[Path], stamps: list[Stamp], copy: Path) -> None:
     """What a crash left behind is copied, and SQLite replays or undoes the journal there."""
     try:
         for file, stamp, suffix in zip(files, stamps, ("", *JOURNALS), strict=True):
-            Path(f"{copy}{suffix}").unlink(missing_ok=True)
             if stamp:
                 shutil.copyfile(file, f"{copy}{suffix}")
     except FileNotFoundError:

@@ -1,14 +1,15 @@
 """From a user's file to a result: scratch space, a source that changes, and plain refusals."""
 
+import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from workbench.diagnosis.opening import DAMAGED, database_in, explaining_sql, is_in_use
 from workbench.errors import InputError, unknown
-from workbench.files import new_file
+from workbench.files import new_file, scratch_directory
 from workbench.place import Place
 from workbench.shrinking.compacting import CannotShrink
 from workbench.shrinking.connections import error_name
@@ -16,7 +17,7 @@ from workbench.shrinking.job import Job
 from workbench.shrinking.original import SourceChanged, hold_still
 from workbench.shrinking.publishing import finish, require_fit_name
 from workbench.shrinking.result import Shrinkage
-from workbench.shrinking.room import blaming_a_full
+from workbench.shrinking.room import NoRoom
 from workbench.shrinking.subject import Subject
 from workbench.shrinking.swapping import how_to_swap
 
@@ -36,53 +37,41 @@ def shrink_file(
     if into:
         require_fit_name(into, source)
     job = Job(source, None if dry_run else into, [n for n in subject.drops if n in drops], subject)
-    folder = into.absolute().parent if into else Path(tempfile.gettempdir())
     with ExitStack() as stack:
         database = _database(source, stack)
-        stack.enter_context(_explaining(source, folder))
+        # Work is done beside the target, since the temporary folder may be small, or in memory.
         draft = stack.enter_context(new_file(job.into)) if job.into else None
-        for is_busy in (False, True):
-            try:
-                result = _attempt(job, database, folder, draft, is_busy)
-                break
-            except SourceChanged:  # the second time, it is copied first, under SQLite's locks
-                continue
-        else:
-            raise Place(source).error("it keeps changing; stop the program that has it open")
-        if job.into:
-            result.notes += [_IN_USE] if is_busy or is_in_use(database) else []
-            result.swap = how_to_swap(source, job.into, is_gzipped=database != source.resolve())
-        return result
+        folder = draft.parent if draft else stack.enter_context(scratch_directory())
+        with _explaining(job):
+            for is_busy in (False, True):  # the second time, it is copied first, under its locks
+                with suppress(SourceChanged):
+                    return _attempt(job, database, folder, draft, is_busy=is_busy)
+        raise Place(source).error("it keeps changing; stop the program that has it open")
 
 
 def _attempt(
-    job: Job, database: Path, folder: Path, draft: Path | None, is_busy: bool
+    job: Job, database: Path, folder: Path, draft: Path | None, *, is_busy: bool
 ) -> Shrinkage:
-    with _scratch_in(folder) as name:
-        original = hold_still(database, scratch := Path(name), is_busy=is_busy)
-        try:
-            result = job.attempt(original, scratch, draft and scratch / "copy.sqlite")
-        except Exception:
-            original.require_unchanged()  # or a healthy file would be called damaged
-            raise
-        original.require_unchanged()
-        if draft and job.into:
-            finish(scratch / "copy.sqlite", job.source, job.into, uses_wal=original.uses_wal)
-            (scratch / "copy.sqlite").rename(draft)
-        return result
-
-
-def _scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
-    """Beside the target, since the temporary folder may be small, or in memory."""
+    scratch = Path(tempfile.mkdtemp(dir=folder))
+    original = hold_still(database, scratch, is_busy=is_busy)
     try:
-        return tempfile.TemporaryDirectory(prefix=".workbench-", dir=folder)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot write there: {error.strerror}") from None
+        result = job.attempt(original, scratch, draft and scratch / "copy.sqlite")
+        original.require_unchanged()
+    except Exception:
+        shutil.rmtree(scratch)  # which leaves room to try again
+        original.require_unchanged()  # or a healthy file would be called damaged
+        raise
+    if draft and job.into:
+        finish(scratch / "copy.sqlite", job.source, job.into, uses_wal=original.uses_wal)
+        (scratch / "copy.sqlite").rename(draft)
+        result.notes += [_IN_USE] if is_busy or is_in_use(database) else []
+        result.swap = how_to_swap(job.source, job.into, is_gzipped=database != job.source.resolve())
+    return result
 
 
 def _database(source: Path, stack: ExitStack) -> Path:
-    place, unpacking = Place(source), "make room, or set TMPDIR, to unpack the source"
-    with place.explaining(), blaming_a_full(Path(tempfile.gettempdir()), unpacking):
+    place = Place(source)
+    with place.explaining():
         if source.exists() and not source.is_file():
             raise place.error("not a regular file")
         if (found := database_in(source, stack)) is None:
@@ -91,16 +80,19 @@ def _database(source: Path, stack: ExitStack) -> Path:
 
 
 @contextmanager
-def _explaining(source: Path, folder: Path) -> Iterator[None]:
-    place = Place(source)
-    with explaining_sql(place), blaming_a_full(folder):
+def _explaining(job: Job) -> Iterator[None]:
+    place = Place(job.source)
+    with explaining_sql(place):
         try:
             yield
+        except NoRoom as error:
+            folder = job.into.absolute().parent if job.into else tempfile.gettempdir()
+            other = "give --into a file" if job.into else "set TMPDIR to a folder"
+            raise InputError(f"{folder}: {error}; free some, or {other} on another disk") from None
         except CannotShrink as error:
             raise place.error(error) from None
         except sqlite3.Error as error:
-            # SQLite's words for a damaged schema may quote it.
-            if error_name(error).startswith("SQLITE_CORRUPT"):
+            if error_name(error).startswith("SQLITE_CORRUPT"):  # of an index or a sequence too
                 raise place.error(DAMAGED) from None
             if error_name(error).startswith("SQLITE_BUSY"):
                 raise place.error("a program keeps it locked; stop that program") from None

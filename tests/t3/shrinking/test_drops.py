@@ -115,7 +115,7 @@ def test_v1_keeps_all_that_is_not_named_and_takes_the_next_event(v1, copy):
 
 def test_v1_superseded_leaves_the_same_snapshot_even_after_a_rebuild(v1, copy):
     result = shrink(v1, copy, drop="superseded")
-    assert result.dropped == {"superseded event": 3 * 5, "hidden activity row": 3 * 3}
+    assert result.dropped == {"superseded event": 3 * 6, "hidden activity row": 3 * 4}
     with Pipeline(v1) as original, Pipeline(copy) as shrunk:
         wanted = thread_snapshot(original.db, "kept")
         assert thread_snapshot(shrunk.db, "kept") == wanted
@@ -123,6 +123,20 @@ def test_v1_superseded_leaves_the_same_snapshot_even_after_a_rebuild(v1, copy):
             WHERE projector IN ('projection.thread-activities', 'projection.threads')""")
         list(shrunk.catch_up())
         assert thread_snapshot(shrunk.db, "kept") == wanted
+
+
+def test_v1_an_update_that_its_own_page_shows_stays(tmp_path, copy, scribe):
+    call = {"data": {"toolCallId": "call"}}
+    with Pipeline(source := tmp_path / "v1.sqlite") as pipeline:
+        pipeline.load([scribe.project(), scribe.created()])
+        for kind in ("updated", "completed"):
+            pipeline.load([scribe.session("running", kind), scribe.activity(f"tool.{kind}", call)])
+    assert shrink(source, copy, drop="superseded").dropped_rows == {}
+
+
+def test_the_copy_that_an_upgrade_left_behind_is_pointed_out(v1, v2):
+    v2.rename(v2.with_name("statev2.sqlite"))
+    assert "stale copy" in shrink(v1.rename(v1.with_name("state.sqlite")), dry_run=True).notes[-1]
 
 
 @pytest.mark.parametrize("projector", ["threads", "of-a-later-release"])
@@ -180,7 +194,8 @@ def test_a_pruned_log_gives_t3_no_cause_to_rebuild(v2, copy):
     "need",
     [
         "CREATE TABLE scheduled_tasks AS SELECT 'deleted' AS thread_id",
-        "INSERT INTO orchestration_v2_effect_outbox VALUES (1, 1, 'deleted', 1, 1, 'pending', 1, 1, 1)",
+        """INSERT INTO orchestration_v2_effect_outbox
+            VALUES (1, 1, 'deleted', 1, 1, 'pending', 1, 1, 1)""",
         f"CREATE TABLE tag (id REFERENCES {V2}threads); INSERT INTO tag VALUES ('deleted')",
         f"UPDATE {V2}metadata SET last_sequence = last_sequence - 1",
         f"""UPDATE {V2}context_transfers

@@ -12,6 +12,7 @@ from workbench.t3.shrinking.layout import EVENTS, Layout
 from workbench.t3.shrinking.superseded import drop_superseded_updates
 from workbench.t3.shrinking.threads import drop_threads
 from workbench.t3.shrinking.witness import Witness
+from workbench.t3.sources.homes import stale_warning
 
 _DROPS = {
     "deleted": "Deleted threads",
@@ -55,6 +56,7 @@ def shrink(
     A `dry_run` measures each saving, and needs no `into`.
     """
     drops = [drop] if isinstance(drop, str) else list(drop)
-    return shrink_file(
-        Path(source), None if into is None else Path(into), drops, T3(), dry_run=dry_run
-    )
+    source, into = Path(source), None if into is None else Path(into)
+    result = shrink_file(source, into, drops, T3(), dry_run=dry_run)
+    result.notes += filter(None, [stale_warning(source)])
+    return result
