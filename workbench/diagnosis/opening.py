@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from sqlalchemy.exc import DBAPIError
-
 from workbench.files import scratch_directory, sqlite_uri
 from workbench.place import Place
 from workbench.space import OutOfSpace, is_out_of_space
@@ -44,10 +42,12 @@ def database_in(path: Path, stack: ExitStack) -> Path | None:
 def explaining_sql(place: Place) -> Iterator[None]:
     try:
         yield
-    except (DBAPIError, sqlite3.Error) as wrapped:
-        if is_out_of_space(wrapped):
+    except Exception as raised:
+        # SQLAlchemy wraps the driver's error, and takes longer to import than a small file to read.
+        if not isinstance(error := getattr(raised, "orig", raised), sqlite3.Error):
+            raise
+        if is_out_of_space(error):
             raise OutOfSpace from None
-        error = wrapped.orig if isinstance(wrapped, DBAPIError) else wrapped
         match getattr(error, "sqlite_errorname", None):
             case "SQLITE_TOOBIG":
                 raise place.error(f"one value is over {MAX_VALUE_BYTES // 2**20} MiB") from None

@@ -232,6 +232,21 @@ def test_after_an_upgrade_v2_decides_and_nothing_is_imported_again(v1, copy):
         assert len(thread_projection(store.db, "archived")["messages"]) == 2
 
 
+def test_v1_events_go_once_v2_has_imported_their_transcript(v1, copy):
+    with Store(v1) as store:
+        import_shells(store)
+        import_transcript(store, "kept")
+        wanted = thread_projection(store.db, "kept")
+    shrink(v1, copy, drop="superseded")
+    old = f"""SELECT DISTINCT stream_id FROM {EVENTS}
+        WHERE aggregate_kind = 'thread' AND application_event_version = 1 ORDER BY 1"""
+    assert len(ask(v1, old)) == 3 and ask(copy, old) == [("archived",), ("deleted",)]
+    with Store(copy) as store:
+        assert import_shells(store) == 0
+        rebuild(store.db, AT)
+        assert thread_projection(store.db, "kept") == wanted
+
+
 def test_only_a_search_index_hears_of_the_deletions(v1, copy):
     messages = "projection_thread_messages"
     change(

@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from workbench.diagnosis.content.paths import Node
-from workbench.diagnosis.content.splitting import DECODER, DEEPEST, MOST_DEPTH, Split
+from workbench.diagnosis.content.splitting import DECODER, DEEPEST, Split
+from workbench.nesting import MAX_DEPTH
 
 HUGE_BYTES, WINDOW_BYTES = 2_000_000, 2**18
 _MOST_FIELDS, _CUTS_TRIED, _TAIL = 32, 3, 4096
@@ -40,7 +41,7 @@ class _Walk:
         if small := self._parsed(at):
             self._split.add(small[0], node, label)
             return small
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             raise ValueError("too deep")
         if brackets := _BRACKETS.get(self._raw[at : at + 1]):
             value, end = self._container(at, node, brackets, depth)

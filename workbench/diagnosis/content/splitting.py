@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 from workbench.diagnosis.content.paths import Node, Paths
 from workbench.diagnosis.content.repeats import SHORTEST, Repeats
+from workbench.nesting import MAX_DEPTH
 
 DEEPEST = 12  # what lies deeper counts toward the path at this depth
-MOST_DEPTH = 200
 _SHORTEST_STRUCTURE, _LONG_LIST = 96, 16
 _NUMBERS = frozenset({int, float})
 
@@ -47,7 +47,7 @@ class Split:
             own = len(repr(value))  # as long in Python as in JSON
         elif node.depth == DEEPEST or not value:
             own = self._length(value)
-            self.is_too_deep |= own > MOST_DEPTH and _is_deeper(value, MOST_DEPTH - node.depth)
+            self.is_too_deep |= own > MAX_DEPTH and _is_deeper(value, MAX_DEPTH - node.depth)
         else:
             before, own = self._repeated_so_far, len(value) + 1
             size = self.members(value, node)

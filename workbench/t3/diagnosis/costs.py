@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import SimpleNamespace
-from typing import cast
 
 from workbench.files import scratch_directory
 from workbench.probes.sql import record_sql
@@ -11,16 +9,15 @@ from workbench.t3.diagnosis.excerpts import Excerpts, self_contained
 from workbench.t3.measuring.bodies import THE_SAME_PACKED, WHAT_T3_SENDS, body_for_a_client
 from workbench.t3.measuring.fixes import model_bytes
 from workbench.t3.measuring.histories import scratch_pipeline
-from workbench.t3.pipeline.clock import ManualClock
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json, encode
 from workbench.t3.pipeline.v1.model.variants import MODELS
-from workbench.t3.pipeline.v1.service import LONGEST_REPLAY, _event_item
+from workbench.t3.pipeline.v1.service import LONGEST_REPLAY, event_item
 from workbench.t3.pipeline.v1.wire.pages import STREAMED_TYPES
 from workbench.t3.pipeline.v1.wire.variants import SLIMMED
 from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.wire.thread_stream import ThreadStreams
+from workbench.t3.pipeline.v2.wire.thread_stream import Replays
 from workbench.t3.pipeline.v2.wire.variants import BOUNDED
 
 MISSED_EVENTS = 100
@@ -35,10 +32,9 @@ def serving_costs(db: Database, thread: str, newest: Sequence[Event], spans: int
         opened = body_for_a_client(db, thread, WHAT_T3_SENDS)
     items: list[Json] | None = None
     if newest and newest[0].is_v2:
-        streams = ThreadStreams(cast(Store, SimpleNamespace(db=db)), BOUNDED, ManualClock().timer)
-        items = streams.replay(thread, newest[0].sequence)
+        items = Replays(db, BOUNDED).replay(thread, newest[0].sequence)
     elif newest and spans <= LONGEST_REPLAY:
-        items = [_event_item(each, SLIMMED) for each in newest[1:] if each.type in STREAMED_TYPES]
+        items = [event_item(each, SLIMMED) for each in newest[1:] if each.type in STREAMED_TYPES]
     snapshot = {"kind": "snapshot", **(opened if "projection" in opened else {"snapshot": opened})}
     return {
         "open_read_bytes": trace.bytes_read,

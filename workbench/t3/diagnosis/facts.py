@@ -11,7 +11,7 @@ from workbench.diagnosis.finding import Saving
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.reader import Reader, as_text, beside
 from workbench.diagnosis.storage import Storage, list_trees, measure_pages, used_bytes
-from workbench.diagnosis.weighing import Plan, weigh_tables
+from workbench.diagnosis.weighing import SMALL_FILE_BYTES, Plan, weigh_tables
 from workbench.t3.diagnosis import backlog, schema
 from workbench.t3.diagnosis.census import Census
 from workbench.t3.diagnosis.contents import Contents
@@ -22,7 +22,7 @@ from workbench.t3.diagnosis.pruning import Pruned, pruned_threads
 from workbench.t3.diagnosis.schema import EVENTS
 from workbench.t3.measuring.fixes import Fix
 
-_WHOLE_UP_TO_BYTES, _SAMPLES, _LONGEST_STRIDE = 64 * 2**20, 6000, 1_000_000
+_SAMPLES, _LONGEST_STRIDE = 6000, 1_000_000
 T = TypeVar("T")
 
 
@@ -97,7 +97,7 @@ def gather(opened: Opened, names: Names, *, full: bool) -> Facts:
     # The head before the cursors: a live server's cursors are then never behind by accident.
     head, positions = reader.last_rowid(EVENTS), backlog.read_cursors(reader)
     used, covered = used_bytes(reader), schema.expected().covered
-    stride = 0 if full or used <= _WHOLE_UP_TO_BYTES else used // _SAMPLES
+    stride = 0 if full or used <= SMALL_FILE_BYTES else used // _SAMPLES
     census = Census(Contents(names, min(stride, _LONGEST_STRIDE)), list(positions.values()))
 
     def survey(second: Reader) -> Storage:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 
+from workbench.diagnosis.names import ANONYMOUS_SOURCE
 from workbench.errors import InputError, PointFailed
 from workbench.experiment.checkouts import Checkouts
 from workbench.experiment.gathering import gathered
@@ -20,7 +21,6 @@ from workbench.t3.server.itinerary import Leg, legs_of
 from workbench.t3.server.launch import Launcher
 from workbench.t3.server.visit import HeapVisit
 from workbench.t3.server.yard import private_yard
-from workbench.t3.sources.sample import ANONYMOUS_SOURCE
 
 _AT_ONCE = 3  # servers. Each spends much of its time waiting to be seen idle
 

@@ -4,6 +4,7 @@ from workbench.shrinking.subject import Plan
 from workbench.t3.pipeline.v1.requests import REQUEST_KINDS
 from workbench.t3.pipeline.v2.events import CARRIES
 from workbench.t3.pipeline.v2.store import entities as e
+from workbench.t3.pipeline.v2.store.schema import imports
 from workbench.t3.shrinking.hidden import hidden_activities
 from workbench.t3.shrinking.layout import ACTIVITIES, EVENTS, V1_THREADS, Layout, field, one_of
 
@@ -17,6 +18,7 @@ _FIRST_STAYS_TOO = ["turn-item.updated", "subagent.updated"]
 def drop_superseded_updates(layout: Layout, plan: Plan) -> None:
     before = layout.number("SELECT count(*) FROM plan.events")
     _drop_whole_records(layout)
+    _drop_imported_history(layout)
     rows = _drop_activities(layout, plan)
     plan.dropped["superseded event"] = layout.number("SELECT count(*) FROM plan.events") - before
     plan.dropped["hidden activity row"] = rows
@@ -42,6 +44,16 @@ def _drop_whole_records(layout: Layout) -> None:
         WHERE id NOTNULL)
     WHERE may_go AND sequence < newest
     AND (sequence > first OR type NOT IN {one_of(_FIRST_STAYS_TOO)})""")
+
+
+def _drop_imported_history(layout: Layout) -> None:
+    """v1's events for a thread whose transcript v2 has taken over. T3's compaction deletes them."""
+    if layout.is_shared and layout.has(imports.name, "thread_id transcript_imported_at"):
+        imported = f"SELECT thread_id FROM {imports.name} WHERE transcript_imported_at NOTNULL"
+        continued = f"SELECT stream_id FROM {EVENTS} WHERE {layout.is_v2}"
+        layout.db.execute(f"""INSERT OR IGNORE INTO plan.events SELECT sequence FROM {EVENTS}
+            WHERE {layout.is_v1} AND stream_id IN ({imported} INTERSECT {continued})
+            AND NOT {layout.is_unapplied} AND NOT {layout.is_referenced(EVENTS)}""")
 
 
 def _drop_activities(layout: Layout, plan: Plan) -> int:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from workbench.diagnosis.names import ANONYMOUS_SOURCE
 from workbench.errors import InputError
 from workbench.experiment.sources import Alias, Sample
 from workbench.t3.sources.database import T3Database
@@ -14,7 +15,6 @@ from workbench.t3.sources.reader import Source, open_source
 from workbench.t3.sources.survey import Survey, survey_threads
 from workbench.text import counted
 
-ANONYMOUS_SOURCE = "an anonymous source"
 _STALE = "This file is a stale copy: since its upgrade, T3 writes to the statev2.sqlite beside it."
 
 

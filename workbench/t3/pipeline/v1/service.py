@@ -71,11 +71,11 @@ def _subscribe(
 
     def forward(event: Event) -> None:
         if travels(event):
-            stream.push(_event_item(event, wire))
+            stream.push(event_item(event, wire))
 
     if after is not None and 0 <= log.head(engine.db) - after <= LONGEST_REPLAY:
         missed = filter(travels, log.read(engine.db, after))
-        stream.start_with(*(_event_item(decode(event), wire) for event in missed))
+        stream.start_with(*(event_item(decode(event), wire) for event in missed))
     else:
         snapshot = thread_snapshot(engine.db, thread_id, wire, turn_limit=limit)
         stream.start_with({"kind": "snapshot", "snapshot": snapshot})
@@ -86,7 +86,7 @@ def _subscribe(
     return stream
 
 
-def _event_item(event: Event, wire: Wire) -> Json:
+def event_item(event: Event, wire: Wire) -> Json:
     envelope = to_json(event)
     if event.type == "thread.activity-appended":
         activity = wire.stream_activity(event.payload["activity"])

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NotRequired, TypedDict
 
 from workbench.t3.pipeline.clock import Timer
+from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json
 from workbench.t3.pipeline.transport.service import SYNCHRONIZED, Stream, limited_stream
@@ -29,10 +30,38 @@ class Subscription(TypedDict):
 
 
 @dataclass
-class ThreadStreams:
-    store: Store
+class Replays:
+    """What a returning client has missed. This only reads, so it works on someone's own file."""
+
+    db: Database
     wire: WireV2
-    timer: Timer
+
+    def replay(self, thread_id: str, after: int) -> list[Json] | None:
+        """None if a snapshot must be sent instead."""
+        db = self.db
+        latest = sequences.high_water(db, thread_id)
+        if after > latest or not latest:
+            return None
+        # Stored bytes are weighed first, because a tiny frame can take megabytes to make.
+        count, stored_bytes, creates = sequences.weigh(
+            db, thread_id, after, MOST_REPLAYED_EVENTS + 1
+        )
+        if count > MOST_REPLAYED_EVENTS or stored_bytes > MOST_REPLAYED_BYTES:
+            return None
+        if creates and db.value(GET_THREAD, {"thread_id": thread_id}):
+            return None
+        items = self.items_after(thread_id, after)
+        return items if sum(map(size, items)) <= MOST_REPLAYED_BYTES else None
+
+    def items_after(self, thread_id: str, after: int) -> list[Json]:
+        events = sequences.read_thread(self.db, thread_id, after)
+        return [event_item(event, self.wire) for event in events]
+
+
+class ThreadStreams(Replays):
+    def __init__(self, store: Store, wire: WireV2, timer: Timer) -> None:
+        super().__init__(store.db, wire)
+        self.store, self.timer = store, timer
 
     def subscribe(self, payload: object) -> Stream:
         """Nothing is written while this runs, so no event falls between the past and the live."""
@@ -49,27 +78,6 @@ class ThreadStreams:
     def snapshot(self, wanted: Subscription) -> Json:
         read = opening if wanted.get("acceptBoundedSnapshot") else whole
         return {"kind": "snapshot", **read(self.store.db, wanted["threadId"], self.wire)}
-
-    def replay(self, thread_id: str, after: int) -> list[Json] | None:
-        """None if a snapshot must be sent instead."""
-        db = self.store.db
-        latest = sequences.high_water(db, thread_id)
-        if after > latest or not latest:
-            return None
-        # Stored bytes are weighed first, because a tiny frame can take megabytes to make.
-        count, stored_bytes, creates = sequences.weigh(
-            db, thread_id, after, MOST_REPLAYED_EVENTS + 1
-        )
-        if count > MOST_REPLAYED_EVENTS or stored_bytes > MOST_REPLAYED_BYTES:
-            return None
-        if creates and db.value(GET_THREAD, {"thread_id": thread_id}):
-            return None
-        items = self.items_after(thread_id, after)
-        return items if sum(map(size, items)) <= MOST_REPLAYED_BYTES else None
-
-    def items_after(self, thread_id: str, after: int) -> list[Json]:
-        events = sequences.read_thread(self.store.db, thread_id, after)
-        return [event_item(event, self.wire) for event in events]
 
     def _follow(self, thread_id: str, stream: Stream) -> None:
         def send(events: list[Event]) -> None:
