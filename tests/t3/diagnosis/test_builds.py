@@ -113,6 +113,14 @@ def test_a_thread_grows_heavy_by_degrees(tmp_path, monkeypatch):
     assert weights[0] == 0 < weights[1] < weights[2] == pytest.approx(weights[3], rel=0.01)
 
 
+def test_an_activity_that_is_written_again_does_not_make_its_thread_heavier(tmp_path, monkeypatch):
+    monkeypatch.setattr(concentrated, "_MANY_ROWS", 500)
+    scribe = Scribe("busy")
+    ticks = (scribe.activity("task.progress", {"n": n}, id=f"task-{n % 5}") for n in range(600))
+    path = with_events(tmp_path / "state.sqlite", [scribe.created(), *ticks])
+    assert "heavy-thread" not in causes(path)
+
+
 def test_with_no_argument_it_finds_the_live_file_and_warns_of_the_stale_one(
     database, cli, tmp_path, monkeypatch
 ):

@@ -96,7 +96,8 @@ def superseded_updates(facts: Facts) -> Iterator[Finding]:
                 _evidence(
                     facts, worst, events=events, records=count, bytes=stored, final_bytes=content
                 ),
-                f"{pattern.advice} {shrink_command('superseded')} drops those already stored.",
+                f"{pattern.advice} {shrink_command('superseded')} drops the stored ones that "
+                "clients are no longer shown; --dry-run says how many those are.",
                 weight,
                 facts.saving(_fix_for(worst.subject), worst.thread, worst.last, worst.first),
             )

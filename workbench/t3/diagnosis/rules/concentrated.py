@@ -10,12 +10,16 @@ from workbench.t3.diagnosis.census import OVERSIZED_BYTES
 from workbench.t3.diagnosis.evidence import LogEvidence, about
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.ledger import Total, heaviest, totals
+from workbench.t3.diagnosis.schema import EVENTS
 from workbench.t3.diagnosis.subjects import ACTIVITY, ITEM, Subject
 from workbench.t3.diagnosis.wording import large_share, largest_path, many, named, part, reaches
 from workbench.t3.measuring.fields import KNOWN_KEYS
 from workbench.t3.measuring.fixes import SCOPED_SUMMARIES, STRIPPING
 
 _LARGE_BYTES, _MANY_ROWS = 10_000_000, 5000
+_DISTINCT_ACTIVITIES = f"""SELECT count(DISTINCT json_extract(payload_json, '$.activity.id'))
+    FROM {EVENTS} WHERE aggregate_kind = 'thread' AND stream_id = ?
+    AND event_type = '{ACTIVITY.decode()}' AND json_valid(payload_json)"""
 _CAP_IT = "Cap that field before it is stored, or keep it in a file and store a reference."
 
 
@@ -109,9 +113,7 @@ def event_storms(facts: Facts) -> Iterator[Finding]:
 
 
 def heavy_threads(facts: Facts) -> Iterator[Finding]:
-    rows = Counter[str]()
-    for entry in facts.served:
-        rows[entry.thread] += entry.events * (entry.subject[0] in (ACTIVITY, ITEM))
+    rows = _activities(facts)
     threads = totals(facts.served, lambda entry: entry.thread)
     sizes = {id: own.bytes for id, own in threads.items()}
     for id, pruned in facts.pruned.items():
@@ -132,7 +134,7 @@ def heavy_threads(facts: Facts) -> Iterator[Finding]:
         own, is_v2 = threads.get(id, Total()), facts.is_v2(id)
         summary = (
             f"Thread {facts.thread(id)} has {part(facts, own.bytes)} in {own.events:,} events, "
-            f"{rows[id]:,} of them {'item updates' if is_v2 else 'activities'}."
+            f"which make {rows[id]:,} {'item updates' if is_v2 else 'activities'}."
         )
         if id in facts.pruned:
             summary = (
@@ -152,6 +154,18 @@ def heavy_threads(facts: Facts) -> Iterator[Finding]:
             heaviness(id) * max(0.55 * sizes[id] / whole, 0.1),
             facts.saving(STRIPPING if is_v2 else SCOPED_SUMMARIES, id, own.last),
         )
+
+
+def _activities(facts: Facts) -> Counter[str]:
+    """By thread. One that is written again and again is a single row to whoever reads it."""
+    rows = Counter[str]()
+    for entry in facts.served:
+        rows[entry.thread] += entry.events * (entry.subject[0] in (ACTIVITY, ITEM))
+    repeated = facts.census.amplification.superseded
+    if any(type == ACTIVITY and kind != "tool.updated" for type, kind, _ in repeated):
+        for id in [id for id in rows if rows[id] > _MANY_ROWS / 2 and not facts.is_v2(id)]:
+            rows[id] = facts.opened.reader.number(_DISTINCT_ACTIVITIES, id) or rows[id]
+    return rows
 
 
 def _on_the_wire(subject: Subject, stored: float, sent: float, on: str) -> Saving | None:
