@@ -92,5 +92,5 @@ def scrub(
 
     with reading(source) as opened:
         events, new_id = scrub(opened, into, thread)
-    renamed = f" The thread is now {new_id}." * bool(new_id)
+    renamed = f" The thread is now {new_id}." if new_id else ""
     output(printable(f"{into}: {counted(events, 'event')}.{renamed}") + "\n")

@@ -98,8 +98,10 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
         names = " ".join(
             filter(None, (budget.study, budget.variant, budget.metric, describe(budget.params)))
         )
-        own = ". Pass --budgets to use your own, or --study for some of these" * (
-            budget.file == DEFAULT
+        own = (
+            ". Pass --budgets to use your own, or --study for some of these"
+            if budget.file == DEFAULT
+            else ""
         )
         raise budget.error(f"matches no row: nothing measured {names}{own}")
     for row in rows:

@@ -63,7 +63,7 @@ def _measured(results: Results) -> list[Row]:
 
 
 def _name(row: Row) -> str:
-    return f"{row.study}/{row.variant}" + f"[{describe(row.params)}]" * bool(row.params)
+    return f"{row.study}/{row.variant}" + (f"[{describe(row.params)}]" if row.params else "")
 
 
 def _cut(name: str, most: int) -> str:

@@ -42,7 +42,7 @@ class Job:
             raise place.error(DAMAGED)
         drafter = Drafter(original, scratch, self.subject)
         if draft_path is None:
-            return self._dry_run(drafter, self.drops or [*self.subject.drops] * is_known)
+            return self._dry_run(drafter, self.drops or ([*self.subject.drops] if is_known else []))
         draft = drafter.write(self.drops, draft_path)
         if failed := draft.checks.failed:
             if not self.drops and not check_integrity(original.path).passes:

@@ -174,7 +174,7 @@ class _Table:
             ]
             # An index is read backwards as well, so only a change of direction needs saying.
             is_mixed = len({falls for _, falls in terms}) > 1
-            yield tuple(key + " DESC" * (falls and is_mixed) for key, falls in terms)
+            yield tuple(key + (" DESC" if falls and is_mixed else "") for key, falls in terms)
 
     def _needs_its_last(self, keys: tuple[str, ...]) -> bool:
         whole, shorter = self._alone(*keys), self._alone(*keys[:-1])

@@ -98,7 +98,7 @@ def _section(title: str, proof: Proof) -> Section:
         "Statements that moved": [_moved(each) for each in proof.statements],
     }
     once = f"{show(proof.build.vm_steps)} VM steps and {show(proof.build.pages_touched)} pages"
-    notes = [f"Making it took {once}, which are in neither total."] * bool(proof.build.vm_steps)
+    notes = [f"Making it took {once}, which are in neither total."] if proof.build.vm_steps else []
     return Section(
         f"{title}: {_verdict(proof)}", proof.sql.strip(), _totals(proof), _cut(lists), notes
     )
@@ -113,8 +113,8 @@ def _totals(proof: Proof) -> list[list[str]]:
 
 
 def _moved(moved: Moved) -> Item:
-    calls = counted(moved.before.statements, "call") * bool(moved.before.statements)
-    details = [" from ".join(filter(None, (calls, moved.caller)))] * bool(calls)
+    calls = counted(moved.before.statements, "call") if moved.before.statements else ""
+    details = [" from ".join(filter(None, (calls, moved.caller)))] if calls else []
     for name in PRICED[:-1]:
         if (old := getattr(moved.before, name)) != (new := getattr(moved.after, name)):
             details.append(f"{label(name)} {show_change(old, new, unit_of(name))}")
@@ -127,6 +127,6 @@ def _moved(moved: Moved) -> Item:
 def _cut(lists: dict[str, list[Item]]) -> dict[str, list[Item]]:
     def heading(text: str, items: list[Item]) -> str:
         more = f" (the first {_MOST_LISTED} of {len(items):,}; the JSON has them all)"
-        return text + more * (len(items) > _MOST_LISTED)
+        return text + more if len(items) > _MOST_LISTED else text
 
     return {heading(text, items): items[:_MOST_LISTED] for text, items in lists.items() if items}

@@ -53,9 +53,13 @@ class Trial:
     def __repr__(self) -> str:
         verdict = "the same, but in another order" if self.same_rows else "DIFFERENT"
         verdict = "identical" if self.identical else verdict
-        empty = " There are none, so that proves little." * (self.identical and not self.after.rows)
+        empty = (
+            " There are none, so that proves little."
+            if self.identical and not self.after.rows
+            else ""
+        )
         steps = show_change(self.before.vm_steps, self.after.vm_steps)
-        unchanged = " The plan did not change." * (self.before.plan == self.after.plan)
+        unchanged = " The plan did not change." if self.before.plan == self.after.plan else ""
         return (
             f"Before: {self.before}\nAfter: {self.after}\n"
             f"VM steps: {steps}.{unchanged}\nThe rows are {verdict}.{empty}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workbench.diagnosis.facts import FileFacts
-from workbench.diagnosis.finding import Finding
+from workbench.diagnosis.finding import Evidence, Finding
 from workbench.results.metrics import show_bytes
 from workbench.text import counted, some
 
@@ -12,19 +12,19 @@ def damage(facts: FileFacts) -> Iterator[Finding]:
     storage = facts.storage
     trees = [facts.tree(tree.name) for tree in storage.trees if tree.is_damaged]
     lost = sum(tree.lost_rows or 0 for tree in storage.trees)
-    if trees or storage.missing_bytes or storage.passes_check is False:
-        yield Finding(
-            "damaged-pages",
-            "The file is damaged."
-            + f" It is cut off, {show_bytes(storage.missing_bytes)} short."
-            * bool(storage.missing_bytes)
-            + f" Pages of {some(trees, 3)} cannot be read." * bool(trees)
-            + f" The totals lack at least {counted(lost, 'row')}." * bool(lost),
-            {"tables": trees, "lost_rows": lost, "missing_bytes": storage.missing_bytes},
-            "If this is a copy, it may be unfinished: copy it again. " * bool(storage.missing_bytes)
-            + "Stop its program. Restore a backup, or run the sqlite3 shell's .recover on a copy.",
-            weight=4,
-        )
+    if not trees and not storage.missing_bytes and storage.passes_check is not False:
+        return
+    summary = "The file is damaged."
+    advice = "Stop its program. Restore a backup, or run the sqlite3 shell's .recover on a copy."
+    if storage.missing_bytes:
+        summary += f" It is cut off, {show_bytes(storage.missing_bytes)} short."
+        advice = f"If this is a copy, it may be unfinished: copy it again. {advice}"
+    if trees:
+        summary += f" Pages of {some(trees, 3)} cannot be read."
+    if lost:
+        summary += f" The totals lack at least {counted(lost, 'row')}."
+    evidence = Evidence(tables=trees, lost_rows=lost, missing_bytes=storage.missing_bytes)
+    yield Finding("damaged-pages", summary, evidence, advice, weight=4)
 
 
 RULES = (damage,)

@@ -29,7 +29,9 @@ def draw_bars(ax: Axes, rows: Sequence[Row], along: str, name: str, ceiling: flo
     ax.set_yticks(range(len(groups)), list(groups), parse_math=False)
     ax.set_ylim(len(groups) - 0.5, -0.5)
     ax.set_xlim(0, ax.dataLim.xmax * 1.18 or 1)
-    ax.set_xlabel(name + f", the {len(groups)} costliest of {total}" * (total > len(groups)))
+    ax.set_xlabel(
+        name + (f", the {len(groups)} costliest of {total}" if total > len(groups) else "")
+    )
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=rows[0].unit == "count"))
     format_axis(ax.xaxis, rows[0].unit)
     ax.legend(legend.values(), legend, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -20,7 +20,9 @@ def verdict_markdown(verdict: Judgement) -> str:
     if groups := grouped([each for each in verdict.changes if each.kind != "added"]):
         rows = [_change_row(*group) for group in groups[:_MOST_ROWS]]
         blocks.append(table(["", "Measurement", "At", "Change", "Cause"], rows))
-        blocks += [f"{len(groups) - _MOST_ROWS:,} more are left out."] * (len(groups) > _MOST_ROWS)
+        blocks += (
+            [f"{len(groups) - _MOST_ROWS:,} more are left out."] if len(groups) > _MOST_ROWS else []
+        )
     commands = dict.fromkeys(change.reproduce for change, _ in groups if change.kind in FAILING)
     blocks += [f"Reproduce: {code(command)}" for command in list(filter(None, commands))[:3]]
     blocks += [f"> {prose(remark)}" for remark in verdict.remarks[:_MOST_ROWS]]
@@ -32,9 +34,9 @@ def verdict_markdown(verdict: Judgement) -> str:
 
 def _change_row(change: Change, others: int) -> list[str]:
     return [
-        "❌" * (change.kind in FAILING) + f" {change.kind}",
+        ("❌" if change.kind in FAILING else "") + f" {change.kind}",
         " ".join(map(code, measurement(change))),
         code(where(change, others)),
-        prose(change.text) + f" ⚠️ {prose(change.flag)}" * bool(change.flag),
+        prose(change.text) + (f" ⚠️ {prose(change.flag)}" if change.flag else ""),
         "<br>".join(f"{part(change, amount)} {code(name)}" for name, amount in change.causes),
     ]

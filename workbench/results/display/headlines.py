@@ -79,7 +79,9 @@ def bars_details(rows: Sequence[Row], along: str) -> list[tuple[str, str]]:
         own = [row for row in rows if row.variant == variant]
         least, worst = min(own, key=_value), max(own, key=_value)
         span = f"from {least.shown} to {worst.shown}" if least.value != worst.value else worst.shown
-        place = f", most at {short(worst.params.get(along, ''))}" * (least.value != worst.value)
+        place = (
+            f", most at {short(worst.params.get(along, ''))}" if least.value != worst.value else ""
+        )
         if cause := largest_cause(worst.causes, _value(worst)):
             details.append(
                 (

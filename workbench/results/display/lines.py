@@ -40,8 +40,8 @@ def draw_lines(ax: Axes, series: Sequence[Growth], name: str, ceiling: float | N
         ax.xaxis.set_major_locator(FixedLocator(_spaced(ax, sizes)))
     format_axis(ax.xaxis, unit_of(series[0].along))
     format_axis(ax.yaxis, series[0].rows[0].unit)
-    ax.set(xlabel=series[0].rows[0].label(series[0].along) + " (log scale)" * log_x)
-    ax.set(ylabel=name + " (log scale)" * log_y)
+    ax.set(xlabel=series[0].rows[0].label(series[0].along) + (" (log scale)" if log_x else ""))
+    ax.set(ylabel=name + (" (log scale)" if log_y else ""))
     ax.grid(axis="y", color="#e6e8eb")
     _label_ends(ax, series)
 

@@ -49,7 +49,7 @@ def verdict_text(verdict: Judgement) -> str:
             lines.append(f"  cause: {part(change, amount)}  {name}")
             if caller := verdict.callers.get(change.row.series, {}).get(name):
                 lines.append(f"    run by {caller}")
-        lines += [f"  flagged: {change.flag}"] * bool(change.flag)
+        lines += [f"  flagged: {change.flag}"] if change.flag else []
         lines += [f"  reproduce: {change.reproduce}"] if fails and change.reproduce else []
-    lines += ["", *verdict.remarks] * bool(verdict.remarks)
+    lines += ["", *verdict.remarks] if verdict.remarks else []
     return "\n".join(map(printable, lines))

@@ -43,7 +43,8 @@ def _activity(activity: Any) -> tuple[Subject, Hashable]:
     about = kind == "context-window.updated" or body.get("taskId")
     # An id that is made of the task's is that of a row, which each such activity overwrites.
     id = activity.get("id")
-    if isinstance(about, str) and isinstance(id, str) and about in id.split(":"):
+    is_the_tasks = isinstance(about, str) and isinstance(id, str) and about in id.split(":")
+    if is_the_tasks or (not about and str(kind).endswith(".progress")):
         return (ACTIVITY, kind, tool), (kind, id)
     return (ACTIVITY, kind, tool), (turn, kind, about) if about else None
 

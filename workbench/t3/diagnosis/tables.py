@@ -26,7 +26,9 @@ def tables_of(facts: Facts) -> dict[str, Table]:
     names, contents = facts.names, facts.census.contents
     sampling = (
         f"Estimated from {contents.sampled:,} events, chosen in proportion to their size. "
-        "The error is a 95% margin." * bool(contents.stride)
+        "The error is a 95% margin."
+        if contents.stride
+        else ""
     )
 
     def by(title: str, key: Callable[[Entry], Record], note: str = "") -> Table:
@@ -66,7 +68,7 @@ def tables_of(facts: Facts) -> dict[str, Table]:
                 described(subject, names) | {"path": path, "bytes": size}
                 for (subject, path), size in contents.repeated.most_common(MOST_ROWS)
             ],
-            "A lower bound, since a sample misses rare repeats." * bool(contents.stride),
+            "A lower bound, since a sample misses rare repeats." if contents.stride else "",
         ),
         "projectors": Table("Projectors", list(_projectors(facts))),
         "start_up": Table("The next start-up", list(_start_up(facts))),

@@ -22,7 +22,7 @@ def part(facts: Facts, count: float) -> str:
 
 def named(facts: Facts, subject: Subject) -> str:
     about = described(subject, facts.names)
-    return about["type"] + f" ({about['kind']})" * bool(about["kind"])
+    return about["type"] + (f" ({about['kind']})" if about["kind"] else "")
 
 
 def largest_path(facts: Facts, subject: Subject) -> str:

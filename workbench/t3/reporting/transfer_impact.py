@@ -30,7 +30,8 @@ def comment_sections(verdict: Judgement) -> Iterator[str]:
             designs[describe({"variant": row.variant, **held})].append((old, row))
     usual = [name for name in designs if designs[name][0][1].variant in ("slimmed", "bounded")]
     for number, name in enumerate((usual or list(designs))[:4]):
-        yield from ["## Thread transfer impact"] * (number == 0)
+        if number == 0:
+            yield "## Thread transfer impact"
         yield from _transfer_section(name, designs[name], verdict)
 
 
@@ -53,7 +54,7 @@ def _transfer_section(design: str, pairs: Pairs, verdict: Judgement) -> Iterator
     decoded = [row for _, row in pairs if row.metric == "snapshot_decoded_bytes"][:_MOST_ROWS]
     sizes = ", ".join(f"{_labels(row)[0]} {_amount(row.value, row)}" for row in decoded)
     scenario = f" of {code(verdict.scenario)}" if verdict.scenario else ""
-    yield f"{code(design)}{scenario}." + f" Decoded snapshots: {sizes}." * bool(sizes)
+    yield f"{code(design)}{scenario}." + (f" Decoded snapshots: {sizes}." if sizes else "")
 
 
 def _transfer_row(old: Row | None, row: Row) -> list[str]:

@@ -104,6 +104,6 @@ def _describe(thread_id: str, survey: Survey, reasons: list[str]) -> str:
     return (
         f"Thread {thread_id} was chosen ({', '.join(reasons)}): "
         f"{survey.events:,} {survey.generation} events{size}"
-        + " It is archived or deleted, and is measured as if open." * (not survey.open)
-        + " The log starts after its creation, so one was made up." * (not survey.created)
+        + (" It is archived or deleted, and is measured as if open." if not survey.open else "")
+        + (" The log starts after its creation, so one was made up." if not survey.created else "")
     )

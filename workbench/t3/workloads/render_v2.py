@@ -162,7 +162,8 @@ class _Thread:
         started = author.start_turn(self._ordinal, author.new_id(), prompt)
         self._open = {event.type.replace(".created", ".updated"): event for event in started}
         yield from started
-        yield from [session(author)] * (self._ordinal == 1)
+        if self._ordinal == 1:
+            yield session(author)
         yield author.update(session(author), "provider-session.updated", status="running")
         yield author.provider_thread("active")
         yield from self._change("running", "run.updated", "run-attempt.updated", "node.updated")

@@ -33,7 +33,8 @@ def oversized_events(facts: Facts) -> Iterator[Finding]:
             "oversized-event",
             f"Event {worst.sequence}, of {named(facts, worst.subject)}, is "
             f"{show_bytes(worst.size)}, "
-            f"mostly at {path or 'its top level'}." + others * (census.oversized_events > 1),
+            f"mostly at {path or 'its top level'}."
+            + (others if census.oversized_events > 1 else ""),
             about(
                 facts,
                 worst.subject,
@@ -98,7 +99,7 @@ def event_storms(facts: Facts) -> Iterator[Finding]:
             yield Finding(
                 "event-storm",
                 f"{own.events:,} events ({share:.0%} of all) are {named(facts, subject)}."
-                + f" Thread {facts.thread(thread)} has the largest share." * bool(thread),
+                + (f" Thread {facts.thread(thread)} has the largest share." if thread else ""),
                 about(
                     facts,
                     subject,

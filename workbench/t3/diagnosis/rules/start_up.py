@@ -100,7 +100,11 @@ def projector_lag(facts: Facts) -> Iterator[Finding]:
         needed_events=worst.needed_events,
         largest_page_bytes=page_bytes,
     )
-    needed = f", of which it needs {worst.needed_events or 0:,}" * (worst.needed_events is not None)
+    needed = (
+        f", of which it needs {worst.needed_events or 0:,}"
+        if worst.needed_events is not None
+        else ""
+    )
     thread, last = max(
         ((id, own.last) for id, own in facts.threads.items()), key=itemgetter(1), default=("", 0)
     )

@@ -38,7 +38,7 @@ class Author:
         """The same entity again, changed. A final status also sets its `completedAt`."""
         if isinstance(earlier, Event):
             earlier, type = earlier.payload, type or earlier.type.replace(".created", ".updated")
-        ended = ["completedAt"] * (changes.get("status") in TERMINAL_ITEM)
+        ended = ["completedAt"] if changes.get("status") in TERMINAL_ITEM else []
         times = {field: self.now for field in ("updatedAt", *ended) if field in earlier}
         return self.event(type, earlier | times | changes)
 

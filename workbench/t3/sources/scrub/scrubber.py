@@ -52,7 +52,10 @@ class Scrubber:
         if isinstance(value, dict):
             return {
                 key if key in tree else self._filler.name(key): self._value(
-                    child, tree.get(key, {}), key * (key in tree), free=free or field in FREE_FORM
+                    child,
+                    tree.get(key, {}),
+                    key if key in tree else "",
+                    free=free or field in FREE_FORM,
                 )
                 for key, child in value.items()
             }

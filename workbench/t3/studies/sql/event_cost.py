@@ -94,7 +94,7 @@ def growing_events(rows: Sequence[Row]) -> Iterator[str]:
         growing = [event for event in sorted(rises, key=lambda e: -rises[e]) if rises[event] > 1.1]
         yield (
             f"Under {variant}, VM steps grow with history for {len(growing)} of {len(rises)} "
-            f"kinds of event{': ' * bool(growing)}{'; '.join(growing)}."
+            f"kinds of event{': ' if growing else ''}{'; '.join(growing)}."
         )
 
 

@@ -65,7 +65,7 @@ class ThreadState:
             item = held.get(each["sourceItemId"]) if each["visibility"] == "local" else None
             if item is None and visibility.shows(each["item"]):
                 older.append(each)
-                added += [each["item"]] * (each["visibility"] == "local")
+                added += [each["item"]] if each["visibility"] == "local" else []
             elif item and item["type"] == INTERRUPT_REQUEST and visibility.shows(item):
                 older.append(each | {"item": item})
         self.projection["turnItems"] = [*added, *self.projection["turnItems"]]

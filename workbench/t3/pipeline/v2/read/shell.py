@@ -126,7 +126,7 @@ class _Counts:
             runs: list[str | None] = list(self.runs[thread["id"]])
             if fork.get("runId") in runs:
                 runs = runs[: runs.index(fork["runId"]) + 1]
-                runs += [None] * (thread.get("historyOrigin") == "v1_import")
+                runs += [None] if thread.get("historyOrigin") == "v1_import" else []
                 total += sum(self._items[thread["id"], run] for run in runs)
         return total
 

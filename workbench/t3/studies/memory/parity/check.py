@@ -99,7 +99,7 @@ def _answers(
         other.fold(event)
     if (mine := one.ask(question)) == (theirs := other.ask(question)):
         return ()
-    return mine.text, theirs.text + ", with other payloads" * (mine.text == theirs.text)
+    return mine.text, theirs.text + (", with other payloads" if mine.text == theirs.text else "")
 
 
 def _first_disagreement(
@@ -119,7 +119,7 @@ def _first_disagreement(
             questions = [*always, *one.questions(step), *recalled]
         else:
             questions = [step]
-        for question in questions + memories * (number == len(steps)):
+        for question in questions + (memories if number == len(steps) else []):
             decisions += 1
             if one.ask(question) != other.ask(question):
                 return Parity(names, len(folded), decisions, question, example=folded)
