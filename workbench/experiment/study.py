@@ -82,13 +82,19 @@ class Answer:
 
 @dataclass(frozen=True)
 class View:
-    """One figure of the report: a panel for each metric. The first one makes the finding."""
+    """One figure of the report: a chart for each metric, and what they show.
+
+    Each sentence of the `finding` is filled in at the largest size, or else the costliest point:
+    `{turns}` is a parameter, `{json_bytes[raw]}` one variant's figure, and `{json_bytes}` every
+    variant's. A sentence whose figures were not measured is left out.
+    """
 
     metrics: Sequence[str]
     along: str
     about: str
     # Other parameters are held at their first value, except these: at a value, or None for all.
     hold: Mapping[str, Setting | None] = field(default_factory=dict)
+    finding: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

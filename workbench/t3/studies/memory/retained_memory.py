@@ -101,6 +101,7 @@ def measure_v2(point: Point[WireV2]) -> Iterator[Observation]:
     yield Reading("retained_bytes", heap.retained_bytes, heap.retained_by_site)
     yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site)
     yield Reading("resume_peak_bytes", resuming.peak_bytes, resuming.peak_by_site)
+    yield ViewerFile(".flamegraph.html", heap.flame_graph)
 
 
 def _fold(model: CommandModel, state: Json, events: Iterable[Event]) -> Json:
@@ -149,7 +150,11 @@ _HOW = (
     "after the fold, and at its peak. Time is per event, in a separate fold. "
     "In v2 one thread is opened, and then resumed from 20 events back; the others are left short."
 )
-_V2 = "v2 keeps no model. Its peak is that of opening one thread, and is freed afterwards."
+_V2 = "v2 keeps no threads in memory. What it needs to open one is freed afterwards."
+_V2_FINDING = (
+    "In v2, opening one thread needs {peak_bytes[bounded]} of Python's heap. Sending all of it "
+    "would need {peak_bytes[raw]}."
+)
 _METRICS = ("json_bytes", "shelved_bytes", "retained_bytes")
 
 STUDY = Study(
@@ -183,17 +188,43 @@ STUDY = Study(
         View(
             _METRICS,
             along="threads",
-            about="While a request is open, the slim model keeps a placeholder for each activity.",
-            hold={"open_request": None},
+            about="While an approval is open, slim keeps a placeholder for every activity.",
+            hold={"open_request": True},
+            finding=(
+                "With {threads} busy threads that each wait for an approval, T3 kept "
+                "{json_bytes[full]} in memory before its fix, and keeps {json_bytes[slim]} now.",
+                "Our design keeps {json_bytes[lean]}, and moves {shelved_bytes[lean]} to temporary "
+                "tables.",
+            ),
         ),
-        View(("peak_bytes",), "threads", _V2, {"generation": None}),
+        View(
+            ("json_bytes", "retained_bytes"),
+            along="threads",
+            about="The same threads, with no approval open.",
+            finding=("When none is waiting, T3 keeps {json_bytes[slim]} for {threads} threads.",),
+        ),
+        View(("peak_bytes",), "threads", _V2, {"generation": "v2"}, (_V2_FINDING,)),
     ),
     on_source={
         "parameters": (GENERATION,),
         "method": f"Each thread's events are folded as if the server had never restarted. {_HOW}",
         "views": (
-            View(_METRICS, "thread", "What each of these threads would leave in memory."),
-            View(("peak_bytes", "resume_peak_bytes"), "thread", _V2, {"generation": "v2"}),
+            View(
+                _METRICS,
+                "thread",
+                "What each of these threads would leave in memory.",
+                finding=(
+                    "Thread {thread} keeps {json_bytes[full]} in the memory of a server without "
+                    "T3's fix, and {json_bytes[slim]} in one with it.",
+                ),
+            ),
+            View(
+                ("peak_bytes", "resume_peak_bytes"),
+                "thread",
+                _V2,
+                {"generation": "v2"},
+                (_V2_FINDING,),
+            ),
         ),
     },
 )

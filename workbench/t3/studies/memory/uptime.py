@@ -1,4 +1,4 @@
-"""Does the command model grow for as long as the server runs?"""
+"""Does memory grow for as long as the server runs?"""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -33,7 +33,7 @@ def measure(point: Point[CommandModel]) -> Iterator[Observation]:
 
 STUDY = Study(
     name="uptime",
-    question="Does the command model grow for as long as the server runs?",
+    question="Does memory grow for as long as the server runs?",
     parameters=(
         Parameter(
             "threads",
@@ -60,6 +60,12 @@ STUDY = Study(
             ("json_bytes", "shelved_bytes", "decision_statements"),
             "threads",
             "T3 never drops a thread. Lean keeps the 64 most recent, and asks SQL for any other.",
+            finding=(
+                "After {threads} short threads without a restart, T3 holds {json_bytes[slim]} "
+                "in memory.",
+                "Our design holds {json_bytes[lean]}, and has moved {shelved_bytes[lean]} to "
+                "temporary tables.",
+            ),
         ),
     ),
 )

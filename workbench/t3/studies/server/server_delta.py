@@ -23,6 +23,9 @@ _VIEW = View(
     ("rows_read", "vm_steps", "statements", "wal_bytes"),
     "activities",
     "Everything that the whole server does for one delta of an answer.",
+    finding=(
+        "In a thread of {activities} activities, the rows read for one delta are {rows_read}.",
+    ),
 )
 
 STUDY = Study(

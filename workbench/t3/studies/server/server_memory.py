@@ -55,7 +55,14 @@ STUDY = Study(
         f"and then its client leaves. {_HOW} Growth is since the end of its start-up."
     ),
     views=(
-        View(("heap_growth_bytes", "heap_bytes"), "threads", "What finished turns leave behind."),
+        View(
+            ("heap_growth_bytes", "heap_bytes"),
+            "threads",
+            "What finished turns leave behind.",
+            finding=(
+                "After {threads} threads of one turn, the heap has grown by {heap_growth_bytes}.",
+            ),
+        ),
     ),
     on_source={
         "parameters": (),

@@ -39,6 +39,7 @@ _VIEW = View(
     ("json_bytes", "gzip_bytes", "bytes_read"),
     "activities",
     "What a client downloads, and what the server reads to build it.",
+    finding=("Opening a thread of {activities} activities downloads {json_bytes}.",),
 )
 
 STUDY = Study(

@@ -29,6 +29,7 @@ _VIEW = View(
     ("rows_read", "vm_steps", "statements", "wal_bytes"),
     "activities",
     "From the prompt until the server is idle again.",
+    finding=("In a thread of {activities} activities, the rows read in one turn are {rows_read}.",),
 )
 
 STUDY = Study(

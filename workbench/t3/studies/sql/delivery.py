@@ -77,6 +77,10 @@ STUDY = Study(
             ("wal_bytes", "wal_bytes_per_byte"),
             along="message_bytes",
             about="Each stored event is a commit, which writes a page of every index it touches.",
+            finding=(
+                "Storing an answer of {message_bytes} piece by piece writes {wal_bytes[streaming]} "
+                "to disk. Holding the text back until it ends writes {wal_bytes[buffered]}.",
+            ),
         ),
     ),
 )

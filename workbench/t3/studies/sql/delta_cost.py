@@ -71,7 +71,7 @@ _HOW = (
 
 STUDY = Study(
     name="delta-cost",
-    question="What does one streamed delta cost?",
+    question="What does it cost to store one streamed piece of an answer?",
     parameters=(
         Parameter(
             "activities",
@@ -100,14 +100,26 @@ STUDY = Study(
         View(
             ("vm_steps", "statements", "bytes_read", "elapsed_ns"),
             along="activities",
-            about="Statement counts stay level while the work inside them can grow.",
+            about="The number of statements stays level, even where the work inside them grows.",
             hold=_BOTH,
+            finding=(
+                "In a thread of {activities} activities, storing one delta took SQLite "
+                "{vm_steps[rescan]} steps before T3's fix, and takes {vm_steps[routed]} after it.",
+                "Our design takes {vm_steps[lean]}.",
+                "T3's v2 takes {vm_steps[v2]}.",
+            ),
         ),
         View(
             ("wal_bytes",),
             along="message_bytes",
-            about="Appending to a message rewrites its whole row, which VM steps do not show.",
+            about="T3 rewrites a message's whole row to add to it, which VM steps do not show.",
             hold=_BOTH,
+            finding=(
+                "Once an answer is {message_bytes} long, T3 writes {wal_bytes[routed]} to disk to "
+                "add four characters to it.",
+                "Its v2 writes {wal_bytes[v2]}.",
+                "Our design leaves the text in the event log, and writes {wal_bytes[lean]}.",
+            ),
         ),
     ),
     on_source={
@@ -119,6 +131,11 @@ STUDY = Study(
                 along="thread",
                 about="What the next streamed token would cost in each of these threads.",
                 hold=_BOTH,
+                finding=(
+                    "In thread {thread}, one more delta takes SQLite {vm_steps[rescan]} steps on a "
+                    "server without T3's streaming fix, and {vm_steps[routed]} on one with it.",
+                    "In the v2 thread {thread}, it takes {vm_steps[v2]} steps.",
+                ),
             ),
         ),
     },

@@ -92,13 +92,15 @@ def growing_events(rows: Sequence[Row]) -> Iterator[str]:
     for variant, own in groupby(series, lambda each: each.rows[0].variant):
         rises = {str(each.held["event"]): each.values[-1] / each.values[0] for each in own}
         growing = [event for event in sorted(rises, key=lambda e: -rises[e]) if rises[event] > 1.1]
-        yield (
-            f"Under {variant}, VM steps grow with history for {len(growing)} of {len(rises)} "
-            f"kinds of event{': ' if growing else ''}{'; '.join(growing)}."
-        )
+        count = f"Under {variant}, {len(growing)} of {len(rises)} kinds of event"
+        named = "; ".join(growing[:_MOST_NAMED])
+        which = f", most of all: {named}" if growing[_MOST_NAMED:] else f": {named}"
+        yield f"{count} cost more as their thread grows{which if growing else ''}."
 
 
-_ABOUT = "Any bar that stands out belongs to an event that reads history."
+_MOST_NAMED = 6
+_ABOUT = "A long bar is an event that reads its thread's history."
+_FINDING = ("With today's T3, the costliest event is {event}, at {vm_steps[routed]} VM steps.",)
 
 STUDY = Study(
     name="event-cost",
@@ -122,12 +124,16 @@ STUDY = Study(
         "One event of every type is appended and projected after a light user's history. "
         "The revert undoes only the last turn."
     ),
-    views=(View(("vm_steps",), along="event", about=_ABOUT, hold={"activities": 1000}),),
+    views=(
+        View(
+            ("vm_steps",), along="event", about=_ABOUT, hold={"activities": 1000}, finding=_FINDING
+        ),
+    ),
     on_source={
         "parameters": (),
         "conclude": None,
         "measure": measure_own_thread,
         "method": "Each thread is replayed, and its last event of each type is measured in place.",
-        "views": (View(("vm_steps",), along="event", about=_ABOUT),),
+        "views": (View(("vm_steps",), along="event", about=_ABOUT, finding=_FINDING),),
     },
 )

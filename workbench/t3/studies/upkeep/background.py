@@ -96,12 +96,24 @@ STUDY = Study(
         "one run reports progress and Git is asked for fresh refs each minute."
     ),
     views=(
-        View(("rows_read", "vm_steps"), "archived_threads", "An idle hour."),
+        View(
+            ("rows_read", "vm_steps"),
+            "archived_threads",
+            "An idle hour.",
+            finding=(
+                "In an idle hour beside {archived_threads} archived threads, T3 reads "
+                "{rows_read[t3]} rows. A naive server reads {rows_read[naive]}.",
+            ),
+        ),
         View(
             ("relay_requests", "git_warnings"),
             along="scenario",
             about="An hour's outage of the relay and the Git remote.",
             hold={"scenario": "outage"},
+            finding=(
+                "While its notification relay is down for an hour, T3 tries it "
+                "{relay_requests[t3]} times. A naive server tries {relay_requests[naive]} times.",
+            ),
         ),
     ),
 )

@@ -63,7 +63,11 @@ STUDY = Study(
         View(
             ("projections_loaded", "bytes_read"),
             along="threads",
-            about="Recovery stays flat. Verifying still reads every row, but only once.",
+            about="T3 loads only unfinished threads, but still reads every row to check it.",
+            finding=(
+                "Beside {threads} finished threads, T3 loads {projections_loaded[t3]} whole "
+                "threads to start. A naive server loads {projections_loaded[naive]}.",
+            ),
         ),
     ),
 )

@@ -57,7 +57,7 @@ def measure(point: Point[Policy]) -> Iterator[Reading]:
 
 STUDY = Study(
     name="reconnect",
-    question="When is a resume cheaper than a snapshot?",
+    question="What does it cost a client to reconnect?",
     parameters=(
         Parameter(
             "missed_events", (1, 16, 128, 512), about="while the client was away", most=100_000
@@ -84,6 +84,15 @@ STUDY = Study(
         "never replays, and `unweighed` decodes everything first and limits only the frame."
     ),
     views=(
-        View(("json_bytes", "peak_bytes"), "missed_events", "A bounded snapshot caps a reconnect."),
+        View(
+            ("json_bytes", "peak_bytes"),
+            "missed_events",
+            "Replaying is cheaper after a short absence, and a fresh snapshot after a long one.",
+            finding=(
+                "A v2 client that has missed {missed_events} events downloads "
+                "{json_bytes[resume]} to catch up. Sending it every event would take "
+                "{json_bytes[unweighed]}.",
+            ),
+        ),
     ),
 )

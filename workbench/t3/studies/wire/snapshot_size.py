@@ -135,19 +135,53 @@ STUDY = Study(
         View(
             _METRICS,
             "turns",
-            "In v1, dropping bodies lowers the slope. Pages of ten turns flatten it, but for "
-            "checkpoints and plans.",
+            "A page still holds every checkpoint and plan, so it goes on growing a little.",
             {"generation": "v1"},
+            (
+                "Opening a v1 thread of {turns} turns downloaded {json_bytes[raw]} before T3 "
+                "trimmed tool output, and {json_bytes[slimmed]} after.",
+                "Its clients now ask for the last ten turns, which is {json_bytes[paged]}.",
+                "We pack that page into {json_bytes[lean-paged]}.",
+            ),
         ),
-        View(_METRICS, "turns", "The same conversation in v2, whose window caps it.", _V2),
-        View(("peak_bytes", "rows_read"), "turns", "What v2's server spends to build it.", _V2),
+        View(
+            _METRICS,
+            "turns",
+            "The same conversation in v2, where a window of the newest rows caps the size.",
+            _V2,
+            (
+                "In v2, those {turns} turns are {json_bytes[raw]} in full, and T3 sends "
+                "{json_bytes[bounded]}.",
+            ),
+        ),
+        View(
+            ("peak_bytes", "rows_read"),
+            "turns",
+            "What v2's server spends on that response.",
+            _V2,
+            (
+                "To build it, the server reads {rows_read[bounded]} rows. The whole thread takes "
+                "{rows_read[raw]}.",
+            ),
+        ),
     ),
     on_source={
         "parameters": (GENERATION,),
         "writes": None,
         "method": _HOW,
         "views": (
-            View(_METRICS, "thread", "What opening each of these threads would send.", _BOTH),
+            View(
+                _METRICS,
+                "thread",
+                "What opening each of these threads would send.",
+                _BOTH,
+                (
+                    "Opening thread {thread} downloads {json_bytes[paged]} with today's T3, which "
+                    "sends ten turns. The whole of it, with tool output, is {json_bytes[raw]}.",
+                    "Opening the v2 thread {thread} downloads {json_bytes[bounded]}, out of "
+                    "{json_bytes[raw]}.",
+                ),
+            ),
         ),
     },
 )

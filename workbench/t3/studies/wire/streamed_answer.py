@@ -66,6 +66,11 @@ STUDY = Study(
             ("live_decoded_bytes", "live_wire_bytes"),
             "answer_bytes",
             "T3 sends the whole text twice in each update. Deflate hides that only up to 32 kB.",
+            finding=(
+                "To watch an answer of {answer_bytes} arrive, a v2 client parses "
+                "{live_decoded_bytes[bounded]} of JSON.",
+                "If each update held only its new text, that would be {live_decoded_bytes[lean]}.",
+            ),
         ),
     ),
 )

@@ -74,7 +74,7 @@ def _object_in(frame: Json) -> object:
 
 STUDY = Study(
     name="v2-wire",
-    question="What do v2's published fixtures weigh?",
+    question="How large are the frames in T3's own v2 tests?",
     parameters=(
         Parameter("fixture", ("A", "B"), about="A opens a thread, B sends to it", closed=True),
     ),
@@ -90,8 +90,12 @@ STUDY = Study(
         View(
             ("rpc_bytes",),
             along="frame",
-            about="A snapshot and an event of fixture A, and two ways to send to fixture B.",
+            about="Opening that thread, one event in it, and two ways to send it a message.",
             hold={"fixture": None},
+            finding=(
+                "For a thread of 600 commands, the largest frame ({frame}) would be "
+                "{rpc_bytes[raw]} with all its tool output. T3 sends {rpc_bytes[bounded]}.",
+            ),
         ),
     ),
 )

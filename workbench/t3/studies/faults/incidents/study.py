@@ -44,7 +44,10 @@ def tally(rows: Sequence[Row]) -> Iterator[str]:
     found = {(row.params["incident"], row.variant): row.value for row in rows}
     pairs = [(found.get((name, "before")), found.get((name, "after"))) for name in INCIDENTS]
     if lowered := [after < before for before, after in pairs if before and after is not None]:
-        yield f"The counter falls in {sum(lowered)} of the {len(lowered)} incidents with a fix."
+        yield (
+            f"We rebuilt {len(lowered)} slowdowns that people reported, each with its fix. "
+            f"In {sum(lowered)} of them, one counter shows the fix working."
+        )
 
 
 STUDY = Study(

@@ -21,6 +21,12 @@ for _module in _MODULES.split():
 IDS = tuple(sorted(RULES, key=lambda id: (id[0] != "W", int(id[1:]))))
 
 
+_TALLIES = (
+    ("t3", 1, "In our model of T3's v2, {} rules hold."),
+    ("naive", 0, "A naive design breaks its rule in {} cases, so those checks can fail."),
+)
+
+
 class Design(NamedTuple):
     name: str
 
@@ -55,7 +61,7 @@ def tally(rows: Sequence[Row]) -> Iterator[str]:
     shown = {row.params["rule"] for row in rows}
     illustrations = [id for id in IDS if id in shown and RULES[id].is_illustration]
     rows = [row for row in rows if row.params["rule"] not in illustrations]
-    for design, wanted, outcome in (("t3", 1, "hold"), ("naive", 0, "are broken, as intended")):
+    for design, wanted, sentence in _TALLIES:
         verdicts = {
             r.params["rule"]: r.value for r in rows if (r.variant, r.metric) == (design, "holds")
         }
@@ -63,14 +69,14 @@ def tally(rows: Sequence[Row]) -> Iterator[str]:
         if verdicts:
             rest = f" Not so, or not measured: {', '.join(others)}." if others else ""
             share = f"{len(verdicts) - len(others)} of {len(verdicts)}"
-            yield f"Under {design}, {share} rules {outcome}.{rest}"
+            yield sentence.format(share) + rest
     if illustrations:  # a terminal shows their rows without the scoreboard's label
         yield f"Illustrations on a toy, and not counted: {', '.join(illustrations)}."
 
 
 STUDY = Study(
     name="invariants",
-    question="Do v2's rules hold, and what does breaking each one cost?",
+    question="Do the rules that keep v2 fast hold?",
     parameters=(
         Parameter("rule", IDS, about="W for the wire, B for background work", closed=True),
     ),

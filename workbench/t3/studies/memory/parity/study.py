@@ -47,12 +47,12 @@ def verdicts(rows: Sequence[Row]) -> Iterator[str]:
         faults = [cause for row in own if row.metric == "disagreements" for cause in row.causes]
         yield from (" ".join(fault.split()) for fault in faults)
         if not faults:
-            yield f"{variant} agrees with full on all {decisions:,} decisions."
+            yield f"The {variant} model made the same {decisions:,} decisions as the full one."
 
 
 STUDY = Study(
     name="parity",
-    question="Does a slimmer command model decide the same?",
+    question="Does a server that remembers less still decide the same?",
     parameters=(
         Parameter(
             "timeline",
@@ -75,9 +75,9 @@ STUDY = Study(
     ),
     views=(
         View(
-            ("disagreements", "evictions"),
+            ("decisions", "evictions"),
             along="timeline",
-            about="In an eviction, a tool call pushes an open request out of the model.",
+            about="An eviction is the hard case: a tool call pushes an open request out of memory.",
         ),
     ),
 )

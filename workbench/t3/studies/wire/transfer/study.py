@@ -43,10 +43,21 @@ STUDY = Study(
     scenario=scenario_text(transfer_v1.SCENARIO),
     method=f"T3's scenario: ten past turns and a live one, each with a 1 MB tool result. {_HOW}",
     views=tuple(
-        View(_METRICS, "provider", about, {"burst": 8, "generation": generation})
-        for generation, about in (
-            ("v1", "v1, under the ceilings that T3's own CI enforces."),
-            ("v2", "v2's scenario is far barer than a real turn, and its live turn is one write."),
+        View(_METRICS, "provider", about, {"burst": 8, "generation": generation}, (finding,))
+        for generation, about, finding in (
+            (
+                "v1",
+                "The ceilings are those that T3's own CI enforces.",
+                "In v1, opening a ten-turn thread and watching one more turn took "
+                "{total_wire_bytes[raw]} on the wire before T3 trimmed tool output, and takes "
+                "{total_wire_bytes[slimmed]} now.",
+            ),
+            (
+                "v2",
+                "v2's scenario is far barer than a real turn, so the two do not compare.",
+                "In v2's own scenario T3 sends {total_wire_bytes[bounded]}, where everything would "
+                "be {total_wire_bytes[raw]}.",
+            ),
         )
     ),
     on_source={
@@ -60,6 +71,11 @@ STUDY = Study(
                 "thread",
                 "Opening each thread and watching its last turn.",
                 {"burst": 8, "generation": None},
+                (
+                    "Opening all of thread {thread} and watching its last turn takes "
+                    "{total_wire_bytes[slimmed]} on the wire, compressed.",
+                    "For the v2 thread {thread}, that takes {total_wire_bytes[bounded]}.",
+                ),
             ),
         ),
     },
