@@ -3,6 +3,8 @@
 import textwrap
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from workbench.diagnosis.finding import Examination, Table
 from workbench.results.display.terminal import table_text
 from workbench.results.metrics import label, show, unit_of
@@ -62,9 +64,9 @@ def diagnosis_text(diagnosis: Examination, *, every_table: bool = False) -> str:
     return "\n\n".join(blocks)
 
 
-def diagnosis_html(diagnosis: Examination) -> str:
-    tables = headline_tables(diagnosis)
-    return render("diagnosis.html", diagnosis=diagnosis, tables=tables, nothing_found=NOTHING_FOUND)
+def diagnosis_html(diagnosis: Examination, charts: Markup | str = "") -> str:
+    parts = {"tables": headline_tables(diagnosis), "charts": charts, "nothing_found": NOTHING_FOUND}
+    return render("diagnosis.html", diagnosis=diagnosis, **parts)
 
 
 def _table_text(table: Shown) -> str:

@@ -8,7 +8,7 @@ from workbench.diagnosis.grading import severity_of
 from workbench.results.metrics import label, show, unit_of
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
 Record = dict[str, Any]  # one row of a table, whose columns are its own
 
@@ -101,6 +101,11 @@ class Panel(NamedTuple):
     axis: str
 
 
+class Chart(NamedTuple):
+    draw: "Callable[[Axes], str]"  # gives its title
+    inches: float  # high
+
+
 @dataclass(frozen=True)
 class Layout:
     """How a diagnosis is shown, which depends on what kind of file it is of."""
@@ -109,7 +114,7 @@ class Layout:
     headline_tables: Sequence[str] = ()
     panels: Sequence[Panel] = ()
     has_content: bool = True
-    draw: "Callable[[Figure], Figure] | None" = None
+    charts: Callable[[], tuple[list[Chart], str]] | None = None  # not of bytes; and their caption
 
 
 @dataclass(frozen=True, repr=False)

@@ -51,6 +51,16 @@ def failures(measured: Measured) -> Iterator[Note]:
     return (Note("failure", study, text) for study, text in dict.fromkeys(lines))
 
 
+def without_profiles(measured: Measured) -> Iterator[Note]:
+    lacking: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for task, outcome in measured:
+        if not (task.timed or outcome.profiles):
+            lacking[task.study][task.variant.name] = None
+    for study, variants in lacking.items():
+        text = f"No profile was written for {some(list(variants), _MOST_NAMED)}: {study} has none."
+        yield Note("remark", study, text)
+
+
 def resumed(study: str, reused: Measured) -> Iterator[Note]:
     own = [(task, outcome) for task, outcome in reused if task.study == study]
     points = dict.fromkeys(f"{task.variant.name} ({describe(task.params)})" for task, _ in own)

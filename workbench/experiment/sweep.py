@@ -124,12 +124,13 @@ def _run_points(
     measured = [(task, outcomes[id(task)]) for task in tasks]
     if journal:
         journal.forget(tasks)
-    if profiles:
-        _save_profiles(measured, profiles)
     about = _runtime(measured) | (environment.release() if alias else environment.revision())
     about |= {"source": sample.name} if source else {}
     remarks = [Note("source", "", remark) for remark in sample.remarks] + left_out
     remarks += [note for plan in plans for note in notes.resumed(plan.study.name, reused)]
+    if profiles:
+        _save_profiles(measured, profiles)
+        remarks += notes.without_profiles(measured)
     return gathered(plans, measured, about, remarks, alias)
 
 

@@ -1,22 +1,20 @@
 """The report: one HTML file that needs no network, and the results behind it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from workbench.diagnosis.display import diagnosis_html, shown
 from workbench.diagnosis.result import Diagnosis
-from workbench.diagnosis.size_breakdown import draw_size_breakdown
+from workbench.diagnosis.size_breakdown import charts_of
 from workbench.errors import InputError
-from workbench.experiment.study import Study, View
+from workbench.experiment.study import Study
 from workbench.files import staged
-from workbench.reports.figures import Exhibit, exhibit
+from workbench.reports.cards import card
 from workbench.reports.frame import frame_of
-from workbench.results.display.theme import svg
-from workbench.results.row import Note, is_size
+from workbench.reports.pictures import picture
+from workbench.reports.sections import section
 from workbench.results.table import Results
 from workbench.templating import render
 
@@ -25,25 +23,20 @@ _MOST_ROWS = 15
 _SIGNATURE = b'<meta name="generator" content="projection-workbench">'
 
 
-@dataclass(frozen=True)
-class Section:
-    study: Study
-    exhibits: list[Exhibit]
-    notes: list[Note]
-    table: list[list[str]]  # the header first
-
-
 def report_html(
     results: Results, studies: Sequence[Study], diagnosis: Diagnosis | None = None
 ) -> str:
     reported = {each.study for each in results.rows} | {each.study for each in results.notes}
+    frame = frame_of(results)
     return render(
         "report.html",
-        sections=[_section(results, study) for study in studies if study.name in reported],
-        frame=frame_of(results),
+        frame=frame,
+        diagnosed=diagnosis and _diagnosed(diagnosis),
+        cards=[each for headline in frame.headlines if (each := card(results, headline))],
+        sections=[section(results, study) for study in studies if study.name in reported],
+        failures=[note for note in results.notes if note.kind == "failure"],
         source_notes=[note.text for note in results.notes if note.kind == "source"],
         environment=results.environment,
-        diagnosed=diagnosis and _diagnosed(diagnosis),
     )
 
 
@@ -80,26 +73,9 @@ def write_report(
 
 
 def _diagnosed(diagnosis: Diagnosis) -> dict[str, object]:
-    picture = draw_size_breakdown(diagnosis, Figure())
+    charts, caption = charts_of(diagnosis)
+    row = render("chart_row.html", pictures=[picture(*each) for each in charts], caption=caption)
     return {
-        "findings": Markup(diagnosis_html(diagnosis)),
-        "picture": svg(picture) if picture.axes else None,
+        "findings": Markup(diagnosis_html(diagnosis, Markup(row))),
         "tables": [shown(table, _MOST_ROWS) for table in diagnosis.tables.values() if table.rows],
     }
-
-
-def _section(results: Results, study: Study) -> Section:
-    own = results.where(study=study.name)
-    views = (study.views or [_default_view(own)]) if own.rows and not study.tabulate else []
-    return Section(
-        study,
-        [each for view in views if (each := exhibit(own, view))],
-        [note for note in results.notes if note.study == study.name],
-        study.tabulate(own.rows) if study.tabulate else [],
-    )
-
-
-def _default_view(results: Results) -> View:
-    sizes = [name for name in results.parameters() if is_size(results.distinct(name)[0])]
-    along = next(iter(sizes or results.parameters()), "")
-    return View([str(metric) for metric in results.distinct("metric")][:4], along, "")

@@ -13,6 +13,7 @@ Params = Mapping[str, Setting]
 
 OTHER_CAUSES = "(everything else)"
 _MOST_CAUSES = 30
+_LEAST_CAUSE_SHARE = 0.2
 _LABELS = Hook[Mapping[str, str]]("LABELS", {})
 
 
@@ -120,12 +121,16 @@ def is_size(value: object) -> bool:
 
 
 def largest_cause(parts: Mapping[str, float], total: float) -> tuple[str, float] | None:
-    """The named part that accounts for most of a total or a rise, and its share."""
+    """The named part that accounts for most of a total or a rise, and its share.
+
+    None if even that is a small share, since the cost then has no one cause.
+    """
     named = {name: part for name, part in parts.items() if name != OTHER_CAUSES and part > 0}
     if not named or total <= 0:
         return None
     name = max(named, key=named.__getitem__)
-    return name, min(named[name] / total, 1.0)
+    share = min(named[name] / total, 1.0)
+    return (name, share) if share >= _LEAST_CAUSE_SHARE else None
 
 
 def cause_changes(before: Row, after: Row) -> dict[str, float]:

@@ -1,4 +1,5 @@
 from .reporting.colours import LOOKS as LOOKS
+from .reporting.designs import introduce as introduce
 from .reporting.frame import report_frame as report_frame
 from .reporting.presentation import LABELS as LABELS
 from .reporting.presentation import STUDY_ORDER as STUDY_ORDER

@@ -5,7 +5,8 @@ from textwrap import fill
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from workbench.results.display.theme import AFTER, BEFORE, BETWEEN, themed
+from workbench.results.display.looks import AFTER, BEFORE, BETWEEN
+from workbench.results.display.theme import themed
 from workbench.results.metrics import label, show, unit_of
 from workbench.text import printable
 from workbench.tuning.findings import Findings

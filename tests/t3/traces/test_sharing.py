@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from matplotlib.figure import Figure
 
 from tests.t3.traces.support import SUMMARY, Script, streaming
 from workbench.diagnosis.display import diagnosis_text
@@ -15,7 +14,7 @@ THREAD = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
 
 def every_form(found):
     text = diagnosis_text(found, every_table=True)
-    picture = svg(found.layout.draw(Figure()))
+    picture = svg(found.plot())
     return "\n".join(
         [text, found._repr_html_(), found.to_json(), found.to_frame().to_csv(), picture]
     )
@@ -98,7 +97,7 @@ def test_a_statement_cut_off_anywhere_shows_no_value(sql):
 @pytest.mark.parametrize("growth", [0, 20])
 def test_the_chart_shows_the_slowing_operation_only_if_there_is_one(growth, tmp_path):
     found = streaming(lambda at: 1 + growth * at, calls=30).examine(tmp_path)
-    titles = [ax.get_title("left") for ax in found.layout.draw(Figure()).axes]
+    titles = [ax.get_title("left") for ax in found.plot().axes]
     assert [SUMMARY in each for each in titles] == ([True, False] if growth else [False])
 
 

@@ -1,47 +1,63 @@
-"""Values as bars that start at zero, grouped by a parameter that is not a size."""
+"""Bars that start at zero. Each has its name and its value, however short it is."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from workbench.results.display import headlines
-from workbench.results.display.theme import MUTED, format_axis, look_of
+from workbench.results.display.headlines import short
+from workbench.results.display.looks import Look
+from workbench.results.display.theme import MUTED, format_axis
 from workbench.results.metrics import show
 from workbench.results.row import Row, describe
 
-_MOST_GROUPS = 10
+LONGEST_HEADING, LINE_INCHES = 44, 0.18
+_MOST_GROUPS, _FEWEST_GROUPS, _MOST_LINES = 10, 4, 40
 
 
-def draw_bars(ax: Axes, rows: Sequence[Row], along: str, name: str, ceiling: float | None) -> None:
-    variants = list(dict.fromkeys(row.variant for row in rows))
+def draw_bars(
+    ax: Axes,
+    rows: Sequence[Row],
+    along: str,
+    looks: Mapping[str, Look],
+    names: Mapping[str, str],
+) -> None:
+    """A group for each value of `along`, under a heading."""
     groups, total = bar_groups(rows, along)
-    height = 0.84 / len(variants)
-    legend: dict[str, Any] = {}
-    for position, members in enumerate(groups.values()):
+    ticks: dict[float, str] = {}
+    line = 0.0
+    for heading, members in groups.items():
+        if heading:
+            write_heading(ax, heading, line + 0.15)
+            line += 1
         for row in members:
-            y = position + (variants.index(row.variant) - (len(variants) - 1) / 2) * height
-            legend[headlines.short(row.variant)] = _bar(ax, row, y, height)
-    if ceiling is not None:
-        line = ax.axvline(ceiling, ls="--", color=MUTED, lw=1, zorder=0)
-        legend[f"ceiling, {show(ceiling, rows[0].unit)}"] = line
-    ax.set_yticks(range(len(groups)), list(groups), parse_math=False)
-    ax.set_ylim(len(groups) - 0.5, -0.5)
-    ax.set_xlim(0, ax.dataLim.xmax * 1.18 or 1)
-    ax.set_xlabel(
-        name + (f", the {len(groups)} costliest of {total}" if total > len(groups) else "")
-    )
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=rows[0].unit == "count"))
-    format_axis(ax.xaxis, rows[0].unit)
-    ax.legend(legend.values(), legend, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+            _bar(ax, row, line, looks[row.variant])
+            ticks[line], line = short(names[row.variant], 20), line + 1
+    ax.set_yticks(list(ticks), list(ticks.values()), parse_math=False)
+    ax.set_ylim(line + (0.7 if rows[0].ceiling else -0.3), -0.6)  # the ceiling's name goes below
+    left_out = f": the {len(groups)} costliest of {total}" if total > len(groups) else ""
+    ax.set_xlabel(ax.get_xlabel() + left_out)
+    scale_bars(ax, rows[0].unit)
+
+
+def write_heading(ax: Axes, text: str, line: float) -> None:
+    """Above its bars, since a long name beside them would leave them no room on a phone."""
+    label = ax.annotate(text, (0, line), (3, 0), ax.get_yaxis_transform(), "offset points")
+    label.set(va="center", parse_math=False, in_layout=False)
+
+
+def scale_bars(ax: Axes, unit: str) -> None:
+    ax.set_xlim(0, ax.dataLim.xmax * 1.3 or 1)
+    ax.tick_params(axis="y", length=0, labelcolor=MUTED)
+    ax.xaxis.set_major_locator(MaxNLocator(3, integer=unit == "count"))
+    format_axis(ax.xaxis, unit)
 
 
 def bar_groups(rows: Sequence[Row], along: str) -> tuple[dict[str, list[Row]], int]:
     """The groups to draw, and how many there are in all.
 
     There is one for each value of `along`, split further where a variant would have two bars.
-    Of too many, those stay that cost most even in their cheapest variant.
+    Of too many, those with the longest bars stay.
     """
     varying = [name for name in rows[0].params if len({row.params.get(name) for row in rows}) > 1]
     distinct = len({(row.variant, row.params.get(along)) for row in rows}) == len(rows)
@@ -50,25 +66,31 @@ def bar_groups(rows: Sequence[Row], along: str) -> tuple[dict[str, list[Row]], i
         key = tuple(row.params.get(name) for name in ([along] if distinct else varying))
         groups.setdefault(key, []).append(row)
     shown = list(groups.values())
-    if len(shown) > _MOST_GROUPS:
-        shown.sort(key=lambda members: -min(row.value or 0 for row in members))
+    most = min(max(_MOST_LINES // (1 + max(map(len, shown))), _FEWEST_GROUPS), _MOST_GROUPS)
+    if len(shown) > most:
+        shown.sort(key=lambda members: -max(row.value or 0 for row in members))
     named: dict[str, list[Row]] = {}
-    for members in shown[:_MOST_GROUPS]:
-        short = {name: headlines.short(value) for name, value in members[0].params.items()}
-        name = (
-            short.get(along, "") if distinct else describe({k: short.get(k, "") for k in varying})
-        )
+    for members in shown[:most]:
+        first = members[0]
+        settings = describe({name: short(first.params.get(name, "")) for name in varying})
+        name = _heading(first, along) if distinct else settings
         while name in named:  # shortened to the same text
             name += "*"
         named[name] = members
     return named, len(groups)
 
 
-def _bar(ax: Axes, row: Row, y: float, height: float) -> object:
-    look, value = look_of(row), row.value or 0
+def _heading(row: Row, along: str) -> str:
+    value = row.params.get(along, "")
+    if isinstance(value, str):
+        return short(value, LONGEST_HEADING)
+    return f"{row.label(along)}: {short(value) if isinstance(value, bool) else show(value)}"
+
+
+def _bar(ax: Axes, row: Row, y: float, look: Look) -> None:
+    value = row.value or 0
     if row.quartiles:
         ax.plot(row.quartiles, [y, y], "|-", color="black", lw=1, ms=4)
     end = max(value, *(row.quartiles or (0,)))
-    text = show(value, row.unit)
-    ax.annotate(text, (end, y), (3, 0), textcoords="offset points", va="center", size=7.5)
-    return ax.barh(y, value, height, color=look.color, hatch=look.hatch, edgecolor="white", lw=0.4)
+    ax.annotate(show(value, row.unit), (end, y), (3, 0), textcoords="offset points", va="center")
+    ax.barh(y, value, 0.8, color=look.color, hatch=look.hatch, edgecolor="white", lw=0)

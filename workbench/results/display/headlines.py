@@ -1,15 +1,14 @@
-"""What a set of rows shows, in a sentence. Charts take their titles from here."""
+"""What a set of rows shows, in a line. Charts take their titles from here."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from workbench.results.growth import Growth
-from workbench.results.metrics import show, show_setting
-from workbench.results.row import Row, describe, largest_cause
+from workbench.results.metrics import show, show_setting, unit_of
+from workbench.results.row import Row, describe, is_size
 
 _UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_LONGEST_CAUSE = 240
 
 
 def sentence(text: str) -> str:
@@ -20,7 +19,30 @@ def listed(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
-def series_names(series: Sequence[Growth]) -> list[str]:
+def short(value: object, width: int = 38) -> str:
+    text = "".join(each if each.isprintable() else "?" for each in show_setting(value))
+    text = _UUID.sub(r"\1…", text)
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def setting(row: Row, name: str) -> str:
+    value = row.params[name]
+    return show(float(value), unit_of(name)) if is_size(value) else short(value)
+
+
+def place(row: Row, along: str) -> str:
+    """Such as " at 24 turns", or nothing if the row has no such parameter."""
+    if along not in row.params:
+        return ""
+    value, noun = setting(row, along), row.label(along)
+    if not is_size(row.params[along]):
+        return f" for {noun} {value}"
+    if unit_of(along) == "bytes":
+        noun = re.sub(r"^bytes ", "", re.sub(r"^(.*) bytes$", r"of \1", noun))
+    return f" at {value} {noun}"
+
+
+def series_names(series: Sequence[Growth], names: Mapping[str, str]) -> list[str]:
     """The variant, plus whatever else tells two series of one variant apart."""
     varying = {
         name
@@ -31,86 +53,45 @@ def series_names(series: Sequence[Growth]) -> list[str]:
     }
     extras = (describe({k: v for k, v in each.held.items() if k in varying}) for each in series)
     return [
-        each.rows[0].variant + (f", {extra}" if extra else "")
+        names[each.rows[0].variant] + (f", {extra}" if extra else "")
         for each, extra in zip(series, extras, strict=True)
     ]
 
 
 def growth_headline(series: Sequence[Growth]) -> str:
+    """How the lines differ in shape, or else how far apart they end."""
     variants_by_shape: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for each in series:
         variants_by_shape[each.shape_in_words][each.rows[0].variant] = None
-    first = series[0].rows[0]
-    metric, along = sentence(first.label()), first.label(series[0].along)
-    if len(variants_by_shape) > 1:
+    first, along = series[0].rows[0], series[0].along
+    if len(variants_by_shape) > 1 and "no clear shape" not in variants_by_shape:
         parts = [f"{shape} for {listed(list(names))}" for shape, names in variants_by_shape.items()]
-        return f"{metric} as {along} grow: {'; '.join(parts)}"
+        return f"{sentence(first.label())}, as {first.label(along)} grow: {'; '.join(parts)}"
     largest = max(each.sizes[-1] for each in series)
-    gap = _gap([each.rows[-1] for each in series if each.sizes[-1] == largest])
-    return f"{metric} as {along} grow: {next(iter(variants_by_shape))}" + (
-        f"; {gap}" if gap else ""
-    )
+    ends = [each.rows[-1] for each in series if each.sizes[-1] == largest]
+    if len(series) == 1:
+        return f"{sentence(first.label())}: {series[0].summary}"
+    return f"{sentence(first.label())}{place(ends[0], along)}: {_extremes(ends)}"
 
 
 def bars_headline(rows: Sequence[Row], along: str) -> str:
-    worst = max(rows, key=_value)
-    gap = _gap([row for row in rows if row.params.get(along) == worst.params.get(along)])
-    place = f" at {short(worst.params[along])}" if along in worst.params else ""
-    peak = f"{sentence(worst.label())}: up to {show(worst.value, worst.unit)}{place}"
-    return peak + (f"; {gap}" if gap else "")
+    worst = max(rows, key=value_of)
+    if len({show(row.value, row.unit) for row in rows}) == 1:
+        return f"{sentence(worst.label())}: {_extremes(rows)}"
+    beside = [row for row in rows if row.params.get(along) == worst.params.get(along)]
+    peak = ", highest" if len(beside) < len(rows) else ""
+    return f"{sentence(worst.label())}{peak}{place(worst, along)}: {_extremes(beside)}"
 
 
-def growth_details(series: Sequence[Growth]) -> list[tuple[str, str]]:
-    """For each series: a sentence, and the statement, field or site that it names, if any."""
-    return [
-        (f"{name}: {each.summary}.", "")
-        if each.cause is None
-        else (
-            f"{name}: {each.summary}. {each.cause[1]:.0%} of the growth is",
-            short(each.cause[0], _LONGEST_CAUSE),
-        )
-        for name, each in zip(series_names(series), series, strict=True)
-    ]
-
-
-def bars_details(rows: Sequence[Row], along: str) -> list[tuple[str, str]]:
-    details = []
-    for variant in dict.fromkeys(row.variant for row in rows):
-        own = [row for row in rows if row.variant == variant]
-        least, worst = min(own, key=_value), max(own, key=_value)
-        span = f"from {least.shown} to {worst.shown}" if least.value != worst.value else worst.shown
-        place = (
-            f", most at {short(worst.params.get(along, ''))}" if least.value != worst.value else ""
-        )
-        if cause := largest_cause(worst.causes, _value(worst)):
-            details.append(
-                (
-                    f"{variant}: {span}{place}. The largest part, {cause[1]:.0%}, is",
-                    short(cause[0], _LONGEST_CAUSE),
-                )
-            )
-        else:
-            details.append((f"{variant}: {span}{place}.", ""))
-    return details
-
-
-def short(value: object, width: int = 38) -> str:
-    text = "".join(each if each.isprintable() else "?" for each in show_setting(value))
-    text = _UUID.sub(r"\1…", text)
-    return text if len(text) <= width else f"{text[: width - 1]}…"
-
-
-def _value(row: Row) -> float:
+def value_of(row: Row) -> float:
     return row.value or 0
 
 
-def _gap(rows: Sequence[Row]) -> str:
-    most, least = max(rows, key=_value), min(rows, key=_value)
-    if most.variant == least.variant or _value(most) == _value(least):
-        return ""
-    if _value(least) <= 0:
-        return f"none for {least.variant}"
-    ratio = _value(most) / _value(least)
-    return (
-        f"{most.variant} is {show(float(f'{ratio:.3g}'))}× {least.variant}" if ratio >= 1.1 else ""
-    )
+def _extremes(rows: Sequence[Row]) -> str:
+    most, least = max(rows, key=value_of), min(rows, key=value_of)
+    high, low = show(most.value, most.unit), show(least.value, least.unit)
+    if high == low:
+        return f"{high} in every case" if len(rows) > 1 else high
+    if most.variant == least.variant:
+        return f"from {low} to {high}"
+    return f"from {low} for {short(least.variant)} to {high} for {short(most.variant)}"

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from workbench.errors import InputError
 from workbench.results.change import Change
 from workbench.results.display.headlines import listed, sentence, short
-from workbench.results.display.theme import INK, format_axis, look_of, themed
+from workbench.results.display.looks import looks_of
+from workbench.results.display.theme import INK, format_axis, themed
 from workbench.results.document import Document
 from workbench.results.row import Row, Setting, describe
 
@@ -46,11 +47,11 @@ def draw_history(ax: Axes, history: Timeline, rows: Sequence[Row]) -> None:
         weights[change.row.key] = max(change.weight, weights.get(change.row.key, 0))
     ranked = sorted(rows, key=lambda row: (weights.get(row.key, 0), row.value or 0))
     shown, stepped = {row.variant: row for row in ranked}, set()
-    most_runs = 0
+    looks, most_runs = looks_of(rows), 0
     for variant, chosen in shown.items():
         found = ({row.key: row.value for row in run.rows}.get(chosen.key) for run in history.runs)
         values = {index: value for index, value in enumerate(found) if value is not None}
-        look, most_runs = look_of(chosen), max(most_runs, len(values))
+        look, most_runs = looks[variant], max(most_runs, len(values))
         name = f"{short(variant)}\n{short(describe(chosen.params), 60)}"
         ax.plot(
             list(values),

@@ -1,7 +1,7 @@
 """Growth as lines: measured points marked, fits dashed, and each line named at its end."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -10,28 +10,26 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, LogLocator
 from matplotlib.transforms import Transform
 
-from workbench.results.display import headlines
-from workbench.results.display.theme import MUTED, format_axis, look_of
-from workbench.results.fit import UNCLEAR
+from workbench.results.display.looks import Look
+from workbench.results.display.theme import format_axis
 from workbench.results.growth import Growth
 from workbench.results.metrics import unit_of
 
 _GEOMETRIC = 20  # a range this wide gets a log axis
-_LABEL_GAP = 0.062  # of the axes' height
-_TICK_GAP = 0.09  # of their width
+_LABEL_GAP = 0.075  # of the axes' height
+_TICK_GAP = 0.17  # of their width
 
 
-def draw_lines(ax: Axes, series: Sequence[Growth], name: str, ceiling: float | None) -> None:
+def draw_lines(
+    ax: Axes, series: Sequence[Growth], looks: Mapping[str, Look], names: Sequence[str]
+) -> None:
     sizes = sorted({size for each in series for size in each.sizes})
     values = [value for each in series for value in each.values]
     log_x = _log_scale(ax, "x", sizes, _GEOMETRIC)
     # With only one log axis, linear growth would look explosive, or seem to level off.
     log_y = _log_scale(ax, "y", values, 4 if log_x else _GEOMETRIC)
     log_x = log_x or (log_y and _log_scale(ax, "x", sizes, 2))
-    _draw_series(ax, series)
-    if ceiling is not None:
-        ax.axhline(ceiling, ls="--", color=MUTED, lw=1)
-        ax.annotate("ceiling", (0.01, ceiling), xycoords=ax.get_yaxis_transform(), va="bottom")
+    _draw_series(ax, series, looks)
     if not log_y and min(values) >= 0:
         ax.set_ylim(0, ax.dataLim.ymax * 1.15 or 1)
     elif min(values) == 0:
@@ -41,9 +39,9 @@ def draw_lines(ax: Axes, series: Sequence[Growth], name: str, ceiling: float | N
     format_axis(ax.xaxis, unit_of(series[0].along))
     format_axis(ax.yaxis, series[0].rows[0].unit)
     ax.set(xlabel=series[0].rows[0].label(series[0].along) + (" (log scale)" if log_x else ""))
-    ax.set(ylabel=name + (" (log scale)" if log_y else ""))
+    ax.set(ylabel=ax.get_ylabel() + (" (log scale)" if log_y else ""))
     ax.grid(axis="y", color="#e6e8eb")
-    _label_ends(ax, series)
+    _label_ends(ax, series, looks, names)
 
 
 def _spaced(ax: Axes, sizes: Sequence[float]) -> list[float]:
@@ -57,11 +55,11 @@ def _spaced(ax: Axes, sizes: Sequence[float]) -> list[float]:
     return sorted(kept)
 
 
-def _draw_series(ax: Axes, series: Sequence[Growth]) -> None:
+def _draw_series(ax: Axes, series: Sequence[Growth], looks: Mapping[str, Look]) -> None:
     twins = Counter(_outline(each) for each in series)
     seen = set()
     for each in series:
-        look = look_of(each.rows[0])
+        look = looks[each.rows[0].variant]
         fill = "white" if each.rows[0].variant in seen else look.color
         seen.add(each.rows[0].variant)
         if curve := each.fit.curve:
@@ -83,7 +81,9 @@ def _outline(series: Growth) -> str:
     return f"{series.values[0]:.1e} {series.values[-1]:.1e}"
 
 
-def _label_ends(ax: Axes, series: Sequence[Growth]) -> None:
+def _label_ends(
+    ax: Axes, series: Sequence[Growth], looks: Mapping[str, Look], names: Sequence[str]
+) -> None:
     """Name each line at its right end, moving labels apart until none overlap."""
     to_axes = _to_axes(ax)
     ends = [to_axes.transform((each.sizes[-1], each.values[-1]))[1] for each in series]
@@ -93,10 +93,9 @@ def _label_ends(ax: Axes, series: Sequence[Growth]) -> None:
     ends[order[-1]] = min(ends[order[-1]], 1 - _LABEL_GAP / 2)
     for above, below in pairwise(reversed(order)):
         ends[below] = min(ends[below], ends[above] - _LABEL_GAP)
-    for each, name, end in zip(series, headlines.series_names(series), ends, strict=True):
-        text = headlines.short(name) + (f" ({each.shape} fit)" if each.shape != UNCLEAR else "")
-        color = look_of(each.rows[0]).color
-        ax.text(1.02, end, text, transform=ax.transAxes, va="center", color=color, size=8.5)
+    for each, name, end in zip(series, names, ends, strict=True):
+        color = looks[each.rows[0].variant].color
+        ax.text(1.03, end, name, transform=ax.transAxes, va="center", color=color)
 
 
 def _to_axes(ax: Axes) -> Transform:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from markupsafe import Markup
+
 from workbench.errors import InputError
 from workbench.results.comparison import compare
 from workbench.results.display.verdicts import grouped, part, where
@@ -35,19 +37,19 @@ class Listing:
     note: str = ""
 
 
-def server_sections(results: Document) -> str:
+def server_sections(results: Document) -> tuple[Markup, Markup]:
+    """What goes before the studies, and what after them."""
     real = Results(**vars(results)).where(
         study=[s for s in results.distinct("study") if str(s).startswith("server-")]
     )
     names = [str(name) for name in real.distinct("variant")]
-    return render(
-        "listings.html",
-        sections={
-            "What was run": [_checkouts(real, names)],
-            "Before and after": [_changes(real, *pair) for pair in pairwise(names)],
-            "The model beside the real server": list(_predictions(real)),
-        },
-    )
+    opening = {
+        "Before and after": [_changes(real, *pair) for pair in pairwise(names)],
+        "What was run": [_checkouts(real, names)],
+    }
+    closing = {"The model beside the real server": list(_predictions(real))}
+    before, after = (Markup(render("listings.html", sections=each)) for each in (opening, closing))
+    return before, after
 
 
 def _checkouts(results: Document, names: list[str]) -> Listing:

@@ -1,14 +1,10 @@
 """From a trace to its diagnosis. Telling whether a file is one loads neither NumPy nor charts."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from workbench.diagnosis.finding import Layout
+from workbench.diagnosis.finding import Chart, Layout
 from workbench.diagnosis.result import Diagnosis
 from workbench.t3.traces.rotation import holds_trace
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _ANONYMOUS_SOURCE = "an anonymous trace"
 _MOST_COURSES = 2
@@ -35,16 +31,16 @@ def examine_trace(path: Path, *, anonymous: bool) -> Diagnosis:
     operations = tables["operations"]
     courses = [course_of(facts.timeline, each.series) for each in facts.culprits[:_MOST_COURSES]]
 
-    def draw(figure: "Figure") -> "Figure":
-        from workbench.t3.traces.chart import draw_trace
+    def charts() -> tuple[list[Chart], str]:
+        from workbench.t3.traces.chart import trace_charts
 
-        return draw_trace(source, operations.rows, courses, figure)
+        return trace_charts(source, operations.rows, courses)
 
     layout = Layout(
         overview(facts, totals, operations),
         ("growth", "operations", "statements"),
         has_content=bool(facts.followed),
-        draw=draw,
+        charts=charts,
     )
     found = findings(facts)
     return Diagnosis(source, totals, found, tables, unexamined(facts), operations.rows, layout)

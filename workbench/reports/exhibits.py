@@ -1,0 +1,72 @@
+"""A study's view as a part of the report: its finding, its charts and its numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from workbench.experiment.study import View
+from workbench.reports import sentences
+from workbench.reports.pictures import Picture, picture
+from workbench.results.display.charts import caption
+from workbench.results.display.looks import Look
+from workbench.results.display.marks import draw_marks, lines_along, panel_height
+from workbench.results.display.pivot import Pivot, pivot
+from workbench.results.display.trust import trust
+from workbench.results.row import Row, is_size
+from workbench.results.table import Results
+
+_DASHES = "Dashed lines are fitted curves."
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    finding: str
+    about: str
+    pictures: list[Picture]
+    caption: str
+    reasons: list[sentences.Reason]
+    table: Pivot
+
+
+def exhibit(results: Results, view: View, looks: Mapping[str, Look]) -> Exhibit | None:
+    """`results` are one study's. None if they hold nothing for this view."""
+    at_hand = held(results, view)
+    shown = at_hand.where(metric=list(view.metrics))
+    first = [row for row in shown.rows if row.metric == view.metrics[0] and row.value is not None]
+    if not first:
+        return None
+    series = lines_along(first, view.along)
+    panels = (shown.where(metric=metric).rows for metric in view.metrics)
+    is_fitted = any(each.fit.curve for each in series)
+    return Exhibit(
+        sentences.finding(at_hand.rows, view),
+        view.about,
+        [chart(rows, view.along, looks, {}) for rows in panels if rows],
+        f"{caption(shown)} {_DASHES}" if is_fitted else caption(shown),
+        [
+            *(
+                sentences.growth_reasons(series)
+                if series
+                else sentences.size_reasons(first, view.along)
+            )
+        ],
+        pivot(shown),
+    )
+
+
+def chart(
+    rows: Sequence[Row], along: str, looks: Mapping[str, Look], names: Mapping[str, str]
+) -> Picture:
+    draw = partial(draw_marks, rows=rows, along=along, looks=looks, names=names)
+    return picture(draw, panel_height(rows, along), trust(rows[0]))
+
+
+def held(results: Results, view: View) -> Results:
+    """With one value of each parameter that the view does not vary."""
+    for name in results.settable.get(results.rows[0].study, ()):
+        if name != view.along and (values := results.distinct(name)):
+            wanted = view.hold.get(name, values[0])
+            if wanted is not None:
+                stands_in = wanted not in values and is_size(wanted)
+                results = results.where(**{name: values[-1] if stands_in else wanted})
+    return results

@@ -1,0 +1,98 @@
+"""What a view's results say in words. A sentence that lacks a figure is not said."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from workbench.experiment.study import View
+from workbench.results.display.designs import design_of
+from workbench.results.display.headlines import (
+    listed,
+    place,
+    sentence,
+    series_names,
+    setting,
+    short,
+    value_of,
+)
+from workbench.results.growth import Growth
+from workbench.results.metrics import show
+from workbench.results.row import Row, describe, is_size, largest_cause
+
+_LONGEST_CAUSE = 240
+
+
+class Reason(NamedTuple):
+    text: str
+    cause: str  # a statement, a field or an allocation site
+
+
+class _ByVariant(dict[str, str]):
+    def __format__(self, _: str) -> str:
+        figures = [f"{value} for {short(variant)}" for variant, value in self.items()]
+        return listed(figures) if len(self) > 1 else next(iter(self.values()))
+
+
+def points_of(rows: Sequence[Row], view: View) -> list[list[Row]]:
+    """The measured rows of each point: the largest size first, or else the costliest."""
+    points = defaultdict(list)
+    for row in rows:
+        if row.value is not None:
+            points[describe(row.params)].append(row)
+
+    def rank(point: list[Row]) -> tuple[float, float]:
+        size = point[0].params.get(view.along, "")
+        costs = (value_of(row) for row in point if row.metric == view.metrics[0])
+        return float(size) if is_size(size) else 0, max(costs, default=0)
+
+    return sorted(points.values(), key=rank, reverse=True)
+
+
+def filled(template: str, points: Sequence[Sequence[Row]]) -> str:
+    """At the first point that has every figure. Empty if none has."""
+    for point in points:
+        figures: dict[str, _ByVariant] = {}
+        for row in point:
+            figures.setdefault(row.metric, _ByVariant())[row.variant] = show(row.value, row.unit)
+        settings = {name: setting(point[0], name) for name in point[0].params}
+        with suppress(KeyError):
+            return template.format_map(settings | figures)
+    return ""
+
+
+def finding(rows: Sequence[Row], view: View) -> str:
+    """The study's own sentences, and a plain one for variants that they cannot know."""
+    points = points_of(rows, view)
+    said = [text for each in view.finding if (text := filled(each, points))]
+    names_all = any("[" not in each for each in view.finding)
+    is_cut_short = bool(view.finding) and not filled(view.finding[0], points)
+    first = [row for point in points for row in point if row.metric == view.metrics[0]]
+    if is_cut_short and not said:
+        return _plainly(first, view)
+    unknown = [row for row in first if design_of(row) is None]
+    return " ".join([*said, *([_plainly(unknown, view)] if unknown and not names_all else [])])
+
+
+def _plainly(rows: Sequence[Row], view: View) -> str:
+    alike = [row for row in rows if row.params == rows[0].params]
+    figures = listed([f"{row.shown} for {short(row.variant)}" for row in alike])
+    return f"{sentence(rows[0].label())}{place(rows[0], view.along)}: {figures}."
+
+
+def growth_reasons(series: Sequence[Growth]) -> Iterator[Reason]:
+    """Only for what grows, and has one main cause."""
+    names = series_names(series, {each.rows[0].variant: each.rows[0].variant for each in series})
+    for name, each in zip(names, series, strict=True):
+        if each.cause:
+            cause, share = each.cause
+            text = f"Under {name} it is {each.summary}. {share:.0%} of that growth is"
+            yield Reason(text, short(cause, _LONGEST_CAUSE))
+
+
+def size_reasons(rows: Sequence[Row], along: str) -> Iterator[Reason]:
+    for variant in dict.fromkeys(row.variant for row in rows):
+        worst = max((row for row in rows if row.variant == variant), key=value_of)
+        if found := largest_cause(worst.causes, value_of(worst)):
+            text = f"Under {variant} it is {worst.shown}{place(worst, along)}."
+            yield Reason(f"{text} {found[1]:.0%} of that is", short(found[0], _LONGEST_CAUSE))
