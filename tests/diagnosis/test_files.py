@@ -103,6 +103,16 @@ def test_a_damaged_file_is_diagnosed_and_reported(make, cli, tmp_path):
     assert "not T3's" in cli("report", "snapshot-size", "--source", path).refusal()
 
 
+def test_a_table_whose_rows_cannot_be_reached_is_unseen_and_not_empty(make):
+    path = make("CREATE TABLE lost (text)", lost=[(make.text(300),) for _ in range(200)])
+    with path.open("r+b") as file:
+        file.seek(4096)  # its root
+        file.write(b"\xff" * 4096)
+    found = diagnose(path)
+    assert found.tables["storage"].rows[0]["rows"] is None
+    assert found.unexamined[0].startswith("Rows, because of damage")
+
+
 def test_a_report_honours_full(make, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(weighing, "_WHOLE_TABLE", Quota(500, 1e9))
     path = mixed(make)

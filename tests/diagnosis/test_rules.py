@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from base64 import b64encode
 
 import pytest
 
@@ -229,3 +230,43 @@ def test_severity_rises_by_degrees_and_the_advice_names_shrink(make):
     assert weights[0] == 0 < weights[1] < 0.15 and weights == sorted(set(weights))
     assert (found[0].cause, found[0].severity) == ("free-pages", "high")
     assert "workbench shrink" in found[0].advice
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "old", "live", "is_dead"),
+    [
+        ("app_jobs", "state", "completed", "waiting", True),
+        ("outbox", "processed_at", "2024-01-01", None, True),
+        ("orders", "state", "completed", "waiting", False),
+        ("cache", "expires_at", 1_600_000_000, 4_000_000_000, True),
+        ("cache", "expires_at", 1_600_000_000_000.5, 4_000_000_000_000.5, True),
+        ("session", "expire_date", "2020-01-01 10:00:00", "2099-01-01 10:00:00", True),
+        ("old_copy", "expire_date", "2020-01-01 10:00:00", "2020-02-01 10:00:00", False),
+        ("bookmark", "deleted_at", "0001-01-01 00:00:00+00:00", "2024-01-01", False),
+        ("bookmark", "deleted_at", -1, 1_600_000_000, False),
+    ],
+)
+def test_what_counts_as_a_dead_row(make, table, column, old, live, is_dead):
+    rows = [(old if n < 950 else live, make.text(40)) for n in range(1000)]
+    path = make(f"CREATE TABLE {table} ({column}, body)", **{table: rows})
+    assert causes(path) == (["dead-rows"] if is_dead else [])
+
+
+def test_a_column_that_is_named_after_a_table_points_to_it(make):
+    schema = "CREATE TABLE ZCHAT (Z_PK INTEGER PRIMARY KEY); CREATE TABLE ZMESSAGE (ZCHAT, ZTEXT)"
+    messages = [(1 + n % 10, make.text(40)) for n in range(1000)]
+    path = make(schema, ZCHAT=[(1,), (2,)], ZMESSAGE=messages)
+    assert worst(path) == ("orphaned-rows", "ZMESSAGE", "ZCHAT", None)
+
+
+def test_random_ids_and_equal_vectors_are_no_finding(make):
+    ids = [(f"cs_{b64encode(make.random.randbytes(18)).decode()}",) for _ in range(30_000)]
+    vectors = [([round(make.random.random(), 9) for _ in range(1536)],) for _ in range(100)]
+    schema = "CREATE TABLE payment (remote_id); CREATE TABLE chunk (embedding)"
+    assert causes(make(schema, payment=ids, chunk=vectors)) == []
+
+
+def test_a_number_or_a_personal_word_that_groups_rows_is_not_shown(make):
+    rows = [(f"555-010{n % 3}", ("asthma", "gout")[n % 2], make.text(40)) for n in range(300)]
+    shown = diagnose(make("CREATE TABLE visit (contact, diagnosis, body)", visit=rows)).to_json()
+    assert "contact = value-" in shown and "555-" not in shown and "asthma" not in shown

@@ -86,9 +86,12 @@ def links_of(reader: Reader, table: str) -> list[Link]:
 
 
 def _named_after(column: str, tables: dict[str, str]) -> str | None:
-    """`session_id` and `sessionId` point to `session`, `sessions` or `app_sessions`."""
+    """`session_id` and `sessionId` point to `session`, `sessions` or `app_sessions`.
+
+    So does a column with just a table's name, as Core Data writes them.
+    """
     if not (found := re.fullmatch(r"(.+?)(?:_id|Id|ID)", column)):
-        return None
+        return tables.get(column.lower())
     stem = re.compile(rf"(.+_)?{re.escape(found[1].lower())}(s|es)?")
     named = [name for lower, name in tables.items() if stem.fullmatch(lower)]
     return named[0] if len(named) == 1 else None

@@ -66,8 +66,10 @@ def with_growth(now: Diagnosis, earlier: Earlier, path: Path, written_at: dateti
     before, after = _whole(earlier["totals"]), _whole(now.totals)
     if before is None or after is None:
         raise InputError(f"{path}: --since compares databases and event logs, not traces")
-    if before[0] != after[0] or _are_strangers(earlier, now):
+    if before[0] != after[0]:
         raise InputError(f"{path}: a diagnosis of another kind of file than this one")
+    if _are_strangers(earlier, now):
+        raise InputError(f"{path}: a diagnosis of another database; they have no table in common")
     seconds = (written_at - datetime.fromisoformat(str(earlier["written_at"]))).total_seconds()
     rows = sorted(_changes(earlier, now, seconds), key=lambda row: -row["change_bytes"])
     growth: Record = {"seconds": seconds if seconds > 0 else None} | _change(

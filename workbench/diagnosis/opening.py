@@ -53,6 +53,8 @@ def explaining_sql(place: Place) -> Iterator[None]:
                 raise place.error(f"one value is over {MAX_VALUE_BYTES // 2**20} MiB") from None
             case "SQLITE_CORRUPT" | "SQLITE_NOTADB":
                 raise place.error(DAMAGED) from None
+            case "SQLITE_BUSY":
+                raise place.error("a program keeps it locked; stop that program") from None
             case None:  # Python's own message would quote the text
                 raise place.error("a column is not UTF-8 text") from None
         raise place.error(error) from None

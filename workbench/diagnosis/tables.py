@@ -121,7 +121,7 @@ def _why_a_field(column: Column, path: Path) -> str:
     reasons: list[str] = []
     for band, reached in zip(column.bands, accumulate(sizes), strict=True):
         if reached >= whole / 2 and not reasons:
-            reasons.append(f"in values of about {show_bytes(float(f'{band.size:.2g}'))}")
+            reasons.append(f"within values of about {show_bytes(float(f'{band.size:.2g}'))}")
     if (repeated := min(under(column.repeated) / whole, 1)) >= 0.1:
         reasons.append(f"{repeated:.0%} repeats")
     return "; ".join(reasons)

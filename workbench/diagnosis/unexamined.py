@@ -22,6 +22,8 @@ def unexamined_in(facts: FileFacts) -> Iterator[str]:
     if skipped := listed(facts.tree(t.name) for t in trees if t.is_table and t.rows is None):
         why = in_use if reader.in_use else "of damage, or a collation that SQLite lacks"
         yield f"Rows, because {why}: {skipped}."
+    if partial := listed(facts.tree(t.name) for t in trees if t.is_damaged and t.rows):
+        yield f"Rows on or behind damaged pages, which the totals leave out: {partial}."
     if unweighed := listed(facts.tree(tree.name) for tree in trees if tree.disk_bytes is None):
         if reader.ask("SELECT 1 FROM dbstat LIMIT 0") is None:
             yield (

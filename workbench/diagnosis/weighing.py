@@ -42,6 +42,8 @@ def weigh_tables(reader: Reader, trees: Mapping[str, Tree], plan: Plan) -> None:
             if tree.name in reader.damaged:
                 counted = reader.number(f"SELECT count(*) FROM {quoted(tree.name)}")
                 tree.is_damaged, tree.lost_rows = True, counted and counted - (tree.rows or 0)
+                if not tree.rows:  # none could be reached, which does not make it empty
+                    tree.rows, tree.column_bytes, tree.disk_bytes = None, {}, None
 
 
 def column_sizes(reader: Reader, table: str) -> list[str]:

@@ -94,6 +94,4 @@ def _explaining(job: Job) -> Iterator[None]:
         except sqlite3.Error as error:
             if error_name(error).startswith("SQLITE_CORRUPT"):  # of an index or a sequence too
                 raise place.error(DAMAGED) from None
-            if error_name(error).startswith("SQLITE_BUSY"):
-                raise place.error("a program keeps it locked; stop that program") from None
             raise

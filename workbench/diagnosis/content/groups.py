@@ -12,7 +12,7 @@ from workbench.diagnosis.names import is_like_a_key
 
 LONGEST = 200
 _MOST_VALUES, _MOST_DIMENSIONS, _LARGEST_ROWS, _FEWEST_SEEN = 1000, 96, 100, 3
-_PREFIX = re.compile(rb"[A-Za-z][A-Za-z_.-]{0,40}?(?:[:/|]|[_.-](?=[A-Za-z]*\d))")
+_PREFIX = re.compile(rb"[A-Za-z][A-Za-z_.-]{0,40}?(?:[:/|]|[_.-](?=[^_.:-]*\d|[^_.:-]{16}))")
 _IDENTIFIER, _SETTING = r"[\w.:-]{1,64}\*?", r"\w[\w.:-]{0,63}(/[\w.:-]{0,63}){0,2}\*?"
 _KEY_NAME = re.compile(r"(?i:(^|_)(k|key|id|uuid))$|[a-z](Id|ID|Key)$")
 _SETTING_NAME = re.compile(r"(?i)k|key")
@@ -23,6 +23,7 @@ _CONTENT = re.compile(
     r"|value|^v$|data$|input|output|answer|command|slug|label|path|file|dir|url|host|address|^ip"
     r"|mail|phone|user_?name|login|author|(^|first_?|last_?|full_?|display_?)name$"
     r"|secret|token|passw|auth|cookie|credential|(api|access|private|license|session)_?key"
+    r"|(^|_)(pin|otp|ssn|iban|card|dob|sex|zip)($|_)|birth|gender|diagnos|owner|person"
 )
 
 
@@ -75,7 +76,9 @@ def is_key(name: str) -> bool:
 def as_identifier(value: object, name: str) -> str | None:
     text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
     form = _SETTING if _SETTING_NAME.fullmatch(name) else _IDENTIFIER
-    return text if re.fullmatch(form, text, re.ASCII) and not _CONTENT.search(name) else None
+    is_a_number = not is_key(name) and re.fullmatch(r"[\d.:-]{4,}", text)  # such as a phone's
+    is_private = is_a_number or _CONTENT.search(name)
+    return text if re.fullmatch(form, text, re.ASCII) and not is_private else None
 
 
 class Grouper:

@@ -10,6 +10,7 @@ from workbench.diagnosis.content.profile import Profile
 from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Evidence, Finding
 from workbench.diagnosis.grading import grade, sizeable
+from workbench.diagnosis.names import ANY_ITEM
 from workbench.diagnosis.wording import (
     THEN_SHRINK,
     condition,
@@ -125,12 +126,14 @@ def culprit(sizes: dict[Path, float] | Counter[Path]) -> Path:
 
 
 def _oddness(band: Band, column: Column) -> float:
-    """Large values among small ones are odd. A column of pictures that are all large is not."""
-    is_json = band.paths.get((), 0) < band.bytes / 2
+    """Large values among small ones are odd. Pictures or vectors that are all large are not."""
+    is_document = (
+        sum(n for path, n in band.paths.items() if set(path) - {ANY_ITEM}) > band.bytes / 2
+    )
     huge = 16e6 if column.binary_bytes else 1e6
     return max(
         grade(band.size, 6000, 20_000) * grade(band.size / column.usual_size, 5, 16),
-        0.7 * grade(band.size, 12_000, 40_000) if is_json else 0,
+        0.7 * grade(band.size, 12_000, 40_000) if is_document else 0,
         grade(band.size, huge, 4 * huge),
     )
 

@@ -125,7 +125,9 @@ def _left_behind(facts: FileFacts, profile: Profile, test: Test, fate: int) -> F
 
 def _oddness(profile: Profile, group: Group) -> float:
     """Some value always has the most. It is odd if its rows are far larger or far more."""
-    others = [each.bytes for each in profile.groups.ranked(group.dimension)[1:]]
+    rivals = profile.groups.ranked(group.dimension)[1:]
+    # A random id can begin with anything, so a prefix that is seen once is no group.
+    others = [each.bytes for each in rivals if each.seen > 1 or not each.dimension.is_prefix]
     fraction, size = group.bytes / profile.bytes, group.bytes / group.rows
     usual = max(profile.bytes - group.bytes, 1) / max(profile.rows - group.rows, 1)
     larger = grade(size, 2000, 8000) * grade(size / usual, 6, 20)
