@@ -24,7 +24,7 @@ def test_a_report_on_a_source_is_one_file_that_quotes_no_content(small_events, t
     page = (tmp_path / "report/index.html").read_text(encoding="utf-8")
     results = Results.load(tmp_path / "report/results.json")
     assert {"delta-cost", "snapshot-size", "retained-memory"} <= set(results.distinct("study"))
-    assert page.count("<svg") >= 4 and page.index("Findings</h2>") < page.index("<svg")
+    assert page.count("<svg") >= 4 and page.index("slow or large?</h2>") < page.index("<svg")
     assert not re.search(r"<(script|link|img)\b|url\(http", page)
     for text in (event.payload.get("text", "") for event in small_events):
         assert len(text) < 20 or text[:20] not in page + results.to_json()

@@ -109,3 +109,12 @@ def test_profiles_are_written_for_each_point(cli):
     cli("run", "retained-memory", *one.split())
     (page,) = Path("heap").iterdir()
     assert "on_checkpoint" in page.read_text(encoding="utf-8")
+
+
+def test_v2_gets_a_flame_graph_and_a_study_with_no_profile_says_so(cli):
+    pytest.importorskip("memray")
+    one = "--set", "threads=1", "--variant", "bounded", "--jobs", 1
+    assert "No profile" not in cli("run", "retained-memory", *one, "--profiles", "heap").out
+    assert len(list(Path("heap").iterdir())) == 2
+    said = cli("run", "v2-wire", *one[2:], "--profiles", "none").out
+    assert "No profile was written for bounded" in said

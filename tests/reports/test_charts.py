@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import matplotlib
 import pytest
 from matplotlib import pyplot
 
 from tests.results.handmade import results, row, series
 from workbench import Study
+from workbench.experiment.catalog import studies
 from workbench.reports.report import report_html
+from workbench.results.display.looks import looks_of
+from workbench.t3.reporting.colours import LOOKS
 
 HOSTILE = "<script>$\\frac$\x1b[2J"
 
@@ -43,6 +48,25 @@ def test_too_many_lines_become_bars_at_the_largest_size():
 def test_bars_start_at_zero():
     ax = results(row(900, kind="x"), row(990, kind="y")).plot("vm_steps")
     assert ax.get_xlim()[0] == 0
+
+
+def test_the_costliest_are_those_with_the_longest_bars_and_each_bar_is_named():
+    rows = [row(15_000 + k, variant="slow", kind=f"k{k}") for k in range(12)]
+    rows += [row(1, variant="fast", kind=f"k{k}") for k in range(12)]
+    rows += [row(595, variant=name, kind="steady") for name in ("slow", "fast")]
+    ax = results(*rows).plot("vm_steps")
+    texts = [each.get_text() for each in ax.texts]
+    assert texts[:3] == ["k11", "15,011", "1"] and "steady" not in texts
+    assert [each.get_text() for each in ax.get_yticklabels()] == ["slow", "fast"] * 10
+    assert ax.get_xlabel().endswith("the 10 costliest of 13")
+
+
+def test_no_two_variants_of_a_chart_look_alike():
+    own = [row(1, variant=f"mine-{n}") for n in range(30)]
+    assert len(set(looks_of(own).values())) == 30
+    for study in studies():
+        rows = [replace(row(1, variant=each.name), subject="t3") for each in study.variants]
+        assert looks_of(rows) == {each.variant: LOOKS[each.variant] for each in rows}
 
 
 def test_names_stay_text_in_every_view():

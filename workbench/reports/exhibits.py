@@ -8,6 +8,7 @@ from workbench.experiment.study import View
 from workbench.reports import sentences
 from workbench.reports.pictures import Picture, picture
 from workbench.results.display.charts import caption
+from workbench.results.display.designs import Design, designs_in
 from workbench.results.display.looks import Look
 from workbench.results.display.marks import draw_marks, lines_along, panel_height
 from workbench.results.display.pivot import Pivot, pivot
@@ -26,6 +27,7 @@ class Exhibit:
     caption: str
     reasons: list[sentences.Reason]
     table: Pivot
+    designs: list[tuple[str, Design]]  # by variant
 
 
 def exhibit(results: Results, view: View, looks: Mapping[str, Look]) -> Exhibit | None:
@@ -51,6 +53,7 @@ def exhibit(results: Results, view: View, looks: Mapping[str, Look]) -> Exhibit 
             )
         ],
         pivot(shown),
+        designs_in(shown.rows),
     )
 
 

@@ -1,47 +1,43 @@
 """One study in the report: its exhibits, the variants in them, and its notes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from workbench.experiment.study import Study, View
 from workbench.reports.exhibits import Exhibit, exhibit
-from workbench.results.display.designs import Design, design_of
-from workbench.results.display.looks import looks_of
+from workbench.results.display.designs import Design, designs_in
+from workbench.results.display.looks import Look, looks_of
 from workbench.results.row import Note, is_size
 from workbench.results.table import Results
-
-
-class Introduction(NamedTuple):
-    variant: str
-    color: str
-    design: Design
 
 
 @dataclass(frozen=True)
 class Section:
     study: Study
     exhibits: list[Exhibit]
-    introductions: list[Introduction]
+    designs: list[tuple[str, Design]]  # by variant
+    looks: Mapping[str, Look]
     notes: list[Note]
     table: list[list[str]]  # the header first
 
     @property
     def generations(self) -> list[str]:
-        return sorted({each.design.generation for each in self.introductions} - {""})
+        return sorted({design.generation for _, design in self.designs})
+
+    def first_seen_in(self, place: int) -> list[tuple[str, Design]]:
+        earlier = [each for exhibit in self.exhibits[:place] for each in exhibit.designs]
+        return [each for each in self.exhibits[place].designs if each not in earlier]
 
 
 def section(results: Results, study: Study) -> Section:
     own = results.where(study=study.name)
     looks = looks_of(own.rows)
     views = (study.views or [_default_view(own)]) if own.rows and not study.tabulate else []
-    designs = {(row.variant, design): None for row in own.rows if (design := design_of(row))}
     return Section(
         study,
         [each for view in views if (each := exhibit(own, view, looks))],
-        sorted(
-            (Introduction(name, looks[name].color, design) for name, design in designs),
-            key=lambda each: each.design.generation,
-        ),
+        designs_in(own.rows),
+        looks,
         [note for note in results.notes if note.study == study.name],
         study.tabulate(own.rows) if study.tabulate else [],
     )

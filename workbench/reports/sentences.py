@@ -1,5 +1,6 @@
 """What a view's results say in words. A sentence that lacks a figure is not said."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -54,11 +55,17 @@ def filled(template: str, points: Sequence[Sequence[Row]]) -> str:
     for point in points:
         figures: dict[str, _ByVariant] = {}
         for row in point:
-            figures.setdefault(row.metric, _ByVariant())[row.variant] = show(row.value, row.unit)
-        settings = {name: setting(point[0], name) for name in point[0].params}
+            figures.setdefault(row.metric, _ByVariant())[row.variant] = _unbroken(
+                show(row.value, row.unit)
+            )
+        settings = {name: _unbroken(setting(point[0], name)) for name in point[0].params}
         with suppress(KeyError):
             return template.format_map(settings | figures)
     return ""
+
+
+def _unbroken(figure: str) -> str:
+    return re.sub(r"(?<=\d) ", "\N{NO-BREAK SPACE}", figure)
 
 
 def finding(rows: Sequence[Row], view: View) -> str:

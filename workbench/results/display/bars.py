@@ -33,6 +33,9 @@ def draw_bars(
         for row in members:
             _bar(ax, row, line, looks[row.variant])
             ticks[line], line = short(names[row.variant], 20), line + 1
+    if rows[0].ceiling:  # whose line would strike through them
+        for text in ax.texts:
+            text.set_bbox({"color": "white", "pad": 0})
     ax.set_yticks(list(ticks), list(ticks.values()), parse_math=False)
     ax.set_ylim(line + (0.7 if rows[0].ceiling else -0.3), -0.6)  # the ceiling's name goes below
     left_out = f": the {len(groups)} costliest of {total}" if total > len(groups) else ""

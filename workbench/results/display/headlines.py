@@ -36,7 +36,7 @@ def place(row: Row, along: str) -> str:
         return ""
     value, noun = setting(row, along), row.label(along)
     if not is_size(row.params[along]):
-        return f" for {noun} {value}"
+        return f" ({noun}: {value})"
     if unit_of(along) == "bytes":
         noun = re.sub(r"^bytes ", "", re.sub(r"^(.*) bytes$", r"of \1", noun))
     return f" at {value} {noun}"
@@ -70,17 +70,18 @@ def growth_headline(series: Sequence[Growth]) -> str:
     largest = max(each.sizes[-1] for each in series)
     ends = [each.rows[-1] for each in series if each.sizes[-1] == largest]
     if len(series) == 1:
-        return f"{sentence(first.label())}: {series[0].summary}"
+        start, end = (f"{show(r.value, r.unit)}{place(r, along)}" for r in (first, ends[0]))
+        return f"{sentence(first.label())}: {start}, and {end}"
     return f"{sentence(first.label())}{place(ends[0], along)}: {_extremes(ends)}"
 
 
 def bars_headline(rows: Sequence[Row], along: str) -> str:
     worst = max(rows, key=value_of)
     if len({show(row.value, row.unit) for row in rows}) == 1:
-        return f"{sentence(worst.label())}: {_extremes(rows)}"
+        everywhere = " in every case" if len(rows) > 1 else ""
+        return f"{sentence(worst.label())}: {show(worst.value, worst.unit)}{everywhere}"
     beside = [row for row in rows if row.params.get(along) == worst.params.get(along)]
-    peak = ", highest" if len(beside) < len(rows) else ""
-    return f"{sentence(worst.label())}{peak}{place(worst, along)}: {_extremes(beside)}"
+    return f"{sentence(worst.label())}{place(worst, along)}: {_extremes(beside)}"
 
 
 def value_of(row: Row) -> float:
@@ -91,7 +92,7 @@ def _extremes(rows: Sequence[Row]) -> str:
     most, least = max(rows, key=value_of), min(rows, key=value_of)
     high, low = show(most.value, most.unit), show(least.value, least.unit)
     if high == low:
-        return f"{high} in every case" if len(rows) > 1 else high
+        return f"{high} for each" if len(rows) > 1 else high
     if most.variant == least.variant:
         return f"from {low} to {high}"
-    return f"from {low} for {short(least.variant)} to {high} for {short(most.variant)}"
+    return f"{high} for {short(most.variant)}, down to {low} for {short(least.variant)}"

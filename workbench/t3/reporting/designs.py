@@ -10,7 +10,7 @@ _PROJECTIONS = {
     "rescan": Design("v1", BEFORE, "Every event makes it read the thread again, to sum it up."),
     "scoped": Design("v1", "halfway through the fix", "An event updates only what it can affect."),
     "routed": Design("v1", AFTER, "Only the code that needs an event runs, in one transaction."),
-    "lean": Design("v1", OURS, "Streamed text stays in the event log until its message ends."),
+    "lean": Design("v1", OURS, "Looks up what T3 scans, and stores streamed text only once."),
     "v2": Design("v2", AFTER, "Each update stores the whole text so far."),
 }
 _MODELS = {
@@ -23,13 +23,13 @@ _V1_WIRES = {
     "slimmed": Design("v1", "T3 today, if asked for it all", "Cuts tool output to a preview."),
     "paged": Design("v1", AFTER, "Sends the last ten turns, with previews."),
     "lean": Design("v1", OURS, "Packs what slimmed sends, so that nothing is said twice."),
-    "lean-paged": Design("v1", OURS, "Packs what paged sends in the same way."),
+    "lean-paged": Design("v1", OURS, "Packs what paged sends, so that nothing is said twice."),
 }
 _V2_WIRES = {
     "raw": Design("v2", BEFORE, "Sends the whole thread, with all its tool output."),
     "stripped": Design("v2", _UNSHIPPED, "Sends the whole thread, without tool output."),
     "windowed": Design("v2", _UNSHIPPED, "Sends the newest 75 rows or 1 MiB, with tool output."),
-    "bounded": Design("v2", AFTER, "Sends those newest rows, without tool output."),
+    "bounded": Design("v2", AFTER, "Sends the newest 75 rows, without tool output."),
     "lean": Design("v2", OURS, "Packs what bounded sends, so that nothing is said twice."),
 }
 _UPKEEP = {

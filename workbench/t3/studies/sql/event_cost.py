@@ -100,7 +100,7 @@ def growing_events(rows: Sequence[Row]) -> Iterator[str]:
 
 _MOST_NAMED = 6
 _ABOUT = "A long bar is an event that reads its thread's history."
-_FINDING = ("With today's T3, the costliest event is {event}, at {vm_steps[routed]} VM steps.",)
+_FINDING = ("With today's T3, the costliest event is “{event}”, at {vm_steps[routed]} VM steps.",)
 
 STUDY = Study(
     name="event-cost",

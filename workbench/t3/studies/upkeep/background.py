@@ -99,7 +99,7 @@ STUDY = Study(
         View(
             ("rows_read", "vm_steps"),
             "archived_threads",
-            "An idle hour.",
+            "Once a minute, it looks for threads to mark as done.",
             finding=(
                 "In an idle hour beside {archived_threads} archived threads, T3 reads "
                 "{rows_read[t3]} rows. A naive server reads {rows_read[naive]}.",
@@ -108,7 +108,7 @@ STUDY = Study(
         View(
             ("relay_requests", "git_warnings"),
             along="scenario",
-            about="An hour's outage of the relay and the Git remote.",
+            about="The Git remote is down for that hour too.",
             hold={"scenario": "outage"},
             finding=(
                 "While its notification relay is down for an hour, T3 tries it "

@@ -155,7 +155,7 @@ STUDY = Study(
             ),
         ),
         View(
-            ("peak_bytes", "rows_read"),
+            ("rows_read", "peak_bytes"),
             "turns",
             "What v2's server spends on that response.",
             _V2,
