@@ -18,6 +18,9 @@ from workbench.text import printable
 class VerificationFailed(Exception):
     """The copy was not what it should be, and has been thrown away."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+
 
 @dataclass(frozen=True)
 class Job:

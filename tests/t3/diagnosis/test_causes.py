@@ -149,7 +149,7 @@ def test_a_wal_that_nothing_checkpoints_is_found(database):
 
 def test_a_sample_is_labelled_and_lies_within_its_error(database, monkeypatch):
     exact = diagnose(path := database())
-    monkeypatch.setattr(facts, "_WHOLE_UP_TO_BYTES", 0)
+    monkeypatch.setattr(facts, "SMALL_FILE_BYTES", 0)
     monkeypatch.setattr(facts, "_SAMPLES", 300)
     sampled = diagnose(path)
     truth = exact.to_frame("paths").set_index("path")["bytes"]

@@ -235,6 +235,7 @@ def test_after_an_upgrade_v2_decides_and_nothing_is_imported_again(v1, copy):
 def test_v1_events_go_once_v2_has_imported_their_transcript(v1, copy):
     with Store(v1) as store:
         import_shells(store)
+        rebuild(store.db, AT)
         import_transcript(store, "kept")
         wanted = thread_projection(store.db, "kept")
     shrink(v1, copy, drop="superseded")

@@ -187,7 +187,7 @@ def test_frames_are_deflated_at_level_6_with_a_shared_window():
     assert leg.wire_bytes == size(6) != size(1)
 
 
-@pytest.mark.parametrize(("deltas", "characters"), [(1001, 1), (9, 2**20)])
+@pytest.mark.parametrize(("deltas", "characters"), [(1001, 1), (8, 2**20)])
 def test_a_stalled_v1_subscriber_is_cut_off(deltas, characters):
     scribe = Scribe()
     with scratch_pipeline([scribe.project(), scribe.created()]) as pipeline:
