@@ -7,7 +7,7 @@ import pytest
 from matplotlib.image import imread
 from playwright.sync_api import sync_playwright
 
-from workbench import diagnose, write_incident
+from workbench import Results, diagnose, write_incident
 from workbench.experiment.catalog import studies
 from workbench.reports.report import report_html
 
@@ -31,7 +31,7 @@ def pages(baseline, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     found = diagnose(write_incident("cumulative-tool-output", folder / "state.sqlite"))
     (folder / "default.html").write_text(report_html(baseline, studies()), encoding="utf-8")
-    own = report_html(baseline.where(study="none"), [], found)
+    own = report_html(Results((), {"source": found.source}), [], found)
     (folder / "diagnosis.html").write_text(own, encoding="utf-8")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)

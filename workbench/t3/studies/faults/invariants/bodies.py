@@ -48,7 +48,7 @@ def no_bodies(bench: Bench, wire: WireV2) -> RuleResult:
 
 @rule("W12", "summaries_wrong", BOUNDED)
 def flags_and_ids(bench: Bench, wire: WireV2) -> RuleResult:
-    """Without the bodies, a client still knows which calls failed and what each one created."""
+    """Even without tool output, a client can tell which calls failed and what each one created."""
     author = bench.author()
     wrapped = {"content": [{"text": stringify({"threads": [{"threadId": "a", "log": "…"}]})}]}
     cases: list[tuple[Event, str, object]] = [
@@ -79,7 +79,8 @@ def flags_and_ids(bench: Bench, wire: WireV2) -> RuleResult:
 
 @rule("W13", "diff_bytes_lost", unit="bytes")
 def stored_whole(bench: Bench, _: None) -> RuleResult:
-    """Stripping happens on the way out. The store keeps every body, and a method serves diffs."""
+    """Tool output is removed only from what is sent. The database keeps it, and diffs can be
+    fetched."""
     author, diff = bench.author(), "+line\n" * 100
     store = bench.store([author.thread()])
     run, edit = author.run(1, "completed"), author.item("edit", "file_change", diffStr=diff)

@@ -44,7 +44,8 @@ def _run_statuses(db: Database, thread_id: str = "thread") -> list[str]:
 
 @rule("W17", "fetches_and_stale_targets", server_resolves, earlier=_never)
 def resolved_under_the_lock(bench: Bench, resolves: Resolves) -> RuleResult:
-    """The server decides whether a message steers, queues or starts, under the thread's lock."""
+    """The server, not the client, decides whether a message redirects the running turn, waits, or
+    starts a new one."""
     author, busy = bench.author(), author_of("busy")  # which has no session that could steer
     thread, turn = author.thread(), author.start_turn(1, "first", "Go.")
     run, attempt = turn[1:3]
@@ -76,7 +77,8 @@ def resolved_under_the_lock(bench: Bench, resolves: Resolves) -> RuleResult:
 
 @rule("W18", "fetches", server_resolves, earlier=_never)
 def no_fetch_first(bench: Bench, resolves: Resolves) -> RuleResult:
-    """Where the server says that it can, changing model and rolling back need no fetch."""
+    """If the server says that it can check them itself, a client changes model or rolls back
+    without first fetching the thread."""
     client = bench.link(store := bench.store(plain_thread("thread", 20))).client
     actions = Actions(client, "thread", resolves(client))
     selection = {"instanceId": "claudeAgent", "model": "model-2"}
@@ -89,7 +91,8 @@ def no_fetch_first(bench: Bench, resolves: Resolves) -> RuleResult:
 
 @rule("W19", "fetches")
 def older_servers(bench: Bench, _: None) -> RuleResult:
-    """Against an older server a client still fetches to check, except for an explicit start."""
+    """With an older server, a client still fetches the thread first, unless told to start a new
+    turn."""
     client = bench.link(store := bench.store(plain_thread("thread", 20))).client
     actions, counts = Actions(client, "thread", server_resolves=False), []
     acts: tuple[Callable[[], int], ...] = (

@@ -36,14 +36,14 @@ def _scrolled() -> Iterator[tuple[list[str], dict[int, str]]]:
 
 @rule("B17", "live_queries", is_illustration=True)
 def leases(bench: Bench, _: None) -> RuleResult:
-    """Of 128 rows, only those in or near the viewport keep a query running."""
+    """Of 128 sidebar rows, only those on or near the screen keep a query running."""
     running = [queries for queries, _ in _scrolled()]
     return running == [[], _BADGES[:8], _BADGES[8:]], len(running[-1])
 
 
 @rule("B18", "badges_lost", is_illustration=True)
 def badges_stay(bench: Bench, _: None) -> RuleResult:
-    """A row keeps its badge after it scrolls out of view."""
+    """A sidebar row keeps its badge after it scrolls out of view."""
     shown = [badges for _, badges in _scrolled()]
     wanted = [dict(enumerate(_BADGES[:seen])) | {126: "cached"} for seen in (0, 8, 16)]
     return shown == wanted, len(wanted[-1].keys() - shown[-1].keys())
@@ -64,7 +64,8 @@ def local_status(bench: Bench, design: type[Repositories]) -> RuleResult:
 
 @rule("B20", "warnings", Repositories, earlier=naive.EveryReaderWarns)
 def shared_backoff(bench: Bench, design: type[Repositories]) -> RuleResult:
-    """Worktrees share one backoff for a failing fetch, and only a real attempt logs a warning."""
+    """When a Git fetch fails, all of that repository's worktrees wait before the next. Only a real
+    attempt logs a warning."""
     git, attempts, fresh = WatchedGit(bench, design), [], []
     git.remote.rename(bench.folder / "away")
     for second in range(0, 240, 15):

@@ -50,7 +50,8 @@ class Scene:
 
 @rule("B22", "queue_depth", Publisher, earlier=naive.QueuesEveryChange)
 def one_pending(bench: Bench, design: Design) -> RuleResult:
-    """A thread waits in the queue once. Changes during its send earn one follow-up."""
+    """A thread waits in the relay's queue only once. If it changes while being sent, it is sent
+    once more."""
     scene = Scene(bench, design)
     for number in range(100):
         scene.rename(str(number), None)
@@ -61,7 +62,8 @@ def one_pending(bench: Bench, design: Design) -> RuleResult:
 
 @rule("B23", "enqueues", Publisher, earlier=naive.HearsEverything)
 def transcript_is_silent(bench: Bench, design: Design) -> RuleResult:
-    """Of 10,000 transcript events, none is queued for the relay. Runs and metadata are."""
+    """None of 10,000 events of conversation is queued for the relay. Changes to a turn's state or
+    a thread's details are."""
     scene, enqueues = Scene(bench, design), 0
     text = scene.author.message("m", "assistant", "Hm."), scene.author.item("i", "reasoning")
     for event in text * 5000:
@@ -77,7 +79,7 @@ def transcript_is_silent(bench: Bench, design: Design) -> RuleResult:
 
 @rule("B24", "statements")
 def configuration_first(bench: Bench, _: None) -> RuleResult:
-    """While publishing is off, the worker reads nothing."""
+    """While the relay is switched off, its worker reads nothing."""
     scene = Scene(bench)
     scene.publisher.link = None
     scene.rename("Unheard", None)
@@ -113,7 +115,8 @@ def retries(bench: Bench, design: Design) -> RuleResult:
 
 @rule("B27", "stale_retries")
 def retries_reset(bench: Bench, _: None) -> RuleResult:
-    """A relevant event starts the retries afresh. Success, or unlinking, cancels them."""
+    """An event that the relay cares about restarts the retries. Success, or disconnecting the
+    relay, cancels them."""
     scene = Scene(bench)
     scene.relay.is_down = True
     scene.rename("Old", 4)
@@ -131,7 +134,8 @@ def retries_reset(bench: Bench, _: None) -> RuleResult:
 
 @rule("B28", "outage_requests")
 def silence(bench: Bench, _: None) -> RuleResult:
-    """Once the retries are spent, nothing more is sent until a relevant event."""
+    """Once the retries are spent, nothing is sent until the next event that the relay cares
+    about."""
     scene = Scene(bench)
     scene.relay.is_down = True
     scene.rename("Lost", 24 * _HOUR)

@@ -28,7 +28,7 @@ def _replayed(items: list[Json]) -> list[str]:
 
 @rule("W6", "fallback_rows", ThreadStreams, earlier=naive.IgnoresOptIn)
 def bounded_fallback(bench: Bench, streams: Streams) -> RuleResult:
-    """A client that can page may ask for the socket's snapshot to be bounded too, with a cursor."""
+    """A client that can fetch older pages may ask for a short snapshot on its socket too."""
     store = bench.store(events := list(plain_thread("thread", 400)))
     items = first_items(bench, store, streams, acceptBoundedSnapshot=True)
     as_over_http = items == [{"kind": "snapshot", **opening(store.db, "thread")}]
@@ -40,7 +40,7 @@ def bounded_fallback(bench: Bench, streams: Streams) -> RuleResult:
 
 @rule("W7", "rows_unreached", ThreadStreams)
 def whole_for_older_clients(bench: Bench, streams: Streams) -> RuleResult:
-    """A client that has not asked for that still gets every row."""
+    """A client that has not asked for a short snapshot still gets every row."""
     events = list(plain_thread("thread", 200))
     sent = sent_ids(*first_items(bench, bench.store(events), streams))
     return sent == written_ids(events), len(set(written_ids(events)) - set(sent))
@@ -48,7 +48,8 @@ def whole_for_older_clients(bench: Bench, streams: Streams) -> RuleResult:
 
 @rule("W9", "events_decoded", ThreadStreams, inferred=naive.DecodesThenMeasures)
 def weigh_first(bench: Bench, streams: Streams) -> RuleResult:
-    """A resume weighs the stored events first, and decodes none if they pass 1 MiB."""
+    """Before a resume, the server adds up the size of the missed events. Over 1 MiB, it decodes
+    none."""
     store, author = bench.store(events := list(plain_thread("thread", 10))), bench.author()
     after = high_water(store.db, "thread")
     light = first_items(bench, store, streams, afterSequence=after - 1)

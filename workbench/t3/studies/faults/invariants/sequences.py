@@ -28,7 +28,7 @@ def _at_two_sizes(
 
 @rule("B1", "vm_steps")
 def cursors_seek(bench: Bench, _: None) -> RuleResult:
-    """Finding the newest sequence costs the same however long the log is."""
+    """Finding the number of the newest event costs the same however long the log is."""
     flat, steps, found = _at_two_sizes(
         bench, lambda db: (sequences.application_high_water(db), sequences.high_water(db, "target"))
     )
@@ -38,7 +38,8 @@ def cursors_seek(bench: Bench, _: None) -> RuleResult:
 
 @rule("B2", "wrong_high_waters")
 def right_rows_indexed(bench: Bench, _: None) -> RuleResult:
-    """The application's high-water counts project and v2 events. A thread's counts only v2's."""
+    """The server's newest event is a project's or a v2 thread's. A thread's newest event is always
+    a v2 one."""
     imported = Scribe("target").created(), Scribe("p").project(), Scribe("target-2").created()
     db = bench.store([author_of("target").thread(), *imported]).db
     found = (
@@ -52,7 +53,7 @@ def right_rows_indexed(bench: Bench, _: None) -> RuleResult:
 
 @rule("B3", "vm_steps", sequences.high_water, earlier=naive.high_water)
 def absent_threads(bench: Bench, high_water: Callable[[Database, str], int]) -> RuleResult:
-    """An unknown or legacy-only thread has high-water 0, found without reading other threads."""
+    """For a thread with no v2 events that number is 0, and no other thread is read to find out."""
     flat, steps, found = _at_two_sizes(
         bench, lambda db: [high_water(db, thread_id) for thread_id in ("unknown", "legacy")]
     )

@@ -45,7 +45,8 @@ def _blocked() -> Iterator[Event]:
 
 @rule("B9", "rows_read", candidates, earlier=naive.settlement_candidates)
 def only_candidates(bench: Bench, read: Read) -> RuleResult:
-    """A sweep reads only threads that could settle, and sees the sidebar's background work."""
+    """The sweep reads only threads that could settle, and sees the same background work as the
+    sidebar."""
     agreed = []
 
     def install(archived: int) -> Iterator[Event]:
@@ -63,7 +64,8 @@ def only_candidates(bench: Bench, read: Read) -> RuleResult:
 
 @rule("B10", "vm_steps", candidates, earlier=naive.settlement_candidates)
 def no_history(bench: Bench, read: Read) -> RuleResult:
-    """It counts no items and reads no ancestor or session, so 2,001 broken items cannot stop it."""
+    """The sweep reads no items, parent threads or sessions, so 2,001 broken items cannot stop
+    it."""
     author, traces = bench.author("old"), []
     for broken in (201, 2001):
         items = (command_item(author, str(n), n, "") for n in range(broken))
@@ -113,7 +115,7 @@ def cheap_receipts(bench: Bench, design: type[Orchestrator]) -> RuleResult:
 
 @rule("B13", "wrong_moves")
 def visits_only_advance(bench: Bench, _: None) -> RuleResult:
-    """A visit only moves the last visit forward, and never makes a thread look newer."""
+    """Opening a thread only moves its last visit forward, and never makes the thread look newer."""
     store, wrong = bench.store(plain_thread("thread", 10)), 0
     bench.clock.advance(_WEEK_SECONDS)
     first, second, third = (f"2026-06-{day}T00:00:00.000Z" for day in (21, 22, 23))

@@ -39,7 +39,7 @@ def _ids(shell: Json) -> list[str]:
 
 @rule("W14", "archived_rows_sent", shell_snapshot, earlier=naive.shell_with_both_lists)
 def active_rows_only(bench: Bench, read: Shell) -> RuleResult:
-    """The first sidebar holds active threads only. The archive has a query of its own."""
+    """At first the sidebar gets only active threads. Archived ones are fetched separately."""
     archived = (plain_thread(f"old-{n}", 0, archivedAt=PUBLISHED_TIME) for n in range(20))
     store = bench.store(plain_thread("thread", 0), *archived)
     shell = read(store.db)
@@ -66,7 +66,8 @@ def no_message_text(bench: Bench, read: Shell) -> RuleResult:
 
 @rule("W16", "thread_rows_sent", ShellStreams, earlier=naive.ResendsTheShell)
 def shell_deltas(bench: Bench, design: type[ShellStreams]) -> RuleResult:
-    """Resuming the sidebar sends the rows that changed, and repository identities on their own."""
+    """When the sidebar resumes, it gets only the rows that changed. Repository details are sent
+    apart from them."""
     store, author = bench.store(*(plain_thread(f"t{n}", 0) for n in range(40))), bench.author("t0")
     enrichment = Enrichment(bench.clock.timer, lambda root: {"remote": "origin"})
     streams, state = design(store, enrichment, bench.clock.timer), ShellState()
@@ -116,7 +117,8 @@ def _reads(bench: Bench, dropped: Dropped, about: str) -> Iterator[_Read]:
 
 @rule("B14", "vm_steps_per_item", (), inferred=(f"{ITEMS.name}_thread_run",), unit="ratio")
 def covered_counts(bench: Bench, dropped: Dropped) -> RuleResult:
-    """A sidebar row counts items in an index, for less than visiting and sorting their rows."""
+    """A sidebar row counts its thread's items from an index, which costs less than reading and
+    sorting them."""
     small, large = reads = list(_reads(bench, dropped, "count(*)"))
     # The yardstick is a statement of our own, so it is the same whatever the design.
     few, many = (
@@ -131,7 +133,8 @@ def covered_counts(bench: Bench, dropped: Dropped) -> RuleResult:
 
 @rule("B15", "vm_steps", (), inferred=(f"{ITEMS.name}_background",))
 def background_index(bench: Bench, dropped: Dropped) -> RuleResult:
-    """It finds unfinished background items, idle ones too, without visiting finished ones."""
+    """A sidebar row finds unfinished background work, even if idle, without reading finished
+    work."""
     small, large = reads = list(_reads(bench, dropped, "status NOT IN"))
     found = [
         task["taskId"] for read in reads for task in read.row.get("pendingBackgroundTasks", ())
@@ -141,7 +144,7 @@ def background_index(bench: Bench, dropped: Dropped) -> RuleResult:
 
 @rule("B16", "vm_steps", (), inferred=(f"{MESSAGES.name}_latest_user",))
 def latest_prompt_index(bench: Bench, dropped: Dropped) -> RuleResult:
-    """It finds the latest user message without sorting the thread's messages."""
+    """A sidebar row finds the latest prompt without sorting the thread's messages."""
     small, large = _reads(bench, dropped, MESSAGES.name)
     # The latest is neither the last one written nor the newest message of any role.
     author, day = bench.author(), "2026-07-0{}T00:00:00.000Z".format

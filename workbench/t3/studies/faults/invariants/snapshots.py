@@ -40,7 +40,8 @@ def cold_open(bench: Bench, wire: WireV2) -> RuleResult:
 
 @rule("W2", "rows_unreached", BOUNDED)
 def soft_budget(bench: Bench, wire: WireV2) -> RuleResult:
-    """A row larger than the budget still ships, and paging moves past it."""
+    """A single row that is larger than that limit is still sent, and the next page starts after
+    it."""
     author, text = bench.author(), "x" * (BUDGET_BYTES + 1)
     huge = [author.item(f"huge-{n}", "reasoning", text=text) for n in range(3)]
     responses = list(every_response(bench.store([author.thread(), *huge]), wire))
@@ -56,7 +57,8 @@ def soft_budget(bench: Bench, wire: WireV2) -> RuleResult:
 
 @rule("W3", "unneeded_messages", BOUNDED, earlier=naive.KeepsEveryMessage())
 def needed_messages(bench: Bench, wire: WireV2) -> RuleResult:
-    """A bounded snapshot carries only the messages that its rows or its live runs need."""
+    """A snapshot of the newest rows carries only the messages that those rows, or a turn in
+    progress, need."""
     author, events = bench.author(), list(plain_thread("thread", 400))
     items = [event.payload for event in events if event.type == ITEM]
     needed = {item["messageId"] for item in items[-75:] if "messageId" in item}
@@ -79,7 +81,7 @@ def bounded_pages(bench: Bench, wire: WireV2) -> RuleResult:
 
 @rule("W5", "live_rows_harmed")
 def merging(bench: Bench, _: None) -> RuleResult:
-    """Merging a page never loses, repeats or replaces a row that the client already shows."""
+    """When a client adds a page to what it shows, no row is lost, repeated or replaced."""
     store, author = bench.store(plain_thread("thread", 100)), bench.author()
     link = bench.link(store)
     (view := ThreadView(link.client, "thread")).open()
@@ -99,7 +101,8 @@ def merging(bench: Bench, _: None) -> RuleResult:
 
 @rule("W8", "items_read_per_thread", BOUNDED, inferred=naive.ReadsAllThenSlices(), unit="ratio")
 def window_in_sql(bench: Bench, wire: WireV2) -> RuleResult:
-    """SQL limits the rows read from a thread and from each ancestor, however long they are."""
+    """The query itself limits how many rows are read, from a thread and from those that it was
+    forked from."""
     most_read, right = [], []
     for items in (100, 400):
         line = [

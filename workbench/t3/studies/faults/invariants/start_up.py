@@ -28,7 +28,8 @@ Rebuild = Callable[[Database, str], None]
 
 @rule("B5", "finished_threads_loaded", recovery.threads_to_recover, earlier=naive.every_thread)
 def candidates_first(bench: Bench, choose: Ids) -> RuleResult:
-    """Recovery picks its threads by id first, and loads no finished one, even a corrupt one."""
+    """Recovery first lists the ids of unfinished threads. It loads no finished one, even a corrupt
+    one."""
     done = (e for n in range(600) for e in _completed(f"done-{n}"))
     db = bench.store(done, unfinished_threads()).db
     db.connection.exec_driver_sql(f"UPDATE {RUNS.name} SET payload_json = '{{' WHERE rowid = 1")
@@ -47,14 +48,15 @@ def _completed(thread_id: str) -> list[Event]:
 
 @rule("B6", "threads_missed", recovery.threads_to_recover)
 def candidates_complete(bench: Bench, choose: Ids) -> RuleResult:
-    """It finds every kind of unfinished work, in archived threads too."""
+    """Recovery finds every kind of unfinished work, in archived threads too."""
     chosen = choose(bench.store(unfinished_threads(), _completed("done")).db)
     return sorted(chosen) == _unfinished(), len(set(_unfinished()) - set(chosen))
 
 
 @rule("B7", "rows_decoded", unreadable, earlier=naive.unreadable)
 def paged_verify(bench: Bench, find: Ids) -> RuleResult:
-    """Verifying decodes each row once, 500 at a time, and a bad row marks its thread's forks."""
+    """The start-up check decodes each row once, 500 at a time. A bad row also marks its thread's
+    forks as unreadable."""
     forks = (plain_thread(f"fork-{n}", 0, forkedFrom=fork_of("root", 600)) for n in range(3))
     db = bench.store(plain_thread("root", 600), *forks, plain_thread("sound", 10)).db
     execute = db.connection.exec_driver_sql
