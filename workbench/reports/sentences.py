@@ -93,7 +93,10 @@ def growth_reasons(series: Sequence[Growth]) -> Iterator[Reason]:
     for name, each in zip(names, series, strict=True):
         if each.cause:
             cause, share = each.cause
-            text = f"Under {name} it is {each.summary}. {share:.0%} of that growth is"
+            start, end = (
+                f"{row.shown}{place(row, each.along)}" for row in (each.rows[0], each.rows[-1])
+            )
+            text = f"Under {name} it grows from {start} to {end}. {share:.0%} of that growth is"
             yield Reason(text, short(cause, _LONGEST_CAUSE))
 
 
