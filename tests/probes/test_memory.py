@@ -18,6 +18,18 @@ def test_small_objects_are_retained_and_a_freed_buffer_only_peaks():
     assert next(iter(heap.retained_by_site)) == "keep_small_strings (test_memory.py)"
 
 
+def test_without_sites_the_totals_are_the_same():
+    pytest.importorskip("memray")
+    heaps, kept = [], []
+    for sites in (True, False):
+        with record_memory(sites=sites) as heap:
+            kept.append(keep_small_strings())
+        heaps.append(heap)
+    assert heaps[1].retained_bytes == pytest.approx(heaps[0].retained_bytes, rel=0.02)
+    assert heaps[1].peak_bytes == pytest.approx(heaps[0].peak_bytes, rel=0.02)
+    assert (heaps[1].retained_by_site, heaps[1].flame_graph()) == ({}, None)
+
+
 def test_without_memray_heap_sizes_are_missing(monkeypatch):
     monkeypatch.setattr(memory, "find_spec", lambda _: None)
     with record_memory() as heap:

@@ -3,8 +3,10 @@
 import sys
 from collections import Counter, deque
 from collections.abc import Container
+from functools import cache
 
 ELSEWHERE = "(held outside this state)"
+_SEQUENCES = list, tuple, set, deque
 
 
 def heap_by_field(
@@ -19,6 +21,10 @@ def heap_by_field(
     sizes: Counter[str] = Counter()
     seen: set[int] = set()
 
+    @cache
+    def member(path: str, key: object) -> str:
+        return f"{path}.{key if key in names else '*'}"
+
     def visit(node: object, path: str) -> None:
         if id(node) in seen:
             return
@@ -26,9 +32,10 @@ def heap_by_field(
         sizes[path] += sys.getsizeof(node)
         if isinstance(node, dict):
             for key, child in node.items():
-                visit(key, path)
-                visit(child, f"{path}.{key if key in names else '*'}")
-        elif isinstance(node, list | tuple | set | deque):
+                if id(key) not in seen:  # which nearly all are, and a call is dear
+                    visit(key, path)
+                visit(child, member(path, key))
+        elif isinstance(node, _SEQUENCES):
             for item in node:
                 visit(item, f"{path}[]")
 

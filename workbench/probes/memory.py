@@ -41,8 +41,11 @@ class HeapUse:
 
 
 @contextmanager
-def record_memory() -> Iterator[HeapUse]:
-    """Measure what the block allocates and still holds when it ends, and its peak on the way."""
+def record_memory(*, sites: bool = True) -> Iterator[HeapUse]:
+    """Measure what the block allocates and still holds when it ends, and its peak on the way.
+
+    Without `sites` there are only the totals and no flame graph, in about half the time.
+    """
     heap = HeapUse()
     if find_spec("memray") is None:
         yield heap
@@ -58,14 +61,17 @@ def record_memory() -> Iterator[HeapUse]:
             trace_python_allocators=True,
             file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS,
         ):
+            if not sites:
+                sys.setprofile(None)  # memray's hook on every call. Those on allocations stay
             yield heap
             gc.collect()
-        heap.capture = path.read_bytes()
         with memray.FileReader(path) as reader:
-            heap.retained_by_site = _by_site(reader.get_leaked_allocation_records())
-            heap.peak_by_site = _by_site(reader.get_high_watermark_allocation_records())
-    heap.retained_bytes = sum(heap.retained_by_site.values())
-    heap.peak_bytes = sum(heap.peak_by_site.values())
+            retained = _by_site(reader.get_leaked_allocation_records())
+            peak = _by_site(reader.get_high_watermark_allocation_records())
+        heap.retained_bytes, heap.peak_bytes = sum(retained.values()), sum(peak.values())
+        if sites:
+            heap.retained_by_site, heap.peak_by_site = retained, peak
+            heap.capture = path.read_bytes()
 
 
 def _by_site(records: Iterable[Any]) -> dict[str, int]:

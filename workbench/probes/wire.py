@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container
+from functools import cache, lru_cache
 
 
 def bytes_by_field(
@@ -16,25 +17,26 @@ def bytes_by_field(
     if `whole` says so.
     """
     sizes: Counter[str] = Counter()
-    members: dict[tuple[str, str], tuple[str, int]] = {}
+    scalar_bytes = lru_cache(1024, typed=True)(lambda scalar: len(encode(scalar)))  # many repeat
 
+    @cache
     def member(path: str, key: str) -> tuple[str, int]:
         shown = key if names is None or key in names else "*"
         return f"{path}.{shown}" if path else shown, len(encode(key)) + len(":")
 
     def visit(node: object, path: str, label_bytes: int) -> None:
-        if not isinstance(node, dict | list) or whole(node):
+        if node is None or type(node) in (str, int):
+            sizes[path] += label_bytes + scalar_bytes(node)
+        elif not isinstance(node, dict | list) or whole(node):
             sizes[path] += label_bytes + len(encode(node))
-            return
-        sizes[path] += label_bytes + len("[]") + max(len(node) - 1, 0)
-        if isinstance(node, list):
-            for item in node:
-                visit(item, f"{path}[]", 0)
-            return
-        for key, child in node.items():
-            if (path, key) not in members:
-                members[path, key] = member(path, key)
-            visit(child, *members[path, key])
+        else:
+            sizes[path] += label_bytes + len("[]") + max(len(node) - 1, 0)
+            if isinstance(node, list):
+                for item in node:
+                    visit(item, f"{path}[]", 0)
+            else:
+                for key, child in node.items():
+                    visit(child, *member(path, key))
 
     visit(value, "", 0)
     return {path or "(top level)": size for path, size in sizes.most_common()}

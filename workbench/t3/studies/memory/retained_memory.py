@@ -1,11 +1,9 @@
 """How much does the command model keep, and in which fields?"""
 
-import marshal
 import math
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import islice
-from operator import attrgetter
 from pathlib import Path
 
 from workbench.experiment.point import Point
@@ -18,19 +16,19 @@ from workbench.experiment.study import (
     View,
     ViewerFile,
 )
-from workbench.probes.memory import record_memory
+from workbench.probes.memory import HeapUse, record_memory
 from workbench.probes.timing import Timer
 from workbench.results.metrics import sizes
 from workbench.t3.measuring.generations import GENERATION, by_generation, of_its_generation
 from workbench.t3.measuring.histories import newest_thread, v2_copy
 from workbench.t3.measuring.model_sizes import heap_readings, json_readings
+from workbench.t3.measuring.packed_events import arriving, creations, pack, split
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.generations import generation_of
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.v1.events import decode
 from workbench.t3.pipeline.v1.model.state import CommandModel, empty_state
 from workbench.t3.pipeline.v1.model.variants import MODELS
 from workbench.t3.pipeline.v1.requests import open_requests
@@ -45,22 +43,23 @@ from workbench.t3.workloads.fixtures_v2 import busy_v2_threads
 from workbench.t3.workloads.render_v2 import request
 
 _WARM_UP_EVENTS, _TIMED_EVENTS, _SAMPLES, _MISSED_EVENTS = 50, 2500, 5, 20
-_FIELDS = attrgetter(*Event.__slots__)
 
 
 def measure_v1(point: Point[CommandModel]) -> Iterator[Observation]:
     packed = _packed_events(point)
-    model, state = point.variant.start(empty_state())
-    _fold(model, state, _arriving_events(packed[:_WARM_UP_EVENTS]))
-    with record_memory() as heap:
-        model, state = point.variant.start(empty_state())
-        state = _fold(model, state, _arriving_events(packed))
+    _fold(*point.variant.start(empty_state()), arriving(packed[:_WARM_UP_EVENTS]))
+
+    def folded(*, sites: bool) -> tuple[HeapUse, CommandModel, Json]:
+        with record_memory(sites=sites) as heap:
+            model, state = point.variant.start(empty_state())
+            state = _fold(model, state, arriving(packed))
+        return heap, model, state
+
+    heap, model, state = folded(sites=False)  # the causes are fields. Only a flame graph has sites
     yield from json_readings(model, state)
     yield from heap_readings(heap, model, state)
-    yield ViewerFile(".flamegraph.html", heap.flame_graph)
-    created = (
-        e.payload["threadId"] for e in _arriving_events(packed) if e.type == "thread.created"
-    )
+    yield ViewerFile(".flamegraph.html", lambda: folded(sites=True)[0].flame_graph())
+    created = (e.payload["threadId"] for e in creations(packed) if e.type == "thread.created")
     yield from _what_the_decider_reads(
         [as_the_decider_sees(model, state, each) for each in created]
     )
@@ -71,8 +70,8 @@ def time_v1(point: Point[CommandModel]) -> Iterator[Reading]:
     model, state = point.variant.start(empty_state())
     if not point.thread:  # an event's time depends on how many threads there are, not on their past
         earlier, packed = packed[:-_TIMED_EVENTS], packed[-_TIMED_EVENTS:]
-        state = _fold(model, state, _arriving_events([e for e in earlier if b".created" in e]))
-    events = _arriving_events(packed)
+        state = _fold(model, state, creations(earlier))
+    events = arriving(packed)
     while batch := list(islice(events, math.ceil(len(packed) / _SAMPLES))):
         with timer.sample(len(batch)):
             state = _fold(model, state, batch)
@@ -109,25 +108,14 @@ def _fold(model: CommandModel, state: Json, events: Iterable[Event]) -> Json:
 
 
 def _packed_events(point: Point) -> list[bytes]:
-    """Decoded events as bytes, because decoding under memray takes longer than the fold."""
-
-    def pack(path: Path, events: Iterable[Event]) -> None:
-        path.write_bytes(marshal.dumps([marshal.dumps(_FIELDS(decode(each))) for each in events]))
-
-    def build(path: Path) -> None:
+    def build(path: Path) -> int:
         if point.thread is None:
-            return pack(path, busy_threads(point["threads"], open_request=point["open_request"]))
+            events = busy_threads(point["threads"], open_request=point["open_request"])
+            return path.write_bytes(pack(events))
         with Database.open(point.thread.path) as db:
-            return pack(path, log.read(db))
+            return path.write_bytes(pack(log.read(db)))
 
-    packed: list[bytes] = marshal.loads(point.fixture(f"fold {point.params}", build).read_bytes())
-    return packed
-
-
-def _arriving_events(packed: list[bytes]) -> Iterator[Event]:
-    """Unpacked as they are folded, so that a body is on the heap only if the model keeps it."""
-    for values in map(marshal.loads, packed):
-        yield Event(**dict(zip(Event.__slots__, values, strict=True)))
+    return split(point.fixture(f"fold {point.params}", build).read_bytes())
 
 
 def _what_the_decider_reads(threads: list[Json]) -> Iterator[Answer]:

@@ -36,7 +36,7 @@ class Hoarding(Routed):
 def replay_peak(path: Path, projection: Projection) -> int | None:
     """A whole start-up: it finds the cursors that lag, replays for them, and loads its model."""
     with Pipeline(path, projection) as pipeline:
-        with record_memory() as heap:
+        with record_memory(sites=False) as heap:
             Engine(pipeline)
         events = list(log.read(pipeline.db))
     require_live_tables(path, events)
