@@ -17,9 +17,9 @@ _FILE_HEADER, _FRAME_HEADER = 32, 24
 
 
 _LARGEST_WALKED = 2**30
-_OWNERS = """
-    SELECT pageno, dbstat.name, tbl_name FROM dbstat LEFT JOIN sqlite_master USING (name)
-"""
+_FRAMES_PER_READ = 64
+_OWNERS = "SELECT pageno, name FROM dbstat"
+_TABLES = "SELECT name, tbl_name FROM sqlite_master"
 _NO_OWNER = "free pages and the file header"
 _NO_DBSTAT = "not seen: this SQLite was built without dbstat"
 
@@ -30,6 +30,7 @@ class DiskWrites:
     commits: int = 0  # that wrote something
     wal_bytes_by_owner: Counter[str] = field(default_factory=Counter, repr=False)
     commits_by_tables: Counter[str] = field(default_factory=Counter, repr=False)
+    pages: list[list[int]] = field(default_factory=list, repr=False)  # of each commit
 
 
 @contextmanager
@@ -56,8 +57,9 @@ def record_disk(connection: Connection, *, causes: bool = False) -> Iterator[Dis
     pragma("wal_autocheckpoint = 0")
     try:
         yield writes
-        with unwatched(driver):
-            _weigh(driver, wal, writes, causes=causes)
+        _weigh(wal, pragma("page_size")[0], writes)
+        if causes:
+            find_causes(driver, writes)
     finally:
         pragma(f"wal_autocheckpoint = {threshold}")
 
@@ -78,44 +80,39 @@ def record_wal_from_outside(path: Path) -> Iterator[DiskWrites | None]:
         outside.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
         yield (writes := DiskWrites())
         outside.execute("COMMIT")
-        _weigh(outside, Path(f"{path}-wal"), writes, causes=path.stat().st_size < _LARGEST_WALKED)
+        _weigh(Path(f"{path}-wal"), outside.execute("PRAGMA page_size").fetchone()[0], writes)
+        if path.stat().st_size < _LARGEST_WALKED:
+            find_causes(outside, writes)
 
 
-def _weigh(driver: sqlite3.Connection, wal: Path, writes: DiskWrites, *, causes: bool) -> None:
-    (page_size,) = driver.execute("PRAGMA page_size").fetchone()
-    commits, frame = _committed_pages(wal, page_size), _FRAME_HEADER + page_size
-    writes.commits, writes.wal_bytes = len(commits), frame * sum(map(len, commits))
-    if causes:
-        try:
-            owners = {page: (name, table) for page, name, table in driver.execute(_OWNERS)}
-        except sqlite3.OperationalError as error:
-            why = _NO_DBSTAT if "dbstat" in str(error) else f"not seen: {error.sqlite_errorname}"
-            writes.wal_bytes_by_owner += Counter({why: writes.wal_bytes})
-            writes.commits_by_tables += Counter({why: writes.commits})
-        else:
-            _attribute(commits, owners, frame, writes)
-
-
-def _committed_pages(wal: Path, page_size: int) -> list[list[int]]:
-    commits: list[list[int]] = [[]]
-    with wal.open("rb") as file:
-        for offset in range(_FILE_HEADER, wal.stat().st_size, _FRAME_HEADER + page_size):
-            file.seek(offset)
-            page, database_pages = struct.unpack(">II", file.read(8))
-            commits[-1].append(page)
-            if database_pages:  # only a commit's last frame carries the size
-                commits.append([])
-    return commits[:-1]
-
-
-def _attribute(
-    commits: list[list[int]], owners: dict[int, tuple[str, str]], frame: int, writes: DiskWrites
-) -> None:
-    for pages in commits:
-        written = [
-            owners[page] if page > 1 and page in owners else (_NO_OWNER, "") for page in pages
-        ]
-        for name, _ in written:
+def find_causes(driver: sqlite3.Connection, writes: DiskWrites) -> None:
+    """Name the owner of each page written. Nothing else may have been written since."""
+    try:
+        with unwatched(driver):
+            owners, tables = dict(driver.execute(_OWNERS)), dict(driver.execute(_TABLES))
+    except sqlite3.OperationalError as error:
+        why = _NO_DBSTAT if "dbstat" in str(error) else f"not seen: {error.sqlite_errorname}"
+        writes.wal_bytes_by_owner += Counter({why: writes.wal_bytes})
+        writes.commits_by_tables += Counter({why: writes.commits})
+        return
+    frame = writes.wal_bytes // max(sum(map(len, writes.pages)), 1)
+    for pages in writes.pages:
+        names = [owners.get(page, _NO_OWNER) if page > 1 else _NO_OWNER for page in pages]
+        for name in names:
             writes.wal_bytes_by_owner[name] += frame
-        tables = sorted({table for _, table in written if table})
-        writes.commits_by_tables[f"a commit to {', '.join(tables)}"] += 1
+        written = sorted({tables[name] for name in names if name in tables})
+        writes.commits_by_tables[f"a commit to {', '.join(written)}"] += 1
+
+
+def _weigh(wal: Path, page_size: int, writes: DiskWrites) -> None:
+    frame, pages = _FRAME_HEADER + page_size, []
+    with wal.open("rb") as file:
+        file.seek(_FILE_HEADER)
+        while frames := file.read(_FRAMES_PER_READ * frame):
+            for offset in range(0, len(frames), frame):
+                page, database_pages = struct.unpack_from(">II", frames, offset)
+                pages.append(page)
+                if database_pages:  # only a commit's last frame carries the size
+                    writes.pages.append(pages)
+                    pages = []
+    writes.commits, writes.wal_bytes = len(writes.pages), frame * sum(map(len, writes.pages))

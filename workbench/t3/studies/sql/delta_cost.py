@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from workbench.experiment.point import Point
 from workbench.experiment.study import Observation, Parameter, Reading, Study, View, ViewerFile
-from workbench.probes.disk import DiskWrites, record_disk
+from workbench.probes.disk import DiskWrites, find_causes, record_disk
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.results.metrics import counts
@@ -35,16 +35,16 @@ def measure(point: Point[Projection]) -> Iterator[Observation]:
 def _steady_write(db: Database, next_delta: Callable[[], Callable[[], object]]) -> DiskWrites:
     """A delta that splits no page. Splits come in runs, which can outnumber the other deltas."""
 
-    def write(*, causes: bool) -> DiskWrites:
-        with record_disk(db.connection, causes=causes) as disk:
+    def write() -> DiskWrites:
+        with record_disk(db.connection) as disk:
             next_delta()()
         return disk
 
-    steady = sorted(write(causes=False).wal_bytes for _ in range(_DISK_DELTAS))[_DISK_DELTAS // 4]
-    # Naming each page's owner reads the whole file, so it is done for as few as it takes.
+    steady = sorted(write().wal_bytes for _ in range(_DISK_DELTAS))[_DISK_DELTAS // 4]
     for _ in range(_DISK_DELTAS):
-        if (disk := write(causes=True)).wal_bytes <= steady:
+        if (disk := write()).wal_bytes <= steady:
             break
+    find_causes(db.driver, disk)  # which reads the whole file, so only for this one
     return disk
 
 
