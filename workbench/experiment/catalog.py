@@ -1,6 +1,6 @@
 """Finding a study: a built-in one by its name, or a user's own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 
@@ -30,6 +30,10 @@ def find_study(given: str | Study) -> Study:
     subject, module = study_modules()[given]
     built_in: Study = import_module(module).STUDY
     return replace(built_in, subject=subject)
+
+
+def built_in_modules(chosen: Iterable[Study]) -> list[str]:
+    return [each.module for study in chosen if (each := study_modules().get(study.name))]
 
 
 def studies() -> list[Study]:

@@ -1,14 +1,16 @@
 """Where a sweep's points run: processes on this machine, or a Dask cluster."""
 
+import gc
 import os
 import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,11 @@ from workbench.files import scratch_directory
 class LocalProcesses(Executor):
     """loky's pool, which can send a variant defined in a notebook. A broken one is replaced."""
 
-    def __init__(self, jobs: int, scratch: Path) -> None:
+    def __init__(self, jobs: int, scratch: Path, modules: Sequence[str]) -> None:
         from loky import ProcessPoolExecutor
 
         self._start = partial(
-            ProcessPoolExecutor, jobs, initializer=_defer_to_the_parent, initargs=(scratch,)
+            ProcessPoolExecutor, jobs, initializer=_start_worker, initargs=(scratch, modules)
         )
         self._pool = self._start()
 
@@ -39,6 +41,17 @@ class LocalProcesses(Executor):
         self._pool.shutdown(wait, kill_workers=True)
 
 
+def _start_worker(scratch: Path, modules: Sequence[str]) -> None:
+    _defer_to_the_parent(scratch)
+    # The memory probe collects garbage twice, and would walk every imported library each time.
+    # A user's own modules stay unfrozen, since the SQL probe looks for their connections.
+    gc.disable()
+    for module in modules:
+        import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
 def _defer_to_the_parent(scratch: Path) -> None:
     tempfile.tempdir = str(scratch)  # a worker is killed, so only the parent can clean up
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -47,7 +60,8 @@ def _defer_to_the_parent(scratch: Path) -> None:
 
 
 @contextmanager
-def local_processes(jobs: int) -> Iterator[Executor | None]:
+def local_processes(jobs: int, modules: Sequence[str] = ()) -> Iterator[Executor | None]:
+    """Each worker begins by importing the `modules`, which must be our own."""
     if jobs < 1:
         raise InputError(f"jobs must be 1 or more, not {jobs}")
     if jobs == 1:
@@ -56,7 +70,7 @@ def local_processes(jobs: int) -> Iterator[Executor | None]:
     with (
         warnings.catch_warnings(),
         scratch_directory() as scratch,
-        LocalProcesses(jobs, scratch) as pool,
+        LocalProcesses(jobs, scratch, modules) as pool,
     ):
         # loky replaces a worker that a large point has grown, and calls that a leak.
         warnings.filterwarnings("ignore", "A worker", module="loky")

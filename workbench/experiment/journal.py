@@ -35,7 +35,8 @@ class Journal:
         if outcome.code and not (outcome.failure or outcome.predictions):
             with suppress(OSError):
                 self._folder.mkdir(parents=True, exist_ok=True)
-                self._entry(task).write_text(json.dumps(asdict(outcome)), encoding="utf-8")
+                entry = vars(outcome) | {"rows": list(map(asdict, outcome.rows))}
+                self._entry(task).write_text(json.dumps(entry), encoding="utf-8")
 
     def recall(self, task: Task) -> Outcome | None:
         try:

@@ -1,11 +1,11 @@
 """Runs tasks on any executor: the exact ones side by side, then the timed ones alone."""
 
-import random
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, wait
 
 from workbench.errors import InputError
 from workbench.experiment.executors import LocalProcesses
+from workbench.experiment.ordering import in_running_order
 from workbench.experiment.task import Outcome, Task
 from workbench.progress import progress_bar
 
@@ -14,8 +14,7 @@ Finished = Callable[[Task, Outcome], None]
 
 def run_tasks(tasks: Sequence[Task], executor: Executor | None, finished: Finished) -> None:
     """Without an executor, tasks run in this process, where a debugger can follow them."""
-    exact = [task for task in tasks if not task.timed]
-    random.Random(0).shuffle(exact)  # neighbours share a fixture, and would each build it at once
+    exact = in_running_order([task for task in tasks if not task.timed])
     batches = [exact, *([task] for task in tasks if task.timed)]
     with progress_bar("Measuring", len(tasks), "points") as bar:
         for batch in batches:

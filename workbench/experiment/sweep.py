@@ -10,7 +10,7 @@ from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.experiment import notes
-from workbench.experiment.catalog import find_study
+from workbench.experiment.catalog import built_in_modules, find_study
 from workbench.experiment.checkouts import Checkouts, check_checkouts, run_on_checkouts
 from workbench.experiment.executors import local_processes
 from workbench.experiment.gathering import gathered
@@ -119,7 +119,8 @@ def _run_points(
             raise InputError(f"{source}: none of those variants can read its threads")
         reused = [(task, known) for task in tasks if journal and (known := journal.recall(task))]
         outcomes |= {id(task): known for task, known in reused}
-        with nullcontext(executor) if executor else local_processes(jobs) as pool:
+        modules = built_in_modules(plan.study for plan in plans)
+        with nullcontext(executor) if executor else local_processes(jobs, modules) as pool:
             run_tasks([task for task in tasks if id(task) not in outcomes], pool, finished)
     measured = [(task, outcomes[id(task)]) for task in tasks]
     if journal:

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 from workbench.errors import InputError
@@ -18,6 +19,8 @@ from workbench.results.environment import runtime
 from workbench.results.metrics import Metric
 from workbench.results.row import Params, Row
 from workbench.space import explaining_space, temporary_folder
+
+_runtime = cache(runtime)  # which reads two packages' metadata
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Task:
         return Outcome(
             [self._row(each) for each in readings if not isinstance(each, Prediction)],
             {each.aspect: each.digest for each in found if isinstance(each, Answer)},
-            runtime(),
+            dict(_runtime()),
             profiles={
                 each.suffix: text
                 for each in found

@@ -50,6 +50,7 @@ def without_quoted(shape: str, is_value: Callable[[str], bool]) -> str:
     return re.sub(_QUOTED, masked, shape)
 
 
+@lru_cache(maxsize=1024)
 def abbreviate(statement: str) -> str:
     """A fingerprint short enough for a sentence: no table prefixes and no long column lists."""
     for pattern, replacement in _ABBREVIATIONS:
