@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from workbench.experiment.point import Point
@@ -11,6 +12,7 @@ from workbench.files import scratch_directory
 from workbench.t3.pipeline.clock import ManualClock, timestamp
 from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.v1.bulk import build_history
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.projection.projector import Projection
 from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
@@ -34,12 +36,6 @@ def scratch_pipeline(
             yield pipeline
 
 
-def build_history(path: Path, events: Iterable[Event]) -> None:
-    """Always as `routed`: under `rescan`, building a history takes quadratic time."""
-    with Pipeline(path) as pipeline:
-        pipeline.load(events)
-
-
 def private_fixture(point: Point, key: str, build: Callable[[Path], object]) -> Path:
     """The point's own copy of its source thread, or of a database that is built once."""
     original = point.thread.path if point.thread else point.fixture(key, build)
@@ -52,10 +48,21 @@ def history_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) 
 
 def build_v2(path: Path, events: Iterable[Event]) -> None:
     """In bulk, by a rebuild. Items must already carry their positions."""
+    with path.open("xb") as file:
+        file.write(_empty_v2())
     with Store(path) as store:
         store.v1.append(events)
         list(store.v1.catch_up())
         rebuild(store.db, timestamp(ManualClock()()))
+
+
+@cache
+def _empty_v2() -> bytes:
+    """Creating its tables and indexes takes longer than filling them with a short history."""
+    with scratch_directory() as scratch:
+        with Store(path := scratch / "empty.sqlite"):
+            pass
+        return path.read_bytes()
 
 
 def v2_copy(point: Point, key: str, events: Callable[[], Iterable[Event]]) -> Path:

@@ -13,7 +13,7 @@ from workbench.errors import unknown
 from workbench.files import new_file
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.v1.pipeline import Pipeline
+from workbench.t3.pipeline.v1.bulk import build_history
 from workbench.t3.pipeline.v2.author import Author
 from workbench.t3.pipeline.v2.store.writer import Store
 from workbench.t3.workloads.fixtures import busy_threads, nine_days
@@ -168,8 +168,11 @@ def write_incident(name: str, path: str | Path) -> Path:
         raise unknown("incident", name, INCIDENTS)
     events = list(INCIDENTS[name].events())
     with new_file(Path(path)) as draft:
-        with (Store if events[-1].is_v2 else Pipeline)(draft) as writer:
-            writer.load(events)
+        if events[-1].is_v2:
+            with Store(draft) as store:
+                store.load(events)
+        else:
+            build_history(draft, events)
         with closing(sqlite3.connect(draft)) as connection:
             connection.executescript(INCIDENTS[name].afterwards)
     return Path(path)

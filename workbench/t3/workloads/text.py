@@ -6,6 +6,8 @@ Repeated filler compresses hundreds of times over and would make every wire look
 import random
 import struct
 from functools import cache
+from itertools import cycle
+from operator import getitem
 
 _WORDS = """
     the a to of and in is it that for this with not now so we then before after when which each
@@ -48,12 +50,11 @@ class Text:
         return f"{tool} {self.path()}"
 
     def _fill(self, size: int, pool: tuple[list[str], list[str]]) -> str:
-        stems, tails = pool
         text = ""
         while len(text) < size:
             count = (size - len(text)) // 48 + 1
-            draws = struct.iter_unpack("<HH", self._rng.randbytes(4 * count))
-            text += "".join([stems[stem] + tails[tail] for stem, tail in draws])
+            draws = struct.unpack(f"<{2 * count}H", self._rng.randbytes(4 * count))
+            text += "".join(map(getitem, cycle(pool), draws))  # a stem, a tail, a stem
         return text[:size]
 
 
@@ -73,8 +74,13 @@ def _zipf(rng: random.Random, pieces: list[str]) -> list[str]:
     return rng.choices(pieces, [rank**-0.8 for rank in range(1, len(pieces) + 1)], k=2**16)
 
 
+def _pick(rng: random.Random, words: list[str]) -> str:
+    """What `rng.choices` would draw, without its checks."""
+    return words[int(rng.random() * len(words))]
+
+
 def _path(rng: random.Random) -> str:
-    return "src/{}/{}_{}.py".format(*rng.choices(_NOUNS, k=3))
+    return f"src/{_pick(rng, _NOUNS)}/{_pick(rng, _NOUNS)}_{_pick(rng, _NOUNS)}.py"
 
 
 def _clause(rng: random.Random) -> str:
@@ -82,7 +88,7 @@ def _clause(rng: random.Random) -> str:
 
 
 def _sentence_end(rng: random.Random) -> str:
-    return " {} {}.{}".format(*rng.choices(_WORDS, k=2), rng.choice("     \n"))
+    return f" {_pick(rng, _WORDS)} {_pick(rng, _WORDS)}." + rng.choice("     \n")
 
 
 def _log_stem(rng: random.Random) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 from workbench.errors import PointFailed
 from workbench.files import scratch_directory
-from workbench.t3.measuring.histories import build_history
 from workbench.t3.measuring.readings import table_answers
 from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.v1.bulk import build_history
 from workbench.t3.pipeline.v1.payloads import Activity
 from workbench.t3.pipeline.v1.wire.slimming import slim_payload
 

@@ -1,7 +1,7 @@
 """The append-only event log."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 from operator import length_hint
@@ -22,6 +22,7 @@ from sqlalchemy import (
     select,
     table,
 )
+from sqlalchemy import text as text_clause
 
 from workbench.t3.pipeline.store.database import Database, Row, Statement
 from workbench.t3.pipeline.store.event import Event
@@ -57,18 +58,25 @@ _ZERO, _ONE = literal_column("0", Integer), literal_column("1", Integer)
 _NEXT_VERSION = select(func.coalesce(func.max(events.c.stream_version) + _ONE, _ZERO)).where(
     matching(events, *_STREAM)
 )
+# Under v2's partial indexes SQLite plans that again for every value bound, but not behind a `+`.
+_NEXT_VERSION_PLANNED_ONCE = select(*_NEXT_VERSION.selected_columns).where(
+    *(events.c[name] == text_clause(f"+:{name}") for name in _STREAM)
+)
 GENERATION = "application_event_version"  # a column that v2 adds
 _generation = column(GENERATION, Integer)
 
 
-def _insert(*extra: str) -> Statement:
+def _insert(version: Select[Any], *extra: str) -> Statement:
     names = [*events.c.keys(), *extra]
     values: Row = {name: bindparam(name) for name in names}
-    values["stream_version"] = _NEXT_VERSION.scalar_subquery()
+    values["stream_version"] = version.scalar_subquery()
     return Statement(insert(table(events.name, *map(column, names))).values(values))
 
 
-_APPEND = {1: _insert(), 2: _insert(GENERATION)}
+_APPEND, _APPEND_IN_BULK = (
+    {1: _insert(version), 2: _insert(version, GENERATION)}
+    for version in (_NEXT_VERSION, _NEXT_VERSION_PLANNED_ONCE)
+)
 _HEAD = Statement(select(func.coalesce(func.max(events.c.sequence), _ZERO)))
 _PROVIDER_METADATA = frozenset({"providerTurnId", "providerItemId", "adapterKey"})
 
@@ -98,8 +106,18 @@ def append(db: Database, event: Event, stored: tuple[str, str] | None = None) ->
 
     `stored` is its payload and metadata as another log holds them, which saves encoding them.
     """
+    return db.run(_APPEND[event.generation], _to_row(event, stored)).lastrowid or 0
+
+
+def append_all(db: Database, batch: Iterable[Event]) -> None:
+    """For building a log, where T3's own statement is not what is being measured."""
+    for event in batch:
+        db.run(_APPEND_IN_BULK[event.generation], _to_row(event))
+
+
+def _to_row(event: Event, stored: tuple[str, str] | None = None) -> Row:
     payload, metadata = stored or (stringify(event.payload), stringify(event.metadata))
-    row = {
+    return {
         "sequence": event.sequence or None,
         "event_id": event.event_id,
         "aggregate_kind": event.aggregate_kind,
@@ -114,7 +132,6 @@ def append(db: Database, event: Event, stored: tuple[str, str] | None = None) ->
         "metadata_json": metadata,
         GENERATION: event.generation,
     }
-    return db.run(_APPEND[event.generation], row).lastrowid or 0
 
 
 def head(db: Database) -> int:

@@ -66,8 +66,7 @@ class Pipeline:
         """Store events without projecting them, which leaves a backlog for `catch_up`."""
         for batch in batches(events):
             with self.db.transaction():
-                for event in batch:
-                    log.append(self.db, event)
+                log.append_all(self.db, batch)
 
     def catch_up(self) -> Iterator[int]:
         """Repeat bootstrap until no cursor lags, yielding the lowest one after each round."""

@@ -101,10 +101,13 @@ class Routed(Scoped):
     def project(self, db: Database, event: Event) -> None:
         with db.transaction():
             cursors.check(db, event.sequence)
-            for handlers in self.projectors.values():
-                if handler := handlers.get(event.type):
-                    handler(db, event)
+            self._notify(db, event)
             cursors.move_all(db, event.sequence, event.occurred_at)
+
+    def _notify(self, db: Database, event: Event) -> None:
+        for handlers in self.projectors.values():
+            if handler := handlers.get(event.type):
+                handler(db, event)
 
 
 RESCAN, SCOPED, ROUTED = Rescan(), Scoped(), Routed()

@@ -1,9 +1,10 @@
 """A v2 client opens a thread, watches a turn, and then reconnects from before it."""
 
 import json
+import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from workbench.experiment.point import Point
@@ -27,14 +28,19 @@ from workbench.t3.workloads import fixtures_v2
 
 
 def measure_scenario(point: Point[WireV2]) -> Iterator[Observation]:
-    *history, live = fixtures_v2.transfer_turns(point["provider"])
+    provider = point["provider"]
+    turns = cache(lambda: list(fixtures_v2.transfer_turns(provider)))
 
     def build(path: Path) -> None:
         with Store(path) as store:
-            for batch in history:
+            for batch in turns()[:-1]:
                 store.write(batch)
 
-    with Store(private_fixture(point, f"transfer v2 {point['provider']}", build)) as store:
+    def keep_last(path: Path) -> None:  # its text can only be drawn after all of the earlier turns'
+        path.write_bytes(pickle.dumps(turns()[-1]))
+
+    live = pickle.loads(point.fixture(f"live v2 turn {provider}", keep_last).read_bytes())
+    with Store(private_fixture(point, f"transfer v2 {provider}", build)) as store:
         yield from _measure(point, store, fixtures_v2.TRANSFER_THREAD, [live])
 
 
