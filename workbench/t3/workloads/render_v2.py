@@ -162,8 +162,9 @@ class _Thread:
         started = author.start_turn(self._ordinal, author.new_id(), prompt)
         self._open = {event.type.replace(".created", ".updated"): event for event in started}
         yield from started
+        attached = session(author)  # on every turn: the ids that follow it are in saved baselines
         if self._ordinal == 1:
-            yield session(author)
+            yield attached
         yield author.update(session(author), "provider-session.updated", status="running")
         yield author.provider_thread("active")
         yield from self._change("running", "run.updated", "run-attempt.updated", "node.updated")
