@@ -118,7 +118,11 @@ STUDY = Study(
     question="How much does a client download to open a thread?",
     parameters=(
         Parameter(
-            "turns", (1, 4, 12, 24), (1, 4, 16, 64, 256, 512), about="in the thread", most=10_000
+            "turns",
+            (1, 4, 12, 24, 64),
+            (1, 4, 16, 64, 256, 512),
+            about="in the thread",
+            most=10_000,
         ),
         GENERATION,
         Parameter("forks", (0,), about="along the way; v1 has none, and ignores them", most=1000),
