@@ -22,7 +22,7 @@ def _templates() -> Environment:
 
 def _with_code(text: str) -> Markup:
     """For our own prose, which puts commands and names between backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def render(template: str, **values: object) -> str:

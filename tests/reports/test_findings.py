@@ -58,6 +58,7 @@ def test_a_headline_needs_all_three_designs_and_gives_way_to_ones_own_file():
     assert "T3 after" not in delta_page("rescan", "routed")
     own = delta_page("rescan", "routed", "lean", source="state.sqlite")
     assert answer not in own and "were written by T3's v1" in own
+    assert "the designs called routed , paged and slim" in own  # as code, and not its tags
 
 
 def test_a_checkouts_design_is_named_only_if_it_was_seen():
