@@ -146,10 +146,14 @@ def run(
         Path | None,
         typer.Option(metavar="NEW_DIR", help="Also write Perfetto traces and flame graphs here."),
     ] = None,
+    causes: Annotated[
+        bool, typer.Option("--causes", help="Also show the statements or fields behind each cost.")
+    ] = False,
 ) -> None:
     """Run one study."""
     from workbench.experiment.checkouts import Checkouts
     from workbench.experiment.plan import make_plan
+    from workbench.results.display.terminal_causes import causes_text
 
     if source:
         warn_if_stale(source)
@@ -162,6 +166,8 @@ def run(
             [plan], source, checkouts, jobs, scheduler, fresh=fresh, profiles=profiles
         )
     output(results.to_json() if as_json else f"{results!r}\n")
+    if causes and not as_json:  # JSON always holds them
+        output(f"\n{causes_text(results)}\n")
     if keep:
         remark_on_recording(keep)
     exit_on_failures(results)

@@ -1,0 +1,41 @@
+"""What makes up each variant's costs, as plain text for a terminal."""
+
+from collections.abc import Iterator
+
+from workbench.results.document import Document
+from workbench.results.metrics import show
+from workbench.results.row import OTHER_CAUSES, Row, describe
+from workbench.text import printable
+
+_MOST_CAUSES, _LEAST_SHARE = 5, 0.05
+
+
+def causes_text(results: Document) -> str:
+    """For each metric and variant, the largest parts of its costliest point."""
+    series: dict[str, dict[str, list[Row]]] = {}
+    for row in results.rows:
+        if row.causes and row.value:
+            series.setdefault(row.metric, {}).setdefault(row.series, []).append(row)
+    blocks = []
+    for metric, variants in series.items():
+        lines = [f"Causes of {metric}, at each variant's costliest point"]
+        for rows in variants.values():
+            # Among equals the last, which is the largest size of an ascending sweep.
+            lines += _point(results, max(reversed(rows), key=lambda row: row.value or 0))
+        blocks.append("\n".join(map(printable, lines)))
+    return "\n\n".join(blocks) or "No metric here is split into causes."
+
+
+def _point(results: Document, row: Row) -> Iterator[str]:
+    total, callers = row.value or 1, results.callers.get(row.series, {})
+    varying = {name: each for name, each in row.params.items() if len(results.distinct(name)) > 1}
+    yield f"  {row.variant}: {row.shown}" + (f" at {describe(varying)}" if varying else "")
+    named = [(name, part) for name, part in row.causes.items() if name != OTHER_CAUSES]
+    ranked = sorted(named, key=lambda cause: -cause[1])[:_MOST_CAUSES]
+    listed = [cause for cause in ranked if cause[1] >= _LEAST_SHARE * total] or ranked[:1]
+    if (rest := total - sum(part for _, part in listed)) >= 0.005 * total:
+        listed.append((OTHER_CAUSES, rest))
+    for name, part in listed:
+        yield f"    {part / total:4.0%} {show(part, row.unit):>9}  {name}"
+        if caller := callers.get(name):
+            yield f"{'':20}run by {caller}"
