@@ -1,0 +1,114 @@
+"""Sentences computed from results, so that a notebook stays true at any sizes."""
+
+import html
+
+from workbench.results.growth import Growth, growths
+from workbench.results.metrics import show
+from workbench.results.row import Row, Setting
+from workbench.results.table import Results
+from workbench.text import printable
+
+_SHAPES = {
+    "flat": "stays flat",
+    "logarithmic": "grows logarithmically",
+    "linear": "grows linearly",
+    "quadratic": "grows quadratically",
+    "falls": "falls",
+    "levels off": "rises and then levels off",
+}
+_TOO_FEW = {
+    1: "One size cannot show growth. Give three or more to see its shape.",
+    2: "Two sizes cannot tell a line from a curve. Give three or more to see the shape.",
+}
+_LEAST_SHARE = 0.2  # of the growth, for a part to be called its cause
+_STYLE = "border-left:3px solid #0072B2;padding-left:.8em;margin:.3em 0;max-width:60em"
+
+
+class Sentences:
+    """Lines that display themselves as text, whatever they hold. Empty ones are left out."""
+
+    def __init__(self, *lines: object) -> None:
+        self.lines = [printable(each) for line in lines for each in str(line).splitlines()]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines)
+
+    def _repr_html_(self) -> str:
+        body = "<br>".join(map(html.escape, self.lines))
+        # Jupyter would take the text between two dollar signs for mathematics.
+        return f'<p class="tex2jax_ignore" style="{_STYLE}">{body}</p>'
+
+
+def at_largest(results: Results, along: str) -> Results:
+    """Only the largest size of one parameter."""
+    return results.where(**{along: max(sizes)}) if (sizes := results.distinct(along)) else results
+
+
+def how_it_grows(
+    results: Results, metric: str, along: str, **wanted: Setting | list[Setting]
+) -> Sentences:
+    """A sentence for each variant. It names a shape only if there are sizes enough to fit one."""
+    rows = _measured(results.where(metric=metric, **wanted))
+    if not rows:
+        return _not_measured(results, metric)
+    lines = [f"{_capital(rows[0].label())}:"]
+    series = growths(rows, along)
+    in_series = {row.key for each in series for row in each.rows}
+    lines += [line for each in series for line in _growth(each)]
+    alone = [row for row in rows if row.key not in in_series]
+    lines += [f"{row.variant}: {_at(row, along)} {row.label(along)}." for row in alone]
+    sizes = len({row.params[along] for row in rows})
+    return Sentences(*lines, _TOO_FEW.get(sizes, ""), *_failures(results))
+
+
+def how_they_compare(results: Results, metric: str, first: str, second: str) -> Sentences:
+    """Two variants at one point."""
+    rows = [_measured(results.where(metric=metric, variant=name)) for name in (first, second)]
+    if not all(rows):
+        return _not_measured(results, metric)
+    one, other = (results.row(metric, variant=name) for name in (first, second))
+    text = f"{_capital(one.label())}: {one.shown} for {first}, and {other.shown} for {second}."
+    low, high = sorted((one, other), key=lambda row: row.value or 0)
+    ratio = high.value / low.value if low.value and high.value else 0
+    times = f" That is {show(float(f'{ratio:.2g}'))} times as much for {high.variant}."
+    return Sentences(text + (times if ratio >= 1.5 else ""))
+
+
+def whether_they_agree(results: Results) -> Sentences:
+    """What the sweep found on comparing its variants' answers, and any point that failed."""
+    found = [note.text for note in results.notes if note.kind in ("agreement", "difference")]
+    return Sentences(*(found or ["No answers were compared."]), *_failures(results))
+
+
+def _growth(growth: Growth) -> list[str]:
+    first, last = growth.rows[0], growth.rows[-1]
+    span = (
+        f"from {_at(first, growth.along)} to {_at(last, growth.along)} {last.label(growth.along)}"
+    )
+    if len(growth.rows) < 3:
+        return [f"{first.variant} goes {span}."]
+    shape = _SHAPES.get(growth.shape_in_words, "has no clear shape at these sizes")
+    lines = [f"{first.variant} {shape}, {span}."]
+    if growth.shape in ("linear", "quadratic") and growth.cause and growth.cause[1] >= _LEAST_SHARE:
+        lines.append(f"↳ {growth.cause[1]:.0%} of that growth is {growth.cause[0]}")
+    return lines
+
+
+def _at(row: Row, along: str) -> str:
+    return f"{row.shown} at {show(float(row.params[along]))}"
+
+
+def _measured(results: Results) -> list[Row]:
+    return [row for row in results.rows if row.value is not None]
+
+
+def _not_measured(results: Results, metric: str) -> Sentences:
+    return Sentences(f"{metric} was not measured here.", *_failures(results))
+
+
+def _failures(results: Results) -> list[str]:
+    return [note.text for note in results.notes if note.kind == "failure"]
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
