@@ -76,6 +76,14 @@ def test_lab_opens_the_tour_which_runs_and_the_explorer_follows_its_controls(pag
     assert chart.get_attribute("src") != before
     page.screenshot(path=tmp_path / "explorer.png")
 
+    page.get_by_label("activities").fill("200000")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Measuring…")).to_be_visible(timeout=PATIENCE_MS)
+    page.evaluate("jupyterapp.commands.execute('kernelmenu:interrupt')")
+    expect(page.get_by_role("button", name="Measure again")).to_be_visible(timeout=PATIENCE_MS)
+    expect(chart).to_be_hidden()
+    page.screenshot(path=tmp_path / "interrupted.png")
+
 
 def test_the_report_draws_its_charts_without_a_request(page, cli, small_log, tmp_path):
     assert cli("report", "snapshot-size", "--source", small_log, "--jobs", 1).status == 0

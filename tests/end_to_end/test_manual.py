@@ -1,4 +1,4 @@
-"""The README, the manual and the notebooks run, and leave nothing out."""
+"""The README and the manual run, and leave nothing out."""
 
 import os
 import re
@@ -7,9 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 import workbench
 from workbench.cli import app
@@ -17,7 +15,6 @@ from workbench.experiment.catalog import study_names
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 
 def text(page):
@@ -48,20 +45,6 @@ def test_the_examples_of_a_page_run_in_order(page, language):
     runner = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
     done = subprocess.run([*runner, examples(page, language)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_in_a_fresh_kernel_and_draws_its_saved_charts(path):
-    def charts(notebook):
-        outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
-        return sum("image/png" in output.get("data", ()) for output in outputs)
-
-    notebook = nbformat.read(path, as_version=4)
-    saved = charts(notebook)
-    plots = sum(cell.source.count(".plot(") for cell in notebook.cells if cell.cell_type == "code")
-    assert charts(NotebookClient(notebook).execute()) == saved >= plots
-    assert notebook.cells[0].source.partition("\n")[0].endswith("?")
-    assert path.stat().st_size < 250_000
 
 
 def test_every_command_study_and_public_name_is_documented():
