@@ -38,21 +38,26 @@ SETTINGS = {
 }
 # What each one's prose claims, as its computed sentences put it when there are three sizes.
 CLAIMS = {
-    "00-tour": ["rescan grows linearly", "routed stays flat", "dead-threads", "after stays flat"],
-    "01-delta-cost": ["rescan grows linearly", "routed stays flat", "routed grows linearly"],
-    "02-snapshot-size": ["raw grows linearly", "stripped grows linearly"],
-    "03-retained-memory": ["slim grows linearly", "times as much for full", "data.output"],
+    "00-tour": [
+        "rescan: grows linearly",
+        "routed: stays flat",
+        "dead-threads",
+        "after: stays flat",
+    ],
+    "01-delta-cost": ["rescan: grows linearly", "routed: stays flat", "routed: grows linearly"],
+    "02-snapshot-size": ["raw: grows linearly", "stripped: grows linearly"],
+    "03-retained-memory": ["slim: grows linearly", "times as much for full", "data.output"],
     "04-parity": ["slim agree on", "500 × other activity", "the message already exists"],
     "05-transfer": ["T3 allows 15,500", "correlationId", "times as much for streaming"],
     "06-regression": ["was flat, now linear", "growth is REPLACE INTO error_counts", "Passed."],
-    "07-your-own-design": ["differs from routed in threads", "agree on: the page", "keyset stays"],
-    "08-resume": ["times as much for snapshot", "unweighed grows linearly"],
-    "09-start-up": ["unfinished threads", "t3 stays flat", "t3 grows linearly"],
-    "10-idle-server": ["t3 stays flat", "naive grows linearly", "times as much for naive"],
+    "07-your-own-design": ["differs from routed in threads", "agree on: the page", "keyset: stays"],
+    "08-resume": ["times as much for snapshot", "unweighed: grows linearly"],
+    "09-start-up": ["unfinished threads", "t3: stays flat", "t3: grows linearly"],
+    "10-idle-server": ["t3: stays flat", "naive: grows linearly", "times as much for naive"],
     "11-slow-database": ["dead-threads (high)", "60 threads", "The rows are identical"],
-    "12-lean": ["lean stays flat", "lean grows linearly", "slim and ordered disagree"],
+    "12-lean": ["lean: stays flat", "lean: grows linearly", "slim and ordered disagree"],
     "13-explorer": ["streamed-answer"],
-    "14-real-server": ["after stays flat", "after grows linearly", "was flat, now linear"],
+    "14-real-server": ["after: stays flat", "after: grows linearly", "was flat, now linear"],
     "15-tuning": ["DROP INDEX by_subject", "VM steps in the replay"],
 }
 # Later passes repeat the first one's points, so each is measured once. Charts are built, but not

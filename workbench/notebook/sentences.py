@@ -86,9 +86,9 @@ def _growth(growth: Growth) -> list[str]:
         f"from {_at(first, growth.along)} to {_at(last, growth.along)} {last.label(growth.along)}"
     )
     if len(growth.rows) < 3:
-        return [f"{first.variant} goes {span}."]
+        return [f"{first.variant}: goes {span}."]
     shape = _SHAPES.get(growth.shape_in_words, "has no clear shape at these sizes")
-    lines = [f"{first.variant} {shape}, {span}."]
+    lines = [f"{first.variant}: {shape}, {span}."]
     if growth.shape in ("linear", "quadratic") and growth.cause and growth.cause[1] >= _LEAST_SHARE:
         lines.append(f"↳ {growth.cause[1]:.0%} of that growth is {growth.cause[0]}")
     return lines
