@@ -7,7 +7,7 @@ from workbench.results.metrics import show
 from workbench.results.row import OTHER_CAUSES, Row, describe
 from workbench.text import printable
 
-_MOST_CAUSES, _LEAST_SHARE = 5, 0.05
+_MOST_CAUSES, _SHARE_LEFT_UNNAMED = 5, 0.05
 
 
 def causes_text(results: Document) -> str:
@@ -31,9 +31,12 @@ def _point(results: Document, row: Row) -> Iterator[str]:
     varying = {name: each for name, each in row.params.items() if len(results.distinct(name)) > 1}
     yield f"  {row.variant}: {row.shown}" + (f" at {describe(varying)}" if varying else "")
     named = [(name, part) for name, part in row.causes.items() if name != OTHER_CAUSES]
-    ranked = sorted(named, key=lambda cause: -cause[1])[:_MOST_CAUSES]
-    listed = [cause for cause in ranked if cause[1] >= _LEAST_SHARE * total] or ranked[:1]
-    if (rest := total - sum(part for _, part in listed)) >= 0.005 * total:
+    listed, rest = [], total
+    for name, part in sorted(named, key=lambda cause: -cause[1])[:_MOST_CAUSES]:
+        if rest > _SHARE_LEFT_UNNAMED * total:
+            listed.append((name, part))
+            rest -= part
+    if rest >= 0.005 * total:
         listed.append((OTHER_CAUSES, rest))
     for name, part in listed:
         yield f"    {part / total:4.0%} {show(part, row.unit):>9}  {name}"
