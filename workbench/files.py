@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import Any
 
-from workbench.errors import InputError
+from workbench.errors import InputError, with_folder
 from workbench.nesting import MAX_DEPTH, depth_of
 from workbench.space import OutOfSpace, explaining_space, temporary_folder
 
@@ -21,7 +21,7 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: {with_folder(path, error.strerror)}") from None
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start + 1} is not UTF-8 text") from None
 
@@ -47,7 +47,7 @@ def read_json(path: Path) -> object:
     try:
         return json.loads(path.read_bytes())  # which also takes the UTF-16 of PowerShell's `>`
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: {with_folder(path, error.strerror)}") from None
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start + 1} is not {error.encoding} text") from None
     except json.JSONDecodeError as error:

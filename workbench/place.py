@@ -1,18 +1,15 @@
 """Where in a large file a reader is, so that any failure can name it."""
 
-import errno
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from gzip import BadGzipFile
 from pathlib import Path
 
-from workbench.errors import InputError
+from workbench.errors import InputError, with_folder
 from workbench.space import OutOfSpace, is_out_of_space
 
 NOT_UTF_8 = "not UTF-8 text; save the log as UTF-8"
-_MISSING = os.strerror(errno.ENOENT)
 
 
 class Place:
@@ -21,16 +18,7 @@ class Place:
 
     def error(self, cause: object) -> InputError:
         where = f" {self.unit} {self.number}:" if self.unit else ""
-        return InputError(f"{self.path}:{where} {self._with_folder(str(cause))}")
-
-    def _with_folder(self, cause: str) -> str:
-        """A notebook's working directory is its own folder, which people do not expect."""
-        if self.path.is_absolute() or not cause.startswith(_MISSING):
-            return cause
-        try:
-            return cause.replace(_MISSING, f"{_MISSING} (looked for in {Path.cwd()})", 1)
-        except OSError:  # the working directory itself is gone
-            return cause
+        return InputError(f"{self.path}:{where} {with_folder(self.path, cause)}")
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

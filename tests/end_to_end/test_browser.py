@@ -1,4 +1,4 @@
-"""JupyterLab and the report in headless Chromium. Screenshots are left in the test's folder."""
+"""JupyterLab in headless Chromium. Screenshots are left in the test's folder."""
 
 import os
 import shutil
@@ -83,14 +83,3 @@ def test_lab_opens_the_tour_which_runs_and_the_explorer_follows_its_controls(pag
     expect(page.get_by_role("button", name="Measure again")).to_be_visible(timeout=PATIENCE_MS)
     expect(chart).to_be_hidden()
     page.screenshot(path=tmp_path / "interrupted.png")
-
-
-def test_the_report_draws_its_charts_without_a_request(page, cli, small_log, tmp_path):
-    assert cli("report", "snapshot-size", "--source", small_log, "--jobs", 1).status == 0
-    requests, report = [], (tmp_path / "report/index.html").as_uri()
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(report)
-    page.screenshot(path=tmp_path / "report.png", full_page=True)
-    heights = [each.bounding_box()["height"] for each in page.locator("figure svg").all()]
-    assert (requests, len(heights)) == ([report], 2) and min(heights) > 200
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

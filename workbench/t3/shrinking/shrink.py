@@ -56,7 +56,7 @@ def shrink(
     A `dry_run` measures each saving, and needs no `into`.
     """
     drops = [drop] if isinstance(drop, str) else list(drop)
-    source, into = Path(source), None if into is None else Path(into)
+    source, into = Path(source).expanduser(), None if into is None else Path(into).expanduser()
     result = shrink_file(source, into, drops, T3(), dry_run=dry_run)
     result.notes += filter(None, [stale_warning(source)])
     return result
