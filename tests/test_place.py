@@ -1,9 +1,10 @@
 import pytest
 
-from workbench import InputError, diagnose, shrink, sweep, try_fix
+from workbench import InputError, Results, diagnose, shrink, sweep, try_fix
 
 READERS = {
     "diagnose": diagnose,
+    "results": Results.load,
     "shrink": lambda path: shrink(path, dry_run=True),
     "sweep": lambda path: sweep("snapshot-size", source=path),
     "try_fix": lambda path: try_fix(path, "SELECT 1", rewrite="SELECT 1"),

@@ -71,7 +71,7 @@ def test_a_checkouts_design_is_named_only_if_it_was_seen():
     measured = replace(results(*of_t3(rows)), predictions=tuple(predicted))
     page = words(report_html(measured, [find_study("server-delta")]))
     assert "“old” runs v1 without the streaming fix" in page and "“new” runs was not seen" in page
-    assert page.index("2,000 for old and 17 for new") < page.index("Before and after")
+    assert page.index("2,000 for “old” and 17 for “new”") < page.index("Before and after")
 
 
 @pytest.mark.parametrize(("part", "is_named"), [(0.03, False), (0.6, True)])

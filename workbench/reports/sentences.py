@@ -31,8 +31,10 @@ class Reason(NamedTuple):
 
 class _ByVariant(dict[str, str]):
     def __format__(self, _: str) -> str:
-        figures = [f"{value} for {short(variant)}" for variant, value in self.items()]
-        return listed(figures) if len(self) > 1 else next(iter(self.values()))
+        first, *others = self.values()
+        if set(others) <= {first}:
+            return f"{first} in each case" if others else first
+        return listed([f"{value} for “{short(variant)}”" for variant, value in self.items()])
 
 
 def points_of(rows: Sequence[Row], view: View) -> list[list[Row]]:
