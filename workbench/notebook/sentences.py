@@ -20,7 +20,6 @@ _TOO_FEW = {
     1: "One size cannot show growth. Give three or more to see its shape.",
     2: "Two sizes cannot tell a line from a curve. Give three or more to see the shape.",
 }
-_LEAST_SHARE = 0.2  # of the growth, for a part to be called its cause
 _STYLE = "border-left:3px solid #0072B2;padding-left:.8em;margin:.3em 0;max-width:60em"
 
 
@@ -89,7 +88,7 @@ def _growth(growth: Growth) -> list[str]:
         return [f"{first.variant}: goes {span}."]
     shape = _SHAPES.get(growth.shape_in_words, "has no clear shape at these sizes")
     lines = [f"{first.variant}: {shape}, {span}."]
-    if growth.shape in ("linear", "quadratic") and growth.cause and growth.cause[1] >= _LEAST_SHARE:
+    if growth.shape in ("linear", "quadratic") and growth.cause:
         lines.append(f"↳ {growth.cause[1]:.0%} of that growth is {growth.cause[0]}")
     return lines
 
