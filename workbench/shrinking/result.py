@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from textwrap import indent
 
 from workbench.results.display.terminal import table_text
@@ -71,7 +72,7 @@ class Shrinkage:
         if rows:
             what = f"{_listed(self.dropped)}; {counted(rows, 'row')} in all"
             lost = f"{'Dropped' if self.into else 'It would drop'} {what}."
-        return [f"{self.source} is {show_bytes(self.before_bytes)}. {sizes}", lost]
+        return [f"{Path(self.source).name} is {show_bytes(self.before_bytes)}. {sizes}", lost]
 
     def _table(self) -> list[list[str]]:
         lines = [

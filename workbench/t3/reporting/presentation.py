@@ -16,6 +16,7 @@ LABELS = {
     "shelved_bytes": "bytes in temporary tables",
     "projections_loaded": "whole threads loaded",
     "total_wire_bytes": "bytes on the wire",
+    "history": "items in a thread",
     "burst": "events per burst",
     "message_bytes": "bytes of text",
     "wal_bytes_per_byte": "WAL bytes per byte",
