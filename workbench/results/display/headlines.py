@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from workbench.results.fit import UNCLEAR
 from workbench.results.growth import Growth
 from workbench.results.metrics import show, show_setting, unit_of
 from workbench.results.row import Row, describe, is_size
@@ -71,7 +72,8 @@ def growth_headline(series: Sequence[Growth]) -> str:
     ends = [each.rows[-1] for each in series if each.sizes[-1] == largest]
     if len(series) == 1:
         start, end = (f"{show(r.value, r.unit)}{place(r, along)}" for r in (first, ends[0]))
-        return f"{sentence(first.label())}: {start}, and {end}"
+        shape = "" if series[0].shape == UNCLEAR else f"{series[0].shape}, "
+        return f"{sentence(first.label())}: {shape}from {start} to {end}"
     return f"{sentence(first.label())}{place(ends[0], along)}: {_extremes(ends)}"
 
 

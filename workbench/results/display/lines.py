@@ -17,7 +17,7 @@ from workbench.results.metrics import unit_of
 
 _GEOMETRIC = 20  # a range this wide gets a log axis
 _LABEL_GAP = 0.075  # of the axes' height
-_TICK_GAP = 0.17  # of their width
+_TICK_GAP_INCHES = 0.75
 
 
 def draw_lines(
@@ -47,10 +47,11 @@ def draw_lines(
 def _spaced(ax: Axes, sizes: Sequence[float]) -> list[float]:
     """The sizes whose labels have room, taken from the largest down."""
     to_axes = _to_axes(ax)
+    gap = _TICK_GAP_INCHES * ax.figure.dpi / ax.figure.bbox.width
     kept: dict[float, float] = {}
     for size in reversed(sizes):
         position = to_axes.transform((size, 1))[0]
-        if all(other - position >= _TICK_GAP for other in kept.values()):
+        if all(other - position >= gap for other in kept.values()):
             kept[size] = position
     return sorted(kept)
 
