@@ -61,7 +61,7 @@ def explaining_space(folder: Path) -> Iterator[None]:
 
 
 def is_full(folder: Path) -> bool:
-    return _free_bytes(folder) < _NEARLY_FULL_BYTES
+    return free_bytes(folder) < _NEARLY_FULL_BYTES
 
 
 def _fuller(folder: Path) -> Path:
@@ -69,10 +69,10 @@ def _fuller(folder: Path) -> Path:
     temporary = temporary_folder()
     if folder.stat().st_dev == temporary.stat().st_dev:
         return folder.absolute()
-    return min(folder.absolute(), temporary, key=_free_bytes)
+    return min(folder.absolute(), temporary, key=free_bytes)
 
 
-def _free_bytes(folder: Path) -> float:
+def free_bytes(folder: Path) -> float:
     try:
         usage = shutil.disk_usage(folder)
     except OSError:

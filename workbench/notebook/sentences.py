@@ -2,6 +2,7 @@
 
 import html
 
+from workbench.results.display.headlines import sentence
 from workbench.results.growth import Growth, growths
 from workbench.results.metrics import show
 from workbench.results.row import Row, Setting
@@ -50,7 +51,7 @@ def how_it_grows(
     rows = _measured(results.where(metric=metric, **wanted))
     if not rows:
         return _not_measured(results, metric)
-    lines = [f"{_capital(rows[0].label())}:"]
+    lines = [f"{sentence(rows[0].label())}:"]
     series = growths(rows, along)
     in_series = {row.key for each in series for row in each.rows}
     lines += [line for each in series for line in _growth(each)]
@@ -66,7 +67,7 @@ def how_they_compare(results: Results, metric: str, first: str, second: str) -> 
     if not all(rows):
         return _not_measured(results, metric)
     one, other = (results.row(metric, variant=name) for name in (first, second))
-    text = f"{_capital(one.label())}: {one.shown} for {first}, and {other.shown} for {second}."
+    text = f"{sentence(one.label())}: {one.shown} for {first}, and {other.shown} for {second}."
     low, high = sorted((one, other), key=lambda row: row.value or 0)
     ratio = high.value / low.value if low.value and high.value else 0
     times = f" That is {show(float(f'{ratio:.2g}'))} times as much for {high.variant}."
@@ -107,7 +108,3 @@ def _not_measured(results: Results, metric: str) -> Sentences:
 
 def _failures(results: Results) -> list[str]:
     return [note.text for note in results.notes if note.kind == "failure"]
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]

@@ -75,9 +75,8 @@ def finding(rows: Sequence[Row], view: View) -> str:
     points = points_of(rows, view)
     said = [text for each in view.finding if (text := filled(each, points))]
     names_all = any("[" not in each for each in view.finding)
-    is_cut_short = bool(view.finding) and not filled(view.finding[0], points)
     first = [row for point in points for row in point if row.metric == view.metrics[0]]
-    if is_cut_short and not said:
+    if view.finding and not said:
         return _plainly(first, view)
     unknown = [row for row in first if design_of(row) is None]
     return " ".join([*said, *([_plainly(unknown, view)] if unknown and not names_all else [])])

@@ -29,16 +29,6 @@ _THREAD_COLUMNS = "thread_id deleted_at archived_at"
 _BEYOND_ANY_SEQUENCE = 2**63 - 1
 
 
-def field(path: str, function: str = "json_extract") -> str:
-    """SQL for a field of the row's payload. It is NULL if the payload is broken."""
-    return f"CASE WHEN json_valid(payload_json) THEN {function}(payload_json, '$.{path}') END"
-
-
-def one_of(names: list[str]) -> str:
-    """SQL for a list of our own constants."""
-    return "({})".format(", ".join(f"'{name}'" for name in names))
-
-
 class Layout:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from workbench.t3.pipeline.store.payload_sql import field
 from workbench.t3.pipeline.v1 import tables as v1
 from workbench.t3.pipeline.v2.store import schema
 from workbench.t3.pipeline.v2.store.entities import SUBAGENTS, TRANSFERS
-from workbench.t3.shrinking.layout import EVENTS, OWNED_TABLES, V2_THREADS, Layout, field
+from workbench.t3.shrinking.layout import EVENTS, OWNED_TABLES, V2_THREADS, Layout
 
 _RELATED = "a fork, subagent or parent thread that stays needs its history"
 _PARENTS = ("forkedFrom.threadId", "lineage.parentThreadId")

@@ -1,11 +1,13 @@
 """v2's rows that several threads show, which stay for as long as one of those threads does."""
 
 from workbench.shrinking.subject import Plan
+from workbench.t3.pipeline.store.payload_sql import field
 from workbench.t3.pipeline.v2.events import ATTACHED, CARRIES, DETACHED
+from workbench.t3.pipeline.v2.statuses import one_of
 from workbench.t3.pipeline.v2.store import entities as e
 from workbench.t3.pipeline.v2.store.entity import Entity
 from workbench.t3.pipeline.v2.store.schema import bindings
-from workbench.t3.shrinking.layout import EVENTS, Layout, field, one_of
+from workbench.t3.shrinking.layout import EVENTS, Layout
 
 # For each, the tables with a column that names such a row, and one that names a thread.
 _USERS = {
@@ -55,8 +57,8 @@ def keep_events_of_kept_rows(layout: Layout, plan: Plan) -> None:
     for entity in e.LISTS.values():
         if not layout.has(entity.name, entity.key):
             continue
-        types = one_of([name for name, carried in CARRIES.items() if carried is entity])
-        own = f"{EVENTS} WHERE {layout.is_v2} AND event_type IN {types}"
+        types = one_of("event_type", [name for name, each in CARRIES.items() if each is entity])
+        own = f"{EVENTS} WHERE {layout.is_v2} AND {types}"
         removal = plan.removals.get(entity.name, "0")
         db.execute(f"""INSERT INTO plan.stranded SELECT {entity.key} FROM {entity.name}
             WHERE {entity.key} IN (SELECT {id} FROM {own} AND sequence IN plan.events)

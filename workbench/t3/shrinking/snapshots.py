@@ -10,6 +10,7 @@ from workbench.shrinking.connections import error_name, is_unsupported
 from workbench.shrinking.contents import Digest, digest, digest_query, rowid_column
 from workbench.t3.pipeline.refusals import Refusal
 from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.store.payload_sql import field
 from workbench.t3.pipeline.v1.payloads import Activity
 from workbench.t3.pipeline.v1.wire.snapshots import thread_snapshot
 from workbench.t3.pipeline.v1.wire.superseded import drop_superseded
@@ -18,7 +19,7 @@ from workbench.t3.pipeline.v2.read.projection import thread_projection
 from workbench.t3.pipeline.v2.store import entities as e
 from workbench.t3.pipeline.v2.store.schema import bindings
 from workbench.t3.shrinking.hidden import hidden_activities
-from workbench.t3.shrinking.layout import ACTIVITIES, V1_TABLES, V2_THREADS, Layout, field
+from workbench.t3.shrinking.layout import ACTIVITIES, V1_TABLES, V2_THREADS, Layout
 from workbench.text import quoted
 
 LARGEST_SNAPSHOT_BYTES = 16 * 2**20  # as stored. A snapshot is built in memory

@@ -1,12 +1,14 @@
 """Dropping updates that a later one replaces. A rebuild from the log gives the same threads."""
 
 from workbench.shrinking.subject import Plan
+from workbench.t3.pipeline.store.payload_sql import field
 from workbench.t3.pipeline.v1.requests import REQUEST_KINDS
 from workbench.t3.pipeline.v2.events import CARRIES
+from workbench.t3.pipeline.v2.statuses import one_of
 from workbench.t3.pipeline.v2.store import entities as e
 from workbench.t3.pipeline.v2.store.schema import imports
 from workbench.t3.shrinking.hidden import hidden_activities
-from workbench.t3.shrinking.layout import ACTIVITIES, EVENTS, V1_THREADS, Layout, field, one_of
+from workbench.t3.shrinking.layout import ACTIVITIES, EVENTS, V1_THREADS, Layout
 
 _THREAD_STATES = [n for n, each in CARRIES.items() if each is e.THREADS and n != "thread.created"]
 # Runs, attempts and the like keep every event: those are few, and record when each state began.
@@ -26,7 +28,7 @@ def drop_superseded_updates(layout: Layout, plan: Plan) -> None:
 
 def _drop_whole_records(layout: Layout) -> None:
     """Each of these v2 events holds its whole record."""
-    id, is_state = field("id"), f"event_type IN {one_of(_THREAD_STATES)}"
+    id, is_state = field("id"), one_of("event_type", _THREAD_STATES)
     # An update that lacks this field keeps the last one that had it.
     is_sticky = f"{field(str(e.SUBAGENTS.sticky), 'json_type')} NOTNULL"
     layout.db.execute(f"""INSERT OR IGNORE INTO plan.events SELECT sequence FROM (
@@ -40,10 +42,10 @@ def _drop_whole_records(layout: Layout) -> None:
                 -- An import that carries on looks for the events that it has written.
                 event_id NOT LIKE 'migration:%' AND NOT {layout.is_referenced(EVENTS)} AS may_go
             FROM {EVENTS} WHERE {layout.is_v2} AND NOT {layout.is_unapplied}
-            AND ({is_state} OR event_type IN {one_of(_NEWEST_STAYS + _FIRST_STAYS_TOO)}))
+            AND ({is_state} OR {one_of("event_type", _NEWEST_STAYS + _FIRST_STAYS_TOO)}))
         WHERE id NOTNULL)
     WHERE may_go AND sequence < newest
-    AND (sequence > first OR type NOT IN {one_of(_FIRST_STAYS_TOO)})""")
+    AND (sequence > first OR NOT {one_of("type", _FIRST_STAYS_TOO)})""")
 
 
 def _drop_imported_history(layout: Layout) -> None:
@@ -68,7 +70,7 @@ def _drop_activities(layout: Layout, plan: Plan) -> int:
     # also feed other tables. Where two threads or kinds claim an id, the first one wins.
     db.execute(f"""UPDATE plan.appended SET stays = 1 WHERE id ISNULL OR kind ISNULL
         OR sequence IN (SELECT max(sequence) FROM plan.appended GROUP BY stream_id)
-        OR kind IN {one_of(sorted(REQUEST_KINDS))}
+        OR {one_of("kind", sorted(REQUEST_KINDS))}
         OR id IN (SELECT id FROM plan.appended GROUP BY id
             HAVING min(stream_id) < max(stream_id) OR min(kind) < max(kind))""")
     db.execute("CREATE TABLE plan.hidden (id TEXT PRIMARY KEY) WITHOUT ROWID")

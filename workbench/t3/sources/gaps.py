@@ -7,7 +7,7 @@ pruning deletes the history itself. So each row is looked for among its own thre
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
-from workbench.t3.pipeline.store import log
+from workbench.t3.pipeline.store import log, payload_sql
 from workbench.t3.pipeline.v1 import tables
 from workbench.t3.pipeline.v2.events import CARRIES
 from workbench.t3.pipeline.v2.statuses import one_of
@@ -27,10 +27,6 @@ _LOST_PROJECTS = f"""SELECT 1 FROM {tables.projects.name} WHERE NOT EXISTS (
     GROUP BY stream_id HAVING count(*) > max(stream_version))"""
 
 
-def _at(path: str) -> str:
-    return f"CASE WHEN json_valid(payload_json) THEN json_extract(payload_json, '$.{path}') END"
-
-
 @dataclass(frozen=True)
 class _Check:
     table: str
@@ -39,14 +35,15 @@ class _Check:
 
 
 def _v1(table: str, column: str, type: str, path: str) -> _Check:
-    events = f"SELECT trim({_at(path)}) FROM {STREAM} AND event_type = 'thread.{type}'"
+    value = payload_sql.field(path)
+    events = f"SELECT trim({value}) FROM {STREAM} AND event_type = 'thread.{type}'"
     rows = f"SELECT {column} FROM {table} WHERE thread_id = :id AND {column} IS NOT NULL"
     return _Check(table, frozenset({"thread_id", column}), f"{rows} EXCEPT {events}")
 
 
 def _v2(entity: Entity, *paths: str) -> _Check:
     """An event carries its whole record, so the log must hold the row's latest state."""
-    state = ", ".join(map(_at, ("id", *paths)))
+    state = ", ".join(map(payload_sql.field, ("id", *paths)))
     types = one_of("event_type", tuple(type for type in CARRIES if CARRIES[type] is entity))
     query = f"""SELECT {state} FROM {entity.name} WHERE thread_id = :id
         EXCEPT SELECT {state} FROM {STREAM} AND {log.GENERATION} = 2 AND {types}"""
@@ -69,7 +66,8 @@ _CHECKS = {
             tables.messages.name,
             frozenset({"thread_id", "message_id", "text"}),
             f"""SELECT 1 FROM {tables.messages.name} LEFT JOIN (
-                SELECT trim({_at("messageId")}) AS sent, total(length({_at("text")})) AS characters
+                SELECT trim({payload_sql.field("messageId")}) AS sent,
+                    total(length({payload_sql.field("text")})) AS characters
                 FROM {STREAM} AND event_type = 'thread.message-sent' GROUP BY 1
             ) ON sent = message_id WHERE thread_id = :id
             AND length(text) > coalesce(characters, -1)""",

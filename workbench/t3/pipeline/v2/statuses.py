@@ -1,5 +1,7 @@
 """The groups of statuses and item types that v2's rules speak of."""
 
+from collections.abc import Iterable
+
 WORKING_RUN = ("preparing", "starting", "running")
 ACTIVE_RUN = (*WORKING_RUN, "waiting")
 UNFINISHED_RUN = (*ACTIVE_RUN, "queued")
@@ -8,7 +10,7 @@ TERMINAL_ITEM = ("completed", "interrupted", "failed", "cancelled")
 BACKGROUND_TYPES = ("command_execution", "dynamic_tool", "subagent")
 
 
-def one_of(column: str, values: tuple[str, ...]) -> str:
+def one_of(column: str, values: Iterable[str]) -> str:
     """With literals, because SQLite uses a partial index only if it can see that it applies."""
     return f"{column} IN ({', '.join(map(repr, values))})"
 

@@ -2,6 +2,7 @@
 
 from workbench.t3.pipeline.store import log, receipts
 from workbench.t3.pipeline.store.database import Database, Statement
+from workbench.t3.pipeline.store.payload_sql import field
 from workbench.t3.pipeline.transport.jsontext import stringify
 from workbench.t3.pipeline.v2.amendments import AMENDMENTS
 from workbench.t3.pipeline.v2.store.indexes import IS_V2
@@ -10,7 +11,6 @@ from workbench.t3.pipeline.v2.store.schema import imports
 _BATCH = 2000
 _EVENTS = log.events.name
 _IMPORTED = f"(SELECT thread_id FROM {imports.name} WHERE transcript_imported_at IS NOT NULL)"
-_ENTITY_ID = "CASE WHEN json_valid(payload_json) THEN json_extract(payload_json, '$.id') END"
 
 _NEEDLESS = Statement(
     f"""SELECT sequence FROM (
@@ -19,7 +19,7 @@ _NEEDLESS = Statement(
             AND event_type NOT IN {("thread.created", *AMENDMENTS)}
         UNION ALL
         SELECT sequence, max(sequence) OVER (PARTITION BY stream_id, event_type, id) FROM (
-            SELECT sequence, stream_id, event_type, {_ENTITY_ID} AS id FROM {_EVENTS}
+            SELECT sequence, stream_id, event_type, {field("id")} AS id FROM {_EVENTS}
             WHERE {IS_V2} AND event_type IN ('message.updated', 'node.updated'))
         WHERE id IS NOT NULL
     ) WHERE sequence < newest
