@@ -5,16 +5,17 @@ from workbench.probes import memory
 
 
 def keep_small_strings():
-    return [f"{number:060}" for number in range(2000)]
+    # Some 5 MB, since the process's other threads and the tracker itself can add a few kB.
+    return [f"{number:060}" for number in range(40_000)]
 
 
 def test_small_objects_are_retained_and_a_freed_buffer_only_peaks():
     pytest.importorskip("memray")
     with record_memory() as heap:
-        bytearray(3_000_000)
+        bytearray(30_000_000)
         kept = keep_small_strings()
     assert len(kept) * 100 < heap.retained_bytes < len(kept) * 150
-    assert heap.peak_bytes >= 3_000_000
+    assert heap.peak_bytes >= 30_000_000
     assert next(iter(heap.retained_by_site)) == "keep_small_strings (test_memory.py)"
 
 
