@@ -44,8 +44,8 @@ def _run_statuses(db: Database, thread_id: str = "thread") -> list[str]:
 
 @rule("W17", "fetches_and_stale_targets", server_resolves, earlier=_never)
 def resolved_under_the_lock(bench: Bench, resolves: Resolves) -> RuleResult:
-    """The server, not the client, decides whether a message redirects the running turn, waits, or
-    starts a new one."""
+    """The server, not the client, decides whether a new message goes to the agent in the middle of
+    its turn, waits for that turn to end, or starts a turn."""
     author, busy = bench.author(), author_of("busy")  # which has no session that could steer
     thread, turn = author.thread(), author.start_turn(1, "first", "Go.")
     run, attempt = turn[1:3]
@@ -77,8 +77,8 @@ def resolved_under_the_lock(bench: Bench, resolves: Resolves) -> RuleResult:
 
 @rule("W18", "fetches", server_resolves, earlier=_never)
 def no_fetch_first(bench: Bench, resolves: Resolves) -> RuleResult:
-    """If the server says that it can check them itself, a client changes model or rolls back
-    without first fetching the thread."""
+    """A client changes the model or rolls back without first fetching the thread, if the server
+    says that it will look up the thread's state itself."""
     client = bench.link(store := bench.store(plain_thread("thread", 20))).client
     actions = Actions(client, "thread", resolves(client))
     selection = {"instanceId": "claudeAgent", "model": "model-2"}

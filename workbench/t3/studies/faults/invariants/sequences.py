@@ -38,8 +38,8 @@ def cursors_seek(bench: Bench, _: None) -> RuleResult:
 
 @rule("B2", "wrong_high_waters")
 def right_rows_indexed(bench: Bench, _: None) -> RuleResult:
-    """The server's newest event is a project's or a v2 thread's. A thread's newest event is always
-    a v2 one."""
+    """The search for the newest event passes over v1's thread events. For the whole server it
+    counts projects' events too."""
     imported = Scribe("target").created(), Scribe("p").project(), Scribe("target-2").created()
     db = bench.store([author_of("target").thread(), *imported]).db
     found = (
@@ -53,7 +53,8 @@ def right_rows_indexed(bench: Bench, _: None) -> RuleResult:
 
 @rule("B3", "vm_steps", sequences.high_water, earlier=naive.high_water)
 def absent_threads(bench: Bench, high_water: Callable[[Database, str], int]) -> RuleResult:
-    """For a thread with no v2 events that number is 0, and no other thread is read to find out."""
+    """Asked for the newest event of a thread that has no v2 events, the server answers 0 without
+    reading any other thread."""
     flat, steps, found = _at_two_sizes(
         bench, lambda db: [high_water(db, thread_id) for thread_id in ("unknown", "legacy")]
     )

@@ -45,8 +45,8 @@ def _blocked() -> Iterator[Event]:
 
 @rule("B9", "rows_read", candidates, earlier=naive.settlement_candidates)
 def only_candidates(bench: Bench, read: Read) -> RuleResult:
-    """The sweep reads only threads that could settle, and sees the same background work as the
-    sidebar."""
+    """The sweep reads only threads that could settle. It agrees with the sidebar on which ones
+    still have a command or a subagent running."""
     agreed = []
 
     def install(archived: int) -> Iterator[Event]:
@@ -64,8 +64,7 @@ def only_candidates(bench: Bench, read: Read) -> RuleResult:
 
 @rule("B10", "vm_steps", candidates, earlier=naive.settlement_candidates)
 def no_history(bench: Bench, read: Read) -> RuleResult:
-    """The sweep reads no items, parent threads or sessions, so 2,001 broken items cannot stop
-    it."""
+    """The sweep reads no items, parent threads or sessions, so broken ones cannot stop it."""
     author, traces = bench.author("old"), []
     for broken in (201, 2001):
         items = (command_item(author, str(n), n, "") for n in range(broken))

@@ -133,8 +133,8 @@ def covered_counts(bench: Bench, dropped: Dropped) -> RuleResult:
 
 @rule("B15", "vm_steps", (), inferred=(f"{ITEMS.name}_background",))
 def background_index(bench: Bench, dropped: Dropped) -> RuleResult:
-    """A sidebar row finds unfinished background work, even if idle, without reading finished
-    work."""
+    """A sidebar row finds its thread's unfinished commands and subagents, running or idle, without
+    reading the finished ones."""
     small, large = reads = list(_reads(bench, dropped, "status NOT IN"))
     found = [
         task["taskId"] for read in reads for task in read.row.get("pendingBackgroundTasks", ())
