@@ -49,8 +49,10 @@ def test_a_change_that_alters_anything_is_never_recommended(change, altered, loo
 
 def test_an_order_that_was_not_asked_for_is_reported_apart(keep, folder):
     keep("db.execute('SELECT id FROM notes WHERE owner = 1').fetchall()")
-    [proof] = tune(folder, "CREATE INDEX i ON notes(owner, score)").changes
+    found = tune(folder, "CREATE INDEX i ON notes(owner, score)")
+    [proof] = found.changes
     assert (proof.recommended, proof.altered, len(proof.reordered)) == (True, (), 1)
+    assert "another order" in found.sql and "but for the order of some rows" in repr(found)
 
 
 def test_other_rows_within_a_limit_are_an_altered_answer(keep, folder):

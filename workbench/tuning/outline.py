@@ -10,6 +10,7 @@ from workbench.tuning.proof import Moved, Proof
 
 PRICED = ("vm_steps", "pages_touched", "wal_bytes", "file_bytes")
 _MOST_LISTED = 8
+_REORDERED = "The same rows in another order, which the query leaves open: ties, or no ORDER BY"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def outline(found: Findings) -> list[Section]:
 
 def pasteable(found: Findings) -> str:
     """The advice, with each line's price above it."""
-    return "\n".join(f"-- {_price(each)}\n{_ended(each.sql)}" for each in found.advice)
+    return "\n".join(
+        f"-- {_price(each)}{_reordering(each)}\n{_ended(each.sql)}" for each in found.advice
+    )
 
 
 def prices(proof: Proof) -> list[tuple[str, int, int]]:
@@ -59,6 +62,11 @@ def _ended(sql: str) -> str:
 
 def _price(proof: Proof) -> str:
     return ", ".join(f"{label(name)} {_share(old, new)}" for name, old, new in prices(proof))
+
+
+def _reordering(proof: Proof) -> str:
+    statements = counted(len(proof.reordered), "statement")
+    return f"; rows come in another order from {statements}" if proof.reordered else ""
 
 
 def _share(before: int, after: int) -> str:
@@ -86,14 +94,16 @@ def _verdict(proof: Proof) -> str:
         return f"{overall}, but not recommended, since some answers could not be checked"
     answers = "the answers that could be checked" if proof.unchecked else "every answer"
     if proof.recommended:
-        return f"{overall}, with {answers} and the final contents the same"
+        return f"{overall}, with {answers} and the final contents the same" + (
+            ", but for the order of some rows" if proof.reordered else ""
+        )
     return f"{overall}, so not recommended: a change has to save {LEAST_GAIN:.0%}"
 
 
 def _section(title: str, proof: Proof) -> Section:
     lists = {
         "Altered": [Item(name) for name in proof.altered],
-        "The same rows, in another order that was not asked for": [*map(Item, proof.reordered)],
+        _REORDERED: [Item(name) for name in proof.reordered],
         "Not checked": [Item(name) for name in proof.unchecked],
         "Statements that moved": [_moved(each) for each in proof.statements],
     }

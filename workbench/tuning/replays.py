@@ -113,7 +113,9 @@ class _Editor:
         for rewrite in self._unused:
             raise Unusable(f"no statement in the recording is or contains `{rewrite.old}`")
         if any(each.is_replaced and each.failures >= each.calls for each in self._tallies):
-            raise Unusable(f"the rewrite: {error}")
+            advice = "It must take the same values: a list that is shown as (?) may hold several"
+            is_about_values = "values" in error or "bindings" in error
+            raise Unusable(f"the rewrite: {error}" + (f". {advice}" if is_about_values else ""))
 
     def _edit(self, step: Step) -> Step:
         do, name, number, sql, values, more = step
