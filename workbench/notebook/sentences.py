@@ -3,6 +3,7 @@
 import html
 
 from workbench.results.display.headlines import sentence
+from workbench.results.display.terminal_causes import causes_text
 from workbench.results.growth import Growth, growths
 from workbench.results.metrics import show
 from workbench.results.row import Row, Setting
@@ -21,7 +22,10 @@ _TOO_FEW = {
     1: "One size cannot show growth. Give three or more to see its shape.",
     2: "Two sizes cannot tell a line from a curve. Give three or more to see the shape.",
 }
-_STYLE = "border-left:3px solid #0072B2;padding-left:.8em;margin:.3em 0;max-width:60em"
+_STYLE = (
+    "border-left:3px solid #0072B2;padding-left:.8em;margin:.3em 0;max-width:60em;"
+    "white-space:pre-wrap"
+)
 
 
 class Sentences:
@@ -72,6 +76,11 @@ def how_they_compare(results: Results, metric: str, first: str, second: str) -> 
     ratio = high.value / low.value if low.value and high.value else 0
     times = f" That is {show(float(f'{ratio:.2g}'))} times as much for {high.variant}."
     return Sentences(text + (times if ratio >= 1.5 else ""))
+
+
+def what_makes_it_up(results: Results, metric: str) -> Sentences:
+    """The largest causes at each variant's costliest point, and the code behind them."""
+    return Sentences(causes_text(results.where(metric=metric)))
 
 
 def whether_they_agree(results: Results) -> Sentences:
