@@ -48,6 +48,19 @@ def test_the_same_program_costs_the_same_as_in_python(driver):
     assert in_node == in_python and caller == "shop.mjs listOrders:10"
 
 
+@pytest.mark.parametrize("method", ["all", "iterate"])
+@pytest.mark.parametrize(("condition", "found"), [("true", 1), ("id % 2", 0)])
+def test_a_query_per_row_is_pointed_out_however_the_rows_are_read(node, method, condition, found):
+    results = node(f"""
+        const db = open(":memory:"), one = db.prepare("SELECT ? + 1");
+        db.exec("CREATE TABLE t (id INTEGER PRIMARY KEY)");
+        db.exec("INSERT INTO t VALUES " + Array(12).fill("(NULL)"));
+        for (const {{ id }} of db.prepare("SELECT id FROM t").{method}())
+          if ({condition}) one.all(id);
+    """)
+    assert sum("each of the 12 rows of SELECT id" in note.text for note in results.notes) == found
+
+
 def test_a_file_is_replayed_as_it_was_and_is_written_only_by_the_program(node):
     with closing(sqlite3.connect("é shop.sqlite")) as db:
         db.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (1), (2), (3)")

@@ -82,6 +82,7 @@ def _enter(replayed: Replayed, ledger: Ledger) -> None:
     tally = ledger.begin(replayed.call.statement)
     for metric in METRICS[1:3] if replayed.error else METRICS[1:]:
         setattr(tally, metric, getattr(tally, metric) + getattr(replayed.call, metric))
+    ledger.ran_during(replayed.call.statement, replayed.call.rows_read, replayed.meanwhile)
 
 
 def unreplayed(errors: Counter[str]) -> str:

@@ -1,6 +1,7 @@
 """Runs a journal again on its copies of the databases, to count what Node cannot."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ class Replayed:
     error: str = ""  # why it did not run here, as it did there
     differs: bool = False  # whether it gave another number of rows
     within: str = ""  # the program's own name for what it was doing
+    meanwhile: Counter[str] = field(default_factory=Counter)  # calls while its rows were read
 
 
 class _Meter(Sink):
@@ -61,6 +63,7 @@ class _Query:
     rows: int = 0  # that the program has read
     bytes: int = 0
     read: int = 0  # here
+    meanwhile: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass
@@ -173,9 +176,9 @@ class Replay:
             if not connection.queries:
                 connection.replica.answers.clear()
             if connection.is_nodes:
-                self._report(query, is_whole=bool(entry.get("finished")))
+                self._report(connection, query, is_whole=bool(entry.get("finished")))
 
-    def _report(self, query: _Query, *, is_whole: bool) -> None:
+    def _report(self, connection: _Connection, query: _Query, *, is_whole: bool) -> None:
         entry = query.entry
         if shape := shape_of(entry["sql"]):
             call = query.call or Call(StatementInfo(without_quoted(shape, bool), (), ""), 0)
@@ -184,7 +187,10 @@ class Replay:
             is_compared = is_whole and not query.error and "piece" not in entry
             differs = is_compared and query.read != query.rows and shape[:6].upper() != "PRAGMA"
             error = "" if entry.get("failed") else query.error
-            self._done.append(Replayed(call, error, differs, entry.get("within", "")))
+            within = entry.get("within", "")
+            self._done.append(Replayed(call, error, differs, within, query.meanwhile))
+            for reading in connection.queries.values():
+                reading.meanwhile[statement.fingerprint] += 1
 
     def _check_size(self, replica: Replica, closing: Entry) -> None:
         """A copy that ends at another size than the real file has missed someone's writes."""

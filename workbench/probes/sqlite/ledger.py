@@ -8,7 +8,7 @@ import ctypes
 import io
 import mmap
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from json import dumps, loads
@@ -75,6 +75,13 @@ class Ledger(Sink):
         if (line := dumps({key: value})) not in self._told:
             self._told.add(line)
             self._write(line)
+
+    def ran_during(self, read: StatementInfo, rows: int, calls: Mapping[str, int]) -> None:
+        """For a read that is entered after the calls that were made between its rows."""
+        parent = self._entries.get(read.fingerprint)
+        for entry in (self._entries.get(name) for name in calls if calls[name] == rows):
+            if parent and entry and rows >= max(_LEAST_ROWS, entry.slot.per_row_calls):
+                entry.slot.per_row_of, entry.slot.per_row_calls = parent.index, rows
 
     def _follow(self, entry: _Entry) -> None:
         """Notice a statement that runs exactly once for each row of a recent read."""
