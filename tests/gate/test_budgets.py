@@ -44,6 +44,23 @@ def test_a_variant_with_one_size_has_its_growth_reported_as_unchecked(cli):
     assert "Pass --budgets" in cli("check", "results.json").refusal()
 
 
+def test_a_broken_limit_is_not_hidden_behind_a_broken_shape(check):
+    out = check(HEAD + 'growth = "flat"\nceiling = 1000').out
+    assert "must be flat" in out and "over its ceiling of 1,000" in out
+
+
+def test_two_sizes_are_judged_without_naming_a_shape(cli):
+    results(*series(lambda n: n, sizes=(10, 100))).save("results.json")
+    Path("budgets.toml").write_text(f'{HEAD}growth = "flat"')
+    finished = cli("check", "results.json", "--budgets", "budgets.toml")
+    assert finished.status == 1 and "it takes three sizes" in finished.out
+
+
+def test_a_budget_for_a_recorded_program_asks_for_its_results(cli):
+    Path("budgets.toml").write_text(HEAD.replace('"s"', '"record"') + "ceiling = 1")
+    assert "--json" in cli("check", "--budgets", "budgets.toml").refusal()
+
+
 def test_a_breach_names_its_cause(check):
     assert "cause: +990  SELECT scan" in check(HEAD + 'growth = "flat"').out
 

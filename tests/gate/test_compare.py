@@ -57,6 +57,16 @@ def test_a_worse_shape_is_a_regression_even_where_every_value_fell():
     assert failure.reproduce == "workbench run s --variant a --set n=10,100,1000"
 
 
+def test_a_statement_that_grew_as_much_in_the_baseline_is_no_cause_of_a_worse_shape():
+    def run(lookups):
+        parts = {n: {"INSERT": 9 * n, "SELECT": lookups(n)} for n in (10, 100, 1000)}
+        return results(*(row(sum(each.values()), n=n, causes=each) for n, each in parts.items()))
+
+    verdict = compare(run(lambda n: n), run(lambda n: n * n))
+    assert verdict.failures[0].causes == [("SELECT", (1000**2 - 10**2) - (1000 - 10))]
+    assert "at every size of n; 3 smaller ones not shown" in repr(verdict)
+
+
 def test_a_timing_needs_a_rank_test_and_fails_only_when_asked():
     def timed(*samples):
         return results(row(sorted(samples)[len(samples) // 2], "elapsed_ns", samples=samples))

@@ -7,6 +7,7 @@ from workbench.errors import InputError
 from workbench.experiment.catalog import find_study
 from workbench.experiment.plan import Plan, make_plan
 from workbench.results.budgets import Budget
+from workbench.results.reproduce import RECORDED
 
 
 def plans_for(budgets: Sequence[Budget]) -> tuple[list[Plan], list[Budget]]:
@@ -14,6 +15,8 @@ def plans_for(budgets: Sequence[Budget]) -> tuple[list[Plan], list[Budget]]:
     plans: dict[str, Plan] = {}
     named = []
     for budget in budgets:
+        if budget.study == RECORDED:
+            raise budget.error("is for `record`: save its --json, and give that file to `check`")
         try:
             study = find_study(budget.study)
             settable = {each.name for each in study.parameters}

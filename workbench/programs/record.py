@@ -20,9 +20,10 @@ from workbench.programs.recorded import Recorded
 from workbench.programs.recording import new_recording, seal
 from workbench.results import environment
 from workbench.results.metrics import PROBED, show_setting
+from workbench.results.reproduce import RECORDED
 from workbench.results.row import Note, Params, Row, Setting, describe, several
 
-STUDY, VARIANT = "record", "default"
+VARIANT = "default"
 _SUPPORTED = (
     "It sees the sqlite3 module of Python 3.11 or later, and Node's node:sqlite and "
     "better-sqlite3, "
@@ -68,7 +69,7 @@ def _record(words: Sequence[str], points: Sequence[Params], folder: Path | None)
             ending = "was interrupted" if status is None else f"exited with status {status}"
             at = f" at {describe(params)}" if params else ""
             notes.append(
-                Note("failure", STUDY, f"The command {ending}{at}; its counts are partial.")
+                Note("failure", RECORDED, f"The command {ending}{at}; its counts are partial.")
             )
         if status is None:
             break
@@ -89,9 +90,9 @@ def _record(words: Sequence[str], points: Sequence[Params], folder: Path | None)
     return Recorded(
         tuple(row for run in runs for row in _rows(*run)),
         _environment(largest, words),
-        (*notes, *(Note("remark", STUDY, text) for text in dict.fromkeys(remarks))),
-        {STUDY: list(points[0])},
-        callers={f"{STUDY} {VARIANT}": callers},
+        (*notes, *(Note("remark", RECORDED, text) for text in dict.fromkeys(remarks))),
+        {RECORDED: list(points[0])},
+        callers={f"{RECORDED} {VARIANT}": callers},
         accounts=largest,
         point=describe(params),
         was_interrupted=status is None,
@@ -121,9 +122,9 @@ def _rows(params: Params, accounts: Accounts) -> Iterator[Row]:
     for metric in (PROBED[name] for name in METRICS):
         parts = {each.statement.fingerprint: getattr(each, metric.name) for each in accounts.totals}
         if metric.name in accounts.unseen:
-            yield Row.of(STUDY, VARIANT, params, metric, None)
+            yield Row.of(RECORDED, VARIANT, params, metric, None)
         else:
-            yield Row.of(STUDY, VARIANT, params, metric, sum(parts.values()), abbreviated(parts))
+            yield Row.of(RECORDED, VARIANT, params, metric, sum(parts.values()), abbreviated(parts))
 
 
 def _environment(accounts: Accounts, words: Sequence[str]) -> dict[str, str]:

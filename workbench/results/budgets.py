@@ -16,7 +16,7 @@ from workbench.results.fit import Shape
 from workbench.results.growth import growths
 from workbench.results.metrics import show
 from workbench.results.reproduce import reproduce
-from workbench.results.row import Params, Row, cause_changes, describe
+from workbench.results.row import Params, Row, describe
 from workbench.results.table import Results
 from workbench.results.verdict import Verdict
 from workbench.text import counted
@@ -129,7 +129,7 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
                 "over budget",
                 each.rows[-1],
                 f"must be {budget.growth} at worst; found: {each.summary}",
-                leading(cause_changes(each.rows[0], each.rows[-1])),
+                leading(each.rise_by_cause),
                 reproduce(results, *each.rows),
                 weight=1e12 * each.values[-1],
                 along=each.along,

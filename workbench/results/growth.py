@@ -25,6 +25,14 @@ class Growth:
         return [row.value or 0 for row in self.rows]
 
     @property
+    def rise(self) -> float:
+        return self.values[-1] - self.values[0]
+
+    @property
+    def rise_by_cause(self) -> dict[str, float]:
+        return cause_changes(self.rows[0], self.rows[-1])
+
+    @property
     def held(self) -> Params:
         return {name: value for name, value in self.rows[0].params.items() if name != self.along}
 
@@ -66,8 +74,7 @@ class Growth:
         """The statement, field or allocation site that grew most, and its share of the growth."""
         if self.shape == "flat":
             return None
-        changes = cause_changes(self.rows[0], self.rows[-1])
-        return largest_cause(changes, self.values[-1] - self.values[0])
+        return largest_cause(self.rise_by_cause, self.rise)
 
     @property
     def summary(self) -> str:
@@ -76,8 +83,10 @@ class Growth:
         small, large = show(self.sizes[0]), show(self.sizes[-1])
         if start == end and self.shape == "flat":
             return f"flat at {start}, from {small} to {large} {along}"
-        shape = self.shape_in_words
-        return f"{shape}, from {start} at {small} to {end} at {large} {along}"
+        span = f"{start} at {small} to {end} at {large} {along}"
+        if len(self.rows) < 3:
+            return f"from {span} (it takes three sizes to name a shape)"
+        return f"{self.shape_in_words}, from {span}"
 
     def __repr__(self) -> str:
         text = f"{self.rows[0].metric} of {self.rows[0].variant}: {self.summary}."

@@ -72,22 +72,27 @@ class Judge:
         # Both sides are fitted on the points that they share.
         costs = (pair for pair in pairs if pair[1].kind != "time" and pair[1].better == "lower")
         both = [(old, row) for old, row in costs if old]
-        before = {
-            each.key: each for each in growths(replace(r, value=old.value) for old, r in both)
-        }
+        earlier = (replace(row, value=old.value, causes=old.causes) for old, row in both)
+        by_key = {each.key: each for each in growths(earlier)}
         for after in growths(row for _, row in both):
-            shape, last = before[after.key].shape, after.rows[-1]
+            before, last = by_key[after.key], after.rows[-1]
             noise = max(
                 _HEAP_NOISE_BYTES * (last.kind == "heap"), last.tolerance * after.values[-1]
             )
-            excess = after.values[-1] - after.values[0]
-            excess -= before[after.key].values[-1] - before[after.key].values[0]
-            if shape != UNCLEAR and not after.is_within(shape) and abs(excess) > noise:
+            excess = after.rise - before.rise
+            if (
+                before.shape != UNCLEAR
+                and not after.is_within(before.shape)
+                and abs(excess) > noise
+            ):
+                # What grew as much in the baseline is no cause of this.
+                usual = before.rise_by_cause
+                extra = {name: up - usual.get(name, 0) for name, up in after.rise_by_cause.items()}
                 yield Change(
                     "regression",
                     last,
-                    f"was {shape}, now {after.summary}",
-                    leading(cause_changes(after.rows[0], last)),
+                    f"was {before.shape}, now {after.summary}",
+                    leading(extra),
                     reproduce(self.new, *after.rows),
                     self.flag(last),
                     weight=1e12 * (after.values[-1] + 1) / (abs(after.values[0]) + 1),

@@ -9,6 +9,7 @@ from workbench.results.row import Row, Setting
 IN_PYTHON_ONLY = "__main__"  # the module of whatever was defined in a cell or a script
 
 ON_A_CHECKOUT = "--checkout"  # the reference of a study whose variants are checkouts
+RECORDED = "record"  # the study of a program that was measured from outside
 
 Settings = dict[str, list[Setting]]
 
@@ -23,7 +24,7 @@ def reproduce(results: Document, *rows: Row) -> str:
         if (values := list(dict.fromkeys(row.params[name] for row in rows if name in row.params)))
     }
     flags = [word for name, values in settings.items() for word in _set(name, values)]
-    if study == "record" and (command := results.environment.get("command")):
+    if study == RECORDED and (command := results.environment.get("command")):
         return f"{shlex.join(['workbench', 'record', *flags])} -- {command}"
     about = results.environment_of(variant)
     if results.references.get(study) == ON_A_CHECKOUT:

@@ -10,9 +10,11 @@ from workbench.text import counted, printable
 
 def grouped(changes: Sequence[Change]) -> list[tuple[Change, int]]:
     """The worst change of each kind, study, variant and metric, and how many more there are."""
-    groups: defaultdict[tuple[str, ...], list[Change]] = defaultdict(list)
+    groups: defaultdict[tuple[object, ...], list[Change]] = defaultdict(list)
     for change in changes:
-        groups[change.kind, change.row.study, change.row.variant, change.row.metric].append(change)
+        # A limit and a shape are two budgets, and mending one may not mend the other.
+        is_shape_budget = change.kind == "over budget" and bool(change.along)
+        groups[change.kind, is_shape_budget, *measurement(change)].append(change)
     return [(first, len(rest)) for first, *rest in groups.values()]
 
 
@@ -30,7 +32,8 @@ def measurement(change: Change) -> list[str]:
 def where(change: Change, others: int) -> str:
     if change.kind == "error":
         return counted(others + 1, "point")
-    return (change.point or "its one point") + (f" and {others:,} more" if others else "")
+    point = change.point or (f"every size of {change.along}" if change.along else "its one point")
+    return point + (f"; {counted(others, 'smaller one')} not shown" if others else "")
 
 
 def part(change: Change, amount: float) -> str:
