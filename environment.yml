@@ -19,6 +19,7 @@ dependencies:
   - platformdirs>=3
   - psutil>=5.9
   - pydantic>=2.7
+  - pydantic-core
   - sqlalchemy>=2.0.30
   - tabulate>=0.9
   - tqdm>=4.66

@@ -76,7 +76,7 @@ class Answer:
     def of(cls, aspect: str, parts: Iterable[object]) -> Self:
         digest = hashlib.sha256()
         for part in parts:
-            digest.update(ascii(part).encode())
+            digest.update(part if isinstance(part, bytes) else ascii(part).encode())
         return cls(aspect, digest.hexdigest())
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from workbench import sweep
+from workbench.t3.studies.sql import delta_cost
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +29,13 @@ def test_only_rescan_works_harder_as_history_grows(deltas):
     assert (before.shape, after.shape) == ("linear", "flat")
     assert "projection_thread_activities" in before.cause[0]
     assert [note.kind for note in deltas.notes] == ["agreement"]
+
+
+def test_answers_do_not_depend_on_how_many_deltas_it_took_to_find_a_steady_one(monkeypatch):
+    point = {"variant": "routed", "activities": 4, "message_bytes": 100, "in_turn": True}
+    usual = sweep("delta-cost", **point).answers
+    monkeypatch.setattr(delta_cost, "_DISK_DELTAS", 8)
+    assert usual and sweep("delta-cost", **point).answers == usual
 
 
 def test_a_growing_message_costs_disk_and_no_vm_steps():

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from pydantic_core import to_json
 from sqlalchemy import LargeBinary, cast, func, select
 
 from workbench.experiment.study import Answer, Reading
@@ -66,7 +67,8 @@ def table_answers(path: Path) -> Iterator[Answer]:
             columns = [column for column in table.c if column.name != "row_id"]
             order = columns[:2] if table is tables.turns else table.primary_key
             rows = db.connection.execute(select(*columns).order_by(*order))
-            yield Answer.of(table.name.removeprefix("projection_"), map(tuple, rows))
+            encoded = (to_json(tuple(row), bytes_mode="hex") for row in rows)
+            yield Answer.of(table.name.removeprefix("projection_"), encoded)
 
 
 def events_decoded(trace: SqlTrace) -> int:

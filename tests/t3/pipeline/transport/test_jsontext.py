@@ -34,6 +34,12 @@ def test_only_controls_and_unpaired_surrogates_are_escaped():
     assert stringify("é\u2028\x7f\n\x01\ud83d") == '"é\u2028\x7f\\n\\u0001\\ud83d"'
 
 
+def test_long_text_is_escaped_as_short_text_is():
+    every_ascii = "".join(map(chr, range(128)))
+    for text in (every_ascii, every_ascii + "é\ud83d"):
+        assert stringify(text * 9) == '"' + stringify(text)[1:-1] * 9 + '"'
+
+
 def test_adjacent_halves_of_an_emoji_join():
     assert encode("\ud83d" + "\ude00") == '"😀"'.encode()
 

@@ -11,6 +11,8 @@ from decimal import Decimal
 from json.encoder import encode_basestring as _quote
 from typing import Any, NoReturn
 
+from pydantic_core import to_json
+
 from workbench.nesting import MAX_DEPTH as MAX_DEPTH
 from workbench.nesting import depth_of as depth_of
 from workbench.t3.pipeline.transport import jstext
@@ -18,6 +20,7 @@ from workbench.t3.pipeline.transport import jstext
 Json = dict[str, Any]
 
 MAX_SAFE_INTEGER = 2**53
+_LONG = 200
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 _MAX_ARRAY_INDEX = 2**32 - 2
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} deep"
@@ -50,7 +53,8 @@ def parse(text: str) -> Any:
 
 def _write(value: object) -> str:
     if isinstance(value, str):
-        return _quote(value)
+        # pydantic's encoder is five times as fast on long text, but refuses unpaired surrogates.
+        return to_json(value).decode() if len(value) > _LONG and value.isascii() else _quote(value)
     if value is None:
         return "null"
     if isinstance(value, dict):

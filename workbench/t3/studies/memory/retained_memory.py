@@ -92,7 +92,8 @@ def measure_v2(point: Point[WireV2]) -> Iterator[Observation]:
             store.write([request(Author(thread_id, clock, seeded_ids("open")), "approval")])
         behind = high_water(store.db, thread_id) - _MISSED_EVENTS
         resume = {"threadId": thread_id, "afterSequence": behind, "acceptBoundedSnapshot": True}
-        opening(store.db, thread_id, point.variant)
+        opening(store.db, thread_id, point.variant)  # both once, to fill caches
+        streams.subscribe(resume).close()
         with record_memory() as heap:
             opening(store.db, thread_id, point.variant)
         with record_memory() as resuming:

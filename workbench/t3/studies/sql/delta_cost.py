@@ -29,6 +29,9 @@ def measure(point: Point[Projection]) -> Iterator[Observation]:
         yield Reading("wal_bytes", typical.wal_bytes, typical.wal_bytes_by_owner, found)
         yield Reading("commits", typical.commits, typical.commits_by_tables, found)
     if point["generation"] == "v1":
+        # How many deltas that took depends on page splits, so variants are compared after just one.
+        with streaming(point) as (_, next_delta, _):
+            next_delta()()
         yield from table_answers(point.scratch / "state.sqlite")
 
 

@@ -18,12 +18,14 @@ class Slim(Full):
         return {} if thread["messages"] else super().on_message(thread, sent | {"text": ""})
 
     def on_activity(self, thread: Json, activity: Activity) -> Json:
-        if activity["kind"] not in REQUEST_KINDS:
-            if not open_requests(thread["activities"]):
-                return {}
-            # A placeholder counts toward the cap, so a request is evicted when the full model's is.
-            activity = activity | {"payload": None}
-        return _without_idle_placeholders(super().on_activity(thread, activity))
+        if activity["kind"] in REQUEST_KINDS:
+            return _without_idle_placeholders(super().on_activity(thread, activity))
+        if not open_requests(thread["activities"]):
+            return {}
+        # A placeholder counts toward the cap, so a request is evicted when the full model's is.
+        changes = super().on_activity(thread, activity | {"payload": None})
+        displaced_nothing = len(changes["activities"]) > len(thread["activities"])
+        return changes if displaced_nothing else _without_idle_placeholders(changes)
 
     def on_checkpoint(self, thread: Json, checkpoint: Json) -> Json:
         return super().on_checkpoint(thread, checkpoint | {"files": []})

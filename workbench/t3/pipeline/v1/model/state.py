@@ -40,8 +40,12 @@ def find(items: list[Item], value: object, key: str = "id") -> Item | None:
 
 def upserted(items: list[Item], new: Item) -> list[Item]:
     """A copy of the list with `new` in place of the item with its id, or else at the end."""
-    old = find(items, new["id"])
-    return [*items, new] if old is None else [new if item is old else item for item in items]
+    wanted, copy = new["id"], items.copy()
+    for index, item in enumerate(items):
+        if item["id"] == wanted:
+            copy[index] = new
+            return copy
+    return [*items, new]
 
 
 def is_reserved(message_id: str) -> bool:
