@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: report lab test invariants lint lint-js gate builds baseline benchmark notebooks
+.PHONY: report lab test test-slow invariants lint lint-js gate builds baseline benchmark notebooks
 
 report: $(READY)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
@@ -11,8 +12,11 @@ report: $(READY)  ## Write report/index.html
 lab: $(READY)  ## Open the notebooks in JupyterLab
 	$(BIN)/workbench lab $(ARGS)
 
-test: $(READY)  ## Run every test, the notebooks and the manual's examples among them
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+test: $(READY)  ## Run the tests that take a few seconds or less
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(READY)  ## Run the others: notebooks, the manual's examples, browsers, large replays
+	$(PYTEST) -m slow $(ARGS)
 
 invariants: $(READY)  ## Check only v2's rules
 	$(BIN)/pytest tests/t3/studies/test_invariants.py

@@ -1,6 +1,7 @@
 import gc
 import json
 import shutil
+import signal
 import sys
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from workbench import Scribe, workload
 from workbench.cli import main
 
 matplotlib.use("Agg")
+# A background job starts with Ctrl-C ignored, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -68,6 +68,7 @@ def test_no_module_imports_itself_however_indirectly():
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 200
 
 
+@pytest.mark.slow
 def test_someones_own_study_neither_loads_nor_mentions_t3(tmp_path):
     (tmp_path / "runs").mkdir()
     (tmp_path / "mine.py").write_text(OWN_STUDY)
@@ -108,6 +109,7 @@ def test_a_variant_is_added_in_one_file(extended):
     assert 0 < sizes["no-payloads"] < sizes["slimmed"]
 
 
+@pytest.mark.slow
 def test_a_diagnosis_rule_is_added_in_one_file(extended, tmp_path):
     path = write_incident("token-sized-events", tmp_path / "state.sqlite")
     findings = extended("heavy_indexes.py", "diagnose", path)["findings"]

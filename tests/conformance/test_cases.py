@@ -8,6 +8,8 @@ import pytest
 
 from workbench import diagnose
 
+pytestmark = pytest.mark.slow
+
 ANSWERS = {
     "opencode_workspace_diagnostics": (
         "bulky-field",

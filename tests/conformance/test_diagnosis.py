@@ -3,6 +3,8 @@ import pytest
 from tests.support import replay_costs
 from workbench import diagnose, open_source
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = ["v1", "v2/database", "v2/database-compacted"]
 
 

@@ -13,6 +13,7 @@ CASES = "lifecycle streaming requests plans-turns revert collisions random-2000"
 COMMITS = {"before": RESCAN, "intermediate": SCOPED, "after": ROUTED}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(
     ("options", "differences"),
@@ -42,6 +43,7 @@ def t3s_tables(reference, tmp_path):
     return read_tables(tmp_path / "t3.sqlite")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--variant lean", "--variant lean --rebuild"])
 def test_replaying_t3s_database_gives_its_own_tables(reference, cli, t3s_tables, options):
     source = reference.path("v1/state.sqlite")
@@ -49,6 +51,7 @@ def test_replaying_t3s_database_gives_its_own_tables(reference, cli, t3s_tables,
     assert read_tables("new.sqlite") == t3s_tables
 
 
+@pytest.mark.slow
 def test_rebuilding_t3s_database_forgets_one_error_as_t3_does(reference, cli, t3s_tables):
     cli("replay", reference.path("v1/state.sqlite"), "--into", "new.sqlite", "--rebuild")
     changes = [

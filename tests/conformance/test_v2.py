@@ -44,6 +44,7 @@ def assert_reads(db, expected):
     assert_shell(db, expected["shell"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", SOURCES)
 @pytest.mark.parametrize("options", [(), ("--rebuild",)], ids=["live", "rebuilt"])
 def test_projections_pages_and_shells_equal_t3s(reference, cli, folder, options):
@@ -78,6 +79,7 @@ def test_a_legacy_only_thread_is_read_by_v1(reference, cli):
     assert body["thread"]["id"] == thread
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in CASES if case != "imported-thread"])
 def test_writing_gives_t3s_positions_statement_counts_and_shells(reference, tmp_path, case):
     costs = reference.json("v2/costs.json")["perEventWrittenAlone"]

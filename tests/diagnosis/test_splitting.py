@@ -60,6 +60,7 @@ def test_windows_refuse_what_the_standard_parser_does(value, data):
         assert in_windows(bytes(raw))
 
 
+@pytest.mark.slow
 def test_a_long_array_is_never_held_parsed_and_later_fields_survive():
     raw = json.dumps({"points": [0.125] * 700_000, "kind": "plot"}).encode()
     tracemalloc.start()

@@ -16,6 +16,7 @@ from workbench.experiment.catalog import study_names
 from workbench.t3.workloads.scribe import numbered
 
 
+@pytest.mark.slow
 def test_a_report_on_a_source_is_one_file_that_quotes_no_content(small_events, tmp_path):
     newer = workload(threads=1, turns=2, seed=1, activities_per_turn=6, fork_share=1).events("v2")
     oldest = takewhile(lambda event: event.sequence < 100, small_events)
@@ -30,6 +31,7 @@ def test_a_report_on_a_source_is_one_file_that_quotes_no_content(small_events, t
         assert len(text) < 20 or text[:20] not in page + results.to_json()
 
 
+@pytest.mark.slow
 def test_a_report_replaces_an_earlier_one_and_nothing_else(cli):
     arguments = "report", "snapshot-size", "--variant", "slimmed", "--jobs", 1
     assert cli(*arguments).status == cli(*arguments).status == 0

@@ -17,6 +17,8 @@ from workbench import Results, sweep
 from workbench.files import scratch_directory
 from workbench.results.metrics import show
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 PROJECTIONS = "rescan scoped routed"
 

@@ -118,6 +118,7 @@ def run(folder, *passes):
     NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_a_notebook_runs_at_any_number_of_sizes_and_claims_only_what_they_show(name, tmp_path):
     def cut(count):
@@ -135,6 +136,7 @@ def test_a_notebook_runs_at_any_number_of_sizes_and_claims_only_what_they_show(n
         assert "Two sizes cannot" in said(two) and "One size cannot" in said(one_twice)
 
 
+@pytest.mark.slow
 def test_the_tour_and_the_diagnosis_take_another_programs_database(tmp_path):
     with closing(sqlite3.connect(tmp_path / "app.sqlite")) as db:
         db.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (zeroblob(2e6)); DELETE FROM t")

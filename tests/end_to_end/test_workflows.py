@@ -10,6 +10,8 @@ import yaml
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 TEST = """
 import sqlite3
 

@@ -12,6 +12,7 @@ from workbench import Parameter, Reading, Results, Study, sweep
 RUN = "run delta-cost --set activities=4,20 --set message_bytes=9 --variant rescan --json".split()
 
 
+@pytest.mark.slow
 def test_serial_local_and_dask_sweeps_give_equal_exact_rows(cli):
     distributed = pytest.importorskip("distributed")
 
@@ -75,6 +76,7 @@ STUDY = Study(
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cost", "flags", "measured_again"), [(None, [], 1), (8, [], 3), (None, ["--fresh"], 3)]
 )

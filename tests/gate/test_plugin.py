@@ -104,6 +104,7 @@ def test_listing(benchmark, costs, n):
 """
 
 
+@pytest.mark.slow
 def test_counters_in_pytest_benchmarks_json_are_gated(pytester, cli, monkeypatch):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # or no benchmark would run
     for name, queries in (("base", "1"), ("new", "n")):

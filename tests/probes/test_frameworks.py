@@ -48,6 +48,7 @@ def test_a_query_for_each_row(costs):
 """
 
 
+@pytest.mark.slow
 def test_django(pytester):
     pytest.importorskip("django")
     pytester.makepyfile(test_shop=DJANGO_TEST)

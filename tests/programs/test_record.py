@@ -92,6 +92,7 @@ os.wait()
     assert results.value("statements") == 111
 
 
+@pytest.mark.slow
 def test_a_test_suite_that_uses_the_costs_fixture_is_recorded_too(tmp_path):
     test = "def test(costs):\n    with costs.at_most(statements=3):\n        queries(3)"
     (tmp_path / "test_shop.py").write_text(QUERIES + test)

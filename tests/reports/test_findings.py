@@ -82,6 +82,7 @@ def test_a_small_part_of_the_growth_is_no_cause(part, is_named):
     assert ("SELECT scan" in repr(results(*rows))) == is_named
 
 
+@pytest.mark.slow
 def test_every_sentence_of_every_study_can_be_said(baseline):
     """A misspelt name would silence it. The baseline has no heap sizes."""
     page = words(report_html(baseline, studies()))

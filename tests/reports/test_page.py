@@ -12,7 +12,10 @@ from workbench.experiment.catalog import studies
 from workbench.reports.report import report_html
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"),
+]
 
 A4_INSIDE_ITS_MARGINS = 688
 SMALLEST_CHART_TEXT = """Math.min(...[...document.querySelectorAll('svg text')]

@@ -46,6 +46,7 @@ def test_a_healthy_database_shows_its_largest_parts_and_what_was_not_examined(
     assert finished.out.count("\n") <= 45
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, each in INCIDENTS.items() if each.cause])
 def test_an_incidents_own_cause_ranks_first(tmp_path, name):
     found = diagnose(write_incident(name, tmp_path / "state.sqlite"))
@@ -55,6 +56,7 @@ def test_an_incidents_own_cause_ranks_first(tmp_path, name):
         assert found.findings[0].saving.after < found.findings[0].saving.before
 
 
+@pytest.mark.slow
 def test_rewritten_bytes_are_marked_as_calculated_and_match_the_rows_written(tmp_path, scribe):
     written = 0
     with Pipeline(path := tmp_path / "state.sqlite") as pipeline:

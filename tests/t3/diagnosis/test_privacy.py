@@ -79,6 +79,7 @@ def test_an_anonymous_diagnosis_has_no_marker(cli, source, form):
     assert "projector-lag" in finished.out and not leaks(finished.out + finished.err)
 
 
+@pytest.mark.slow
 def test_an_anonymous_report_has_no_marker_and_opens_with_the_findings(cli, source, tmp_path):
     finished = cli("report", "--source", source, "--anonymous", "--jobs", 1)
     page, data = ((tmp_path / "report" / n).read_text() for n in ("index.html", "results.json"))
@@ -94,6 +95,7 @@ def test_an_owners_diagnosis_shows_no_text_and_no_question(tmp_path, scribe):
     assert not leaks(diagnose(write_log(tmp_path / "log", events)).to_json())
 
 
+@pytest.mark.slow
 def test_a_scrubbed_log_has_no_marker_and_the_same_costs(cli, source, tmp_path):
     assert cli("scrub", source, "--into", "clean.jsonl").status == 0
     assert not leaks((tmp_path / "clean.jsonl").read_text())
@@ -101,6 +103,7 @@ def test_a_scrubbed_log_has_no_marker_and_the_same_costs(cli, source, tmp_path):
         assert replay_costs(after.events()) == replay_costs(before.events())
 
 
+@pytest.mark.slow
 @given(timelines())
 def test_scrubbing_keeps_rows_statements_and_bytes(events):
     scrubber = Scrubber(b"secret")

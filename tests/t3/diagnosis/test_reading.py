@@ -101,6 +101,7 @@ def test_a_damaged_page_loses_only_its_own_rows(database):
     assert found.findings[0].evidence["lost_rows"] == rows
 
 
+@pytest.mark.slow
 def test_a_file_that_was_cut_off_is_examined_as_far_as_it_goes(database):
     os.truncate(path := database(), path.stat().st_size - 40 * 4096)
     found = diagnose(path)

@@ -12,6 +12,8 @@ import pytest
 
 from tests.support import command
 
+pytestmark = pytest.mark.slow
+
 RUN = "run", "server-delta", "--set", "activities=4", "--checkout"
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from workbench import Results, compare, sweep, tune
 
+pytestmark = pytest.mark.slow
+
 SIZES = [4, 40, 250]
 
 

@@ -77,6 +77,7 @@ def test_the_folder_that_is_full_is_the_one_named(tmp_path, monkeypatch, fill):
     assert list(tmp_path.rglob("*")) == [temporary]
 
 
+@pytest.mark.slow
 def test_a_sweep_that_fills_the_temporary_folder_is_refused(tmp_path):
     resource = pytest.importorskip("resource")
     done = run_process(
@@ -88,6 +89,7 @@ def test_a_sweep_that_fills_the_temporary_folder_is_refused(tmp_path):
     assert f"{tmp_path}: the temporary folder is full" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_closed_terminal_leaves_nothing_of_a_sweep_or_its_workers(tmp_path):
     termios, fcntl = pytest.importorskip("termios"), pytest.importorskip("fcntl")
     (tmp_path / "mine.py").write_text(

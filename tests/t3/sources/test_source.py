@@ -126,6 +126,7 @@ def test_a_cut_off_database_is_explained(database, pack):
         read(database)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [write_log, write_database])
 def test_ten_times_the_events_take_the_same_peak_memory(tmp_path, scribe, write):
     pytest.importorskip("memray")

@@ -44,6 +44,7 @@ def test_a_growing_message_costs_disk_and_no_vm_steps():
     assert (grown.growth("wal_bytes").shape, grown.growth("vm_steps").shape) == ("linear", "flat")
 
 
+@pytest.mark.slow
 def test_slimming_lowers_a_snapshots_slope_and_keeps_it_linear():
     sizes = sweep("snapshot-size", turns=[1, 4, 16], generation="v1")
     raw, slimmed = (sizes.growth("json_bytes", variant=name) for name in ("raw", "slimmed"))

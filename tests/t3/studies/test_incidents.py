@@ -68,6 +68,7 @@ def path(tmp_path):
     return tmp_path / "state.sqlite"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INCIDENTS)
 def test_an_incidents_counter_falls_with_its_fix(name):
     before, after = sweep("incidents", incident=name).rows

@@ -241,6 +241,7 @@ def test_every_rule_is_sabotaged_both_ways():
     assert tuple(rule for rule, ways in SABOTAGE.items() if len(ways) >= 2) == IDS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "sabotage"), CASES)
 def test_a_rule_does_not_hold_when_its_work_is_undone_or_wrong(monkeypatch, rule, sabotage):
     if rule in ("B19", "B20") and not shutil.which("git"):

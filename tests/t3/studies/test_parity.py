@@ -42,6 +42,7 @@ def test_the_scripted_timeline_has_t3s_63_outcomes(model):
     assert [len(verdict.events) for verdict in verdicts[5::9]] == [2, 2, 2, 2, 1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("state", "counts"),
     [(3, (2083, 1209, 1189, 6)), (4, (2454, 579, 548, 3)), (5, (2180, 930, 913, 2))],
@@ -69,6 +70,7 @@ class NoPlaceholders(Slim):
         return super().on_activity(thread, activity) if activity["kind"] in REQUEST_KINDS else {}
 
 
+@pytest.mark.slow
 def test_a_model_without_placeholders_is_caught_with_the_shortest_timeline():
     parity = check_parity("full", NoPlaceholders, "random-3")
     created, request, rest = outline(parity.example)

@@ -11,6 +11,7 @@ T3_MEASURED = {
 }
 
 
+@pytest.mark.slow
 def test_slimmed_keeps_the_budget_near_t3s_figures_and_raw_breaks_it():
     results = sweep("transfer", generation="v1", variant=["raw", "slimmed"])
     for provider in ("codex", "claudeAgent"):

@@ -53,6 +53,7 @@ def test_a_streamed_update_is_18_statements_in_3_commits_whatever_the_history():
     assert results.growth("vm_steps").shape == "flat"
 
 
+@pytest.mark.slow
 def test_only_a_window_caps_a_snapshot_however_it_forks():
     sizes = sweep(
         "snapshot-size", generation="v2", variant=["stripped", "bounded"], turns=[12, 24], forks=2
@@ -63,6 +64,7 @@ def test_only_a_window_caps_a_snapshot_however_it_forks():
     assert stripped[1] > 1.8 * stripped[0] and bounded[1] < 1.4 * bounded[0]
 
 
+@pytest.mark.slow
 def test_an_idle_hour_ignores_the_archive_and_an_outage_goes_quiet():
     results = sweep("background", archived_threads=[2, 8], scenario="outage")
     ours, naive = (results.growth("rows_read", variant=name).values for name in ("t3", "naive"))

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -24,6 +25,7 @@ def received(texts):
     return [unpacker.unpack(json.loads(text)) for text in texts]
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.lists(st.lists(values, max_size=5), max_size=4))
 def test_a_stream_unpacks_to_the_json_that_would_have_been_sent(chunks):

@@ -33,6 +33,7 @@ def tables_after(*stretches, rebuilt=False):
         return read_tables(scratch / "db")
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(any_timeline, st.integers(0, 30))
 def test_live_rebuilt_or_taking_over_lean_writes_routeds_rows(events, cut):
@@ -103,6 +104,7 @@ def vm_steps_by_kind(variant, turns):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("variant", "only_reverts"), [("lean", True), ("routed", False)])
 def test_only_a_revert_costs_more_in_a_longer_thread(variant, only_reverts):
     short, long = (vm_steps_by_kind(variant, turns) for turns in (5, 100))

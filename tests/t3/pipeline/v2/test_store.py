@@ -176,6 +176,7 @@ def test_a_corrupt_session_marks_every_thread_bound_to_it(bench, author):
     assert verify(db).unreadable == ["other", "thread"]
 
 
+@pytest.mark.slow
 def test_verify_rebuild_and_opening_take_the_same_memory_at_ten_times_the_size(bench):
     pytest.importorskip("memray")
     peaks, opens = [], []

@@ -133,6 +133,7 @@ ACTIONS = st.lists(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wire", [name for name in WIRES if name in ("bounded", "lean")])
 @settings(max_examples=15)
 @given(
