@@ -59,6 +59,17 @@ def test_a_change_measures_only_new_points_and_going_back_measures_nothing(shop,
     assert sorted(shop.measured) == [("cached", 3), ("plain", 3)]
 
 
+def test_a_slow_sweep_draws_its_smaller_sizes_first(shop, explorer, monkeypatch):
+    monkeypatch.setattr("workbench.notebook.explorer._PATIENCE_SECONDS", -1)
+    seen = []
+    explorer.status.observe(lambda change: seen.append((change.new, len(shop.measured))), "value")
+    shop.measured.clear()
+    set_sizes(explorer, "9, 7, 8")
+    assert [points for status, points in seen if "the larger sizes" in status] == [2]
+    assert explorer.results.distinct("n") == [9, 7, 8] and len(shop.measured) == 6
+    assert "Measuring" not in explorer.status.value
+
+
 def test_a_study_opens_on_a_metric_with_causes_and_a_chosen_one_stays(explorer):
     assert explorer.metric.value == "lookups" and "&lt;the index&gt;" in explorer.causes.value
     explorer.metric.value = "calls"

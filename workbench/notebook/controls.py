@@ -1,5 +1,6 @@
 """The explorer's controls, and the sweep that they ask for."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import ipywidgets as widgets
@@ -28,6 +29,14 @@ def settings_of(controls: list[widgets.Widget]) -> dict[str, Any]:
         each.description: [scalar(text) for text in each.value.split(",") if text.strip()]
         for each in controls
     }
+
+
+def smaller_sweeps(settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """With only the smallest size, then the two smallest, and so on, short of all of them."""
+    swept = (name for name, values in settings.items() if all(map(is_size, values)) and values[1:])
+    if name := next(swept, None):
+        sizes = sorted(settings[name])
+        yield from (settings | {name: sizes[:count]} for count in range(1, len(sizes)))
 
 
 def _control(parameter: Parameter, is_swept: bool) -> widgets.Widget:

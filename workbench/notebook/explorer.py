@@ -1,18 +1,26 @@
 """The explorer: controls for any study, its chart, and what makes up each point."""
 
 import html
+from contextlib import suppress
+from time import monotonic
+from typing import Any
 
 import ipywidgets as widgets
 
 from workbench.errors import InputError
 from workbench.experiment.catalog import find_study, studies
+from workbench.experiment.plan import make_plan
 from workbench.experiment.study import Study
 from workbench.experiment.sweep import sweep
 from workbench.notebook import showing
-from workbench.notebook.controls import controls_for, labelled, settings_of
+from workbench.notebook.controls import controls_for, labelled, settings_of, smaller_sweeps
 from workbench.notebook.points import MeasuredPoints
+from workbench.notebook.showing import Settings
 from workbench.results.row import Row
 from workbench.results.table import Results
+
+# A slow sweep draws what it has so far. Drawing takes time too, so it does not do so at every size.
+_PATIENCE_SECONDS, _SECONDS_BETWEEN_CHARTS = 0.4, 5
 
 
 class Explorer(widgets.VBox):  # type: ignore[misc]
@@ -88,30 +96,53 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             raise InputError(f"{study.name} needs a checkout: use sweep(..., checkout=PATH).")
         if not variants:
             raise InputError("Choose at least one variant.")
-        key = repr((study.name, variants, settings))
-        results = self._sweeps.get(key) or sweep(
-            self._points.reusing(study), variant=variants, jobs=1, **settings
+        plan = make_plan(study, variants, settings)
+        due = monotonic() + _PATIENCE_SECONDS
+        for part in smaller_sweeps(settings):
+            with suppress(InputError):  # none of the variants may apply to it
+                results = self._sweep(study, part)
+                if monotonic() > due and not self._points.covers(plan):
+                    self._draw(study, part, results, "Measuring the larger sizes…")
+                    due = monotonic() + _SECONDS_BETWEEN_CHARTS
+        self._draw(study, settings, results := self._sweep(study, settings))
+        self.again.layout.display = None if _has_failures(results) else "none"
+        self.results = results
+
+    def _key(self, study: Study, settings: Settings) -> str:
+        return repr((study.name, self.variants.value, settings))
+
+    def _sweep(self, study: Study, settings: dict[str, Any]) -> Results:
+        results = self._sweeps.get(key := self._key(study, settings)) or sweep(
+            self._points.reusing(study), variant=self.variants.value, jobs=1, **settings
         )
-        if not (has_failures := any(note.kind == "failure" for note in results.notes)):
+        if not _has_failures(results):
             self._sweeps[key] = results
-        lines = [study.question, *(note.text for note in results.notes)]
+        return results
+
+    def _draw(self, study: Study, settings: Settings, results: Results, *remarks: str) -> None:
+        key = self._key(study, settings)
+        lines = [*remarks, study.question, *(note.text for note in results.notes)]
         if metrics := results.distinct("metric"):
             chosen = self.metric.value
             metric = chosen if chosen in metrics else showing.opening_metric(study, results)
             self.metric.options, self.metric.value = metrics, metric
-            lines += showing.left_out(study, variants, settings, results, metric)
+            lines += showing.left_out(study, self.variants.value, settings, results, metric)
             self.chart.value = self._charts.get((key, metric)) or showing.chart_png(results, metric)
-            if not has_failures:
+            if not _has_failures(results):
                 self._charts[key, metric] = self.chart.value
             self._rows = showing.points_by_label(results, metric)
             self.point.options, self.point.index = list(self._rows), 0
+            self._open_point()
             self._findings.layout.display = None
-        self.again.layout.display = None if has_failures else "none"
-        self.results, self.status.value = results, "<br>".join(map(html.escape, lines))
+        self.status.value = "<br>".join(map(html.escape, lines))
 
     def _open_point(self, _: object = None) -> None:
         if row := self._rows.get(self.point.value):
             self.causes.value = showing.causes_html(row)
+
+
+def _has_failures(results: Results) -> bool:
+    return any(note.kind == "failure" for note in results.notes)
 
 
 def explore(study: str | Study = "delta-cost") -> Explorer:
