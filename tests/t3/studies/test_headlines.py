@@ -66,7 +66,10 @@ def test_the_slim_model_is_near_the_published_size_per_thread():
 
 
 def test_after_the_fix_only_questions_and_reverts_read_every_activity():
-    costs = sweep("event-cost", variant="routed", activities=[40, 200]).where(metric="rows_read")
+    results = sweep("event-cost", variant="routed", activities=[40, 200])
+    assert "out of 36: 4 under routed." in results.notes[0].text
+    assert "“reverted”" in results.notes[1].text
+    costs = results.where(metric="rows_read")
     assert {row.params["event"] for row in costs.rows if row.value > 200} == {
         "activity: user-input.requested",
         "activity: user-input.resolved",

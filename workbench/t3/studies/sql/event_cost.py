@@ -11,6 +11,7 @@ from sqlalchemy import func, select
 from workbench.experiment.point import Point
 from workbench.experiment.study import Answer, Parameter, Reading, Study, View
 from workbench.probes.sql import record_sql
+from workbench.results.display.headlines import listed
 from workbench.results.growth import growths
 from workbench.results.metrics import counts
 from workbench.results.row import Row
@@ -21,6 +22,7 @@ from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.projection.projector import Projection
+from workbench.t3.pipeline.v1.projection.t3 import ROUTED
 from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
 from workbench.t3.pipeline.v1.tables import threads, turns
 from workbench.t3.workloads.fixtures import every_event_type
@@ -53,7 +55,7 @@ def kind_of_event(event: Event) -> str:
         case "session-set":
             return f"session: {_known(payload['session']['status'])}"
         case "message-sent":
-            return f"message: {_known(payload['role'])}{' delta' * payload['streaming']}"
+            return f"message: {_known(payload['role'])}{' delta' if payload['streaming'] else ''}"
     return name
 
 
@@ -89,16 +91,17 @@ def _last_of_each_kind(
 
 def growing_events(rows: Sequence[Row]) -> Iterator[str]:
     series = growths((row for row in rows if row.metric == "vm_steps"), "activities")
-    for variant, own in groupby(series, lambda each: each.rows[0].variant):
-        rises = {str(each.held["event"]): each.values[-1] / each.values[0] for each in own}
-        growing = [event for event in sorted(rises, key=lambda e: -rises[e]) if rises[event] > 1.1]
-        count = f"Under {variant}, {len(growing)} of {len(rises)} kinds of event"
-        named = "; ".join(growing[:_MOST_NAMED])
-        which = f", most of all: {named}" if growing[_MOST_NAMED:] else f": {named}"
-        yield f"{count} cost more as their thread grows{which if growing else ''}."
+    growing: dict[str, list[str]] = {each.rows[0].variant: [] for each in series}
+    for each in (each for each in series if each.values[-1] > 1.1 * each.values[0]):
+        growing[each.rows[0].variant].append(f"“{each.held['event']}”")
+    if growing:
+        kinds = len({each.held["event"] for each in series})
+        counted = listed([f"{len(own)} under {variant}" for variant, own in growing.items()])
+        yield f"Kinds of event that cost more as their thread grows, out of {kinds}: {counted}."
+    if today := growing.get(ROUTED.name):
+        yield f"With today's T3, those are {listed(today)}."
 
 
-_MOST_NAMED = 6
 _ABOUT = "A long bar is an event that reads its thread's history."
 _FINDING = ("With today's T3, the costliest event is “{event}”, at {vm_steps[routed]} VM steps.",)
 

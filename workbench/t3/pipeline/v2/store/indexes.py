@@ -90,7 +90,7 @@ INDEXES = {
     f"{_OUTBOX}_thread_status_idx": f"ON {_OUTBOX} (thread_id, status, effect_type)",
     **{
         f"{PREFIX}{table}_{name.rstrip('!')}_idx"
-        + "!" * name.endswith("!"): f"ON {PREFIX}{table} ({columns})"
+        + ("!" if name.endswith("!") else ""): f"ON {PREFIX}{table} ({columns})"
         for table, name, columns in map(str.split, _PLAIN.strip().splitlines())
     },
     **{

@@ -56,5 +56,5 @@ def upgrade(db: Database) -> None:
                 execute(f"ALTER TABLE {table.name} ADD COLUMN {column} {declaration}")
         create(db, metadata.tables.values(), ())
         for name, rest in INDEXES.items():
-            unique = "UNIQUE" * name.endswith("!")
+            unique = "UNIQUE" if name.endswith("!") else ""
             execute(f"CREATE {unique} INDEX IF NOT EXISTS {name.rstrip('!')} {rest}")
