@@ -1,0 +1,1 @@
+"""What the workbench knows of SQLite. Nothing is imported here: the probe loads only `text`."""
