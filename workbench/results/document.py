@@ -9,7 +9,7 @@ from workbench.results.row import Answers, Note, Row, Setting
 
 FORMAT = 1
 COLUMNS = ("study", "variant", "metric")
-_OPTIONAL = ("samples", "causes", "ceiling", "tolerance")
+_OPTIONAL = ("samples", "causes", "ceiling", "tolerance", "callers")
 
 
 @dataclass(frozen=True, repr=False)

@@ -31,6 +31,7 @@ class _Row(TypedDict):
     kind: NotRequired[Kind]
     better: NotRequired[Direction]
     tolerance: NotRequired[Number]
+    callers: NotRequired[dict[Text, dict[Text, Number]]]
 
 
 class _Answers(TypedDict):
@@ -111,4 +112,5 @@ def _row(entry: _Row, subject: str) -> Row:
         better=entry.get("better", by_name.better),
         subject=subject,
         tolerance=entry.get("tolerance", 0),
+        callers=entry.get("callers", {}),
     )

@@ -32,6 +32,7 @@ class Row:
     better: Direction = "lower"
     subject: str = ""  # the package whose study this is; empty for a user's own
     tolerance: float = 0
+    callers: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # of each cause
 
     @classmethod
     def of(
@@ -42,8 +43,12 @@ class Row:
         metric: Metric,
         value: float | None,
         causes: Mapping[str, float] | None = None,
+        callers: Mapping[str, Mapping[str, float]] | None = None,
     ) -> Self:
-        """With its largest causes by name, and the others added up."""
+        """With its largest causes by name, and the others added up.
+
+        `callers` splits each cause's part by the line that ran it.
+        """
         ranked = sorted((causes or {}).items(), key=lambda cause: (-cause[1], cause[0]))
         kept = dict(ranked[:_MOST_CAUSES])
         if rest := sum(part for _, part in ranked[_MOST_CAUSES:]):
@@ -54,6 +59,11 @@ class Row:
             kind=metric.kind,
             better=metric.better,
             tolerance=metric.tolerance,
+            callers={
+                cause: dict(sorted(parts.items()))
+                for cause in kept
+                if (parts := {k: v for k, v in (callers or {}).get(cause, {}).items() if k and v})
+            },
         )
 
     @property
