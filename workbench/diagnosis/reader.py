@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from workbench.diagnosis.opening import connect_read_only, is_in_use
+from workbench.sqlite.files import connect_read_only, is_in_use
 from workbench.text import quoted
 
 _PAGE_ROWS, _PAGE_BYTES = 500, 8 * 2**20

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from workbench.diagnosis.reader import Reader, as_text
 from workbench.diagnosis.sampling import Sample
+from workbench.sqlite.files import first_bytes
 
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
 _TREES = "SELECT name, tbl_name FROM sqlite_master WHERE rootpage > 0"
@@ -100,5 +101,4 @@ def measure_pages(reader: Reader, trees: dict[str, Tree]) -> Storage:
 
 
 def _pages_in_header(path: Path) -> int:
-    with path.open("rb") as file:
-        return int.from_bytes(file.read(32)[28:])
+    return int.from_bytes(first_bytes(path, 32)[28:])

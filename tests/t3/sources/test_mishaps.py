@@ -14,9 +14,9 @@ import pytest
 
 from tests.support import command, run_process
 from workbench import InputError, open_source
-from workbench.diagnosis.opening import connect_read_only, explaining_sql
 from workbench.files import new_file, read_toml, scratch_directory, sqlite_uri
 from workbench.place import Place
+from workbench.sqlite.files import connect_read_only, explaining_sql
 from workbench.t3.pipeline.store import log
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from workbench.diagnosis.examine import examine_file
 from workbench.diagnosis.names import Anonymous, Names
-from workbench.diagnosis.opening import database_in, explaining_sql
 from workbench.diagnosis.reader import Reader
 from workbench.diagnosis.result import Diagnosis
 from workbench.place import Place
+from workbench.sqlite.files import database_in, explaining_sql
 from workbench.t3.sources.homes import live_database, stale_warning
 from workbench.t3.traces.examine import examine_trace, is_trace
 

@@ -9,14 +9,14 @@ from typing import TypeVar
 
 from sqlalchemy import column, select, text
 
-from workbench.diagnosis.opening import (
+from workbench.place import Place
+from workbench.sqlite.files import (
     CHANGED,
     DAMAGED,
     connect_read_only,
     explaining_sql,
     is_in_use,
 )
-from workbench.place import Place
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database, Row, Statement
 from workbench.t3.pipeline.store.event import Event

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from workbench.diagnosis.opening import MAX_VALUE_BYTES
+from workbench.sqlite.files import MAX_VALUE_BYTES
 from workbench.t3.pipeline.store.event import Event
 
 MAX_EVENT_BYTES = MAX_VALUE_BYTES

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
-from workbench.diagnosis.opening import explaining_sql
 from workbench.errors import InputError
 from workbench.files import scratch_directory
 from workbench.place import Place
+from workbench.sqlite.files import explaining_sql
 from workbench.t3.pipeline.generations import owned_by_v2
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database

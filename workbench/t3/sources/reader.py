@@ -6,9 +6,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from sqlite3 import IntegrityError
 
-from workbench.diagnosis.opening import database_in, is_gzipped
 from workbench.place import Place
 from workbench.progress import progress_bar
+from workbench.sqlite.files import database_in, is_gzipped
 from workbench.t3.pipeline.generations import decode
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.sources.database import T3Database

@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from sqlite3 import connect
 
-from workbench.diagnosis.opening import explaining_sql
 from workbench.files import new_file, refuse_existing, scratch_directory
 from workbench.place import Place
 from workbench.progress import progress_bar
+from workbench.sqlite.files import explaining_sql
 from workbench.t3.pipeline.clock import timestamp
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
