@@ -25,6 +25,13 @@ def examples(page, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", text(page), re.DOTALL | re.MULTILINE))
 
 
+def is_as_released(page, language):
+    """Then `tests/released` runs the same examples."""
+    released = text("tests/released/stored/examples.txt").partition(f"## {page.stem}\n")[2]
+    blocks = re.findall(rf"```{language}\n(.*?)```", released.partition("\n## ")[0], re.DOTALL)
+    return "".join(blocks) == examples(page, language)
+
+
 @pytest.fixture(autouse=True)
 def beside_the_data(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
@@ -39,7 +46,7 @@ def beside_the_data(tmp_path, monkeypatch):
         (p.relative_to(ROOT).as_posix(), each)
         for p in PAGES
         for each in ("python", "sh")
-        if examples(p, each)
+        if examples(p, each) and not is_as_released(p, each)
     ],
 )
 def test_the_examples_of_a_page_run_in_order(page, language):

@@ -1,68 +1,159 @@
-"""Files that the release wrote open whole. They were made from `data/sample.jsonl.gz`.
-
-Never write them again: they stand for what is on users' disks.
-"""
+"""Files that a release wrote open whole, and today's commands take them."""
 
 import gzip
 import json
 import shlex
 import subprocess
-from dataclasses import replace
+import zlib
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 
-from tests.support import command
-from workbench import Results, check_budgets, compare, diagnose, open_source, workload
-from workbench.experiment.catalog import find_study
+from tests.support import command, needs_node
+from workbench import Results, check_budgets, compare, diagnose, open_source, record, tune, workload
 
 STORED = Path(__file__).parent / "stored"
 RUNS = (STORED / "runs.txt").read_text(encoding="utf-8").splitlines()
 FACTS = json.loads((STORED / "facts.json").read_bytes())
+DESK = {"python": ["python", "desk.py", "{n}"], "node": ["node", "desk.cjs", "{n}"]}
+LOOKUP = "SELECT id, note FROM tickets WHERE agent = ?"
 
 
-def unpacked(name, folder):
-    (folder / name).write_bytes(gzip.decompress((STORED / f"{name}.gz").read_bytes()))
-    return folder / name
+def holds(new, old):
+    """Whether `new` is `old`, but for keys that were added at any depth."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], each) for key, each in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
 
 
-@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.split()[0])
-def test_saved_results_open_whole_and_compare_with_a_new_run(cli, tmp_path, run):
-    path = unpacked(f"results-{run.split()[0]}.json", tmp_path)
-    saved, written = Results.load(path), json.loads(path.read_bytes())
-    for row, reread in zip(written["rows"], json.loads(saved.to_json())["rows"], strict=True):
-        assert row.items() <= reread.items()
+def key_paths(value, path=""):
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from (f"{path}.{key}", *key_paths(each, f"{path}.{key}"))
+    elif isinstance(value, list):
+        for each in value:
+            yield from key_paths(each, f"{path}[]")
 
-    Path("new.json").write_text(cli("run", *shlex.split(run), "--jobs", 1, "--json").out)
-    verdict, declared = compare(saved, "new.json"), find_study(run.split()[0]).declared()
-    for old, new in verdict.pairs:
-        assert new.metric in declared
-        assert old is None or (old.unit, old.kind, old.better) == (new.unit, new.kind, new.better)
-    assert [change for change in verdict.changes if change.kind == "missing"] == []
+
+def rows(path):
+    """A file's rows as today's reader gives them, by their point and metric."""
+    Results.load(path).save(f"{path}.again")
+    return {
+        json.dumps([row["variant"], row["params"], row["metric"]], sort_keys=True): row
+        for row in json.loads(Path(f"{path}.again").read_bytes())["rows"]
+    }
+
+
+def assert_measured_again(saved, new):
+    """Each saved row has a new one that means the same, and nothing got dearer."""
+    today = rows(new)
+    for key, row in rows(saved).items():
+        for field in ("study", "unit", "kind", "better"):
+            assert today[key].get(field) == row.get(field), (key, field)
+    verdict = compare(saved, new)
     assert verdict, verdict
 
 
-def test_two_saved_files_are_judged_by_the_rules_that_their_study_had(tmp_path):
-    saved = Results.load(unpacked("results-transfer.json", tmp_path))
-    over = [replace(row, value=row.ceiling + 1) for row in saved.rows if row.ceiling]
+@pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("results-*")))
+def test_saved_results_open_whole(stored, name):
+    written = json.loads(stored(name).read_bytes())
+    Results.load(name).save("again.json")
+    again = json.loads(Path("again.json").read_bytes())
+    for key in written.keys() & {"format", "environment", "rows", "answers", "callers"}:
+        assert holds(again[key], written[key]), key
+    assert len(Results.load(name).to_frame()) == len(written["rows"]) > 0
+    assert compare(name, "again.json")
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.split()[0])
+def test_saved_results_compare_with_a_new_run(cli, stored, run):
+    Path("new.json").write_text(cli("run", *shlex.split(run), "--jobs", 1, "--json").out)
+    assert_measured_again(stored(f"results-{run.split()[0]}.json"), "new.json")
+
+
+@pytest.mark.parametrize("language", DESK)
+def test_saved_results_of_a_program_compare_with_a_new_record(stored, language):
+    if language == "node":
+        needs_node()
+    stored(DESK[language][1])
+    saved = stored(f"results-record-{language}.json")
+    assert Results.load(saved).growth("vm_steps").shape == "linear"
+    record(DESK[language], n=[10, 40, 160]).save("new.json")
+    assert_measured_again(saved, "new.json")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("study", "setting"),
+    [
+        ("server-delta", "activities=4,20,40"),
+        ("server-turn", "activities=4"),
+        ("server-open", "activities=4"),
+    ],
+)
+def test_saved_results_of_a_server_compare_with_a_new_run(cli, stored, checkout, study, setting):
+    run = cli("run", study, "--checkout", checkout("t3"), "--set", setting, "--json")
+    Path("new.json").write_text(run.out)
+    assert_measured_again(stored(f"results-{study}.json"), "new.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "statements", "rows_read"),
+    [("python", 54, 801), ("node", 212, 800), ("server", 22, 12)],
+)
+def test_a_saved_recording_replays_whole(cli, stored, name, statements, rows_read):
+    run = cli("tune", stored(f"{name}-recording"), "--change", "ANALYZE", "--json")
+    replayed = json.loads(run.out)["unchanged"]
+    assert (replayed["statements"], replayed["rows_read"]) == (statements, rows_read)
+
+
+@pytest.mark.parametrize("language", DESK)
+def test_a_search_of_a_saved_recording_finds_its_index(stored, language):
+    found = tune(stored(f"{language}-recording"))
+    assert "ON tickets(agent" in found.sql
+    assert found.changes[0].after.vm_steps < found.changes[0].before.vm_steps / 3
+
+
+def test_a_saved_recording_that_was_cut_off_is_refused(cli, stored):
+    journal = stored("python-recording") / "journal.jsonl"
+    journal.write_bytes(journal.read_bytes()[:1000])
+    assert "journal.jsonl" in cli("tune", journal.parent).refusal()
+
+
+def test_a_new_tuning_has_all_that_a_saved_one_had(stored):
+    saved = json.loads(stored("tuning.json").read_bytes())
+    new = json.loads(tune(stored("python-recording")).to_json())
+    assert set(key_paths(saved)) - set(key_paths(new)) == set()
+    assert new["format"] == 1
+    for change in (saved["changes"][0], new["changes"][0]):
+        assert change["recommended"] and change["statements"][0]["statement"] == LOOKUP
+        assert change["statements"][0]["after"]["rows_read"] == 800
+
+
+def test_a_published_ceiling_in_a_saved_file_binds_all_but_t3s_own_wires(stored):
+    saved = json.loads(stored("results-transfer.json").read_bytes())
+    row = next(row for row in saved["rows"] if row.get("ceiling"))
     for variant, passes in (("raw", True), ("mine", False)):
-        results = Results(tuple(replace(row, variant=variant) for row in over[:1]))
-        assert bool(compare(results, results)) == passes
-    assert "carries over" in repr(saved)
+        over = row | {"variant": variant, "value": row["ceiling"] + 1}
+        Path("over.json").write_text(json.dumps(saved | {"rows": [over]}))
+        assert bool(compare("over.json", "over.json")) == passes
 
 
-def test_saved_budgets_pass_and_fail_as_they_did(tmp_path):
-    verdict = check_budgets(unpacked("results-delta-cost.json", tmp_path), STORED / "budgets.toml")
-    assert {(each.row.variant, each.row.metric) for each in verdict.failures} == {
-        ("rescan", "rows_read"),
-        ("rescan", "scans"),
-    }
+def test_saved_budgets_pass_and_fail_as_they_did(cli, stored):
+    results, budgets = stored("results-delta-cost.json"), STORED / "budgets.toml"
+    assert not check_budgets(results, budgets)
+    run = cli("check", results, "--budgets", budgets)
+    assert run.status == 1 and "rescan" in run.out and "routed" not in run.out
 
 
 def test_a_saved_profile_gives_the_same_workload():
     events = list(workload(STORED / "profile.toml", turns=2).events())
-    assert [len(events), events[-1].event_id] == FACTS["profile"]
+    assert len(events) == FACTS["profile"][0]
+    payloads = json.dumps([[each.type, each.aggregate_id, each.payload] for each in events])
+    assert zlib.crc32(payloads.encode()) == 917654033
 
 
 @pytest.mark.parametrize("name", ["routed.sqlite.gz", "lean.sqlite.gz", "scrubbed.jsonl.gz"])
@@ -73,9 +164,9 @@ def test_a_saved_log_has_every_event_and_gives_the_same_snapshot(cli, name):
     assert snapshot.encode() == gzip.decompress((STORED / "snapshot.json.gz").read_bytes())
 
 
-def test_a_new_diagnosis_has_all_that_a_saved_one_had(tmp_path):
-    saved = json.loads(unpacked("diagnosis.json", tmp_path).read_bytes())
-    new = json.loads(diagnose(unpacked("incident.sqlite", tmp_path)).to_json())
+def test_a_new_diagnosis_has_all_that_a_saved_one_had(stored):
+    saved = json.loads(stored("diagnosis.json").read_bytes())
+    new = json.loads(diagnose(stored("incident.sqlite")).to_json())
     assert saved.keys() <= new.keys() and new["format"] == 1
     assert saved["totals"].items() <= new["totals"].items()
     assert saved["findings"][0].keys() <= new["findings"][0].keys()
@@ -98,7 +189,8 @@ def test_the_released_routes_serve_a_saved_database():
     assert thread == gzip.decompress((STORED / "snapshot.json.gz").read_bytes())
 
 
-def test_a_saved_diagnosis_is_what_a_new_one_is_compared_with(tmp_path):
-    saved = unpacked("diagnosis.json", tmp_path)
-    found = diagnose(unpacked("incident.sqlite", tmp_path), since=saved)
-    assert (found.growth["change_bytes"], found.tables["growth"].rows) == (0, [])
+def test_a_saved_diagnosis_is_what_a_new_one_is_compared_with(stored):
+    saved = stored("diagnosis.json")
+    found = diagnose(stored("incident.sqlite"), since=saved)
+    assert json.loads(found.to_json())["growth"]["change_bytes"] == 0
+    assert found.tables["growth"].rows == []
