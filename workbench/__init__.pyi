@@ -16,6 +16,7 @@ from .results.history import History as History
 from .results.metrics import Metric as Metric
 from .results.table import Results as Results
 from .shrinking.job import VerificationFailed as VerificationFailed
+from .shrinking.swapping import swap as swap
 from .t3.diagnosis.examine import diagnose as diagnose
 from .t3.diagnosis.trial import try_fix as try_fix
 from .t3.measuring.fields import json_bytes_by_field as json_bytes_by_field

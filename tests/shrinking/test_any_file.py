@@ -3,18 +3,19 @@
 import gzip
 import json
 import os
+import shlex
 import shutil
 import signal
 import sqlite3
-import subprocess
 from collections import namedtuple
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
 from tests.shrinking.sql import ask, change
 from tests.support import run_process
-from workbench import shrink
+from workbench import VerificationFailed, shrink
 from workbench.shrinking import connections, drafting
 
 SWOLLEN = """CREATE TABLE note (text); CREATE INDEX by_text ON note (text);
@@ -160,15 +161,49 @@ def test_the_copy_is_as_private_as_its_source(source, tmp_path, mode, wanted):
     assert (tmp_path / "new.db").stat().st_mode & 0o777 == wanted
 
 
-def test_the_printed_command_swaps_the_copy_in_and_keeps_the_old_journal(source, tmp_path):
+def test_the_printed_command_swaps_the_copy_in(cli, source, tmp_path):
     result = shrink(source, copy := tmp_path / "-new `one`.db")
     assert "<b>" not in result._repr_html_() and "secret" not in f"{result}{result.to_json()}"
     old, new = source.read_bytes(), copy.read_bytes()
-    source.with_name(f"{source.name}-wal").write_bytes(b"late")
-    printed = str(result).rpartition("\n\n")[2]
-    statuses = [subprocess.run(["sh", "-c", printed]).returncode for _ in range(2)]
-    assert statuses == [0, 1] and files(tmp_path) == {source.name: new, "before-shrink": False}
-    assert files(tmp_path / "before-shrink") == {source.name: old, f"{source.name}-wal": b"late"}
+    program, *arguments = shlex.split(str(result).rpartition("\n\n")[2])
+    assert program == "workbench" and cli(*arguments).status == 0
+    assert files(tmp_path) == {source.name: new, f"{source.name}.before-swap": old}
+
+
+@pytest.mark.parametrize("key", ["", ", PRIMARY KEY (c0)) WITHOUT ROWID --"])
+def test_the_widest_table_is_compared_to_its_last_column(tmp_path, monkeypatch, key):
+    columns = ", ".join(f"c{n}" for n in range(2000))
+    wide = change(tmp_path / "wide.db", f"CREATE TABLE t ({columns}{key})")
+    shrink(change(wide, "INSERT INTO t (c0, c1999) VALUES (1, 2)"), tmp_path / "new.db")
+    assert ask(tmp_path / "new.db", "SELECT c0, c1999 FROM t") == [(1, 2)]
+    after_each_copy(monkeypatch, lambda copy: change(copy, "UPDATE t SET c1999 = 3"))
+    with pytest.raises(VerificationFailed, match="table t"):
+        shrink(wide, tmp_path / "wrong.db")
+
+
+@pytest.mark.parametrize(
+    ("table", "copies"),
+    [
+        ("checkpoint (x)", 0),
+        ("t (\"check\" DEFAULT 'CHECK (1)', y /* CHECK (y) */, z VARCHAR(9))", 0),
+        ("t (x check/**/(x))", 1),
+    ],
+)
+def test_only_a_real_check_costs_a_copy_of_the_whole_file(source, monkeypatch, table, copies):
+    spy = Mock(wraps=shutil.copyfile)
+    monkeypatch.setattr(shutil, "copyfile", spy)
+    shrink(change(source, f"CREATE TABLE {table}"), dry_run=True)
+    assert spy.call_count == copies
+
+
+@pytest.mark.parametrize("left", [("-wal",), ("-journal",), ("-shm",), ("-shm", "-journal")])
+def test_no_file_is_left_beside_the_source(source, tmp_path, left):
+    change(source, "PRAGMA journal_mode = WAL")
+    for suffix in left:
+        source.with_name(source.name + suffix).touch()
+    before = files(tmp_path)
+    shrink(source, dry_run=True)
+    assert files(tmp_path) == before
 
 
 @pytest.mark.parametrize(

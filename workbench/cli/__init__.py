@@ -26,6 +26,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "tune": tuning.tune,
     "diagnose": diagnosis.diagnose,
     "shrink": shrinking.shrink,
+    "swap": shrinking.swap,
     "try-fix": diagnosis.try_fix,
     "scrub": diagnosis.scrub,
     "list": measuring.list_studies,

@@ -1,4 +1,4 @@
-"""The command that gives space back."""
+"""The commands that give space back."""
 
 from pathlib import Path
 from typing import Annotated
@@ -39,3 +39,15 @@ def shrink(
         remark(f"workbench: {error}")
         raise typer.Exit(1) from None
     output(f"{result.to_json() if as_json else result}\n")
+
+
+def swap(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The database, which no program may have open.")
+    ],
+    copy: Annotated[Path, typer.Argument(metavar="COPY", help="What `shrink` made of it.")],
+) -> None:
+    """Put a shrunk copy in its source's place, and keep the old file. It loses nothing."""
+    from workbench.shrinking.swapping import swap
+
+    output(f"{swap(file, copy)}\n")

@@ -1,6 +1,5 @@
 """Writing a file's rows into a new one, with no free pages and no gaps."""
 
-import shutil
 import sqlite3
 from pathlib import Path
 
@@ -9,9 +8,11 @@ from workbench.shrinking.connections import is_unsupported, reading, writing
 from workbench.shrinking.contents import differing, index_orders
 from workbench.shrinking.room import require_room
 from workbench.shrinking.stand_ins import stand_in
+from workbench.sqlite.files import copy_file
+from workbench.sqlite.text import tokens
 from workbench.text import some
 
-_HAS_CHECK = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND sql LIKE '%CHECK%(%'"
+_TABLES = "SELECT sql FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
 
 
 class CannotShrink(Exception):
@@ -22,7 +23,7 @@ def compact(source: Path, target: Path, *, is_ours: bool) -> int:
     """The bytes written. Unlike a plain VACUUM, this one keeps every rowid."""
     if not is_ours and _needs_write_access(source):
         require_room(target.parent, source.stat().st_size)
-        own = shutil.copyfile(source, target.with_suffix(".writable"))
+        copy_file(source, own := target.with_suffix(".writable"))
         written = compact(own, target, is_ours=True)
         own.unlink()
         return written
@@ -46,7 +47,9 @@ def _needs_write_access(source: Path) -> bool:
     """SQLite ignores the CHECKs of a read-only file. Some versions then take such a table and its
     copy for different ones, and number the rows afresh."""
     with reading(source, "Opening") as db:
-        return bool(db.execute(_HAS_CHECK).fetchall())
+        return any(
+            token.syntax == "CHECK" for (sql,) in db.execute(_TABLES) for token in tokens(sql)
+        )
 
 
 def _keeps_order(db: sqlite3.Connection, target: Path, collations: list[str]) -> bool:

@@ -2,12 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from workbench.diagnosis.opening import MAX_VALUE_BYTES
 from workbench.files import sqlite_uri
 from workbench.progress import progress_bar
+from workbench.sqlite.files import MAX_VALUE_BYTES, readable, version_of
 
 _STEPS_BETWEEN_SIGNALS = 20_000
 
@@ -26,6 +26,19 @@ def reading(path: Path, label: str) -> Iterator[sqlite3.Connection]:
     """For a file that has no journal. Nothing is written to it, or beside it."""
     with _connected(f"{sqlite_uri(path.resolve())}?immutable=1", label) as db:
         yield db
+
+
+@contextmanager
+def reading_with_journal(path: Path, label: str) -> Iterator[sqlite3.Connection]:
+    """What was committed to a file that nothing has open. Not even its -shm is written to."""
+    with ExitStack() as stack:
+        _, wal, _ = version_of(path)
+        if wal and wal.size and Path(f"{path}-shm").exists():
+            uri = f"{sqlite_uri(path.resolve())}?mode=ro&readonly_shm=1"
+            yield stack.enter_context(_connected(uri, label))
+        else:
+            is_whole = not any(stamp and stamp.size for stamp in version_of(path)[1:])
+            yield stack.enter_context(reading(path if is_whole else readable(path, stack), label))
 
 
 @contextmanager

@@ -27,6 +27,13 @@ class Contents:
     tables: dict[str, Digest]
     others: dict[str, Digest]  # by the words that name each
 
+    @property
+    def sha256(self) -> bytes:
+        parts = [*sorted(self.others.items()), *sorted(self.tables.items())]
+        return hashlib.sha256(
+            ascii([(name, each.sha256) for name, each in parts]).encode()
+        ).digest()
+
     def differences(self, copy: "Contents", ignored_tables: Container[str]) -> list[str]:
         tables = [
             name for name in differing(self.tables, copy.tables) if name not in ignored_tables
@@ -55,6 +62,16 @@ def digest_query(db: sqlite3.Connection, query: str, *values: object) -> Digest:
         db.text_factory = str
 
 
+def _digest_columns(db: sqlite3.Connection, columns: list[str], source: str) -> Digest:
+    """The widest table and its rowid are one column more than a query may have."""
+    most = db.getlimit(sqlite3.SQLITE_LIMIT_COLUMN)
+    parts = [
+        digest_query(db, f"SELECT {', '.join(columns[start : start + most])} FROM {source}")
+        for start in range(0, len(columns), most)
+    ]
+    return Digest(parts[0].rows, b"".join(part.sha256 for part in parts))
+
+
 def stored_tables(db: sqlite3.Connection) -> list[str]:
     return [name for (name,) in db.execute(_STORED)]
 
@@ -69,9 +86,9 @@ def read_contents(db: sqlite3.Connection, without: Mapping[str, str] = {}) -> Co
     others["the schema"] = digest_query(db, _SCHEMA)
     tables = {}
     for table in stored_tables(db):
-        columns = ", ".join([*rowid_column(db, table), *map(quoted, stored_columns(db, table))])
-        query = f"SELECT {columns} FROM main.{quoted(table)} NOT INDEXED"
-        tables[table] = digest_query(db, f"{query} WHERE NOT coalesce({without.get(table, 0)}, 0)")
+        rows = f"main.{quoted(table)} NOT INDEXED WHERE NOT coalesce({without.get(table, 0)}, 0)"
+        columns = [*rowid_column(db, table), *map(quoted, stored_columns(db, table))]
+        tables[table] = _digest_columns(db, columns, rows)
     return Contents(tables, others)
 
 
@@ -84,7 +101,7 @@ def index_orders(db: sqlite3.Connection, collations: Iterable[str]) -> dict[str,
             if wanted & {collation.upper() for _, collation in parts}:
                 columns = [*rowid_column(db, table), *(quoted(name) for name, _ in parts if name)]
                 source = f"{quoted(table)} INDEXED BY {quoted(index)}"
-                orders[index] = digest_query(db, f"SELECT {', '.join(columns)} FROM {source}")
+                orders[index] = _digest_columns(db, columns, source)
     return orders
 
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from workbench.shrinking.original import Original
 from workbench.shrinking.removing import adjust, count_rows, remove
 from workbench.shrinking.stand_ins import stand_in
 from workbench.shrinking.subject import Checks, Plan, Subject
+from workbench.shrinking.swapping import seal
 from workbench.text import counted, some
 
 
@@ -52,11 +53,21 @@ class Drafter:
 
     def write(self, drops: Sequence[str], target: Path) -> Draft:
         """An original that is our own copy is used up."""
+        source = _contents(self.original.path)
+        if drops:
+            draft = self._write_without(drops, target)
+        else:
+            draft = Draft(compact(self.original.path, target, is_ours=self.original.is_ours))
+            draft.checks = verify(target, source, [])
+        if not draft.checks.failed:
+            if self.original.uses_wal:
+                with closing(sqlite3.connect(target)) as db:
+                    db.execute("PRAGMA journal_mode = WAL")
+            seal(target, source)
+        return draft
+
+    def _write_without(self, drops: Sequence[str], target: Path) -> Draft:
         draft, trimmed = Draft(), self.original.path
-        if not drops:
-            draft.file_bytes = compact(trimmed, target, is_ours=self.original.is_ours)
-            draft.checks = verify(target, _contents(trimmed), [])
-            return draft
         if not self.original.is_ours:
             self.original.copy_to(trimmed := self.scratch / "trimmed.sqlite")
         check_subject = self.subject.witness(trimmed, drops)

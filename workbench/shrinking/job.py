@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.diagnosis.opening import DAMAGED
 from workbench.place import Place
 from workbench.shrinking.compacting import CannotShrink
 from workbench.shrinking.connections import reading
@@ -12,6 +11,7 @@ from workbench.shrinking.integrity import check_integrity
 from workbench.shrinking.original import Original
 from workbench.shrinking.result import Saving, Shrinkage
 from workbench.shrinking.subject import Subject
+from workbench.sqlite.files import DAMAGED
 from workbench.text import printable
 
 

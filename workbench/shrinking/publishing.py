@@ -1,14 +1,13 @@
 """Where the copy may go, and what it takes over from its source before it appears."""
 
 import os
-import sqlite3
 import stat
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.files import refuse_existing
-from workbench.shrinking.original import JOURNALS
+from workbench.sqlite.files import JOURNALS
 
 SIDE_FILES = (*JOURNALS, "-shm")
 
@@ -23,10 +22,7 @@ def require_fit_name(target: Path, source: Path) -> None:
         raise InputError(f"{target}: the copy is not gzipped; choose a name without .gz")
 
 
-def finish(draft: Path, source: Path, target: Path, *, uses_wal: bool) -> None:
-    if uses_wal:
-        with closing(sqlite3.connect(draft)) as db:
-            db.execute("PRAGMA journal_mode = WAL")
+def finish(draft: Path, source: Path, target: Path) -> None:
     with draft.open("r+b") as file:  # the user is about to give up the source for it
         os.fsync(file.fileno())
     status = source.stat()

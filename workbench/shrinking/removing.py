@@ -1,14 +1,15 @@
 """Deleting rows from a copy of ours, without the schema's triggers changing anything else."""
 
-import re
 import sqlite3
 from collections.abc import Mapping
 
 from workbench.shrinking.compacting import CannotShrink
 from workbench.shrinking.connections import is_unsupported
 from workbench.shrinking.contents import stored_tables
+from workbench.sqlite.text import mentions
 from workbench.text import quoted
 
+_ABOUT_THE_SCHEMA = ("no such ", "unknown function", "unrecognized option", "vtable constructor")
 _VIRTUAL = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
 _TRIGGERS = """SELECT name, lower(tbl_name), sql FROM main.sqlite_master WHERE type = 'trigger'
     ORDER BY rowid"""
@@ -45,7 +46,8 @@ def remove(db: sqlite3.Connection, removals: Mapping[str, str]) -> list[str]:
     virtual = [name for (name,) in db.execute(_VIRTUAL)]
     triggers, told = _suspend_triggers(db), set()
     for _, table, sql in triggers:
-        if table in map(str.lower, removals) and (indexes := _mentioned(virtual, sql)):
+        indexes = {name for name in virtual if mentions(sql, name)}
+        if indexes and table in map(str.lower, removals):
             told |= indexes
             db.execute(sql)
     for table, where in removals.items():
@@ -54,15 +56,13 @@ def remove(db: sqlite3.Connection, removals: Mapping[str, str]) -> list[str]:
         except sqlite3.Error as error:
             if not is_unsupported(error):
                 raise
+            # Other messages, such as that of a bad JSON path, may quote a row.
+            cause = f" ({error})" if str(error).startswith(_ABOUT_THE_SCHEMA) else ""
             raise CannotShrink(
-                f"SQLite {sqlite3.sqlite_version} cannot delete from {table} ({error}); "
+                f"SQLite {sqlite3.sqlite_version} cannot delete from {table}{cause}; "
                 "use a Python with a newer SQLite, or leave out --drop"
             ) from None
     _suspend_triggers(db)
     for *_, sql in triggers:
         db.execute(sql)
     return [name for name in stored_tables(db) if name.rpartition("_")[0] in told]
-
-
-def _mentioned(names: list[str], sql: str) -> set[str]:
-    return {name for name in names if re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", sql)}

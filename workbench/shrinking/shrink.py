@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from workbench.diagnosis.opening import DAMAGED, database_in, explaining_sql, is_in_use
 from workbench.errors import InputError, unknown
 from workbench.files import new_file, scratch_directory
 from workbench.place import Place
 from workbench.shrinking.compacting import CannotShrink
 from workbench.shrinking.connections import error_name
 from workbench.shrinking.job import Job
-from workbench.shrinking.original import SourceChanged, hold_still
+from workbench.shrinking.original import hold_still
 from workbench.shrinking.publishing import finish, require_fit_name
 from workbench.shrinking.result import Shrinkage
 from workbench.shrinking.room import NoRoom
 from workbench.shrinking.subject import Subject
 from workbench.shrinking.swapping import how_to_swap
+from workbench.sqlite.files import DAMAGED, SourceChanged, database_in, explaining_sql, is_in_use
 
 _IN_USE = (
     "A program has the source open, or did not close it. The copy lacks whatever is written from "
@@ -62,7 +62,7 @@ def _attempt(
         original.require_unchanged()  # or a healthy file would be called damaged
         raise
     if draft and job.into:
-        finish(scratch / "copy.sqlite", job.source, job.into, uses_wal=original.uses_wal)
+        finish(scratch / "copy.sqlite", job.source, job.into)
         (scratch / "copy.sqlite").rename(draft)
         result.notes += [_IN_USE] if is_busy or is_in_use(database) else []
         result.swap = how_to_swap(job.source, job.into, is_gzipped=database != job.source.resolve())
