@@ -7,6 +7,7 @@ from pathlib import Path
 
 from workbench.programs.journal import JOURNAL, Entry, JournalReader, statements_of
 from workbench.programs.recording import seal
+from workbench.sqlite.text import tokens, verb_of
 
 _COPY = "database.sqlite"
 
@@ -42,4 +43,4 @@ def _opening(earlier: Iterator[Entry]) -> list[Entry]:
 
 
 def _sets_a_pragma(sql: str) -> bool:
-    return sql.lstrip().upper().startswith("PRAGMA") and "=" in sql
+    return verb_of(sql) == "PRAGMA" and any(token.syntax == "=" for token in tokens(sql))

@@ -8,16 +8,16 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypedDict
 
-from workbench.probes.sqlite.fingerprint import TOKEN, fingerprint
-from workbench.probes.sqlite.statements import split_script
+from workbench.sqlite.text import Token, replaced, split_script, tokens
 
 JOURNAL = "journal.jsonl"
+_LONGEST_REMEMBERED = 20_000
 Value = str | int | float | bytes | None
 Values = list[Value] | dict[str, Value]
 
 
 class Entry(TypedDict, total=False):
-    op: str  # open, run, script, fetch, function, answer, close, driver or gap
+    op: str  # open, run, script, fetch, function, answer, close, driver, gap or unseen
     connection: str
     # Of `open`
     copy: str | None  # a file of the database as it was. If there is none, it was empty
@@ -32,9 +32,10 @@ class Entry(TypedDict, total=False):
     at: int  # milliseconds since 1970
     again: bool  # a further set of values for the same call
     uncounted: bool  # transaction control, or a pool's upkeep
-    failed: bool
+    failed: bool  # also of a `fetch`, and of an `answer` that was an exception
     constraint: bool  # whether that is why it failed
-    caller: str  # only the first time
+    refused: bool  # it failed for a cause that a replay lacks, such as a lock or a bad argument
+    caller: str  # without one, it is that of the last call of the same text
     within: str  # the program's own names for what it was doing, if it has any
     piece: int  # its place in a script, whose rows nobody reads
     # Of `run` and `fetch`
@@ -43,12 +44,12 @@ class Entry(TypedDict, total=False):
     bytes: int
     finished: bool  # whether its rows were read to the end
     dropped: bool  # whether the cursor was closed before that
-    # Of `function`, `answer`, `driver` and `gap`
+    # Of `function`, `answer`, `driver`, `gap` and `unseen`
     name: str
     deterministic: bool
     given: list[Any]
     # Of `close`
-    pages: int
+    size: int  # of the database in bytes, at its last commit
 
 
 class JournalReader:
@@ -71,7 +72,7 @@ def statements_of(entry: Entry) -> Iterator[Entry]:
         yield entry
         return
     for number, sql in enumerate(split_script(entry["sql"])):
-        if fingerprint(sql):
+        if any(token.syntax != ";" for token in tokens(sql)):
             yield {**entry, "op": "run", "sql": sql, "finished": True, "piece": number}
 
 
@@ -94,33 +95,41 @@ def value_of(stored: Any) -> Value:
 
 
 def bound(entry: Entry) -> tuple[str, Values]:
-    """Node may mix named and unnamed values. Python may not, so then each gets its number."""
-    sql, unnamed, named = entry["sql"], entry["values"], entry["named"]
+    """Node may leave values out, and mix named and unnamed ones. Python may do neither."""
+    sql, unnamed, named = entry["sql"], list(map(value_of, entry["values"])), entry["named"]
+    if not named and (entry.get("failed") or len(unnamed) >= sum(map(sql.count, "?:@$"))):
+        return sql, unnamed
+    found = _remembered_parameters(sql) if len(sql) <= _LONGEST_REMEMBERED else _parameters(sql)
+    highest = max((number for _, number in found), default=0)
     if not named:
-        return sql, list(map(value_of, unnamed))
-    if not unnamed and all(name[:1].isalpha() and f":{name}" in sql for name in named):
-        given = {name: value_of(each) for name, each in named.items()}
-        return sql, dict.fromkeys(_names_in(sql)) | given
-    numbers: dict[str, int] = {}
-    values: dict[int, Any] = {}
-    remaining = iter(unnamed)
+        return sql, unnamed + [None] * (highest - len(unnamed))
 
-    def numbered(token: Any) -> str:
-        if (name := token["parameter"]) is None:
-            return str(token[0])
-        if name == "?" or name not in numbers:
-            is_numbered = name[0] == "?" and name != "?"
-            number = numbers[name] = int(name[1:]) if is_numbered else max(values, default=0) + 1
-            key = next((key for key in (name, name[1:]) if key in named), None)
-            values[number] = (
-                named[key] if key else next(remaining, None) if name[0] == "?" else None
-            )
-        return f"?{numbers[name]}"
+    def value(name: str) -> Value:
+        return value_of(named[name] if name in named else named.get(name[1:]))
 
-    sql = TOKEN.sub(numbered, sql)
-    return sql, [value_of(values.get(n)) for n in range(1, max(values, default=0) + 1)]
+    names = {number: token.text for token, number in found if token.text != "?"}
+    if not unnamed and all(token.text[0] == ":" for token, _ in found):
+        return sql, {name[1:]: value(name) for name in names.values()}
+    remaining, values = iter(unnamed), list[Value]()
+    for number in range(1, highest + 1):
+        name = names.get(number, "?")
+        is_named = name[0] != "?" or name in named or name[1:] in named
+        values.append(value(name) if is_named else next(remaining, None))
+    return replaced(sql, ((token, f"?{number}") for token, number in found)), values
 
 
-@lru_cache(maxsize=512)
-def _names_in(sql: str) -> list[str]:
-    return [each["parameter"][1:] for each in TOKEN.finditer(sql) if each["parameter"]]
+def _parameters(sql: str) -> list[tuple[Token, int]]:
+    """Each with the number that SQLite gives it."""
+    found, numbers, highest = [], dict[str, int](), 0
+    for token in tokens(sql):
+        if token.kind == "parameter":
+            if token.text[0] == "?":
+                number = int(token.text[1:] or highest + 1)
+            else:
+                number = numbers.setdefault(token.text, highest + 1)
+            highest = max(highest, number)
+            found.append((token, number))
+    return found
+
+
+_remembered_parameters = lru_cache(maxsize=512)(_parameters)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from workbench.probes.sqlite.fingerprint import without_quoted
 from workbench.probes.sqlite.hub import watching
 from workbench.probes.sqlite.sink import Sink
 from workbench.probes.sqlite.statements import StatementInfo, shape_of
@@ -16,8 +15,11 @@ from workbench.probes.trace import Call
 from workbench.programs.journal import Entry, bound, statements_of, value_of
 from workbench.programs.lock_order import Locked, LockOrder
 from workbench.programs.replica import FAULTS, Replica, cause_of, is_locked
+from workbench.sqlite.fingerprint import fingerprint, refused
+from workbench.sqlite.text import verb_of
 
 _MOST_CALLERS = 20_000
+_REPLAYED = ("vm_steps", "pages_touched")
 _SIZE_NOISE, _SIZE_NOISE_PAGES = 0.1, 2
 
 
@@ -59,7 +61,7 @@ class _Query:
     entry: Entry
     cursor: sqlite3.Cursor | None
     call: Call | None
-    error: str
+    fault: Exception | None
     rows: int = 0  # that the program has read
     bytes: int = 0
     read: int = 0  # here
@@ -80,11 +82,12 @@ class Replay:
         self._connections: dict[str, _Connection] = {}
         self._order = LockOrder(self._step)
         self._done: list[Replayed] = []
-        self._callers: dict[str, str] = {}
+        self._callers: dict[int, str] = {}  # the latest, by the hash of a statement's text
+        self._has_counted = False
 
     @property
     def unseen(self) -> dict[str, str]:
-        return self._meter.unseen if self._callers else {}
+        return self._meter.unseen if self._has_counted else {}
 
     def advance(self, entries: Iterable[Entry]) -> Iterator[Replayed | Entry]:
         """Entries that are about no statement pass through, in their place."""
@@ -92,11 +95,10 @@ class Replay:
             for entry in entries:
                 if entry["op"] == "open":
                     self._open(entry)
-                if entry["op"] in ("open", "driver"):
+                if entry["op"] in ("open", "driver", "unseen"):
                     yield entry
                 elif entry.get("connection") in self._connections:
-                    for each in statements_of(entry):
-                        self._order.add(entry["connection"], each)
+                    self._add(entry)
                     yield from self._take()
 
     def finish(self) -> Iterator[Replayed]:
@@ -109,6 +111,16 @@ class Replay:
     def close(self) -> None:
         for connection in self._connections.values():
             connection.replica.db.close()
+
+    def _add(self, entry: Entry) -> None:
+        if "sql" in entry:
+            entry = {**entry, "caller": self._caller(entry)}
+        for each in statements_of(entry):
+            if each.get("refused") and each.get("piece"):
+                reason = "a script failed, as on a lock, and Node does not say how far it had got"
+                self._meter.miss(("statements", *_REPLAYED), reason)
+                break
+            self._order.add(entry["connection"], each)
 
     def _take(self) -> list[Replayed]:
         done, self._done = self._done, []
@@ -131,7 +143,7 @@ class Replay:
                 if entry.get("piece") and entry.get("failed") and connection.has_failed:
                     return
                 query = self._start(replica, entry)
-                connection.has_failed = bool(query.error)
+                connection.has_failed = query.fault is not None
                 connection.queries[entry.get("cursor", 0)] = query
                 if "cursor" not in entry:
                     self._fetch(connection, entry | {"dropped": True})
@@ -141,7 +153,10 @@ class Replay:
                 replica.define(entry["name"], is_deterministic=entry["deterministic"])
             case "answer":
                 given = tuple(map(value_of, entry["given"]))
-                replica.expect(entry["name"], given, value_of(entry["values"][0]))
+                answer = RuntimeError() if entry.get("failed") else value_of(entry["values"][0])
+                replica.expect(entry["name"], given, answer)
+            case "gap":
+                self._meter.miss(_REPLAYED, f"{entry['name']} cannot be replayed")
             case "close":
                 for cursor in list(connection.queries):
                     self._fetch(connection, {"cursor": cursor, "rows": 0, "dropped": True})
@@ -150,17 +165,21 @@ class Replay:
                 self._connections.pop(entry["connection"]).replica.db.close()
 
     def _start(self, replica: Replica, entry: Entry) -> _Query:
-        self._meter.call, cursor, error = None, None, ""
+        self._meter.call = None
+        if entry.get("refused"):  # here it would succeed, and change the copy
+            return _Query(entry, None, None, None)
         try:
             cursor = replica.db.execute(*bound(entry))
         except FAULTS as fault:
             if is_locked(fault) and self._order.may_wait and not entry.get("failed"):
                 raise Locked from None
-            error = cause_of(fault)
-        return _Query(entry, cursor, self._meter.call, error)
+            return _Query(entry, None, self._meter.call, fault)
+        return _Query(entry, cursor, self._meter.call, None)
 
     def _fetch(self, connection: _Connection, entry: Entry) -> None:
         query = connection.queries[entry.get("cursor", 0)]
+        if entry.get("failed"):
+            query.entry = {**query.entry, "failed": True}
         query.rows += entry["rows"]
         query.bytes += entry.get("bytes", 0)
         # Python reads one row ahead of those that it is asked for.
@@ -168,7 +187,7 @@ class Replay:
         try:
             query.read += sum(1 for _ in islice(query.cursor or (), wanted))
         except FAULTS as fault:
-            query.error = cause_of(fault)
+            query.fault = fault
         if entry.get("finished") or entry.get("dropped"):
             del connection.queries[entry.get("cursor", 0)]
             if query.cursor is not None:
@@ -179,28 +198,39 @@ class Replay:
                 self._report(connection, query, is_whole=bool(entry.get("finished")))
 
     def _report(self, connection: _Connection, query: _Query, *, is_whole: bool) -> None:
-        entry = query.entry
-        if shape := shape_of(entry["sql"]):
-            call = query.call or Call(StatementInfo(without_quoted(shape, bool), (), ""), 0)
-            statement = replace(call.statement, caller=self._caller(shape, entry))
-            call = replace(call, statement=statement, rows_read=query.rows, bytes_read=query.bytes)
-            is_compared = is_whole and not query.error and "piece" not in entry
-            differs = is_compared and query.read != query.rows and shape[:6].upper() != "PRAGMA"
-            error = "" if entry.get("failed") else query.error
-            within = entry.get("within", "")
-            self._done.append(Replayed(call, error, differs, within, query.meanwhile))
-            for reading in connection.queries.values():
-                reading.meanwhile[statement.fingerprint] += 1
+        entry, fault = query.entry, query.fault
+        if not (shape := shape_of(entry["sql"])):
+            return
+        has_failed = entry.get("failed")
+        call = query.call or Call(StatementInfo(fingerprint(entry["sql"]), (), ""), 0)
+        # Only a script's text can fail before Node's SQLite has taken it for a statement.
+        if has_failed and "piece" in entry and query.cursor is None and not call.vm_steps:
+            call = Call(StatementInfo(refused(entry["sql"], str(fault)), (), ""), 0)
+        statement = replace(call.statement, caller=entry["caller"])
+        call = replace(call, statement=statement, rows_read=query.rows, bytes_read=query.bytes)
+        is_compared = is_whole and not fault and not has_failed and "piece" not in entry
+        differs = is_compared and query.read != query.rows and verb_of(shape) != "PRAGMA"
+        error = cause_of(fault) if fault and not has_failed else ""
+        self._done.append(Replayed(call, error, differs, entry.get("within", ""), query.meanwhile))
+        self._has_counted = True
+        for reading in connection.queries.values():
+            reading.meanwhile[statement.fingerprint] += 1
 
     def _check_size(self, replica: Replica, closing: Entry) -> None:
         """A copy that ends at another size than the real file has missed someone's writes."""
         with suppress(sqlite3.Error, KeyError):
-            (ours,), theirs = replica.db.execute("PRAGMA page_count").fetchone(), closing["pages"]
+            size = closing["size"]
+            replica.db.rollback()
+            (ours,) = replica.db.execute("PRAGMA page_count").fetchone()
+            theirs = size / replica.db.execute("PRAGMA page_size").fetchone()[0]
             if abs(ours - theirs) > _SIZE_NOISE_PAGES + _SIZE_NOISE * theirs:
                 reason = "something other than Node wrote to a database while Node had it open"
-                self._meter.miss(("vm_steps", "pages_touched"), reason)
+                self._meter.miss(_REPLAYED, reason)
 
-    def _caller(self, shape: str, entry: Entry) -> str:
-        if "caller" in entry and len(self._callers) < _MOST_CALLERS:
-            self._callers.setdefault(shape, entry["caller"])
-        return self._callers.get(shape, "")
+    def _caller(self, entry: Entry) -> str:
+        key = hash(entry["sql"])
+        if "caller" not in entry:
+            return self._callers.get(key, "")
+        if key in self._callers or len(self._callers) < _MOST_CALLERS:
+            self._callers[key] = entry["caller"]
+        return entry["caller"]

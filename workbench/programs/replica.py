@@ -12,9 +12,14 @@ from workbench.programs.journal import Value
 FAULTS = (sqlite3.Error, ValueError, OverflowError)
 _IGNORED_PRAGMAS = (
     *("busy_timeout", "synchronous", "query_only"),
-    *("temp_store_directory", "data_store_directory", "soft_heap_limit", "hard_heap_limit"),
+    *("temp_store_directory", "data_store_directory", "lock_proxy_file"),
+    *("soft_heap_limit", "hard_heap_limit"),
 )
-_SAFE_ERRORS = ("no such ", "not authorized", "authorization denied")
+# What follows these in a message stood where only a name can.
+_ERRORS_OF_A_NAME = tuple(
+    f"no such {kind}: "
+    for kind in ("table", "view", "index", "trigger", "function", "module", "collation sequence")
+)
 
 
 def stay_in_the_copy(action: int, first: str | None, second: str | None, *_: object) -> int:
@@ -27,10 +32,13 @@ def stay_in_the_copy(action: int, first: str | None, second: str | None, *_: obj
 
 def cause_of(fault: Exception) -> str:
     """SQLite's own message if it is of a kind that cannot quote a value, and else its code."""
-    if "authoriz" in (text := str(fault)):
+    text, code = str(fault), getattr(fault, "sqlite_errorname", "")
+    if code == "SQLITE_AUTH":
         return "it names another file"
-    is_safe = text.startswith(_SAFE_ERRORS) and not text.startswith("no such column")
-    return text if is_safe else getattr(fault, "sqlite_errorname", "") or type(fault).__name__
+    is_of_a_name = text.partition(": ")[2].replace(".", "_").isidentifier()
+    if is_of_a_name and text.startswith(_ERRORS_OF_A_NAME):
+        return text
+    return code or type(fault).__name__
 
 
 def is_locked(fault: Exception) -> bool:
@@ -48,14 +56,14 @@ class Replica:
             self.db.execute("PRAGMA synchronous = OFF")
         self.db.set_authorizer(stay_in_the_copy)
         # What the program's own functions answered in the statement under way, by name and input.
-        self.answers: dict[str, dict[tuple[Value, ...], deque[Value]]] = {}
+        self.answers: dict[str, dict[tuple[Value, ...], deque[Value | Exception]]] = {}
         self.called: Callable[[str, bool], None] = lambda name, is_known: None
 
     def define(self, name: str, *, is_deterministic: bool) -> None:
         answer = partial(self._answer, name)
         self.db.create_function(name, -1, answer, deterministic=is_deterministic)
 
-    def expect(self, name: str, given: tuple[Value, ...], answer: Value) -> None:
+    def expect(self, name: str, given: tuple[Value, ...], answer: Value | Exception) -> None:
         self.answers.setdefault(name, {}).setdefault(given, deque()).append(answer)
 
     def _answer(self, name: str, *given: Value) -> Value:
@@ -63,4 +71,7 @@ class Replica:
         known = self.answers.get(name, {})
         self.called(name, given in known)
         answers = known.get(given) or next(iter(known.values()))
-        return answers.popleft() if len(answers) > 1 else answers[0]
+        answer = answers.popleft() if len(answers) > 1 else answers[0]
+        if isinstance(answer, Exception):
+            raise answer
+        return answer

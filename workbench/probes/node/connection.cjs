@@ -1,221 +1,325 @@
-// One watched connection. Both drivers have the same few methods.
+// One watched connection, and its statements. Both drivers have the same few methods.
 "use strict";
 
 const { randomUUID } = require("node:crypto");
-const path = require("node:path");
+const { isAnyArrayBuffer, isArrayBufferView, isProxy } = require("node:util").types;
+const { intercept, isObject, isOfSqlite, overheard, own, readThrough } = require("./intercept.cjs");
 const { stored } = require("./journal.cjs");
 
-const { now } = Date; // before a test can mock it
-const CONSTRAINT = 19;
-const MOST_KNOWN = 20_000;
-/** @type {Set<string>} */
-const known = new Set();
+/** @typedef {InstanceType<typeof import("./journal.cjs").Journal>} Journal */
+/** @typedef {import("./intercept.cjs").Outcome} Outcome */
+/** How a driver takes its values. @typedef {{spreadsArrays?: boolean, bindsArrayBuffers?: boolean}} Binding */
+/** @typedef {{values: unknown[], named: Record<PropertyKey, unknown>}} Values */
+/** @typedef {{rows: number, bytes: number, tell: (ending?: object) => void}} Reading */
+
+// Taken now, since a program's tests may mock them later.
+const { now } = Date;
+const { byteLength } = Buffer;
+const { isArray } = Array;
+const { keys } = Object;
+const { apply, getOwnPropertyDescriptor, getPrototypeOf } = Reflect;
+const blobLength = /** @type {() => number} */ (
+  getOwnPropertyDescriptor(getPrototypeOf(Uint8Array.prototype) ?? {}, "byteLength")?.get
+);
+const READING_METHODS = ["run", "get", "all", "iterate"];
+/** SQLite's result codes that matter to a replay. @type {Record<number, string>} */
+const CODES = { 1: "ERROR", 18: "TOOBIG", 19: "CONSTRAINT", 20: "MISMATCH" };
+
+/** Each open connection, by the driver's object. @type {WeakMap<object, Connection>} */
+const connections = new WeakMap();
+/** Statements and tag stores. @type {WeakMap<object, {connection: Connection, sql: string, bound?: Values}>} */
+const statements = new WeakMap();
+/** By iterator. @type {WeakMap<object, Reading>} */
+const readings = new WeakMap();
+/** @type {Set<Connection>} */
+const open = new Set();
+const collected = new FinalizationRegistry((/** @type {Connection} */ connection) =>
+  connection.journal.attempt(() => connection.close()),
+);
+/** What the program's functions have thrown, which a replay throws too. */
+const thrownByFunctions = new WeakSet();
 
 /** Text counts as UTF-8, a number as 8 bytes and NULL as nothing. @param {any} value @returns {number} */
 function bytesOf(value) {
   if (value === null || value === undefined) return 0;
-  if (typeof value === "string") return Buffer.byteLength(value);
+  if (typeof value === "string") return byteLength(value);
   if (typeof value !== "object") return 8;
-  if (ArrayBuffer.isView(value)) return value.byteLength;
+  if (isArrayBufferView(value)) return apply(blobLength, value, []);
   let size = 0;
-  for (const key in value) size += bytesOf(value[key]);
+  if (isArray(value)) for (let n = 0; n < value.length; n++) size += bytesOf(value[n]);
+  else for (const key of keys(value)) size += bytesOf(value[key]);
   return size;
 }
 
-/** The innermost line that is the program's own, or else a library's. */
-function caller() {
-  const { stackTraceLimit, prepareStackTrace } = Error;
-  Object.assign(Error, {
-    stackTraceLimit: 60,
-    prepareStackTrace: (/** @type {Error} */ _, /** @type {unknown} */ sites) => sites,
-  });
-  /** @type {NodeJS.CallSite[]} */
-  const sites = /** @type {any} */ (new Error().stack);
-  Object.assign(Error, { stackTraceLimit, prepareStackTrace });
-  const fileOf = (/** @type {NodeJS.CallSite} */ site) => site.getFileName() ?? "node:";
-  const outside = sites.filter(
-    (site) => !fileOf(site).startsWith("node:") && path.dirname(fileOf(site)) !== __dirname,
-  );
-  const site = outside.find((each) => !fileOf(each).includes("node_modules")) ?? outside.at(-1);
-  if (!site) return "";
-  const file = path.basename(
-    fileOf(site).startsWith("file:") ? decodeURI(fileOf(site)) : fileOf(site),
-  );
-  return `${file} ${site.getFunctionName() ?? "<top level>"}:${site.getLineNumber()}`;
-}
-
-/** Named values come in an object, and the rest one by one or in arrays. @param {any[]} given */
-function valuesOf(given) {
-  /** @type {Record<string, unknown>} */
-  const named = {};
-  const values = [];
-  for (const each of given) {
-    if (Array.isArray(each)) for (const value of each) values.push(stored(value));
-    else if (each === null || typeof each !== "object" || ArrayBuffer.isView(each))
-      values.push(stored(each));
-    else
-      for (const [name, value] of Object.entries(each))
-        if (isBindable(value)) named[name] = stored(value);
+/**
+ * Named values come in an object, and the rest one by one or in arrays. Those behind a getter or
+ * a Proxy are filled in when the driver reads them.
+ * @param {any[]} given @param {Binding} binding @param {Journal} journal @returns {Values}
+ */
+function valuesOf(given, binding, journal) {
+  /** @type {Values} */
+  const { values, named } = { values: [], named: Object.create(null) };
+  for (let n = 0; n < given.length; n++) {
+    const each = given[n];
+    const isBlob = isArrayBufferView(each) || (binding.bindsArrayBuffers && isAnyArrayBuffer(each));
+    if (!isObject(each) || isBlob) {
+      values[values.length] = stored(each);
+    } else if (binding.spreadsArrays && !isProxy(each) && isArray(each)) {
+      const start = values.length;
+      values.length += each.length;
+      given[n] = readThrough(each, (key, value) => {
+        const place = typeof key === "string" ? Number(key) : -1;
+        if (place >= 0) journal.attempt(() => (values[start + place] = stored(value)));
+      });
+    } else if (binding.spreadsArrays || n === 0) {
+      given[n] = readThrough(each, (key, value) =>
+        journal.attempt(() => (named[key] = stored(value))),
+      );
+    }
   }
   return { values, named };
 }
 
-/** An object of named values may hold other things too. @param {unknown} value */
-function isBindable(value) {
-  return value === null || typeof value !== "object" || ArrayBuffer.isView(value);
-}
-
-/** @typedef {(run: (...given: any[]) => any, given: any[]) => any} Around */
-/** What is to happen around each object's methods, by name. @type {WeakMap<object, Record<string, Around>>} */
-const arounds = new WeakMap();
-/** The names that are wrapped on each prototype. @type {WeakMap<object, Set<string>>} */
-const wrapped = new WeakMap();
-
-/**
- * Wraps a method for one object. It does so on the driver's own prototype, where it can, so that
- * `super` reaches the wrapper and a test's mock goes in front of it.
- * @param {any} target @param {string} name @param {Around} around
- */
-function wrap(target, name, around) {
-  let owner = target;
-  for (let each = target; each; each = Object.getPrototypeOf(each)) {
-    if (Object.hasOwn(each, name)) owner = each;
-  }
-  const original = owner[name];
-  if (typeof original !== "function") return;
-  const { writable, configurable } = Object.getOwnPropertyDescriptor(owner, name) ?? {};
-  if (!writable && !configurable) owner = target;
-  if (!arounds.has(target)) arounds.set(target, {});
-  Object.assign(arounds.get(target) ?? {}, { [name]: around });
-  const names = wrapped.get(owner) ?? new Set();
-  if (names.has(name)) return;
-  wrapped.set(owner, names.add(name));
-  /** @this {any} @param {any[]} given */
-  function value(...given) {
-    const own = arounds.get(this)?.[name];
-    return own ? own(original.bind(this), given) : original.apply(this, given);
-  }
-  const isOwn = Object.hasOwn(owner, name);
-  Object.defineProperty(
-    owner,
-    name,
-    isOwn ? { value } : { value, writable: true, configurable: true },
-  );
+/** Without its message, which may quote a value. @param {any} error */
+function failureOf(error) {
+  const code = isOfSqlite(error)
+    ? (CODES[own(error, "errcode") % 256] ?? own(error, "code").split("_")[1])
+    : "";
+  const isRepeatable = Object.values(CODES).includes(code) || thrownByFunctions.has(error);
+  return {
+    failed: true,
+    constraint: code === "CONSTRAINT",
+    refused: isRepeatable ? undefined : true,
+  };
 }
 
 class Connection {
-  id = randomUUID().slice(0, 13);
-  /** Queries whose rows are still being read. @type {Set<(ending?: object) => void>} */
-  #reading = new Set();
+  isClosed = false; // by the program
+  #id = "";
   #cursors = 0;
+  /** Queries whose rows are still being read. @type {Set<Reading>} */
+  #reading = new Set();
+  /** @type {() => number | undefined} */
+  #release = () => undefined;
 
-  /** @param {InstanceType<typeof import("./journal.cjs").Journal>} journal @param {() => void} release */
-  constructor(journal, release) {
+  /**
+   * @param {Journal} journal @param {Binding} binding
+   * @param {{file: string, foreignKeys: boolean, sqlite: string}} about
+   */
+  constructor(journal, binding, about) {
     this.journal = journal;
-    this.release = release;
+    this.binding = binding;
+    this.about = about;
+  }
+
+  /** @param {object} database the driver's, just opened @param {Uint8Array} [image] its bytes */
+  watch(database, image) {
+    connections.set(database, this);
+    collected.register(database, this);
+    this.#open(image);
+  }
+
+  /** Its whole database is now one in memory. @param {Uint8Array} image */
+  replace(image) {
+    this.close();
+    this.about.file = "";
+    this.#open(image);
+  }
+
+  /** @param {Uint8Array} [image] */
+  #open(image) {
+    const { file, foreignKeys, sqlite } = this.about;
+    const { copy, release } = file ? this.journal.acquire(file) : this.journal.keep(image);
+    this.#id = randomUUID().slice(0, 13);
+    this.#release = release;
+    open.add(this);
+    this.write("open", { copy, foreignKeys, node: process.versions.node, sqlite });
   }
 
   /** @param {string} op @param {object} [fields] */
   write(op, fields) {
-    this.journal.write({ op, connection: this.id, ...fields });
+    if (!open.has(this)) this.#open(); // it was used after the process said that it would exit
+    this.journal.write({ op, connection: this.#id, ...fields });
   }
 
-  /** @param {number} [pages] in its file, if that is known */
-  close(pages) {
-    for (const tell of this.#reading) tell({ dropped: true });
-    this.write("close", { pages });
-    this.release();
+  close() {
+    if (!open.has(this)) return;
+    for (const reading of this.#reading) reading.tell({ dropped: true });
+    this.write("close", { size: this.#release() });
+    open.delete(this);
   }
 
   /**
-   * Runs `work`, and notes it as one call of `sql`.
-   * @param {string} method @param {string} sql @param {any[]} given @param {() => any} work
+   * Notes one call of `sql`, once it has run: so after any other whose lock it waited for.
+   * @param {string} method @param {string} sql @param {Values} values @returns {Outcome}
    */
-  call(method, sql, given, work) {
+  call(method, sql, values) {
+    const op = method === "exec" ? "script" : "run";
     /** @type {Record<string, any>} */
-    const entry = { sql, ...valuesOf(given), rows: 0, bytes: 0, finished: method === "all" };
-    entry.at = now();
-    for (const tell of this.#reading) tell();
-    if (!known.has(sql)) {
-      if (known.size >= MOST_KNOWN) known.clear();
-      known.add(sql);
-      entry.caller = caller();
-    }
-    let result;
-    try {
-      result = work();
-    } catch (error) {
-      const { errcode, code } = /** @type {any} */ (error) ?? {};
-      const constraint = errcode % 256 === CONSTRAINT || /^SQLITE_CONSTRAINT/.test(code);
-      this.write(method === "exec" ? "script" : "run", { ...entry, failed: true, constraint });
-      throw error;
-    }
-    if (method === "iterate") return this.#follow(result, entry);
-    if (method === "all") Object.assign(entry, { rows: result.length, bytes: bytesOf(result) });
-    if (method === "get" && result === undefined) entry.finished = true;
-    else if (method === "get") Object.assign(entry, { rows: 1, bytes: bytesOf(result) });
-    this.write(method === "exec" ? "script" : "run", entry);
-    return result;
-  }
-
-  /** @param {any} statement @param {string} sql */
-  watchStatement(statement, sql) {
-    /** @type {any[]} */
-    let bound = [];
-    wrap(statement, "bind", (bind, given) => bind(...(bound = given)));
-    for (const method of ["run", "get", "all", "iterate"]) {
-      wrap(statement, method, (run, given) =>
-        this.call(method, sql, given.length ? given : bound, () => run(...given)),
-      );
-    }
-    return statement;
+    const entry = { sql, ...values, rows: 0, bytes: 0, finished: false, at: now() };
+    entry.caller = this.journal.caller();
+    for (const reading of this.#reading) reading.tell();
+    return {
+      threw: (error) => this.write(op, { ...entry, ...failureOf(error) }),
+      returned: (result) => {
+        if (method === "iterate") {
+          entry.cursor = this.#follow(result);
+        } else if (method === "all" || method === "get") {
+          entry.rows = method === "all" ? result.length : Number(result !== undefined);
+          entry.bytes = bytesOf(result);
+          entry.finished = method === "all" || result === undefined;
+        }
+        this.write(op, entry);
+      },
+    };
   }
 
   /**
    * A function of the program's cannot run in a replay, so its answers are noted instead.
-   * @param {string} name @param {Function} compute @param {boolean} deterministic
+   * @param {string} name @param {Function} compute
    */
-  watchFunction(name, compute, deterministic) {
-    this.write("function", { name, deterministic });
-    const noting = (/** @type {unknown[]} */ ...given) => {
-      const result = compute(...given);
-      this.write("answer", { name, given: given.map(stored), values: [stored(result)] });
-      return result;
-    };
-    return Object.defineProperty(noting, "length", { value: compute.length });
+  noting(name, compute) {
+    const { journal } = this;
+    return overheard(
+      compute,
+      (_, value) => value,
+      (self, inputs) => {
+        const given = journal.attempt(() => inputs.map(stored));
+        let answer;
+        try {
+          answer = apply(compute, self, inputs);
+        } catch (error) {
+          if (isObject(error)) thrownByFunctions.add(error);
+          journal.attempt(() =>
+            this.write("answer", { name, given, values: [null], failed: true }),
+          );
+          throw error; // node-do-not-add-exception-line
+        }
+        journal.attempt(() => this.write("answer", { name, given, values: [stored(answer)] }));
+        return answer;
+      },
+    );
   }
 
-  /** @param {any} iterator @param {Record<string, any>} entry */
-  #follow(iterator, entry) {
+  /** @param {object} iterator */
+  #follow(iterator) {
     const cursor = ++this.#cursors;
-    let fetched = { rows: 0, bytes: 0 };
-    const tell = (/** @type {object | undefined} */ ending = undefined) => {
-      if (!this.#reading.has(tell) || !(ending || fetched.rows)) return;
-      this.write("fetch", { cursor, ...fetched, ...ending });
-      fetched = { rows: 0, bytes: 0 };
-      if (ending) this.#reading.delete(tell);
+    /** @type {Reading} */
+    const reading = {
+      rows: 0,
+      bytes: 0,
+      tell: (ending) => {
+        if (!this.#reading.has(reading) || !(ending || reading.rows)) return;
+        this.write("fetch", { cursor, rows: reading.rows, bytes: reading.bytes, ...ending });
+        reading.rows = reading.bytes = 0;
+        if (ending) this.#reading.delete(reading);
+      },
     };
-    this.write("run", { ...entry, cursor });
-    this.#reading.add(tell);
-    // better-sqlite3 freezes its iterators, so this one stands in front.
-    const inFront = Object.create(Object.getPrototypeOf(Object.getPrototypeOf([].values())));
-    inFront.statement = iterator.statement;
-    inFront.next = () => {
-      const step = iterator.next();
-      if (step.done) {
-        tell({ finished: true });
-      } else {
-        fetched.rows += 1;
-        fetched.bytes += bytesOf(step.value);
-      }
-      return step;
-    };
-    inFront.return = () => {
-      tell({ dropped: true });
-      return iterator.return();
-    };
-    return inFront;
+    this.#reading.add(reading);
+    readings.set(iterator, reading);
+    intercept(this.journal, iterator, "next", observeNext);
+    intercept(this.journal, iterator, "return", (self) => ({
+      returned: () => readings.get(self)?.tell({ dropped: true }),
+    }));
+    return cursor;
   }
 }
 
-module.exports = { Connection, wrap };
+/** @param {object} iterator @returns {Outcome | undefined} */
+function observeNext(iterator) {
+  const reading = readings.get(iterator);
+  return (
+    reading && {
+      returned(step) {
+        if (step.done) return reading.tell({ finished: true });
+        reading.rows += 1;
+        reading.bytes += bytesOf(step.value);
+      },
+      threw(error) {
+        if (!isOfSqlite(error) && !thrownByFunctions.has(error)) return; // it can go on
+        const failure = failureOf(error);
+        reading.tell({ ...failure, [failure.refused ? "dropped" : "finished"]: true });
+      },
+    }
+  );
+}
+
+/** SQLite reads no further. @param {string} sql */
+function beforeNul(sql) {
+  return sql.includes("\0") ? sql.slice(0, sql.indexOf("\0")) : sql;
+}
+
+/** @param {Journal} journal @param {object} prototype */
+function watchStatements(journal, prototype) {
+  for (const method of READING_METHODS) {
+    intercept(journal, prototype, method, (self, given) => {
+      const known = statements.get(self);
+      if (!known || known.connection.isClosed) return undefined;
+      const { connection, sql, bound } = known;
+      return connection.call(method, sql, bound ?? valuesOf(given, connection.binding, journal));
+    });
+  }
+  intercept(journal, prototype, "bind", (self, given) => {
+    const known = statements.get(self);
+    const bound = known && valuesOf(given, known.connection.binding, journal);
+    return known && { returned: () => void (known.bound = bound) };
+  });
+}
+
+/** `node:sqlite` runs the text of a template, with a `?` for each of its values. @param {Journal} journal @param {object} store */
+function watchTagStores(journal, store) {
+  for (const method of READING_METHODS) {
+    intercept(journal, store, method, (self, given) => {
+      const connection = statements.get(self)?.connection;
+      if (!connection || connection.isClosed || isProxy(given[0]) || !isArray(given[0])) return;
+      const parts = Array.from({ length: given[0].length }, (_, n) => own(given[0], n));
+      if (parts.some((part) => typeof part !== "string")) return;
+      const values = { values: given.slice(1).map(stored), named: {} };
+      return connection.call(method, beforeNul(parts.join("?")), values);
+    });
+  }
+}
+
+/**
+ * Watches the methods of a driver's connections, and gives a way to watch more.
+ * @param {Journal} journal @param {object} prototype
+ * @param {(statement: any, sql: string) => string} sqlOf what the driver prepared of the text
+ */
+function watchConnections(journal, prototype, sqlOf) {
+  /** @param {PropertyKey} name @param {(connection: Connection, given: any[]) => Outcome | void} observe */
+  const watch = (name, observe) =>
+    intercept(journal, prototype, name, (self, given) => {
+      const connection = connections.get(self);
+      return connection && !connection.isClosed ? observe(connection, given) : undefined;
+    });
+  watch("prepare", (connection, given) => ({
+    returned(statement) {
+      statements.set(statement, { connection, sql: sqlOf(statement, beforeNul(given[0])) });
+    },
+  }));
+  watch("createTagStore", (connection) => ({
+    returned(store) {
+      statements.set(store, { connection, sql: "" });
+      watchTagStores(journal, store);
+    },
+  }));
+  watch("exec", (connection, given) => {
+    if (typeof given[0] !== "string") return undefined;
+    return connection.call("exec", beforeNul(given[0]), { values: [], named: {} });
+  });
+  for (const name of ["close", Symbol.dispose]) {
+    watch(name, (connection) => ({
+      returned() {
+        connection.isClosed = true;
+        connection.close();
+      },
+    }));
+  }
+  return watch;
+}
+
+function closeAll() {
+  for (const connection of open) connection.close();
+}
+
+module.exports = { Connection, closeAll, watchConnections, watchStatements };

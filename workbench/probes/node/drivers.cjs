@@ -1,144 +1,137 @@
 // Finds the connections of `node:sqlite` and better-sqlite3, and notices any other driver.
+// Nothing of ours is ever run on them: what we need to know, a connection of our own tells us.
 "use strict";
 
-const { syncBuiltinESMExports } = require("node:module");
-const path = require("node:path");
+const { existsSync } = require("node:fs");
+const { isBuiltin, syncBuiltinESMExports } = require("node:module");
+const { resolve, sep } = require("node:path");
 const { fileURLToPath } = require("node:url");
-const { Connection, wrap } = require("./connection.cjs");
+const { isUint8Array } = require("node:util").types;
+const { Connection, closeAll, watchConnections, watchStatements } = require("./connection.cjs");
+const { intercept, isObject, overheard, own, withoutWarnings } = require("./intercept.cjs");
 
 /** @typedef {InstanceType<typeof import("./journal.cjs").Journal>} Journal */
-/** @typedef {InstanceType<typeof Connection>} Watched */
 
-/** Each open connection, with a way to ask for its size. @type {Map<Watched, () => number | undefined>} */
-const open = new Map();
-/** @param {Watched} connection @param {number} [pages] */
-const close = (connection, pages) => void (open.delete(connection) && connection.close(pages));
-const collected = new FinalizationRegistry(close);
+const { apply, defineProperty, getPrototypeOf, set, setPrototypeOf } = Reflect;
+const decoder = new TextDecoder();
+const DEFAULTS = "SELECT sqlite_version() AS sqlite, foreign_keys FROM pragma_foreign_keys";
 
-/**
- * Apart from `watch`, whose closures would keep the database from being collected.
- * @param {WeakRef<any>} database @param {(database: any, sql: string) => any} firstRow
- */
-function sizeOf(database, firstRow) {
-  return () => {
-    try {
-      return Number(firstRow(database.deref(), "PRAGMA page_count").page_count);
-    } catch {
-      return undefined;
-    }
-  };
-}
-
-/** The file that a location names, or nothing for a database in memory. @param {any} location */
+/** The file that a location names, or nothing for a database in memory. @param {string} location */
 function fileAt(location) {
-  if (location?.href) return fileURLToPath(location.href.split("?")[0]);
-  const text = ArrayBuffer.isView(location)
-    ? Buffer.from(/** @type {any} */ (location)).toString()
-    : String(location);
-  const uri = /^file:(?:\/\/[^/]*)?([^?#]*)(.*)/.exec(text);
-  const file = uri ? decodeURIComponent(uri[1]) : text;
-  return file === ":memory:" || uri?.[2].includes("mode=memory") ? "" : file;
+  location = location.split("\0")[0];
+  // better-sqlite3 takes a URI for a plain name, unless it is told otherwise.
+  const uri = existsSync(location) ? null : /^file:(?:\/\/[^/]*)?([^?#]*)(.*)/s.exec(location);
+  const file = uri ? unescapePath(uri[1]) : location;
+  const isInMemory =
+    !file || file === ":memory:" || /[?&](mode=memory|vfs=memdb)/.test(uri?.[2] ?? "");
+  return isInMemory ? "" : resolve(file);
+}
+
+/** @param {string} path of a URI, in which SQLite lets a stray `%` stand */
+function unescapePath(path) {
+  const plain = decodeURIComponent(path.replace(/%(?![0-9a-f]{2})/gi, "%25"));
+  return /^\/[a-z]:/i.test(plain) && sep === "\\" ? fileURLToPath(`file://${path}`) : plain;
+}
+
+/** Puts a stand-in for an options object, and gives what the driver reads. @param {any[]} given @param {number} place */
+function optionsAt(given, place) {
+  /** @type {Record<PropertyKey, any>} */
+  const read = Object.create(null);
+  if (isObject(given[place]) && !isUint8Array(given[place])) {
+    given[place] = overheard(given[place], (key, value) => (read[key] = value));
+  }
+  return read;
 }
 
 /**
- * Opens a database through `connect`, and watches it.
- * @param {Journal} journal
- * @param {{file: string, image?: Uint8Array, opened: (file: string) => void}} source
- * @param {() => any} connect
- * @param {(database: any, sql: string) => any} firstRow runs a query that is not to be noted
+ * Calls `loaded` once the program has loaded one of Node's modules, in whichever way. Loading it
+ * ourselves would take away, or add, the warning that it is experimental.
+ * @param {string} name @param {() => void} loaded
  */
-function watch(journal, { file, image, opened }, connect, firstRow) {
-  const inMemory = { copy: image ? journal.keep(image) : null, release() {} };
-  const { copy, release } = file ? journal.acquire(file) : inMemory;
-  let database;
-  try {
-    database = connect();
-  } catch (error) {
-    release();
-    throw error;
-  }
-  const connection = new Connection(journal, release);
-  const foreignKeys = Boolean(firstRow(database, "PRAGMA foreign_keys").foreign_keys);
-  const { sqlite } = firstRow(database, "SELECT sqlite_version() AS sqlite");
-  connection.write("open", { copy, foreignKeys, node: process.versions.node, sqlite });
-  open.set(connection, sizeOf(new WeakRef(database), firstRow));
-  collected.register(database, connection);
-  wrap(database, "prepare", (prepare, given) =>
-    connection.watchStatement(prepare(...given), given[0]),
-  );
-  wrap(database, "exec", (exec, given) =>
-    connection.call("exec", String(given[0]), [], () => exec(...given)),
-  );
-  wrap(database, "close", (shut) => {
-    const pages = open.get(connection)?.();
-    const result = shut();
-    close(connection, pages);
-    return result;
-  });
-  opened(file);
-  return { database, connection };
+function whenLoaded(name, loaded) {
+  const list = /** @type {any} */ (process).moduleLoadList ?? [];
+  let isHeard = false;
+  /** @type {ProxyHandler<object>} */
+  const traps = {
+    set(target, key, value, receiver) {
+      isHeard = true;
+      const isSet = set(target, key, value, receiver);
+      if (value === `NativeModule ${name}`) {
+        setPrototypeOf(list, Array.prototype);
+        loaded();
+      }
+      return isSet;
+    },
+  };
+  // Node appends to this list before it hands a module over, and a prototype hears of new items.
+  setPrototypeOf(list, new Proxy(Object.create(Array.prototype), traps));
+  require("node:constants"); // which shows whether this Node does so
+  if (isHeard && !list.includes(`NativeModule ${name}`)) return;
+  setPrototypeOf(list, Array.prototype);
+  if (isBuiltin(`node:${name}`)) withoutWarnings(loaded);
+  syncBuiltinESMExports();
 }
 
 /** @param {Journal} journal @param {(file: string) => void} opened */
 function watchNodeSqlite(journal, opened) {
-  const { emitWarning } = process;
   /** @type {any} */
-  let sqlite;
-  try {
-    process.emitWarning = () => {}; // that it is experimental, in programs that never use it
-    sqlite = require("node:sqlite");
-  } catch {
-    return; // this Node is older
-  } finally {
-    process.emitWarning = emitWarning;
-  }
-  const { prepare } = sqlite.DatabaseSync.prototype;
-  const { get } = sqlite.StatementSync.prototype;
-  /** @param {any} database @param {string} sql */
-  const firstRow = (database, sql) => {
-    const statement = prepare.call(database, sql);
-    statement.setReturnArrays?.(false);
-    return get.call(statement);
-  };
+  const driver = require("node:sqlite");
+  const scratch = new driver.DatabaseSync(":memory:");
+  const { sqlite } = scratch.prepare("SELECT sqlite_version() AS sqlite").get();
+  const { value } = scratch.prepare("SELECT ? AS value").get(new ArrayBuffer(1));
+  const binding = { bindsArrayBuffers: value !== null };
+  scratch.close();
 
-  class DatabaseSync extends sqlite.DatabaseSync {
-    #file;
-
-    /** @param {any} location @param {any} [options] */
-    constructor(location, options = {}) {
-      super(location, { ...options, open: false });
-      this.#file = fileAt(location);
-      if (options.open !== false) this.open();
+  /** How to watch each database when it is opened. @type {WeakMap<object, () => void>} */
+  const openers = new WeakMap();
+  const { prototype } = driver.DatabaseSync;
+  intercept(journal, driver, "DatabaseSync", (_, given) => {
+    const bytes = isUint8Array(given[0]) && decoder.decode(given[0]);
+    const [url, options] = [optionsAt(given, 0), optionsAt(given, 1)];
+    return {
+      returned(database) {
+        const location = url.href ?? (bytes === false ? given[0] : bytes);
+        const foreignKeys = options.enableForeignKeyConstraints !== false;
+        openers.set(database, () => {
+          const file = fileAt(location);
+          new Connection(journal, binding, { file, foreignKeys, sqlite }).watch(database);
+          opened(file);
+        });
+        if (options.open !== false) openers.get(database)?.();
+      },
+    };
+  });
+  intercept(journal, prototype, "open", (self) => ({ returned: () => openers.get(self)?.() }));
+  watchStatements(journal, driver.StatementSync.prototype);
+  const watch = watchConnections(journal, prototype, (statement, sql) => {
+    try {
+      return sql.includes(";") ? statement.sourceSQL : sql; // it drops all but the first statement
+    } catch {
+      return sql; // there was none
     }
-
-    open() {
-      if (!journal.isWanted || this.isOpen) return super.open();
-      const connect = () => (super.open(), this);
-      const { connection } = watch(journal, { file: this.#file, opened }, connect, firstRow);
-      wrap(this, "function", (define, [name, ...rest]) => {
-        const compute = connection.watchFunction(name, rest.pop(), Boolean(rest[0]?.deterministic));
-        return define(name, ...rest, compute);
-      });
-      wrap(this, "createTagStore", (create, given) => watchTagStore(connection, create(...given)));
-    }
-  }
-  // Before a test can mock them, so that restoring a mock does not undo this.
-  for (const name of ["prepare", "exec", "close"])
-    wrap(sqlite.DatabaseSync.prototype, name, (run, given) => run(...given));
-  for (const name of ["run", "get", "all", "iterate"])
-    wrap(sqlite.StatementSync.prototype, name, (run, given) => run(...given));
-  sqlite.DatabaseSync = DatabaseSync;
-  syncBuiltinESMExports();
-}
-
-/** @param {Watched} connection @param {any} store */
-function watchTagStore(connection, store) {
-  for (const method of ["run", "get", "all", "iterate"]) {
-    wrap(store, method, (run, [parts, ...values]) =>
-      connection.call(method, parts.join("?"), values, () => run(parts, ...values)),
-    );
-  }
-  return store;
+  });
+  watch("function", (connection, given) => {
+    const [name, place] = [given[0], given.length < 3 ? 1 : 2];
+    if (typeof given[place] !== "function") return undefined;
+    const options = place === 2 ? optionsAt(given, 1) : {};
+    given[place] = connection.noting(name, given[place]);
+    return {
+      returned: () =>
+        connection.write("function", { name, deterministic: !!options.deterministic }),
+    };
+  });
+  watch("applyChangeset", (connection) => ({
+    returned: () => connection.write("gap", { name: "a changeset that was applied" }),
+  }));
+  watch("deserialize", (connection, given) => {
+    const options = optionsAt(given, 1);
+    return {
+      returned() {
+        if ((options.dbName ?? "main") === "main") connection.replace(given[0]);
+        else connection.write("gap", { name: "a database that was deserialized" });
+      },
+    };
+  });
 }
 
 /**
@@ -146,41 +139,66 @@ function watchTagStore(connection, store) {
  * @param {Journal} journal @param {any} addon @param {(file: string) => void} opened
  */
 function watchBetterSqlite3(journal, addon, opened) {
-  const { prepare } = addon.Database.prototype;
-  /** @param {any} database @param {string} sql */
-  const firstRow = (database, sql) => prepare.call(database, sql, {}, true, false).get();
-  const Database = new Proxy(addon.Database, {
-    construct(Native, given) {
-      if (!journal.isWanted) return new Native(...given);
-      const source = {
-        file: given[2] ? "" : fileAt(given[0]),
-        image: given[7] ?? undefined,
-        opened,
-      };
-      const { database, connection } = watch(journal, source, () => new Native(...given), firstRow);
-      wrap(database, "function", (define, [compute, name, ...rest]) =>
-        define(connection.watchFunction(name, compute, Boolean(rest[2])), name, ...rest),
-      );
-      return database;
+  const Native = addon.Database;
+  const { prepare, close } = Native.prototype;
+  const { get } = addon.Statement.prototype;
+  /** @type {{sqlite: string, foreign_keys: number} | undefined} */
+  let defaults;
+  /** Not before the program's first connection, which sets the addon up. */
+  function askForDefaults() {
+    const scratch = new Native(":memory:", "", true, false, false, 0, null, null, null, null);
+    const row = apply(get, apply(prepare, scratch, [DEFAULTS, {}, false, false]), []);
+    apply(close, scratch, []);
+    return row;
+  }
+  intercept(journal, addon, "Database", (_, given) => ({
+    returned(database) {
+      const [name, isInMemory, image, descriptor] = [given[0], given[2], given[7], given[8]];
+      const { sqlite, foreign_keys } = (defaults ??= askForDefaults());
+      const path = typeof descriptor === "number" ? `/dev/fd/${descriptor}` : name;
+      const about = { file: isInMemory ? "" : fileAt(path), foreignKeys: !!foreign_keys, sqlite };
+      new Connection(journal, { spreadsArrays: true }, about).watch(database, image ?? undefined);
+      opened(about.file);
     },
+  }));
+  watchStatements(journal, addon.Statement.prototype);
+  const watch = watchConnections(journal, Native.prototype, (_, sql) => sql);
+  watch("function", (connection, given) => {
+    const [name, deterministic] = [given[1], given[4]];
+    given[0] = connection.noting(name, given[0]);
+    return { returned: () => connection.write("function", { name, deterministic }) };
   });
-  return Object.create(addon, { Database: { value: Database } });
+}
+
+/** After the program's own listeners, which may still run SQL, and without being one. @param {Journal} journal */
+function closeAtExit(journal) {
+  const before = own(process, "emit");
+  /** @this {unknown} @param {unknown[]} given */
+  function emit(...given) {
+    try {
+      return apply(before ?? /** @type {any} */ (getPrototypeOf(process)).emit, this, given);
+    } finally {
+      if (given[0] === "exit") journal.attempt(closeAll);
+    }
+  }
+  defineProperty(process, "emit", { value: emit, writable: true, configurable: true });
 }
 
 /** @param {Journal} journal @param {(file: string) => void} [opened] */
 function watchDrivers(journal, opened = () => {}) {
-  watchNodeSqlite(journal, opened);
-  wrap(process, "dlopen", (load, given) => {
-    load(...given);
-    const [addon, file] = given;
-    if (addon.exports?.StatementIterator && addon.exports.Database) {
-      addon.exports = watchBetterSqlite3(journal, addon.exports, opened);
-    } else if (journal.isWanted && /sqlite|libsql|turso/i.test(file.split("node_modules").at(-1))) {
-      const name = file.split("node_modules").at(-1).split(path.sep).find(Boolean);
-      journal.write({ op: "driver", name: `Node's ${name}` });
-    }
-  });
-  process.on("exit", () => open.forEach((pages, connection) => close(connection, pages())));
+  whenLoaded("sqlite", () => journal.attempt(() => watchNodeSqlite(journal, opened)));
+  intercept(journal, process, "dlopen", (_, given) => ({
+    returned() {
+      const [addon, file] = [own(given[0], "exports"), given[1]];
+      const place = typeof file === "string" ? (file.split("node_modules").at(-1) ?? "") : "";
+      if (own(addon, "StatementIterator") && own(addon, "Database")) {
+        watchBetterSqlite3(journal, addon, opened);
+      } else if (/sqlite|libsql|turso/i.test(place)) {
+        journal.write({ op: "driver", name: `Node's ${place.split(sep).find(Boolean)}` });
+      }
+    },
+  }));
+  closeAtExit(journal);
 }
 
 exports.watchDrivers = watchDrivers;

@@ -3,130 +3,295 @@
 // `programs/journal.py` describes the entries.
 "use strict";
 
+// Taken now, since a program's tests may mock them later.
+const { spawnSync } = require("node:child_process");
 const { createHash, randomUUID } = require("node:crypto");
 const fs = require("node:fs");
-const path = require("node:path");
+const { basename, dirname, join } = require("node:path");
+const { isAnyArrayBuffer, isArrayBufferView } = require("node:util").types;
+const { createContext, runInContext } = require("node:vm");
 
-// Taken now, since a program's tests may mock them later.
-const { appendFileSync, copyFileSync, existsSync, openSync, readdirSync } = fs;
-const { mkdirSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } = fs;
-const PATIENCE_MS = 120_000;
-const POLL_MS = 2;
+const { chmodSync, closeSync, copyFileSync, existsSync, mkdirSync, openSync, readdirSync } = fs;
+const { readFileSync, readSync, rmdirSync, statSync, unlinkSync, writeFileSync, writeSync } = fs;
+const realPath = fs.realpathSync.native;
+const { parse, stringify } = JSON;
+const { isArray } = Array;
+const { keys } = Object;
+const { byteLength } = Buffer;
+const { base64Slice } = /** @type {any} */ (Buffer.prototype);
+const kill = process.kill.bind(process);
+const COPYING = { cwd: "/", env: { PATH: `/usr/bin:/bin:${process.env.PATH}` } };
+const POLL_MS = 5;
+const PATIENT_POLLS = 600;
+const DEEPEST_CALLER = 60;
+const WAL_HEADER_BYTES = 32;
+const FRAME_HEADER_BYTES = 24;
 
-/** @param {string} _key @param {any} value */
-function jsonValue(_key, value) {
-  if (typeof value === "bigint") return { integer: String(value) };
-  if (typeof value === "number" && !Number.isFinite(value)) return { real: String(value) };
-  return value;
+/** `JSON.stringify` would call any `toJSON` that the program gave a prototype. @param {any} value @returns {string} */
+function json(value) {
+  if (value === null || typeof value !== "object") return stringify(value) ?? "null";
+  let text = "";
+  if (isArray(value)) {
+    for (let n = 0; n < value.length; n++) text += (n ? "," : "") + json(value[n]);
+    return `[${text}]`;
+  }
+  for (const key of keys(value)) {
+    if (value[key] !== undefined) text += `${text && ","}${stringify(key)}:${json(value[key])}`;
+  }
+  return `{${text}}`;
 }
 
-/** A value as the journal holds it. @param {unknown} value */
+/** A value as the journal holds it. What no driver can bind is null. @param {unknown} value */
 function stored(value) {
-  if (!ArrayBuffer.isView(value)) return value ?? null;
-  return { blob: Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64") };
+  if (typeof value === "string" || typeof value === "boolean") return value;
+  if (typeof value === "number") return Number.isFinite(value) ? value : { real: `${value}` };
+  if (typeof value === "bigint") return { integer: `${value}` };
+  if (isAnyArrayBuffer(value)) value = new Uint8Array(value);
+  return isArrayBufferView(value) ? { blob: base64Slice.call(value) } : null;
+}
+
+/** @param {string} file */
+function statusOf(file) {
+  return statSync(file, { throwIfNoEntry: false });
 }
 
 /** What shows whether anything else has written to a database. @param {string} file */
 function versionOf(file) {
-  const parts = [file, `${file}-wal`].map((each) => statSync(each, { throwIfNoEntry: false }));
+  const parts = [file, `${file}-wal`].map(statusOf);
   return parts.map((each) => each && [each.ino, each.size, each.mtimeMs]).join();
+}
+
+/**
+ * A database's size at its last commit. Asking SQLite would take a lock, and be seen by the
+ * program's logger. The log may be opened, since SQLite keeps no lock on it.
+ * @param {string} file
+ */
+function committedBytes(file) {
+  let bytes = statusOf(file)?.size;
+  let log;
+  try {
+    log = openSync(`${file}-wal`, "r");
+  } catch {
+    return bytes;
+  }
+  const header = Buffer.alloc(WAL_HEADER_BYTES);
+  const frame = Buffer.alloc(FRAME_HEADER_BYTES);
+  readSync(log, header, 0, header.length, 0);
+  const [pageBytes, salt] = [header.readUInt32BE(8), header.readBigUInt64BE(16)];
+  for (let at = header.length; pageBytes; at += frame.length + pageBytes) {
+    const isWhole = readSync(log, frame, 0, frame.length, at) === frame.length;
+    if (!isWhole || frame.readBigUInt64BE(8) !== salt) break; // the rest is of an earlier log
+    bytes = frame.readUInt32BE(4) * pageBytes || bytes; // only a commit's frame has a size
+  }
+  closeSync(log);
+  return bytes;
+}
+
+/**
+ * On Unix, closing any descriptor of a file drops all of the process's locks on it, and any thread
+ * or driver may hold one. So another process does the reading. It neither takes nor awaits a lock.
+ * @param {string} source @param {string} target
+ */
+function copyFile(source, target) {
+  if (process.platform === "win32") return copyFileSync(source, target);
+  const { status } = spawnSync("cp", [source, target], { ...COPYING, stdio: "ignore" });
+  if (status === 0) chmodSync(target, 0o600);
+  else if (existsSync(source)) throw new Error("cannot copy a database");
 }
 
 /** @param {number} pid */
 function isAlive(pid) {
   try {
-    return process.kill(pid, 0);
+    return kill(pid, 0);
   } catch {
     return false;
   }
 }
 
-/** Workers that start together must not each make a copy. @param {string} folder */
-function lock(folder) {
-  for (let waited = 0; waited < PATIENCE_MS; waited += POLL_MS) {
-    try {
-      mkdirSync(folder);
-      break;
-    } catch {
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, POLL_MS);
-    }
+/** @type {((depth: number) => NodeJS.CallSite[]) | undefined} */
+let callSites;
+let callerDepth = DEEPEST_CALLER;
+
+/** The innermost line that is the program's own, or else a library's. */
+function caller() {
+  // Another context has another `Error`, so the program's hooks and limits stay as they are.
+  callSites ??= runInContext(
+    `Error.prepareStackTrace = (_, sites) => sites;
+    (depth) => { Error.stackTraceLimit = depth; return new Error().stack; }`,
+    createContext(Object.create(null)),
+    { filename: __filename },
+  );
+  const sites = callSites?.(callerDepth) ?? [];
+  let found = -1;
+  for (let depth = 0; depth < sites.length; depth++) {
+    const file = sites[depth].getFileName();
+    if (!file || file.startsWith("node:") || file.startsWith(__dirname)) continue;
+    found = depth;
+    if (file.includes("node_modules")) continue;
+    callerDepth = depth + 2; // each frame costs time, and the next call is likely to be as deep
+    return placeOf(sites[depth]);
   }
-  return () => rmSync(folder, { recursive: true, force: true });
+  if (callerDepth >= DEEPEST_CALLER) return found < 0 ? "" : placeOf(sites[found]);
+  callerDepth = DEEPEST_CALLER;
+  return caller();
+}
+
+/** @param {NodeJS.CallSite} site */
+function placeOf(site) {
+  const file = site.getFileName() ?? "";
+  const name = file.startsWith("file:") ? decodeURI(basename(file.split("?")[0])) : basename(file);
+  return `${name} ${site.getFunctionName() ?? "<top level>"}:${site.getLineNumber()}`;
 }
 
 class Journal {
   /** @type {number | undefined} */
   #file;
+  #hasStopped = false;
 
   /** @param {string} folder */
   constructor(folder) {
     this.folder = folder;
   }
 
-  /** False once the measured command has ended, and the folder is gone. */
-  get isWanted() {
-    return existsSync(this.folder);
+  /** Does some of the probe's work, which must never fail the program. @template T @param {() => T} work */
+  attempt(work) {
+    if (this.#hasStopped) return undefined;
+    try {
+      return work();
+    } catch (error) {
+      this.#hasStopped = true;
+      this.reportFault(error);
+      return undefined;
+    }
+  }
+
+  /** By deleting a file, which works on a full disk too. @param {unknown} error */
+  reportFault(error) {
+    void error;
+    try {
+      unlinkSync(join(this.folder, "intact"));
+    } catch {
+      // Another process has said so, or the command has ended and its folder is gone.
+    }
+  }
+
+  /** @returns {string | undefined} */
+  caller() {
+    return caller();
   }
 
   /** @param {object} entry */
   write(entry) {
-    this.#file ??= openSync(path.join(this.folder, "journal.jsonl"), "a", 0o600);
-    appendFileSync(this.#file, `${JSON.stringify(entry, jsonValue)}\n`);
+    this.#file ??= openSync(join(this.folder, "journal.jsonl"), "a", 0o600);
+    const line = `${json(entry)}\n`;
+    if (writeSync(this.#file, line) < byteLength(line)) throw new Error("the disk is full");
   }
 
   /**
-   * The copy of a database that a connection's calls are to be replayed on. Call this before
-   * opening it: closing any other descriptor of a file drops the process's locks on it.
+   * The copy of a database that a connection's calls are to be replayed on. Call this before the
+   * connection's first statement. `release` gives the database's size, if that is known.
    * @param {string} given
-   * @returns {{copy: string, release: () => void}}
+   * @returns {{copy: string | null, release: () => number | undefined}}
    */
   acquire(given) {
-    const folder = path.dirname(path.resolve(given));
-    const direct = path.join(
-      existsSync(folder) ? realpathSync(folder) : folder,
-      path.basename(given),
-    );
-    const file = existsSync(direct) ? realpathSync(direct) : direct;
-    const home = path.join(
-      this.folder,
-      createHash("sha256").update(file).digest("hex").slice(0, 24),
-    );
-    mkdirSync(home, { recursive: true });
-    const record = path.join(home, "latest.json");
-    const unlock = lock(path.join(home, "lock"));
-    const latest = existsSync(record) ? JSON.parse(readFileSync(record, "utf8") || "{}") : {};
-    const isOpen = readdirSync(home).some(
-      (name) => name.endsWith(".open") && isAlive(parseInt(name)),
-    );
-    const isKnown =
-      latest.copy && ((isOpen && existsSync(file)) || latest.version === versionOf(file));
-    const copy = isKnown ? latest.copy : this.#copy(file);
-    const marker = path.join(home, `${process.pid}.${randomUUID()}.open`);
-    writeFileSync(marker, "");
-    writeFileSync(record, JSON.stringify({ copy }));
-    unlock();
+    const file = existsSync(given)
+      ? realPath(given)
+      : join(realPath(dirname(given)), basename(given));
+    const inode = statusOf(file)?.ino;
+    const name = createHash("sha256").update(this.#firstNameOf(file)).digest("hex").slice(0, 24);
+    const home = this.#subfolder(name);
+    const record = join(home, "latest.json");
+    const marker = join(home, `${process.pid}.${randomUUID()}.open`);
+    const copy = this.#alone(home, () => {
+      const latest = existsSync(record) ? parse(readFileSync(record, "utf8") || "{}") : {};
+      const isOpen = readdirSync(home).some(
+        (each) => each.endsWith(".open") && isAlive(parseInt(each)),
+      );
+      const isSameFile = (latest.inode ?? inode) === inode;
+      const isKnown = latest.copy && ((isOpen && isSameFile) || latest.version === versionOf(file));
+      const copy = isKnown ? latest.copy : this.#copy(file);
+      writeFileSync(marker, "");
+      writeFileSync(record, json({ copy, inode }));
+      return copy;
+    });
     const release = () => {
-      rmSync(marker, { force: true });
-      if (this.isWanted) writeFileSync(record, JSON.stringify({ copy, version: versionOf(file) }));
+      const isSameFile = statusOf(file)?.ino === inode;
+      this.#alone(home, () => {
+        unlinkSync(marker);
+        if (isSameFile) writeFileSync(record, json({ copy, inode, version: versionOf(file) }));
+      });
+      return isSameFile ? committedBytes(file) : undefined;
     };
     return { copy, release };
   }
 
-  /** For a database that is opened from memory. @param {Uint8Array} bytes */
-  keep(bytes) {
-    const copy = `${randomUUID()}.sqlite`;
-    writeFileSync(path.join(this.folder, copy), bytes);
-    return copy;
+  /** For a database that is opened from memory. @param {Uint8Array} [image] */
+  keep(image) {
+    const copy = image ? `${randomUUID()}.sqlite` : null;
+    if (copy && image) writeFileSync(join(this.folder, copy), image, { mode: 0o600 });
+    return { copy, release: () => undefined };
   }
 
-  /** @param {string} file */
+  /** @param {string} name */
+  #subfolder(name) {
+    const folder = join(this.folder, name);
+    if (statSync(this.folder)) mkdirSync(folder, { recursive: true }); // but never its parent
+    return folder;
+  }
+
+  /** Hard links are one database, and share its copy. @param {string} file */
+  #firstNameOf(file) {
+    const identityOf = (/** @type {string} */ path) => {
+      const status = statusOf(path);
+      return status && `${status.dev}-${status.ino}`;
+    };
+    const record = join(this.#subfolder("names"), `${identityOf(file)}`);
+    const first = existsSync(record) && readFileSync(record, "utf8");
+    if (first && existsSync(first) && identityOf(first) === identityOf(file)) return first;
+    writeFileSync(record, file);
+    return file;
+  }
+
+  /**
+   * Workers that start together must not each make a copy. One is waited for only while its copy
+   * grows, since it may have been killed.
+   * @template T @param {string} home @param {() => T} work
+   */
+  #alone(home, work) {
+    const lock = join(home, "lock");
+    for (let polls = 0, copied = 0; polls < PATIENT_POLLS; polls++) {
+      try {
+        mkdirSync(lock);
+        break;
+      } catch (error) {
+        if (/** @type {any} */ (error).code !== "EEXIST") throw error;
+      }
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, POLL_MS);
+      if (polls === PATIENT_POLLS - 1) {
+        const before = copied;
+        copied = this.#copiedBytes();
+        if (copied > before) polls = 0;
+      }
+    }
+    try {
+      return work();
+    } finally {
+      if (existsSync(lock)) rmdirSync(lock);
+    }
+  }
+
+  #copiedBytes() {
+    const copies = readdirSync(this.folder).filter((name) => name.includes(".sqlite"));
+    return copies.reduce((sum, name) => sum + (statusOf(join(this.folder, name))?.size ?? 0), 0);
+  }
+
+  /** The journals come last, so that they can undo or redo what changed meanwhile. @param {string} file */
   #copy(file) {
     const copy = `${randomUUID()}.sqlite`;
     for (const suffix of ["", "-wal", "-journal"]) {
-      if (!statSync(file + suffix, { throwIfNoEntry: false })?.isFile()) continue;
-      const target = path.join(this.folder, copy + suffix);
-      copyFileSync(file + suffix, target, fs.constants.COPYFILE_FICLONE);
-      fs.chmodSync(target, 0o600);
+      const status = statusOf(file + suffix);
+      if (status?.isFile() && status.size)
+        copyFile(file + suffix, join(this.folder, copy + suffix));
     }
     return copy;
   }

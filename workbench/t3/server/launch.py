@@ -26,7 +26,7 @@ from workbench.t3.server.client import logged_in
 from workbench.t3.server.codex import Codex
 from workbench.t3.server.faults import ServerFault, explained, patience_seconds
 from workbench.t3.server.live import LiveServer
-from workbench.t3.server.probe import TIMER_TABLES, Probe
+from workbench.t3.server.probe import TIMER_TABLE, Probe
 from workbench.t3.server.switchboard import Switchboard, switchboard
 from workbench.t3.server.yard import Process, Yard, script
 
@@ -113,7 +113,7 @@ class Launcher:
     def _running(
         self, home: Path, board: Switchboard, boot: Boot, port: int
     ) -> AbstractContextManager[Process]:
-        setup = {"port": board.port, "greeting": board.greetings["probe"], "timers": TIMER_TABLES}
+        setup = {"port": board.port, "greeting": board.greetings["probe"], "timers": TIMER_TABLE}
         setup |= {"folder": str(home / "journal"), "home": str(home), "records": boot.records_sql}
         environment = settings.environment(self.checkout, home) | {
             "NODE_OPTIONS": node_preloading(Path(__file__).with_name("preload.cjs")),

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
-from re import search
 
 import psutil
 
@@ -20,10 +19,11 @@ from workbench.programs.journal import JournalReader
 from workbench.programs.observe import diverged, unreplayed
 from workbench.programs.replay import Replay, Replayed
 from workbench.results.environment import REPLAY_SQLITE
+from workbench.sqlite.text import mentions
 from workbench.t3.server.client import LiveClient
 from workbench.t3.server.codex import Codex
 from workbench.t3.server.faults import ServerFault
-from workbench.t3.server.probe import TIMER_TABLES, Probe
+from workbench.t3.server.probe import TIMER_TABLE, Probe
 
 _MOST_CALLERS = 3
 
@@ -111,7 +111,7 @@ class LiveServer:
         functions: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for each in self._replayed():
             statement = each.call.statement
-            if not search(TIMER_TABLES, statement.fingerprint):
+            if not mentions(statement.fingerprint, TIMER_TABLE):
                 trace.calls.append(each.call)
                 name = abbreviate(statement.fingerprint)
                 errors.update([f"{name} ({each.error})"] if each.error else [])

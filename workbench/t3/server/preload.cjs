@@ -28,17 +28,25 @@ function spans() {
 }
 
 class ServerJournal extends Journal {
-  timers = new RegExp(setup.timers);
-
   /** @param {Record<string, any>} entry */
   write(entry) {
-    if (entry.sql && !this.timers.test(entry.sql)) statements += 1;
+    if (entry.sql && !entry.sql.includes(setup.timers)) statements += 1;
     if (setup.records) super.write(entry.sql ? { ...entry, within: spans() } : entry);
   }
 
   /** @param {string} file */
   acquire(file) {
-    return setup.records ? super.acquire(file) : { copy: "", release() {} };
+    return setup.records ? super.acquire(file) : this.keep();
+  }
+
+  caller() {
+    return setup.records ? super.caller() : undefined;
+  }
+
+  /** This server runs only to be measured, so it ends rather than give partial counts. @param {unknown} error */
+  reportFault(error) {
+    console.error("The workbench's probe broke:", error);
+    process.exit(1);
   }
 }
 

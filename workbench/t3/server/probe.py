@@ -12,7 +12,7 @@ from workbench.t3.pipeline.transport.jsontext import Json
 from workbench.t3.server.faults import ServerFault, patience_seconds
 from workbench.t3.server.switchboard import Line
 
-TIMER_TABLES = r"\bscheduled_tasks\b"  # which v2 polls every five seconds, whatever else it does
+TIMER_TABLE = "scheduled_tasks"  # which v2 polls every five seconds, whatever else it does
 _POLL_SECONDS, _QUIET_POLLS, _MOST_BUSY = 0.1, 3, 0.1
 
 
