@@ -1,10 +1,16 @@
 """What a given change costs, and whether it is recommended."""
 
 import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 
+from tests.tuning.conftest import OPENING
 from workbench import try_fix, tune
+from workbench.errors import InputError
 
 INDEX = "CREATE INDEX by_owner ON notes(owner)"
 
@@ -114,3 +120,77 @@ def test_a_change_that_adds_nothing_to_the_best_is_left_out_of_the_advice(lookup
     found = tune(lookups, ["CREATE INDEX wider ON notes(owner, id, score)", INDEX])
     assert all(each.recommended for each in found.changes)
     assert [each.sql for each in found.advice] == [INDEX]
+
+
+@pytest.mark.parametrize(("old", "identical"), [("distinct", True), ("whole", False)])
+def test_an_empty_rewrite_gets_a_verdict(old, identical, cli, keep, folder):
+    query = "SELECT DISTINCT body FROM notes WHERE id > ?"
+    keep(f"db.execute({query!r}, [0]).fetchall()")
+    old = query if old == "whole" else old
+    found = tune(folder, rewrites={old: ""})
+    assert (found.changes[0].identical, found.changes[0].recommended) == (identical, identical)
+    assert "with nothing" in cli("tune", folder, "--query", old, "--rewrite", "").out
+    found.plot()
+
+
+def test_a_rewrite_is_advised_as_a_comment_and_matches_whole_tokens(keep, folder):
+    keep("""db.execute('''UPDATE notes SET body = 'id + 0' WHERE "id"+0 = 1''')""")
+    found = tune(folder, rewrites={"ID + 0": "id -- by its key"})
+    assert found.changes[0].recommended
+    assert all(line.startswith("-- ") for line in found.sql.splitlines())
+
+
+@pytest.mark.parametrize("sql", ["SELECT '\0'", "SELECT '\udcff'", None, " ; -- "])
+def test_what_is_no_sql_is_refused(sql, lookups, database):
+    for attempt in (
+        lambda: tune(lookups, [sql]),
+        lambda: tune(lookups, rewrites={sql: "1"}),
+        lambda: try_fix(database, sql, index=INDEX),
+        lambda: try_fix(database, "SELECT 1", index=[sql]),
+    ):
+        with pytest.raises(InputError):
+            attempt()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--rewrite", ""], "holds no SQL"),
+        (["--index", INDEX, "--set", f"n={2**63}"], "too large"),
+        (["--index", "EXPLAIN PRAGMA query_only = 0"], "may only change"),
+        (["--rewrite", "WITH n AS (SELECT 1) DELETE FROM notes"], "may only read"),
+        (["--rewrite", "SELECT 1; SELECT 2"], "one statement"),
+    ],
+)
+def test_try_fix_refuses_odd_arguments(options, cause, cli, database):
+    assert cause in cli("try-fix", database, "--query", "SELECT 1", *options).refusal()
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["json_each('[1, 2]')", "five('note')", "four WHERE four MATCH 'note'", "boxes"],
+)
+def test_try_fix_reads_virtual_tables(source, database):
+    with closing(sqlite3.connect(database)) as db:
+        db.executescript("""
+            CREATE VIRTUAL TABLE five USING fts5(a); INSERT INTO five VALUES ('note'), ('a note');
+            CREATE VIRTUAL TABLE four USING fts4(a); INSERT INTO four SELECT a FROM five;
+            CREATE VIRTUAL TABLE boxes USING rtree(id, a, b);
+            INSERT INTO boxes VALUES (1, 1, 2), (2, 1, 2)""")
+    trial = try_fix(database, f"SELECT * FROM {source}", index=INDEX)
+    assert (trial.identical, trial.after.rows) == (True, 2)
+
+
+@pytest.mark.parametrize(("mode", "rows"), [("WAL", 1000), ("DELETE", 2000)])
+def test_try_fix_reads_what_a_killed_program_committed_and_leaves_no_file(mode, rows, database):
+    program = f"""{OPENING}import os
+db.executescript("PRAGMA journal_mode = {mode}; PRAGMA cache_size = 1; BEGIN")
+db.execute("DELETE FROM notes WHERE id > 1000")
+{"db.commit()" if mode == "WAL" else ""}
+os._exit(0)"""
+    subprocess.run([sys.executable, "-c", program, database], check=True)
+    database.with_name(f"{database.name}-shm").unlink(missing_ok=True)
+    files = {path: path.read_bytes() for path in database.parent.iterdir()}
+    assert len(files) == 2
+    assert try_fix(database, "SELECT id FROM notes ORDER BY id", index=INDEX).after.rows == rows
+    assert files == {path: path.read_bytes() for path in database.parent.iterdir()}

@@ -1,11 +1,16 @@
 """The search, alone and beside SQLite's `.expert`."""
 
 import shutil
+import sqlite3
+from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
 from tests.tuning.advisors import experts_advice, following, recorded
 from workbench import tune
+from workbench.tuning.candidates import candidates_for
+from workbench.tuning.planner import Index, Planner
 
 ADVICE = {
     "Logins": {"users(lower(email))"},
@@ -13,7 +18,7 @@ ADVICE = {
     "Invoices": {"lines(invoice)", "invoices(customer)"},
     "Queue": {"jobs(state)"},
     "Sensors": set(),
-    "Audit": {"DROP INDEX audit_ip", "DROP INDEX audit_at"},
+    "Audit": set(),
     "Cache": set(),
     "Shop": set(),
 }
@@ -38,7 +43,7 @@ def test_planted_workloads(name, tmp_path):
     assert name != "Sensors" or theirs > 1, "its obvious index should cost more than it saves"
 
 
-def test_never_drops_what_a_constraint_or_a_rare_read_needs(keep, folder):
+def test_never_lists_what_a_constraint_or_a_rare_read_needs(keep, folder):
     schema = """CREATE TABLE tags (note INT REFERENCES notes, name, rare, idle, code UNIQUE);
         CREATE INDEX by_note ON tags(note); CREATE UNIQUE INDEX by_name ON tags(name);
         CREATE INDEX by_rare ON tags(rare); CREATE INDEX by_idle ON tags(idle)"""
@@ -47,7 +52,7 @@ def test_never_drops_what_a_constraint_or_a_rare_read_needs(keep, folder):
         db.execute("SELECT name FROM tags WHERE rare = 7").fetchall()
     """
     keep(code, schema)
-    assert advised(tune(folder)) == {"DROP INDEX by_idle"}
+    assert [each.index for each in tune(folder).unread] == ["by_idle"]
 
 
 @pytest.mark.parametrize(
@@ -90,3 +95,19 @@ def test_a_list_of_every_answer_gets_its_index(keep, folder):
         AND +id IN (SELECT answer FROM turns WHERE answer IS NOT NULL)"""
     keep(f"db.execute({query!r}).fetchall()", schema)
     assert "turns(answer)" in tune(folder).sql
+
+
+def test_a_wider_statement_is_planned_no_more_often():
+    def plans(width):
+        columns = ", ".join(f"c{n}" for n in range(width))
+        query = f"SELECT {columns}, c1 + 1 FROM wide WHERE c{width - 1} = 1"
+        with (
+            closing(sqlite3.connect(":memory:")) as db,
+            patch.object(Planner, "plan", autospec=True, side_effect=Planner.plan) as plan,
+        ):
+            db.execute(f"CREATE TABLE wide ({columns})")
+            found = candidates_for(db, query, (), "", is_page_bound=True)
+        assert (Index("wide", (f"c{width - 1}",)),) in found
+        return plan.call_count
+
+    assert plans(300) == plans(30)

@@ -26,6 +26,9 @@ def tune(
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
     ] = False,
+    show_values: Annotated[
+        bool, typer.Option("--show-values", help="Print the values in changes and errors.")
+    ] = False,
 ) -> None:
     """Replay a recording without and with each change. With none, search for indexes."""
     from workbench.tuning.tune import tune
@@ -35,5 +38,5 @@ def tune(
         raise InputError("give each --query once, with one --rewrite")
     if as_json and markdown:
         raise InputError("give --json or --markdown, not both")
-    found = tune(recording, change or (), rewrites=rewrites)
+    found = tune(recording, change or (), rewrites=rewrites, show_values=show_values)
     output(found.to_markdown() if markdown else f"{found.to_json() if as_json else found}\n")

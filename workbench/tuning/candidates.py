@@ -2,46 +2,123 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from itertools import islice, pairwise
+from typing import Any, TypeVar
 
-from workbench.probes.sqlite.statements import split_script
-from workbench.tuning.planner import Index, Plan, Planner
-from workbench.tuning.sqltext import (
-    NAME,
-    QUALIFIED,
+from workbench.sqlite.text import (
+    NOTHING,
+    Token,
+    folded,
     identifier,
-    mentions,
-    unquoted,
-    without_comments,
+    replaced,
+    split_script,
+    tokens,
 )
+from workbench.tuning.planner import Index, Plan, Planner
+from workbench.tuning.sqltext import is_name
 from workbench.tuning.tape import ask
 
 _WIDEST, _MOST_STATES = 5, 12
 _FEW_ROWS, _USUAL_ROWS, _MANY_ROWS = 10**3, 2**20, 10**12
-_LITERAL = r"(?:'(?:[^']|'')*'|-?\d+)"
-_CALL = re.compile(rf"\b(\w+)\s*\(\s*{QUALIFIED}((?:\s*,\s*{_LITERAL})*)\s*\)")
-_ARROW = re.compile(rf"{QUALIFIED}\s*(->>?)\s*({_LITERAL})")
-_SORTED_BY = re.compile(
-    r"\b(?:ORDER\s+BY|GROUP\s+BY|PARTITION\s+BY|DISTINCT)\b"
-    r"((?:\([^()]*\)|(?!\b(?:LIMIT|HAVING|ORDER|FROM|UNION)\b)[^();])+)",
-    re.IGNORECASE,
-)
-_SORT_TERM = re.compile(rf"(?:^|,)\s*{QUALIFIED}(\s+COLLATE\s+\w+)?(\s+DESC\b)?", re.IGNORECASE)
-_STATE = re.compile(
-    rf"{QUALIFIED}\s*(?:(IS\s+(?:NOT\s+)?NULL)|(=|!=|<>)\s*('[\w.-]{{1,32}}'|\d{{1,2}}\b))",
-    re.IGNORECASE,
-)
+_MOST_OF_A_KIND = 16  # columns, expressions, sorts or tests, since each is planned many times
+_MOST_ARGUMENTS, _LONGEST_STATE = 4, 32
+_ENDS_A_SORT = ("LIMIT", "HAVING", "ORDER", "FROM", "UNION", "EXCEPT", "INTERSECT", ";", ")")
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Query:
     sql: str
     values: Any
     is_page_bound: bool
-    text: str  # with the definitions of the views that it reads
+    found: list[Token]  # with the definitions of the views that it reads, and no table prefixes
+
+    def ahead(self, count: int) -> Iterator[list[Token]]:
+        """Each token, with those that follow it."""
+        padded = [*self.found, *[NOTHING] * count]
+        return (padded[start : start + count] for start in range(len(self.found)))
+
+    @cached_property
+    def filtering(self) -> set[str]:
+        """The names outside its lists of results, where a key would be of use."""
+        names, is_listing = set(), False
+        for token in self.found:
+            if token.syntax in ("SELECT", "SET", "RETURNING", "FROM", "WHERE", "BY"):
+                is_listing = token.syntax in ("SELECT", "SET", "RETURNING")
+            elif not is_listing:
+                names.add(folded(token.name))
+        return names
+
+    @cached_property
+    def expressions(self) -> list[tuple[str, Token, str]]:
+        """A call or an arrow with one column and literals: what comes before it, and after."""
+        found = []
+        for first, second, third, *rest in self.ahead(4 + 3 * _MOST_ARGUMENTS):
+            if second.syntax in ("->", "->>") and third.kind in ("string", "number"):
+                found.append(("", first, f" {second.text} {third.text}"))
+            elif first.kind == "word" and second.syntax == "(" and is_name(third):
+                end = next((n for n, each in enumerate(rest) if not _is_constant(each)), 0)
+                if rest[end].syntax == ")" and first.syntax in ("", "REPLACE"):
+                    texts = (", " if each.syntax == "," else each.text for each in rest[: end + 1])
+                    found.append((f"{first.text}(", third, "".join(texts)))
+        return found
+
+    @cached_property
+    def sorts(self) -> list[list[tuple[Token, str, bool]]]:
+        """In each, the terms that start with a name: it, its collation, and whether it falls."""
+        found, depth = list[list[tuple[Token, str, bool]]](), 0
+        open_at: dict[int, list[tuple[Token, str, bool]]] = {}
+        for token, name, *rest in self.ahead(5):
+            if token.syntax in _ENDS_A_SORT:
+                open_at.pop(depth, None)
+            depth += (token.syntax == "(") - (token.syntax == ")")
+            if token.syntax in ("BY", "DISTINCT"):
+                open_at[depth] = []
+                found.append(open_at[depth])
+            if token.syntax in ("BY", "DISTINCT", ",") and depth in open_at and is_name(name):
+                collation = f" COLLATE {rest[1].text}" if rest[0].syntax == "COLLATE" else ""
+                open_at[depth].append(
+                    (name, collation, rest[2 if collation else 0].syntax == "DESC")
+                )
+        return found
+
+    @cached_property
+    def tests(self) -> list[tuple[Token, str]]:
+        """Names that are compared with NULL, or with what could be a state."""
+        found = []
+        for name, sign, value, last in self.ahead(4):
+            if (sign.syntax, value.syntax) == ("IS", "NULL"):
+                found.append((name, "IS NULL"))
+            elif (sign.syntax, value.syntax, last.syntax) == ("IS", "NOT", "NULL"):
+                found.append((name, "IS NOT NULL"))
+            elif sign.syntax in ("=", "!=", "<>") and _could_be_a_state(value):
+                found.append((name, f"{sign.text} {value.text}"))
+        return found
+
+
+def _is_constant(token: Token) -> bool:
+    return token.kind in ("string", "number") or token.syntax in (",", "-")
+
+
+def _could_be_a_state(token: Token) -> bool:
+    if token.kind == "number":
+        return token.text.isdigit() and len(token.text) <= 2
+    is_short = token.kind == "string" and 0 < len(token.name) <= _LONGEST_STATE
+    return is_short and all(each.isalnum() or each in "_.-" for each in token.name)
+
+
+def _without_prefixes(sql: str) -> list[Token]:
+    pairs = pairwise([*tokens(sql), NOTHING])
+    return [token for token, after in pairs if "." not in (token.syntax, after.syntax)]
+
+
+def _few(found: Iterable[T]) -> list[T]:
+    return list(islice(dict.fromkeys(found), _MOST_OF_A_KIND))
 
 
 def candidates_for(
@@ -55,12 +132,14 @@ def candidates_for(
         closing(Planner(db, with_indexes=False)) as bare,
         closing(Planner(db, with_indexes=True)) as actual,
     ):
-        queries = [(without_comments(sql), values), *_caused_by_writing(db, actual, written)]
+        queries = [(sql, values), *_caused_by_writing(db, actual, written)]
         found: list[tuple[Index, ...]] = []
         views = {name: body for kind, name, _, body in actual.schema if kind == "view"}
         for text, bound in queries:
-            read_views = [body for name, body in views.items() if mentions(text, name)]
-            query = _Query(text, bound, is_page_bound, ";".join([text, *read_views]))
+            names = {folded(token.name) for token in tokens(text)}
+            read_views = [body for name, body in views.items() if folded(name) in names]
+            whole = _without_prefixes("\n;".join([text, *read_views]))
+            query = _Query(text, bound, is_page_bound, whole)
             read = bare.columns_read(query.sql, query.values)
             tables = [_Table(db, bare, actual, query, *each) for each in read.items()]
             offered = [*dict.fromkeys(key for table in tables for key in table.in_any_order())]
@@ -83,13 +162,23 @@ def _caused_by_writing(
 ) -> Iterator[tuple[str, Any]]:
     for kind, name, table, sql in planner.schema if written else ():
         if kind == "trigger" and table.lower() == written.lower():
-            body = re.split(r"(?i)\bBEGIN\b", without_comments(sql), maxsplit=1)[1]
-            for each in split_script(re.sub(rf"(?i)\b(NEW|OLD)\s*\.\s*{NAME}", ":row", body)):
+            for each in split_script(_body_of(sql)):
                 yield each, {"row": 0}
         for parent, columns in foreign_keys_of(db, name) if kind == "table" else ():
             if parent.lower() == written.lower():
                 points_to_it = " AND ".join(f"{identifier(column)} = :row" for column in columns)
                 yield f"SELECT 1 FROM {identifier(name)} WHERE {points_to_it}", {"row": 0}
+
+
+def _body_of(trigger: str) -> str:
+    """Its statements, with a parameter in the place of each column of the old and the new row."""
+    found = list(tokens(trigger))
+    changes = []
+    for row, dot, column in zip(found, found[1:], found[2:], strict=False):
+        if dot.syntax == "." and (row.is_named("NEW") or row.is_named("OLD")):
+            changes += [(row, ""), (dot, ""), (column, ":row")]
+    text = replaced(trigger, changes)
+    return text[next(token.end for token in tokens(text) if token.syntax == "BEGIN") :]
 
 
 @dataclass
@@ -111,6 +200,8 @@ class _Table:
             if (plan := self._planned(index)).use and plan.improves_on(now)
         ]
         yield from useful
+        for index in useful:
+            yield from self._guarded(index)
         for index in sorted(useful, key=lambda each: -len(each.keys))[:2]:
             yield from self._covering(index)
             yield from self._partial(index)
@@ -122,7 +213,7 @@ class _Table:
     def in_any_order(self) -> list[Index]:
         """A join reads a small table first and a large one last, by different keys."""
         # In an OR or a chain of joins, no column shows its use until the others have indexes.
-        found = [Index(self.name, (column,)) for column in self.columns]
+        found = [Index(self.name, (column,)) for column in self._key_columns]
         for rows in (_FEW_ROWS, _MANY_ROWS, _USUAL_ROWS):
             self.bare.assume(self.name, rows)
             found += [Index(self.name, keys) for keys in self._key_lists()]
@@ -154,22 +245,37 @@ class _Table:
                 if keys and len(keys) <= _WIDEST and self._needs_its_last(keys):
                     yield keys
 
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        return {folded(next(tokens(column)).name): column for column in self.columns}
+
+    @cached_property
+    def _key_columns(self) -> list[str]:
+        if len(self.columns) <= _MOST_OF_A_KIND:
+            return self.columns
+        names = sorted(self._by_name, key=lambda name: name not in self.query.filtering)
+        return _few(self._by_name[name] for name in names)
+
     def _keys(self) -> Iterator[str]:
-        yield from self.columns
-        if re.search(r"\b(NOCASE|LIKE)\b", self.query.text, re.IGNORECASE):
-            yield from (f"{c} COLLATE NOCASE" for c in self.columns if not self._alone(c).terms)
-        for function, name, rest in _CALL.findall(self.query.text):
-            if column := self._column(name):
-                yield f"{function}({column}{rest})"
-        for name, arrow, path in _ARROW.findall(self.query.text):
-            if column := self._column(name):
-                yield f"{column} {arrow} {path}"
+        yield from self._key_columns
+        if any(each.syntax == "LIKE" or each.is_named("NOCASE") for each in self.query.found):
+            yield from (
+                f"{c} COLLATE NOCASE" for c in self._key_columns if not self._alone(c).terms
+            )
+        yield from self._expressions
+
+    @cached_property
+    def _expressions(self) -> list[str]:
+        # Conditions come after results, so the last ones are the likeliest keys.
+        found = reversed(self.query.expressions)
+        keys = (f"{a}{column}{b}" for a, name, b in found if (column := self._column(name)))
+        return _few(keys)[::-1]
 
     def _sort_lists(self) -> Iterator[tuple[str, ...]]:
-        for listed in _SORTED_BY.findall(self.query.text):
+        for listed in self.query.sorts[-_MOST_OF_A_KIND:]:
             terms = [
-                (column + collation, bool(falls))
-                for name, collation, falls in _SORT_TERM.findall(listed)
+                (column + collation, falls)
+                for name, collation, falls in listed
                 if (column := self._column(name))
             ]
             # An index is read backwards as well, so only a change of direction needs saying.
@@ -182,6 +288,8 @@ class _Table:
         return is_narrower or (bool(whole.use) and whole.improves_on(shorter))
 
     def _covering(self, index: Index) -> Iterator[Index]:
+        if len(self.columns) > _WIDEST + 1:
+            return
         held = {key.removesuffix(" DESC") for key in index.keys}
         wider = replace(index, keys=(*index.keys, *(c for c in self.columns if c not in held)))
         for column in wider.keys[len(index.keys) :]:  # the row's id is in every index already
@@ -200,11 +308,19 @@ class _Table:
         held = sum(size for column, size in zip(every, sample, strict=True) if column in columns)
         return bool(held > sum(sample) / 2)
 
+    def _guarded(self, index: Index) -> Iterator[Index]:
+        """A query that only reads valid JSON can use an index that only holds that."""
+        for key in self._expressions:
+            guarded = replace(index, where=key)
+            is_guard = key.lower().startswith("json_valid(") and key not in index.keys
+            if is_guard and self._planned(guarded).use:
+                yield guarded
+
     def _partial(self, index: Index) -> Iterator[Index]:
-        for name, null_test, sign, literal in _STATE.findall(self.query.text):
-            if (column := self._column(name)) and (null_test or self._holds_a_state(column)):
-                test = " ".join(null_test.upper().split()) or f"{sign} {literal}"
-                is_constant = sign == "=" or test == "IS NULL"
+        tests = ((self._column(name), test) for name, test in self.query.tests)
+        for column, test in _few(each for each in tests if each[0]):
+            if test.startswith("IS") or self._holds_a_state(column):
+                is_constant = test.startswith("=") or test == "IS NULL"
                 keys = tuple(key for key in index.keys if key != column or not is_constant)
                 partial = Index(self.name, keys or (column,), f"{column} {test}")
                 if self._planned(partial).use:
@@ -215,9 +331,8 @@ class _Table:
         states = f"SELECT DISTINCT {column} FROM {identifier(self.name)} LIMIT {_MOST_STATES + 1}"
         return len(ask(self.db, states)) <= _MOST_STATES
 
-    def _column(self, name: str) -> str:
-        wanted = unquoted(name).lower()
-        return next((each for each in self.columns if unquoted(each).lower() == wanted), "")
+    def _column(self, token: Token) -> str:
+        return self._by_name.get(folded(token.name), "") if is_name(token) else ""
 
     def _alone(self, *keys: str) -> Plan:
         indexes = [Index(self.name, keys)] if keys else []

@@ -1,23 +1,17 @@
 """Numbers the statements of a recording, and says what is to run in the place of some."""
 
-import re
 from functools import lru_cache
+from itertools import pairwise
 
-from workbench.probes.sqlite.fingerprint import abbreviate, fingerprint, without_quoted
-from workbench.probes.sqlite.statements import shape_of
+from workbench.sqlite.fingerprint import abbreviate, fingerprint, shape
+from workbench.sqlite.text import tokens, verb_of
 from workbench.text import some
-from workbench.tuning.sqltext import (
-    NAME,
-    pragma_set_by,
-    table_written_by,
-    verb_of,
-    without_comments,
-)
+from workbench.tuning.sqltext import indexes_named_by, pragma_set_by, table_written_by
 from workbench.tuning.tape import UNCOUNTED, Statement, numbered
 
 # A replay sets these for itself. Asking for one gives as many rows as setting it.
 OUR_PRAGMAS = ("journal_mode", "locking_mode", "busy_timeout")
-_ATTACHED_AS = re.compile(rf"\bAS\s*({NAME}|'\w+')\s*;?\s*$", re.IGNORECASE)
+_TRANSACTION_CONTROL = ("BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE", "")
 _RESERVED = ("(not counted)", "(the change)", "(statements inside virtual tables)")
 _MOST_TABLES = 4
 
@@ -25,8 +19,13 @@ _MOST_TABLES = 4
 class Catalog:
     def __init__(self, callers: dict[str, str]) -> None:
         self.statements = [Statement("", name) for name in _RESERVED]
-        self._callers, self._numbers = callers, dict[object, int]()
-        self._names = {name for shape in callers for name in re.findall(r'"([^"]*)"', shape)}
+        self.required_indexes: set[str] = set()
+        self._numbers: dict[object, int] = {}
+        # The probe has already found out which text in double quotes is a name.
+        self._names = {t.name for key in callers for t in tokens(key) if t.kind == "quoted"}
+        # Probes differ in which of those they mask, so the last resort is to mask them all.
+        self._callers = {fingerprint(key): caller for key, caller in callers.items()}
+        self._callers |= {shape(key): caller for key, caller in callers.items()}
         self.lookup = lru_cache(maxsize=2048)(self._lookup)
 
     def commit_of(self, writers: frozenset[int]) -> int:
@@ -42,27 +41,32 @@ class Catalog:
 
     def _lookup(self, sql: str, is_counted: bool) -> tuple[int, str, str, bool]:
         """Its number, the SQL to run, its verb, and whether that SQL takes its values."""
-        shape = fingerprint(sql)
-        verb, takes_values = verb_of(shape), True
-        number = self._number(shape) if is_counted and shape_of(sql) else UNCOUNTED
-        if (pragma := pragma_set_by(shape)) in OUR_PRAGMAS:
+        outline = shape(sql)
+        verb, takes_values = verb_of(outline), True
+        is_counted = is_counted and verb not in _TRANSACTION_CONTROL
+        number = self._number(sql, outline) if is_counted else UNCOUNTED
+        if (pragma := pragma_set_by(outline)) in OUR_PRAGMAS:
             sql = f"PRAGMA {pragma}"
-        elif verb == "ATTACH" and (alias := _ATTACHED_AS.search(without_comments(sql))):
+        elif verb == "ATTACH" and (alias := _alias_in(sql)):
             if ":memory:" not in sql:
                 self.statements[number].stands_in = "an empty database for the attached file"
-            sql, takes_values = f"ATTACH '' AS {alias[1]}", False
-        elif verb == "WITH" and table_written_by(shape):
+            sql, takes_values = f"ATTACH '' AS {alias}", False
+        elif verb == "WITH" and table_written_by(outline):
             verb = "INSERT"
-        elif verb == "ROLLBACK" and re.search(r"\bTO\b", shape, re.IGNORECASE):
+        elif verb == "ROLLBACK" and any(token.syntax == "TO" for token in tokens(outline)):
             verb = "ROLLBACK TO"
         return number, numbered(number, sql), verb, takes_values
 
-    def _number(self, shape: str) -> int:
-        if shape not in self._numbers:
-            self._numbers[shape] = len(self.statements)
-            # The probe has already found out which text in double quotes is a name.
-            safe = without_quoted(shape, lambda text: text not in self._names)
-            safe = shape if shape in self._callers else safe
-            caller = self._callers.get(safe, "")
-            self.statements.append(Statement(shape, abbreviate(safe), caller))
-        return self._numbers[shape]
+    def _number(self, sql: str, outline: str) -> int:
+        if outline not in self._numbers:
+            self._numbers[outline] = len(self.statements)
+            self.required_indexes |= indexes_named_by(sql)
+            safe = fingerprint(outline, self._names)
+            caller = self._callers.get(safe) or self._callers.get(fingerprint(outline), "")
+            self.statements.append(Statement(outline, abbreviate(safe), caller))
+        return self._numbers[outline]
+
+
+def _alias_in(attach: str) -> str:
+    found = [after for token, after in pairwise(tokens(attach)) if token.syntax == "AS"]
+    return found[-1].text if found and found[-1].kind != "parameter" else ""

@@ -1,12 +1,12 @@
 """A change to try: SQL to run before the program's, statements to replace, or both."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from workbench.probes.sqlite.fingerprint import abbreviate, fingerprint
-from workbench.probes.sqlite.statements import split_script
-from workbench.tuning.sqltext import index_in, pragma_set_by, verb_of, without_comments
+from workbench.sqlite.fingerprint import abbreviate
+from workbench.sqlite.text import split_script, tokens, verb_of
+from workbench.tuning.sqltext import comparable, index_in, pragma_set_by, without_comments
+from workbench.tuning.tape import Statement
 
 # What they change is locking and waiting for the disk, which no counter sees.
 UNPRICED_PRAGMAS = ("journal_mode", "locking_mode", "synchronous", "busy_timeout")
@@ -17,21 +17,26 @@ class Rewrite:
     old: str  # a statement, as it ran or as it is shown, or a part of one
     new: str
 
-    def of(self, sql: str) -> str | None:
+    def of(self, sql: str, statement: Statement) -> str | None:
         """None if it is another statement."""
-        if self._part.search(sql):
-            return self._part.sub(lambda _: self.new, sql)
-        shape, wanted = fingerprint(sql), " ".join(self.old.split()).rstrip(";")
-        return self.new if wanted in (shape, abbreviate(shape)) else None
+        found, (letters, part) = list(tokens(sql)), self._spelling
+        spelled = "".join(letters.get(comparable(token), "\0") for token in found)
+        kept, end, place = [], 0, spelled.find(part)
+        while place >= 0:
+            kept.append(sql[end : found[place].start])
+            end = found[place + len(part) - 1].end
+            place = spelled.find(part, place + len(part))
+        if kept:
+            return (without_comments(self.new) or " ").join([*kept, sql[end:]])
+        shown = statement.name, statement.shape, abbreviate(statement.shape)
+        return self.new if " ".join(self.old.split()).rstrip(";") in shown else None
 
     @cached_property
-    def _part(self) -> re.Pattern[str]:
-        words = re.findall(r"\w+|\S", self.old.strip().rstrip(";"))
-        return re.compile(r"\s*".join(map(_whole_word, words)), re.IGNORECASE)
-
-
-def _whole_word(word: str) -> str:
-    return rf"\b{word}\b" if re.match(r"\w", word) else re.escape(word)
+    def _spelling(self) -> tuple[dict[str, str], str]:
+        """With a character for each token, `str.find` matches whole tokens in linear time."""
+        part = [comparable(token) for token in tokens(without_comments(self.old))]
+        letters = {each: chr(n) for n, each in enumerate(dict.fromkeys(part), 1)}
+        return letters, "".join(letters[each] for each in part)
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,12 @@ class Change:
     @property
     def sql(self) -> str:
         parts = [*self.scripts, *(each.new for each in self.rewrites)]
-        return parts[0] if len(parts) == 1 else ";\n".join(each.rstrip("; \n") for each in parts)
+        return parts[0] if len(parts) == 1 else ";\n".join(map(without_comments, parts))
 
     @cached_property
     def statements(self) -> list[str]:
         pieces = (piece for script in self.scripts for piece in split_script(script))
-        return [bare for piece in pieces if (bare := without_comments(piece).strip(" \t\r\n;"))]
+        return [bare for piece in pieces if (bare := without_comments(piece))]
 
     @cached_property
     def dropped(self) -> set[str]:

@@ -17,7 +17,10 @@ _LABEL_WIDTH, _LABEL_LINES = 46, 3
 
 
 def draw(found: Findings) -> Figure:
-    proofs = [(_name(each, each.sql), each) for each in found.changes]
+    proofs = [
+        (_name(each, each.sql.strip() or f"Without {each.replaces}"), each)
+        for each in found.changes
+    ]
     if found.together:
         proofs.append((_name(found.together, "Together"), found.together))
     names = ["Unchanged", *(name for name, _ in proofs)]

@@ -10,8 +10,7 @@ from workbench.tuning.replays import Outcome
 from workbench.tuning.tape import INNER, Statement, Tape
 
 ONLY_WHAT_RAN = (
-    "A recording shows only what it ran. Other code may read an index that looks unused here, "
-    "or write more than this did."
+    "A recording shows only what it ran. Other code may read or write more than this did."
 )
 
 

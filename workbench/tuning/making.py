@@ -6,14 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from workbench.errors import InputError
+from workbench.sqlite.text import folded, verb_of
 from workbench.tuning.change import UNPRICED_PRAGMAS, Change
-from workbench.tuning.sqltext import index_in, pragma_set_by, verb_of
+from workbench.tuning.masking import Masker
+from workbench.tuning.sqltext import index_in, pragma_set_by
 from workbench.tuning.tape import BUILD, ask, numbered
 
 _SCHEMA = "SELECT count(*), total(length(sql)) FROM sqlite_master"
-_TABLE_OF = "SELECT lower(tbl_name) FROM sqlite_master WHERE type = 'index' AND lower(name) = ?"
+_TABLE_OF = "SELECT tbl_name FROM sqlite_master WHERE type = 'index' AND upper(name) = ?"
 _STALE_AT = 1.25  # times the pages that a database had when it was analysed
-_LONGEST_QUOTE = 100
+LONGEST_QUOTE = 100
+_NOT_SQL = ("syntax error", "unrecognized token", "incomplete input")
 
 
 class Unusable(InputError):
@@ -33,7 +36,7 @@ class Maker:
             each for each in change.statements if pragma_set_by(each) not in UNPRICED_PRAGMAS
         ]
         self._databases: defaultdict[str, _Database] = defaultdict(_Database)
-        self._errors: dict[str, str] = dict.fromkeys(self._statements, "it found nothing to run on")
+        self._errors: dict[str, sqlite3.Error] = {}
         self._made: set[str] = set()
         self.tables = {index_in(each)[2] for each in self._statements} - {""}
 
@@ -67,19 +70,26 @@ class Maker:
         self._made |= {sql for sql in self._statements if index_in(sql)[:2] == ("DROP", name)}
         self.tables |= {table} if table else set()
 
-    def require_made(self) -> None:
+    def require_made(self, masker: Masker) -> None:
         for sql in (sql for sql in self._statements if sql not in self._made):
-            raise Unusable(f"the change `{sql[:_LONGEST_QUOTE]}`: {self._errors[sql]}")
+            error = self._errors.get(sql)
+            cause = masker.message(error, sql) if error else "it found nothing to run on"
+            if "authoriz" in str(error):
+                cause = "it may only change the copy"
+            is_sql = not any(fault in str(error) for fault in _NOT_SQL)
+            shown = masker.sql(sql) if is_sql else masker.fragment(sql)
+            raise Unusable(f"the change `{shown[:LONGEST_QUOTE]}`: {cause}")
 
     def _try(self, db: sqlite3.Connection, sql: str) -> bool:
         try:
             if index_in(sql)[0] == "DROP":
-                self.tables |= {table for (table,) in ask(db, _TABLE_OF, [index_in(sql)[1]])}
+                self.tables |= {
+                    folded(table) for (table,) in ask(db, _TABLE_OF, [index_in(sql)[1]])
+                }
             for _ in db.execute(numbered(BUILD, sql)):
                 pass
         except sqlite3.Error as error:
-            reaches_out = "authoriz" in str(error)
-            self._errors[sql] = "it may only change the copy" if reaches_out else str(error)
+            self._errors[sql] = error
             if isinstance(error, sqlite3.IntegrityError):  # having held on other data is no excuse
                 self._made.discard(sql)
             return False

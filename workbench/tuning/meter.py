@@ -25,6 +25,7 @@ class Tally:
     wal_bytes: int = 0
     ordered: int = 0
     unordered: int = 0
+    columns: int = 0  # a digest of their names
     failures: int = 0  # that the program did not have
     error: str = ""
     stand_ins: set[str] = field(default_factory=set)
@@ -37,6 +38,9 @@ class Tally:
     def answered(self, digest: Digest) -> None:
         self.ordered = hash((self.ordered, digest.ordered))
         self.unordered = hash((self.unordered, digest.unordered))
+
+    def named(self, cursor: sqlite3.Cursor) -> None:
+        self.columns = hash((self.columns, cursor.description))
 
     def costs(self) -> Costs:
         return Costs(self.calls, self.rows, self.steps, self.pages, self.wal_bytes)

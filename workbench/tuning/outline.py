@@ -4,13 +4,19 @@ from dataclasses import dataclass, field, replace
 
 from workbench.results.metrics import label, show, show_change, unit_of
 from workbench.text import counted, printable
-from workbench.tuning.costs import LEAST_GAIN
-from workbench.tuning.findings import Findings
+from workbench.tuning.costs import LEAST_GAIN, Totals
+from workbench.tuning.findings import Findings, PricedIndex
+from workbench.tuning.masking import FLAG
 from workbench.tuning.proof import Moved, Proof
+from workbench.tuning.sqltext import without_comments
 
 PRICED = ("vm_steps", "pages_touched", "wal_bytes", "file_bytes")
 _MOST_LISTED = 8
 _REORDERED = "The same rows in another order, which the query leaves open: ties, or no ORDER BY"
+_UNREAD = "Indexes that are written, and not read in this recording"
+_UNREAD_IS_NOT_UNNEEDED = (
+    "This is no advice to drop them: code that was not recorded may depend on them."
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,13 @@ def outline(found: Findings) -> list[Section]:
     if not (found.searched and found.together):  # whose lines have their prices above
         title = "Alone" if len(found.changes) > 1 else "Measured"
         sections += [_section(title, proof) for proof in found.changes]
+    if found.unsafe:
+        items = [_unsafe(each) for each in found.unsafe]
+        lists = _cut({"These would pay, but can make later writes fail": items})
+        sections.append(Section("Not recommended", lists=lists))
+    if found.unread:
+        lists = _cut({"What each one costs": [_unread(each) for each in found.unread]})
+        sections.append(Section(_UNREAD, lists=lists, notes=[_UNREAD_IS_NOT_UNNEEDED]))
     if inexact := found.not_replayed:
         calls = counted(sum(each.calls for each in inexact), "call")
         items = [Item(e.statement, [f"{counted(e.calls, 'call')}: {e.reason}"]) for e in inexact]
@@ -46,8 +59,20 @@ def outline(found: Findings) -> list[Section]:
 def pasteable(found: Findings) -> str:
     """The advice, with each line's price above it."""
     return "\n".join(
-        f"-- {_price(each)}{_reordering(each)}\n{_ended(each.sql)}" for each in found.advice
+        f"-- {_price(each.before, each.after)}{_reordering(each)}\n{written_out(each)}"
+        for each in found.advice
     )
+
+
+def written_out(proof: Proof) -> str:
+    """Only what is whole, and meant for the database, is left so that it would run."""
+    lines = [f"Values are hidden; {FLAG} prints them."] if proof.hides_values else []
+    if proof.replaces is not None:
+        old, new = proof.replaces.strip(), proof.sql.strip()
+        lines.append(f"In the program, replace {old}\nwith {new or 'nothing'}")
+    elif lines:
+        lines.append(_ended(proof.sql))
+    return "\n".join(f"-- {line}" for line in "\n".join(lines).splitlines()) or _ended(proof.sql)
 
 
 def prices(proof: Proof) -> list[tuple[str, int, int]]:
@@ -56,12 +81,23 @@ def prices(proof: Proof) -> list[tuple[str, int, int]]:
 
 
 def _ended(sql: str) -> str:
-    sql = sql.strip().rstrip(";")
-    return sql + ("\n;" if "--" in sql.splitlines()[-1] else ";")
+    return f"{without_comments(sql)};"
 
 
-def _price(proof: Proof) -> str:
-    return ", ".join(f"{label(name)} {_share(old, new)}" for name, old, new in prices(proof))
+def _price(before: Totals, after: Totals) -> str:
+    shares = (_share(getattr(before, name), getattr(after, name)) for name in PRICED)
+    return ", ".join(f"{label(name)} {share}" for name, share in zip(PRICED, shares, strict=True))
+
+
+def _unread(each: PricedIndex) -> Item:
+    return Item(
+        f"{each.index} on {each.table}", [f"without it: {_price(each.present, each.absent)}"]
+    )
+
+
+def _unsafe(each: PricedIndex) -> Item:
+    price = f"with it: {_price(each.absent, each.present)}"
+    return Item(f"an index on {each.table}({each.index})", [price, *each.risks])
 
 
 def _reordering(proof: Proof) -> str:
@@ -82,7 +118,7 @@ def _headline(found: Findings) -> str:
     if found.advice:
         return f"{ran}. Recommended:"
     if found.searched:
-        return f"{ran}. No index that was tried, made or dropped, saves {LEAST_GAIN:.0%} overall."
+        return f"{ran}. No safe change that was tried saves {LEAST_GAIN:.0%} overall."
     return f"{ran}. No change is recommended."
 
 
@@ -90,6 +126,8 @@ def _verdict(proof: Proof) -> str:
     overall = f"overall cost {_share(proof.before.overall, proof.after.overall)}"
     if proof.identical is False:
         return "not recommended, since it ALTERS what the program gets"
+    if proof.risks:
+        return f"{overall}, but not recommended, since it could break what was not recorded"
     if proof.identical is None:
         return f"{overall}, but not recommended, since some answers could not be checked"
     answers = "the answers that could be checked" if proof.unchecked else "every answer"
@@ -109,9 +147,10 @@ def _section(title: str, proof: Proof) -> Section:
     }
     once = f"{show(proof.build.vm_steps)} VM steps and {show(proof.build.pages_touched)} pages"
     notes = [f"Making it took {once}, which are in neither total."] if proof.build.vm_steps else []
-    return Section(
-        f"{title}: {_verdict(proof)}", proof.sql.strip(), _totals(proof), _cut(lists), notes
-    )
+    title = f"{title}: {_verdict(proof)}"
+    is_plain = proof.replaces is None and not proof.hides_values
+    sql = proof.sql.strip() if is_plain else written_out(proof)
+    return Section(title, sql, _totals(proof), _cut(lists), [*proof.risks, *notes])
 
 
 def _totals(proof: Proof) -> list[list[str]]:

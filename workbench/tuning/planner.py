@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.programs.replica import FAULTS, stay_in_the_copy
-from workbench.tuning.sqltext import identifier
+from workbench.sqlite.text import identifier
 from workbench.tuning.tape import ask
 
 _TRIED = "workbench_tried"

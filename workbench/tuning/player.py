@@ -14,6 +14,7 @@ from workbench.space import OutOfSpace, is_out_of_space
 from workbench.tuning.digest import BATCH, EQUAL_IF_EQUAL, Digest
 from workbench.tuning.making import Maker
 from workbench.tuning.meter import Meter, Tally
+from workbench.tuning.safety import Schema
 from workbench.tuning.stage import Stage
 from workbench.tuning.stand_ins import StandIns
 from workbench.tuning.stopping import Stopper
@@ -47,10 +48,11 @@ class Player:
         self._seats: dict[str, _Seat] = {}
         self._handlers = [getattr(self, f"_{do.name.lower()}") for do in Do]
         self._order: LockOrder[Step] = LockOrder(lambda step: self._handlers[step[0]](*step[1:]))
-        self.last_error = ""  # of a replaced statement, in SQLite's own words
+        self.last_error: Exception | None = None  # of a replaced statement
 
-    def play(self, stage: Stage, chunks: Iterable[list[Step]]) -> None:
-        self._stage, handlers, waiting = stage, self._handlers, self._order.waiting
+    def play(self, stage: Stage, schema: Schema, chunks: Iterable[list[Step]]) -> None:
+        self._stage, self._schema, self._reads_names = stage, schema, stage.compares_everything
+        handlers, waiting = self._handlers, self._order.waiting
         try:
             for steps in chunks:
                 self._stopper.check()
@@ -83,12 +85,14 @@ class Player:
         tally.ordered, tally.unordered = hash((tally.ordered, "!")), hash((tally.unordered, "!"))
         if not was_expected:
             tally.failures, tally.error = tally.failures + 1, cause_of(fault)
-            self.last_error = str(fault) if tally.is_replaced else self.last_error
+            self.last_error = fault if tally.is_replaced else self.last_error
 
     def _read_all(self, name: str, number: int, sql: str, values: Any, has_failed: bool) -> None:
         seat, tally = self._turn(name, number)
         try:
             cursor = seat.db.execute(sql, values)
+            if self._reads_names:
+                tally.named(cursor)
             rows = cursor.fetchmany(BATCH)
             if len(rows) > 1:
                 (digest := Digest()).add(rows)
@@ -105,7 +109,10 @@ class Player:
     def _read_some(self, name: str, number: int, sql: str, values: Any, more: Any) -> None:
         (seat, tally), (wanted, is_nodes), digest = self._turn(name, number), more, Digest()
         try:
-            digest.read(cursor := seat.db.execute(sql, values), wanted - is_nodes)
+            cursor = seat.db.execute(sql, values)
+            if self._reads_names:
+                tally.named(cursor)
+            digest.read(cursor, wanted - is_nodes)
             if is_nodes and wanted:
                 seat.meter.read_without_looking_ahead(cursor, digest)
             digest.unordered += cursor.rowcount
@@ -140,7 +147,9 @@ class Player:
     def _start(self, name: str, number: int, sql: str, values: Any, key: int) -> None:
         seat, tally = self._turn(name, number)
         try:
-            seat.queries[key] = seat.db.execute(sql, values), Digest()
+            seat.queries[key] = (cursor := seat.db.execute(sql, values)), Digest()
+            if self._reads_names:
+                tally.named(cursor)
         except FAULTS as fault:
             self._failed(tally, fault)
         tally.calls += 1
@@ -176,7 +185,7 @@ class Player:
     def _ready(self, name: str, *_: object) -> None:
         seat, _tally = self._turn(name, BUILD)
         self._maker.ready(seat.database, seat.db)
-        self._turn(name, UNCOUNTED)
+        self._read_schema(name)
         with suppress(sqlite3.Error):
             ask(seat.db, "PRAGMA journal_mode = WAL")
             ask(seat.db, "SELECT 1 FROM sqlite_master LIMIT 0")
@@ -185,10 +194,16 @@ class Player:
     def _settle(self, name: str, *_: object) -> None:
         seat, _tally = self._turn(name, BUILD)
         self._maker.settle(seat.database, seat.db)
+        self._read_schema(name)
+
+    def _read_schema(self, name: str) -> None:
+        seat, _tally = self._turn(name, UNCOUNTED)
+        self._schema.read(seat.database, seat.db)
 
     def _close(self, name: str, *_: object) -> None:
         seat, _tally = self._turn(name, UNCOUNTED)
         seat.meter.harvest()
+        self._read_schema(name)
         self._stage.close(seat.database, seat.db)
         del self._seats[name]
 

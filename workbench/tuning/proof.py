@@ -1,14 +1,20 @@
 """Two replays side by side: what a change cost, and whether it altered anything."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from workbench.sqlite.text import mentions
 from workbench.tuning.costs import Costs, Totals
 from workbench.tuning.meter import Tally
 from workbench.tuning.replays import Outcome
-from workbench.tuning.sqltext import mentions
+from workbench.tuning.safety import risks_of
+from workbench.tuning.sqltext import has_words
 from workbench.tuning.tape import INNER, Statement, Tape
+
+_ENFORCING_PRAGMAS = (
+    *("foreign_keys", "ignore_check_constraints", "recursive_triggers", "writable_schema"),
+    *("max_page_count", "case_sensitive_like"),
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,9 @@ class Proof:
     altered: tuple[str, ...]  # statements that answered otherwise, and tables that ended otherwise
     reordered: tuple[str, ...]  # the same rows, in another order that was not asked for
     unchecked: tuple[str, ...]
+    risks: tuple[str, ...]  # what it could break in code that was not recorded
+    replaces: str | None  # what `sql` takes the place of in the program, if it is a rewrite
+    hides_values: bool = False  # whether either has `{value}` in the place of one
 
 
 def prove(tape: Tape, base: Outcome, changed: Outcome) -> Proof:
@@ -44,10 +53,12 @@ def prove(tape: Tape, base: Outcome, changed: Outcome) -> Proof:
         if (old.costs(), old.plan) != (new.costs(), new.plan):
             costs = old.costs(), new.costs()
             moved.append(Moved(statement.name, statement.caller, *costs, old.plan, new.plan))
-        if new.is_left_out or statement.is_about_the_schema:
+        if new.is_left_out or (statement.is_about_the_schema and not new.is_replaced):
             continue
         if new.failures > old.failures and not new.is_guessed:
             altered.append(statement.name)
+        elif old.columns != new.columns and new.calls and not (old.failures or new.failures):
+            altered.append(f"the column names of {statement.name}")
         elif is_unsure(statement, old) or is_unsure(statement, new):
             unchecked.append(statement)
         elif old.unordered != new.unordered:
@@ -55,7 +66,7 @@ def prove(tape: Tape, base: Outcome, changed: Outcome) -> Proof:
         elif old.ordered != new.ordered:
             # An index can only change the order of ties. A rewrite can lose the order altogether.
             may_be_lost = new.is_replaced or (change.scripts and not change.only_changes_plans)
-            was_asked = re.search(r"\bORDER BY\b", statement.shape, re.IGNORECASE)
+            was_asked = has_words(statement.shape, "ORDER", "BY")
             (altered if may_be_lost and was_asked else reordered).append(statement.name)
     unreadable = sorted(base.unreadable | changed.unreadable)
     altered += [
@@ -65,10 +76,16 @@ def prove(tape: Tape, base: Outcome, changed: Outcome) -> Proof:
     ]
     is_open = _could_hide_a_difference(changed, unchecked, unreadable)
     identical = False if altered else None if is_open else True
+    risks = risks_of(base.schema, changed.schema, tape.required_indexes, tape.functions)
+    risks += [
+        f"PRAGMA {name} changes what other statements do, or which are refused."
+        for name in _ENFORCING_PRAGMAS
+        if name in change.pragmas
+    ]
     return Proof(
         change.sql,
         identical,
-        bool(identical) and changed.totals.beats(base.totals),
+        bool(identical) and not risks and changed.totals.beats(base.totals),
         base.totals,
         changed.totals,
         changed.build,
@@ -76,6 +93,8 @@ def prove(tape: Tape, base: Outcome, changed: Outcome) -> Proof:
         tuple(altered),
         tuple(reordered),
         (*(each.name for each in unchecked), *(f"the contents of {each}" for each in unreadable)),
+        tuple(risks),
+        ";\n".join(each.old for each in change.rewrites) or None,
     )
 
 

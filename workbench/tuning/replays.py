@@ -12,12 +12,15 @@ from workbench.probes.sqlite.portable import HIDDEN
 from workbench.tuning.change import Change
 from workbench.tuning.clock import vfs_with_clock
 from workbench.tuning.costs import Costs, Totals, total_of
-from workbench.tuning.making import Maker, Unusable
+from workbench.tuning.making import LONGEST_QUOTE, Maker, Unusable
+from workbench.tuning.masking import Masker
 from workbench.tuning.meter import Tally
 from workbench.tuning.player import Player, Visitor
+from workbench.tuning.safety import Schema
+from workbench.tuning.sqltext import is_empty
 from workbench.tuning.stage import Stage
 from workbench.tuning.stopping import Stopper
-from workbench.tuning.tape import BUILD, INNER, Do, Step, Tape
+from workbench.tuning.tape import BUILD, INNER, UNCOUNTED, Do, Step, Tape
 
 _WITH_SQL = (Do.READ_ALL, Do.READ_SOME, Do.REPEAT, Do.DISCARD, Do.START, Do.EXPLAIN)
 
@@ -30,6 +33,7 @@ class Outcome:
     unreadable: set[str]  # tables
     indexed: set[str]  # the tables of the indexes that the change makes or drops
     file_bytes: int
+    schema: Schema
 
     @cached_property
     def totals(self) -> Totals:
@@ -41,11 +45,14 @@ class Outcome:
 
 
 class Replays:
-    def __init__(self, tape: Tape, stopper: Stopper, bar: Any, *, reads_every_table: bool) -> None:
+    def __init__(
+        self, tape: Tape, stopper: Stopper, bar: Any, masker: Masker, *, compares_everything: bool
+    ) -> None:
         if (found := library()) is None:
             raise InputError(f"nothing can be measured, since {HIDDEN}")
         self.tape, self._library, self._stopper, self._bar = tape, found, stopper, bar
-        self._reads_every_table = reads_every_table
+        self._masker, self._compares_everything = masker, compares_everything
+        self._described = Schema().known
         self._known: dict[Change, Outcome] = {}
 
     @property
@@ -68,14 +75,16 @@ class Replays:
         player = Player(self.tape, self._library, maker, self._stopper, visit)
         vfs = vfs_with_clock(self._library, player.stand_ins.now_ms)
         editor = _Editor(self.tape, change, maker, player.tallies)
+        schema = Schema(self._described)
         with scratch_directory() as folder:
             stage = Stage(
-                self.tape, folder, vfs, self._stopper, reads_every_table=self._reads_every_table
+                self.tape, folder, vfs, self._stopper, compares_everything=self._compares_everything
             )
-            player.play(stage, map(editor.edited, self._chunks()))
+            player.play(stage, schema, map(editor.edited, self._chunks()))
         self._stopper.check()
-        maker.require_made()
-        editor.require_used(player.last_error)
+        self._masker.names |= schema.names()
+        maker.require_made(self._masker)
+        editor.require_used(player.last_error, self._masker)
         _charge_commits(self.tape, player.tallies)
         return Outcome(
             change,
@@ -84,6 +93,7 @@ class Replays:
             stage.unreadable,
             maker.tables,
             stage.file_bytes,
+            schema,
         )
 
     def _chunks(self) -> Iterator[list[Step]]:
@@ -97,7 +107,7 @@ class _Editor:
 
     def __init__(self, tape: Tape, change: Change, maker: Maker, tallies: list[Tally]) -> None:
         self._rewrites, self._tallies = change.rewrites, tallies
-        self._unused = set(change.rewrites)
+        self._statements, self._unused = tape.statements, set(change.rewrites)
         self._rewritten = lru_cache(maxsize=2048)(self._rewrite)
         self._left_out: set[int] = set()
         for number, statement in enumerate(tape.statements):
@@ -109,30 +119,35 @@ class _Editor:
     def edited(self, steps: list[Step]) -> list[Step]:
         return list(map(self._edit, steps)) if self._rewrites or self._left_out else steps
 
-    def require_used(self, error: str) -> None:
+    def require_used(self, error: Exception | None, masker: Masker) -> None:
         for rewrite in self._unused:
-            raise Unusable(f"no statement in the recording is or contains `{rewrite.old}`")
-        if any(each.is_replaced and each.failures >= each.calls for each in self._tallies):
+            shown = masker.fragment(rewrite.old)[:LONGEST_QUOTE]
+            raise Unusable(f"no statement in the recording is or contains `{shown}`")
+        if error and any(t.is_replaced and t.failures >= max(t.calls, 1) for t in self._tallies):
+            cause = masker.message(error, ";".join(each.new for each in self._rewrites))
             advice = "It must take the same values: a list that is shown as (?) may hold several"
-            is_about_values = "values" in error or "bindings" in error
-            raise Unusable(f"the rewrite: {error}" + (f". {advice}" if is_about_values else ""))
+            is_about_values = "values for" in cause or "bindings" in cause
+            raise Unusable(f"the rewrite: {cause}" + (f". {advice}" if is_about_values else ""))
 
     def _edit(self, step: Step) -> Step:
         do, name, number, sql, values, more = step
         if number in self._left_out:
             return int(Do.SKIP), name, number, "", (), None
         if self._rewrites and number > INNER and do in _WITH_SQL:
-            return do, name, number, self._rewritten(number, sql), values, more
+            if sql := self._rewritten(number, sql):
+                return do, name, number, sql, values, more
+            return int(Do.SKIP), name, UNCOUNTED, "", (), None
         return step
 
     def _rewrite(self, number: int, sql: str) -> str:
+        """Nothing, if the whole statement is removed."""
         start = sql.index("*/") + 2  # after its number
         text = sql[start:]
         for rewrite in self._rewrites:
-            if (new := rewrite.of(text)) is not None:
+            if (new := rewrite.of(text, self._statements[number])) is not None:
                 text, self._tallies[number].is_replaced = new, True
                 self._unused.discard(rewrite)
-        return sql[:start] + text
+        return "" if is_empty(text) else sql[:start] + text
 
 
 def _charge_commits(tape: Tape, tallies: list[Tally]) -> None:

@@ -2,16 +2,21 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, count, zip_longest
+from dataclasses import dataclass
+from itertools import chain, count, pairwise, zip_longest
 
+from workbench.sqlite.text import NOTHING, folded, identifier, tokens
 from workbench.tuning.change import Change
 from workbench.tuning.costs import LEAST_GAIN
+from workbench.tuning.findings import PricedIndex
 from workbench.tuning.making import Unusable
+from workbench.tuning.masking import Masker, is_public
 from workbench.tuning.planner import Index
-from workbench.tuning.proof import prove
+from workbench.tuning.proof import Proof, prove
 from workbench.tuning.replays import Outcome, Replays
-from workbench.tuning.sqltext import identifier
+from workbench.tuning.sqltext import is_name
 from workbench.tuning.survey import Survey, survey
 from workbench.tuning.tape import INNER
 
@@ -19,25 +24,68 @@ _LEAST_COST_A_CALL = 200  # a few lookups by key cost less, and have nothing to 
 _MOST_STATEMENTS, _MOST_CANDIDATES = 12, 48
 
 
-def search(replays: Replays) -> list[Change]:
+@dataclass(frozen=True)
+class Found:
+    changes: list[Change]
+    unread: tuple[PricedIndex, ...] = ()
+    unsafe: tuple[PricedIndex, ...] = ()
+
+
+def search(replays: Replays, masker: Masker) -> Found:
     base = replays.of(Change())
     found = survey(replays, Change(), costly := _costly(base))
-    chosen = _pruned(replays, _added(replays, _candidates(found, costly)))
+    candidates, indexes = _candidates(found, costly)
+    chosen, risky = _added(replays, candidates, [], may_risk=False)
+    chosen = _pruned(replays, chosen)
+    tempting, _ = _added(replays, {each: candidates[each] for each in risky}, chosen, may_risk=True)
+    unsafe: dict[object, PricedIndex] = {}  # one for each first key: the rest only widen it
+    for change in tempting[len(chosen) :]:
+        index, proof = indexes[change.sql], _proved(replays, [*chosen, change])
+        if proof and proof.risks:
+            totals = proof.after, replays.of(_all_of(chosen)).totals
+            priced = PricedIndex(
+                masker.sql(", ".join(index.keys)), index.table, *totals, proof.risks
+            )
+            unsafe.setdefault((index.table, index.keys[0]), priced)
     read = found.read | (survey(replays, _all_of(chosen)).read if chosen else set())
-    unread = [name for name in found.optional if name not in read]
-    return _without(replays, chosen, unread)
+    required = replays.tape.required_indexes | base.schema.required_indexes()
+    written = [name for name in found.written if folded(name) not in required]
+    chosen = _without_twins(replays, chosen, sorted(written, key=lambda name: name in read))
+    needed = read | found.constraining
+    unread = [name for name in written if name not in needed and _drop(name) not in chosen]
+    prices = sorted(_priced(replays, unread, found), key=lambda each: each.absent.overall)
+    return Found(chosen, tuple(prices), tuple(unsafe.values()))
 
 
-def _without(replays: Replays, chosen: list[Change], unread: list[str]) -> list[Change]:
-    """Drops are judged together: each of a dozen idle indexes may cost too little to notice."""
-    replays.expect(len(unread))
-    lighter = chosen
-    for drop in (Change((f"DROP INDEX {identifier(name)}",)) for name in unread):
-        now, without = replays.of(_all_of(lighter)), _tried(replays, [*lighter, drop])
-        if without and without.totals.overall < now.totals.overall and _slows_nothing(now, without):
+def _drop(index: str) -> Change:
+    return Change((f"DROP INDEX {identifier(index)}",))
+
+
+def _without_twins(replays: Replays, chosen: list[Change], written: list[str]) -> list[Change]:
+    """Drops are judged together: each of a dozen duplicates may cost too little to notice."""
+    tables, lighter = replays.of(Change()).schema.latest().values(), chosen
+    twins = {
+        index.name
+        for table in tables
+        for index in table.indexes.values()
+        if index.sql and table.twin_of(index, apart_from=index.name)
+    }
+    for drop in (_drop(name) for name in written if name in twins):
+        now, proof = replays.of(_all_of(lighter)), _proved(replays, [*lighter, drop])
+        if proof and not proof.risks and _is_lighter(replays.of(_all_of([*lighter, drop])), now):
             lighter = [*lighter, drop]
     pays = replays.of(_all_of(lighter)).totals.beats(replays.of(_all_of(chosen)).totals)
     return lighter if pays else chosen
+
+
+def _priced(replays: Replays, unread: list[str], found: Survey) -> Iterator[PricedIndex]:
+    base = replays.of(Change())
+    replays.expect(len(unread))
+    for name in unread:
+        # The survey saw one call of each statement. Only a replay shows that no other read it.
+        proof = _proved(replays, [_drop(name)])
+        if proof and _is_lighter(replays.of(_drop(name)), base):
+            yield PricedIndex(name, found.written[name], proof.before, proof.after)
 
 
 def _costly(base: Outcome) -> list[int]:
@@ -47,8 +95,11 @@ def _costly(base: Outcome) -> list[int]:
     return sorted((n for n in costs if costs[n] >= least[n]), key=lambda n: -costs[n])
 
 
-def _candidates(found: Survey, costly: list[int]) -> dict[Change, set[int]]:
-    """Each with the statements that it is for. These take turns, so that none uses up the room."""
+def _candidates(
+    found: Survey, costly: list[int]
+) -> tuple[dict[Change, set[int]], dict[str, Index]]:
+    """Each with the statements that it is for, and the indexes by their SQL."""
+    # The statements take turns, so that none uses up the room.
     wanting = [number for number in costly if found.wanted.get(number)][:_MOST_STATEMENTS]
     offers = ([(indexes, number) for indexes in found.wanted[number]] for number in wanting)
     wanted_by: defaultdict[tuple[Index, ...], set[int]] = defaultdict(set)
@@ -56,19 +107,28 @@ def _candidates(found: Survey, costly: list[int]) -> dict[Change, set[int]]:
         wanted_by[indexes].add(number)
     kept, taken = list(wanted_by)[:_MOST_CANDIDATES], set(found.names)
     sql = {each: each.sql(_new_name(each, taken)) for each in dict.fromkeys(chain(*kept))}
-    return {Change(tuple(sql[each] for each in indexes)): wanted_by[indexes] for indexes in kept}
+    changes = {Change(tuple(sql[each] for each in group)): wanted_by[group] for group in kept}
+    return changes, {text: index for index, text in sql.items()}
 
 
 def _new_name(index: Index, taken: set[str]) -> str:
-    keys = re.sub(r"\b(COLLATE|DESC)\b", "", " ".join(index.keys))
-    stem = "_".join(re.findall(r"\w+", f"{index.table} {keys} {index.where and 'partial'}")).lower()
+    words = [
+        token.name
+        for before, token in pairwise([NOTHING, *tokens(" ".join(index.keys))])
+        if token.syntax not in ("COLLATE", "DESC") and (is_name(token) or is_public(token, before))
+    ]
+    text = " ".join([index.table, *words, "partial" if index.where else ""])
+    stem = "_".join(re.findall(r"\w+", text)).lower()
     name = next(name for n in count() if (name := f"{stem}_idx{n or ''}") not in taken)
     taken.add(name)
     return name
 
 
-def _added(replays: Replays, candidates: dict[Change, set[int]]) -> list[Change]:
-    chosen: list[Change] = []
+def _added(
+    replays: Replays, candidates: dict[Change, set[int]], chosen: list[Change], *, may_risk: bool
+) -> tuple[list[Change], list[Change]]:
+    """`chosen` with those that pay; and those that were passed over for their risks."""
+    risky: list[Change] = []
     gains = dict.fromkeys(candidates, float("inf"))  # as last measured, which is about their most
     while True:
         now = replays.of(_all_of(chosen))
@@ -77,11 +137,13 @@ def _added(replays: Replays, candidates: dict[Change, set[int]]) -> list[Change]
         for change in sorted(gains, key=lambda each: -gains[each]):
             at_stake = sum(now.tallies[number].costs().overall for number in candidates[change])
             if min(at_stake, gains[change]) > max(least, max(measured.values(), default=0) - least):
-                after = _tried(replays, _with(chosen, change))
-                gain = now.totals.overall - after.totals.overall if after else 0
+                proof = _proved(replays, _with(chosen, change))
+                gain = now.totals.overall - proof.after.overall if proof else 0
+                if proof and proof.risks and not may_risk:
+                    risky, gain = [*risky, change], 0
                 gains[change] = measured[change] = gain
         if (best := max(measured.values(), default=0)) <= least:
-            return chosen
+            return chosen, risky
         # Of those that do about as well, the plainest suits most of what was not recorded.
         close = [change for change, gain in measured.items() if gain > max(least, best - least)]
         chosen = _with(chosen, pick := min(close, key=lambda change: len(change.sql)))
@@ -99,24 +161,24 @@ def _pruned(replays: Replays, chosen: list[Change]) -> list[Change]:
     """A later index may do the work of an earlier one."""
     for change in chosen if len(chosen) > 1 else ():
         rest = [each for each in chosen if each != change]
-        without = _tried(replays, rest)
-        if without and not replays.of(_all_of(chosen)).totals.beats(without.totals):
+        without = _proved(replays, rest)
+        if without and not replays.of(_all_of(chosen)).totals.beats(without.after):
             chosen = rest
     return chosen
 
 
-def _tried(replays: Replays, changes: list[Change]) -> Outcome | None:
+def _proved(replays: Replays, changes: list[Change]) -> Proof | None:
     """None unless they can be made, and alter nothing."""
     with suppress(Unusable):
-        outcome = replays.of(_all_of(changes))
-        if prove(replays.tape, replays.of(Change()), outcome).identical:
-            return outcome
+        proof = prove(replays.tape, replays.of(Change()), replays.of(_all_of(changes)))
+        return proof if proof.identical else None
     return None
 
 
-def _slows_nothing(now: Outcome, without: Outcome) -> bool:
+def _is_lighter(without: Outcome, now: Outcome) -> bool:
     pairs = zip(now.tallies[INNER:], without.tallies[INNER:], strict=True)
-    return all(new.steps <= old.steps for old, new in pairs)
+    slows_nothing = all(new.steps <= old.steps for old, new in pairs)
+    return slows_nothing and without.totals.overall < now.totals.overall
 
 
 def _all_of(changes: list[Change]) -> Change:

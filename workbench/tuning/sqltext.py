@@ -1,71 +1,121 @@
-"""The little that tuning reads out of SQL's text. SQLite's planner is asked about the rest."""
+"""The little that tuning reads out of SQL's tokens. SQLite's planner is asked about the rest."""
 
-import re
-import sqlite3
-from contextlib import closing
-from functools import cache
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 
-from workbench.probes.sqlite.fingerprint import TOKEN
-from workbench.text import quoted
+from workbench.errors import InputError
+from workbench.sqlite.text import NOTHING, Token, folded, tokens, verb_of
 
-NAME = r"""(?:[^\W\d]\w*|"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\])"""
-QUALIFIED = rf"(?:{NAME}\s*\.\s*)?({NAME})"  # captures the name, less its schema or table
-_INDEX = re.compile(
-    rf"\s*(CREATE|CREATE\s+UNIQUE|DROP)\s+INDEX\s*(?:IF\s+(?:NOT\s+)?EXISTS\s*)?{QUALIFIED}"
-    rf"(?:\s*ON\s*({NAME}))?",
-    re.IGNORECASE,
-)
-_PRAGMA = re.compile(rf"\s*PRAGMA\s+{QUALIFIED}\s*([=(])?", re.IGNORECASE)
-_WRITTEN = re.compile(
-    rf"(?:^|^WITH\b.*?\) ?)(?:(?:INSERT|REPLACE)(?: OR \w+)? INTO|UPDATE(?: OR \w+)?|DELETE FROM)"
-    rf" ?{QUALIFIED}",
-    re.IGNORECASE,
-)
+WRITING_VERBS = ("INSERT", "REPLACE", "UPDATE", "DELETE")
+_LONGEST_OPENING = 12  # CREATE UNIQUE INDEX IF NOT EXISTS main . name ON table (
+
+
+def require_text(what: str, sql: object) -> None:
+    if not isinstance(sql, str):
+        raise InputError(f"{what} must be SQL as text, not {type(sql).__name__}")
+    if "\0" in sql or sql.encode(errors="replace").decode() != sql:
+        raise InputError(f"{what} holds a NUL character, or bytes that are not UTF-8")
+
+
+def is_empty(sql: str) -> bool:
+    return all(token.syntax == ";" for token in tokens(sql))
 
 
 def without_comments(sql: str) -> str:
-    return TOKEN.sub(lambda token: " " if token["comment"] else token[0], sql)
+    """From its first token to its last, less any closing semicolon."""
+    pieces, end = list[str](), 0
+    for token in tokens(sql):
+        gap = sql[end : token.start] if pieces else ""
+        pieces += [" " if gap.strip() else gap, token.text]
+        end = token.end
+    return "".join(pieces).rstrip("; \t\r\n")
 
 
-def unquoted(name: str) -> str:
-    return name[1:-1].replace('""', '"') if name.startswith(('"', "`", "[")) else name
+def is_name(token: Token) -> bool:
+    return token.kind in ("word", "quoted")
 
 
-@cache
-def identifier(name: str) -> str:
-    """Bare wherever SQLite takes it so, since people paste it into their schema."""
-    if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        with closing(sqlite3.connect(":memory:")) as db:
-            try:
-                if db.execute(f'SELECT {name} FROM (SELECT 7 AS "{name}")').fetchone() == (7,):
-                    return name
-            except sqlite3.Error:
-                pass
-    return quoted(name)
+def comparable(token: Token) -> str:
+    """Equal for two ways to write one name or keyword."""
+    return token.syntax or (f'"{folded(token.name)}' if is_name(token) else token.text)
 
 
-def verb_of(sql: str) -> str:
-    word = re.match(r"\s*(\w*)", sql)
-    return word[1].upper() if word else ""
+def split_at(separator: str, found: Sequence[Token]) -> list[list[Token]]:
+    """At each `separator` that is outside parentheses."""
+    parts, depth = [list[Token]()], 0
+    for token in found:
+        depth += (token.syntax == "(") - (token.syntax == ")")
+        if token.syntax == separator and not depth:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts
+
+
+def parenthesised(found: Sequence[Token]) -> tuple[list[Token], list[Token]]:
+    """What is inside the first pair of parentheses, and what follows it."""
+    start = depth = 0
+    for place, token in enumerate(found):
+        if token.syntax == "(":
+            start, depth = start if depth else place + 1, depth + 1
+        elif token.syntax == ")" and not (depth := depth - 1):
+            return list(found[start:place]), list(found[place + 1 :])
+    return [], []
+
+
+def _named(found: Iterator[Token]) -> tuple[str, Token]:
+    """The next name, less its schema, and the token after it."""
+    name, after = next(found, NOTHING), next(found, NOTHING)
+    return _named(found) if after.syntax == "." else (name.name, after)
 
 
 def index_in(sql: str) -> tuple[str, str, str]:
-    """`CREATE`, `CREATE UNIQUE` or `DROP`, the index and its table. Empty for other statements."""
-    if not (found := _INDEX.match(sql)):
-        return "", "", ""
-    verb, name, table = found.groups()
-    return " ".join(verb.upper().split()), unquoted(name).lower(), unquoted(table or "").lower()
+    """`CREATE`, `CREATE UNIQUE` or `DROP`, the index and its table, folded. Else all are empty."""
+    found = list(islice(tokens(sql), _LONGEST_OPENING))
+    words = [token.syntax for token in found]
+    for verb in (["CREATE"], ["CREATE", "UNIQUE"], ["DROP"]):
+        if words[: (start := len(verb) + 1)] == [*verb, "INDEX"]:
+            if words[start : start + 1] == ["IF"] and "EXISTS" in words:
+                start = words.index("EXISTS") + 1
+            name, _ = _named(rest := iter(found[start:]))
+            return " ".join(verb), folded(name), folded(next(rest, NOTHING).name)
+    return "", "", ""
 
 
 def pragma_set_by(sql: str) -> str:
-    found = _PRAGMA.match(sql)
-    return unquoted(found[1]).lower() if found and found[2] else ""
+    found = islice(tokens(sql), _LONGEST_OPENING)
+    if next(found, NOTHING).syntax != "PRAGMA":
+        return ""
+    name, after = _named(found)
+    return name.lower() if after.syntax in ("=", "(") else ""
 
 
-def table_written_by(shape: str) -> str:
-    found = _WRITTEN.match(shape)
-    return unquoted(found[1]) if found else ""
+def table_written_by(sql: str) -> str:
+    if verb_of(sql) not in ("WITH", *WRITING_VERBS):
+        return ""
+    found, before, depth = tokens(sql), NOTHING, 0
+    for token in found:
+        depth += (token.syntax == "(") - (token.syntax == ")")
+        if depth:
+            continue
+        if token.syntax == "INTO" or (before.syntax, token.syntax) == ("DELETE", "FROM"):
+            return _named(islice(found, 4))[0]
+        if token.syntax == "UPDATE":
+            rest = list(islice(found, 6))
+            return _named(iter(rest[2:] if rest and rest[0].syntax == "OR" else rest))[0]
+        before = token
+    return ""
 
 
-def mentions(shape: str, name: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", shape, re.IGNORECASE))
+def has_words(sql: str, first: str, second: str) -> bool:
+    return (first, second) in pairwise(token.syntax for token in tokens(sql))
+
+
+def indexes_named_by(sql: str) -> set[str]:
+    """In `INDEXED BY`, which fails without them."""
+    names, earlier, before = set(), "", ""
+    for token in tokens(sql):
+        if (earlier, before) == ("INDEXED", "BY"):
+            names.add(folded(token.name))
+        earlier, before = before, token.syntax
+    return names

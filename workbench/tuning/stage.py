@@ -4,26 +4,34 @@ import shutil
 import sqlite3
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from workbench.programs.replica import Replica, stay_in_the_copy
+from workbench.sqlite.text import folded, identifier, tokens
 from workbench.tuning.digest import Digest
-from workbench.tuning.sqltext import identifier
 from workbench.tuning.stopping import Stopper
 from workbench.tuning.tape import CACHED_STATEMENTS, Tape
 
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _SUFFIXES = ("", "-wal", "-shm", "-journal")
-_TABLES = """SELECT name FROM sqlite_master
-    WHERE type = 'table' AND rootpage AND name NOT LIKE 'sqlite_stat_'"""
+_TABLES = """SELECT name, rootpage, sql FROM sqlite_master
+    WHERE type = 'table' AND name NOT LIKE 'sqlite_stat_'"""
+# The tables in which a module keeps its index, whose bytes depend on how it came to be filled.
+_INTERNALS = {
+    "FTS5": ("data", "idx", "config"),
+    **dict.fromkeys(("FTS3", "FTS4"), ("segments", "segdir", "stat")),
+    **dict.fromkeys(("RTREE", "RTREE_I32"), ("node", "parent", "rowid")),
+}
 
 
 class Stage:
     def __init__(
-        self, tape: Tape, folder: Path, vfs: str, stopper: Stopper, *, reads_every_table: bool
+        self, tape: Tape, folder: Path, vfs: str, stopper: Stopper, *, compares_everything: bool
     ) -> None:
         self._tape, self._folder, self._vfs, self._stopper = tape, folder, vfs, stopper
-        self._reads_every_table = reads_every_table  # or else those that were written
+        # Or else only rows, and the tables that were written: an index alters nothing more.
+        self.compares_everything = compares_everything
         self._opened, self._closed = Counter[str](), Counter[str]()
         self._written: set[str] = set()
         self.contents: dict[str, int] = {}  # a digest of each table, as it was left
@@ -71,22 +79,51 @@ class Stage:
             for name in ("page_count", "freelist_count", "page_size")
         )
         self.file_bytes += (pages - free) * size
-        tables = [name for (name,) in db.execute(_TABLES)]
-        for table in tables:
-            if self._reads_every_table or table in self._written:
+        tables = db.execute(_TABLES).fetchall()
+        modules = {name: _module_in(sql) for name, root, sql in tables if not root}
+        owners = {
+            f"{name}_{suffix}": name
+            for name, module in modules.items()
+            for suffix in _INTERNALS.get(module, ())
+        }
+        written = {owners.get(name, name) for name in self._written}
+        for table in dict.fromkeys(owners.get(name, name) for name, root, _ in tables if root):
+            if self.compares_everything or table in written:
                 try:
-                    self.contents[table] = hash((self.contents.get(table), _digest(db, table)))
+                    held = _digest(db, table, modules.get(table, ""))
+                    self.contents[table] = hash((self.contents.get(table), held))
                 except sqlite3.Error:
                     self._stopper.check()
                     self.unreadable.add(table)
 
 
-def _digest(db: sqlite3.Connection, table: str) -> int:
-    """Of its stored columns, so that a change may add a generated one."""
+def _module_in(sql: str) -> str:
+    names = (after.name for token, after in pairwise(tokens(sql)) if token.syntax == "USING")
+    return folded(next(names, ""))
+
+
+def _digest(db: sqlite3.Connection, table: str, module: str) -> tuple[int, ...]:
     db.text_factory = str
-    columns = [
-        identifier(row[1]) for row in db.execute(f"PRAGMA main.table_info({identifier(table)})")
-    ]
+    queries = _what_it_holds(db, table, module)
     db.text_factory = bytes
-    query = f"SELECT {', '.join(columns)} FROM main.{identifier(table)} NOT INDEXED"
-    return Digest().read(db.execute(query)).unordered
+    return tuple(Digest().read(db.execute(query)).unordered for query in queries)
+
+
+def _what_it_holds(db: sqlite3.Connection, table: str, module: str) -> list[str]:
+    """A full-text index holds terms. Its text, if it keeps any, is in an ordinary table."""
+    name, terms = identifier(table), "temp.workbench_terms"
+    if not module.startswith("FTS"):
+        # Only the stored columns, so that a change may add a generated one.
+        columns = [identifier(row[1]) for row in db.execute(f"PRAGMA main.table_info({name})")]
+        return [f"SELECT {', '.join(columns)} FROM main.{name} NOT INDEXED"]
+    reader = f"fts5vocab(main, {name}, instance)" if module == "FTS5" else f"fts4aux(main, {name})"
+    db.execute(f"DROP TABLE IF EXISTS {terms}")
+    db.execute(f"CREATE VIRTUAL TABLE {terms} USING {reader}")
+    if module == "FTS5":
+        ranking = f"SELECT v FROM main.{identifier(f'{table}_config')} WHERE k = 'rank'"
+        return [f"SELECT * FROM {terms}", ranking]
+    # `fts4aux` only counts each term, so a search has to say which rows have it.
+    rows = f"""SELECT t.term, f.docid, matchinfo(f.{name}, 'y')
+        FROM {terms} AS t CROSS JOIN main.{name} AS f
+        WHERE t.col = '*' AND f.{name} MATCH '"' || t.term || '"'"""
+    return [f"SELECT * FROM {terms}", rows]

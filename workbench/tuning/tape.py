@@ -1,22 +1,27 @@
 """A recording in the form that is quickest to play, many times over, from disk."""
 
 import marshal
-import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from workbench.programs.recording import Recording
+from workbench.sqlite.text import folded, tokens, verb_of
 
 # What to do, the connection, the statement's number, its SQL, its values, and one more argument.
 Step = tuple[int, str, int, str, Any, Any]
 
 UNCOUNTED, BUILD, INNER = range(3)  # numbers that no statement of the program has
 CACHED_STATEMENTS = 320  # by each connection. Their counters are read before any can be evicted
+_SCHEMA_TABLES = (
+    *("SQLITE_MASTER", "SQLITE_SCHEMA", "SQLITE_TEMP_MASTER", "SQLITE_TEMP_SCHEMA"),
+    *("SQLITE_STAT1", "SQLITE_STAT4", "DBSTAT"),
+)
 
 
 class Do(IntEnum):
@@ -51,11 +56,13 @@ class Statement:
     commits_for: int | None = None  # if it is transaction control: whom its writes are charged to
     stands_in: str = ""  # for what, if it does not run as it was recorded
 
-    @property
+    @cached_property
     def is_about_the_schema(self) -> bool:
         """Any index changes such an answer."""
-        about = r"^(PRAGMA|EXPLAIN)\b|\b(sqlite_(temp_)?(master|schema|stat\d)|dbstat|pragma_\w+)\b"
-        return bool(re.search(about, self.shape, re.IGNORECASE))
+        names = (folded(token.name) for token in tokens(self.shape))
+        return verb_of(self.shape) in ("PRAGMA", "EXPLAIN") or any(
+            name in _SCHEMA_TABLES or name.startswith("PRAGMA_") for name in names
+        )
 
 
 @dataclass
@@ -66,6 +73,8 @@ class Tape:
     opens: Counter[str] = field(default_factory=Counter)  # by database
     shared: set[str] = field(default_factory=set)  # databases with two connections at once
     gaps: Counter[str] = field(default_factory=Counter)
+    functions: set[str] = field(default_factory=set)  # the program's own, folded
+    required_indexes: set[str] = field(default_factory=set)  # which its statements name
     steps: int = 0
 
     def append(self, steps: list[Step]) -> None:
@@ -91,5 +100,5 @@ def ask(db: sqlite3.Connection, sql: str, values: Any = ()) -> list[Any]:
 
 
 def number_of(sql: bytes) -> int:
-    found = re.match(rb"/\*(\d+)[ *]", sql)
-    return int(found[1]) if found else INNER
+    number = sql[2:16].partition(b"*")[0].partition(b" ")[0]
+    return int(number) if sql.startswith(b"/*") and number.isdigit() else INNER

@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.probes.sqlite.statements import PLANNED_VERBS
 from workbench.programs.journal import JOURNAL, Entry, bound, statements_of, value_of
 from workbench.programs.recording import Recording
 from workbench.progress import progress_bar
+from workbench.sqlite.text import folded
 from workbench.tuning.catalog import Catalog
+from workbench.tuning.sqltext import WRITING_VERBS
 from workbench.tuning.stopping import Stopper
 from workbench.tuning.tape import CACHED_STATEMENTS, UNCOUNTED, Do, Step, Tape, numbered
 
 _CHUNK_VALUES, _CHUNK_BYTES = 2000, 2**20
 _SCHEMA_VERBS = ("CREATE", "DROP", "ALTER")
-_WRITING_VERBS = ("INSERT", "REPLACE", "UPDATE", "DELETE")
+_PLANNED_VERBS = ("SELECT", "WITH", *WRITING_VERBS)
 _EARLY_WRITES = 32  # any of which may fill a table by itself
 _OWN_STATEMENTS = 64  # room in a connection's cache for what the player runs
 
@@ -56,6 +57,7 @@ class _Writer:
     def __init__(self, tape: Tape) -> None:
         self._tape, self._catalog = tape, Catalog(tape.recording.manifest["callers"])
         tape.statements = self._catalog.statements
+        tape.required_indexes = self._catalog.required_indexes
         self._connections: dict[str, _Connection] = {}
         self._open = Counter[str]()
         self._steps: list[Step] = []
@@ -104,6 +106,7 @@ class _Writer:
             case "fetch":
                 self._fetch(connection, entry)
             case "function":
+                self._tape.functions.add(folded(entry["name"]))
                 self._emit(Do.DEFINE, connection, sql=entry["name"], more=entry["deterministic"])
             case "answer":
                 given, answer = tuple(map(value_of, entry["given"])), value_of(entry["values"][0])
@@ -137,7 +140,7 @@ class _Writer:
         if entry.get("at", self._clock) != self._clock:
             self._clock = entry["at"]
             self._emit(Do.SET_CLOCK, connection, more=self._clock)
-        if number and verb in PLANNED_VERBS and self._explained_in.get(number) != self._epoch:
+        if number and verb in _PLANNED_VERBS and self._explained_in.get(number) != self._epoch:
             self._explained_in[number] = self._epoch
             serial = self._tape.statements[number].last_explained = next(self._serial)
             self._emit(Do.EXPLAIN, connection, number, sql, values, serial)
@@ -196,7 +199,7 @@ class _Writer:
         if not connection.is_ready:
             connection.is_ready = True
             self._emit(Do.READY, connection)
-        self._writes += verb in _WRITING_VERBS
+        self._writes += verb in WRITING_VERBS
         then = self._writes_when_settled
         has_grown = verb == "SELECT" and self._writes > (then * 2 if then > _EARLY_WRITES else then)
         if verb in _SCHEMA_VERBS:
@@ -214,7 +217,7 @@ class _Writer:
             connection.writers, connection.has_settled_in_transaction = set(), False
         elif verb in ("COMMIT", "END", "ROLLBACK"):
             connection.writers = None
-        elif writers is not None and verb in (*_WRITING_VERBS, *_SCHEMA_VERBS):
+        elif writers is not None and verb in (*WRITING_VERBS, *_SCHEMA_VERBS):
             writers.add(number)
         if verb.startswith("ROLLBACK") and connection.has_settled_in_transaction:
             connection.is_unsettled = True

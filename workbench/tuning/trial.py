@@ -13,17 +13,20 @@ from workbench.errors import InputError
 from workbench.probes.sql import record_sql
 from workbench.probes.sqlite.settings import use_node_defaults
 from workbench.probes.timing import Timer
+from workbench.programs.replica import stay_in_the_copy
 from workbench.results.metrics import show, show_change
 from workbench.space import OutOfSpace, is_out_of_space
+from workbench.sqlite.text import verb_of
 from workbench.text import counted, printable
 from workbench.tuning.digest import Digest
+from workbench.tuning.masking import Masker
+from workbench.tuning.safety import Schema, risks_of
+from workbench.tuning.sqltext import indexes_named_by, is_empty, require_text
 from workbench.tuning.stopping import Stopper, stoppable
 
 _LEAST_RUNS, _MOST_RUNS, _PATIENCE_SECONDS = 3, 30, 2
-_READING = (
-    *(sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ),
-    *(sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE),
-)
+_READING, _REACHING_OUT = ("SELECT", "WITH", "VALUES"), ("ATTACH", "PRAGMA", "EXPLAIN")
+_INTEGERS = range(-(2**63), 2**63)
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,20 @@ class Trial:
     before: Run
     after: Run
     same_rows: bool  # in any order
-    identical: bool
+    identical: bool  # in the same order, and under the same column names
+    same_columns: bool
+    risks: tuple[str, ...]  # what an index could break in other statements
 
     def __repr__(self) -> str:
-        verdict = "the same, but in another order" if self.same_rows else "DIFFERENT"
-        verdict = "identical" if self.identical else verdict
+        if self.identical:
+            verdict = "identical"
+        elif not self.same_rows:
+            verdict = "DIFFERENT"
+        elif self.same_columns:
+            verdict = "the same, but in another order"
+        else:
+            verdict = "DIFFERENT: a column has another name, which AS can give back"
+        risks = "".join(f"\nNot recommended: {printable(risk)}" for risk in self.risks)
         empty = (
             " There are none, so that proves little."
             if self.identical and not self.after.rows
@@ -62,63 +74,99 @@ class Trial:
         unchanged = " The plan did not change." if self.before.plan == self.after.plan else ""
         return (
             f"Before: {self.before}\nAfter: {self.after}\n"
-            f"VM steps: {steps}.{unchanged}\nThe rows are {verdict}.{empty}"
+            f"VM steps: {steps}.{unchanged}\nThe rows are {verdict}.{empty}{risks}"
         )
 
 
-def run_trial(
-    copy: Path, query: str, indexes: Sequence[str], rewrite: str | None, values: dict[str, object]
-) -> Trial:
+@dataclass(frozen=True)
+class Attempt:
+    """What a user asks to have tried. It is checked before anything is copied."""
+
+    query: str
+    indexes: Sequence[str]
+    rewrite: str | None
+    values: dict[str, object]
+
+    def __post_init__(self) -> None:
+        if not self.indexes and self.rewrite is None:
+            raise InputError("give an index or a rewritten query to try")
+        given = [("the query", self.query), *(("the index", sql) for sql in self.indexes)]
+        for what, sql in given if self.rewrite is None else [*given, ("the rewrite", self.rewrite)]:
+            require_text(what, sql)
+            if is_empty(sql):
+                raise InputError(f"{what} holds no SQL")
+        for name, value in self.values.items():
+            if isinstance(value, int) and value not in _INTEGERS:
+                raise InputError(f"the value of {name} is too large for SQLite's 64-bit integers")
+            if isinstance(value, str) and value.encode(errors="replace").decode() != value:
+                raise InputError(f"the value of {name} is not UTF-8 text")
+
+
+def run_trial(copy: Path, attempt: Attempt, *, show_values: bool) -> Trial:
     """`copy` is changed, and must be one that can be thrown away."""
-    return stoppable(partial(_trial, copy, query, indexes, rewrite, values))
+    return stoppable(partial(_trial, copy, attempt, Masker(show_values)))
 
 
-def _trial(
-    copy: Path,
-    query: str,
-    indexes: Sequence[str],
-    rewrite: str | None,
-    values: dict[str, object],
-    stopper: Stopper,
-) -> Trial:
+def _trial(copy: Path, attempt: Attempt, masker: Masker, stopper: Stopper) -> Trial:
     driver = stopper.watch(sqlite3.connect(copy, isolation_level=None))
+    query, rewrite, schemas = attempt.query, attempt.rewrite, (Schema(), Schema())
     try:
         use_node_defaults(driver)
         driver.text_factory = partial(bytes.decode, errors="surrogateescape")
-        with _user_sql("the query", driver, reads_only=True):
-            before, old = _run(driver, query, values)
-        with _user_sql("the index", driver, reads_only=False):
-            for statement in indexes:
+        driver.set_authorizer(stay_in_the_copy)
+        schemas[0].read("", driver)
+        masker.names |= schemas[0].names()
+        with _reading(driver), _explained("the query", query, masker, reads_only=True):
+            before, old, old_names = _run(driver, query, attempt.values)
+        for statement in attempt.indexes:
+            with _explained("the index", statement, masker, reads_only=False):
                 driver.execute(statement)
-        with _user_sql("the rewrite" if rewrite else "the query", driver, reads_only=True):
-            after, new = _run(driver, rewrite or query, values)
+        schemas[1].read("", driver)
+        what, query = ("the rewrite", rewrite) if rewrite else ("the query", query)
+        with _reading(driver), _explained(what, query, masker, reads_only=True):
+            after, new, new_names = _run(driver, query, attempt.values)
     finally:
         stopper.close(driver)
-    return Trial(before, after, old.unordered == new.unordered, old.ordered == new.ordered)
+    same_columns, risks = old_names == new_names, risks_of(*schemas, indexes_named_by(query))
+    identical = same_columns and old.ordered == new.ordered
+    same_rows = old.unordered == new.unordered
+    return Trial(before, after, same_rows, identical, same_columns, tuple(risks))
 
 
 @contextmanager
-def _user_sql(what: str, driver: sqlite3.Connection, *, reads_only: bool) -> Iterator[None]:
-    """No statement can reach another file, the source included."""
+def _reading(driver: sqlite3.Connection) -> Iterator[None]:
+    """An authorizer cannot tell a write: to open a virtual table, SQLite prepares some."""
 
-    def authorize(action: int, *_: object) -> int:
-        reaches_out = action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA)
-        allowed = action in _READING if reads_only else not reaches_out
-        return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+    def set_query_only(value: str) -> None:
+        driver.set_authorizer(None)
+        driver.execute(f"PRAGMA query_only = {value}")
+        driver.set_authorizer(stay_in_the_copy)
 
-    driver.set_authorizer(authorize)
+    set_query_only("ON")
+    yield
+    set_query_only("OFF")
+
+
+@contextmanager
+def _explained(what: str, sql: str, masker: Masker, *, reads_only: bool) -> Iterator[None]:
+    rule = "it may only read" if reads_only else "it may only change the copy's tables"
+    verb = verb_of(sql)
+    if verb in _REACHING_OUT or (reads_only and verb and verb not in _READING):
+        raise InputError(f"{what}: {rule}")
     try:
         yield
     except sqlite3.Error as error:
         if is_out_of_space(error):
             raise OutOfSpace from None
-        cause = str(error)
-        rule = "it may only read" if reads_only else "it may only change the copy's tables"
-        raise InputError(f"{what}: {rule if 'authoriz' in cause else cause}") from None
+        is_refused = "authoriz" in str(error) or "readonly database" in str(error)
+        raise InputError(f"{what}: {rule if is_refused else masker.message(error, sql)}") from None
 
 
-def _run(driver: sqlite3.Connection, query: str, values: dict[str, object]) -> tuple[Run, Digest]:
-    answer = Digest().read(driver.execute(query, values))
+def _run(
+    driver: sqlite3.Connection, query: str, values: dict[str, object]
+) -> tuple[Run, Digest, object]:
+    """Also its answer, and the names of its columns."""
+    answer = Digest().read(cursor := driver.execute(query, values))
     plan = tuple(step[-1] for step in driver.execute(f"EXPLAIN QUERY PLAN {query}", values))
     with record_sql(driver) as trace:
         for _ in driver.execute(query, values):
@@ -129,4 +177,5 @@ def _run(driver: sqlite3.Connection, query: str, values: dict[str, object]) -> t
         with timer.sample():
             for _ in driver.execute(query, values):
                 pass
-    return Run(plan, answer.rows, trace.vm_steps or 0, median(samples), tuple(samples)), answer
+    run = Run(plan, answer.rows, trace.vm_steps or 0, median(samples), tuple(samples))
+    return run, answer, cursor.description

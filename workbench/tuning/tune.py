@@ -1,6 +1,7 @@
 """`tune`: prove the changes that were given on a recording, or search for some."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from workbench.progress import progress_bar
 from workbench.text import counted
 from workbench.tuning.change import UNPRICED_PRAGMAS, Change, Rewrite
 from workbench.tuning.fidelity import not_replayed, remarks_on
-from workbench.tuning.proof import prove
+from workbench.tuning.masking import MASK, Masker
+from workbench.tuning.proof import Proof, prove
 from workbench.tuning.replays import Replays
 from workbench.tuning.result import Tuning
-from workbench.tuning.search import search
+from workbench.tuning.search import Found, search
+from workbench.tuning.sqltext import is_empty, require_text
 from workbench.tuning.stopping import Stopper, stoppable
 from workbench.tuning.transcribe import transcribe
 
@@ -24,32 +27,40 @@ def tune(
     changes: str | Sequence[str] = (),
     *,
     rewrites: Mapping[str, str] | None = None,
+    show_values: bool = False,
 ) -> Tuning:
     """Replay what `record(keep=...)` saved, without and with each change. With none, find some.
 
     A change is any SQL. `rewrites` maps a statement, or a part of one, to its replacement.
+    Values in that SQL, and in the advice, are masked unless `show_values` is given.
     """
-    given = [Change((sql,)) for sql in ([changes] if isinstance(changes, str) else changes)]
-    if not all(change.statements for change in given):
-        raise InputError("a change holds no SQL")
+    given = []
+    for sql in [changes] if isinstance(changes, str | bytes) else changes:
+        require_text("a change", sql)
+        if is_empty(sql):
+            raise InputError("a change holds no SQL")
+        given.append(Change((sql,)))
     for old, new in (rewrites or {}).items():
-        if not old.strip("; \t\r\n"):
+        require_text("what a rewrite replaces", old)
+        require_text("a rewrite", new)
+        if is_empty(old):
             raise InputError("a rewrite needs the statement that it replaces")
         given.append(Change(rewrites=(Rewrite(old, new),)))
     opened = open_recording(Path(recording))
-    return stoppable(lambda stop: _tune(opened, [*dict.fromkeys(given)], stop))
+    return stoppable(lambda stop: _tune(opened, [*dict.fromkeys(given)], Masker(show_values), stop))
 
 
-def _tune(recording: Recording, given: list[Change], stopper: Stopper) -> Tuning:
+def _tune(recording: Recording, given: list[Change], masker: Masker, stopper: Stopper) -> Tuning:
     with scratch_directory() as scratch:
         tape = transcribe(recording, scratch / "tape", stopper)
         with progress_bar("Replaying", None, " steps") as bar:
             may_write = not all(change.only_changes_plans for change in given)
-            replays = Replays(tape, stopper, bar, reads_every_table=may_write)
+            replays = Replays(tape, stopper, bar, masker, compares_everything=may_write)
             replays.expect(1 + len(given) + (len(given) > 1))
             base = replays.of(Change())
             inexact, remarks = not_replayed(tape, base), remarks_on(tape)
-            changes = given or search(replays)
+            found = Found(given) if given else search(replays, masker)
+            changes = found.changes
             proofs = {change: prove(tape, base, replays.of(change)) for change in changes}
             kept = [change for change in changes if not given or proofs[change].recommended]
             together = None
@@ -64,7 +75,17 @@ def _tune(recording: Recording, given: list[Change], stopper: Stopper) -> Tuning
         if any(pragma in change.pragmas for change in given):
             remarks.insert(0, f"PRAGMA {pragma} was not measured: no counter sees what it changes.")
     ranked = sorted(
-        proofs.values(),
+        (_masked(proof, masker) for proof in proofs.values()),
         key=lambda each: (not each.recommended, each.identical is False, each.after.overall),
     )
-    return Tuning(not given, base.totals, tuple(ranked), together, tuple(inexact), tuple(remarks))
+    together = together and _masked(together, masker)
+    limits = tuple(inexact), tuple(remarks)
+    return Tuning(
+        not given, base.totals, tuple(ranked), together, *limits, found.unread, found.unsafe
+    )
+
+
+def _masked(proof: Proof, masker: Masker) -> Proof:
+    sql, old = masker.sql(proof.sql), proof.replaces and masker.sql(proof.replaces)
+    hides_values = not masker.shows_values and MASK in f"{sql} {old}"
+    return replace(proof, sql=sql, replaces=old, hides_values=hides_values)

@@ -1,17 +1,15 @@
 """Trying a fix on any SQLite file, or on a T3 log, which has to become a database first."""
 
-import sqlite3
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
-from workbench.diagnosis.opening import connect_read_only, explaining_sql
-from workbench.errors import InputError
 from workbench.files import scratch_directory
 from workbench.place import Place
+from workbench.sqlite.files import copy_database, explaining_sql
 from workbench.t3.sources.reader import open_source, recognise
 from workbench.t3.sources.replay import replay
-from workbench.tuning.trial import Trial, run_trial
+from workbench.tuning.trial import Attempt, Trial, run_trial
 
 
 def try_fix(
@@ -21,15 +19,15 @@ def try_fix(
     index: str | Sequence[str] = (),
     rewrite: str | None = None,
     params: Mapping[str, object] | None = None,
+    show_values: bool = False,
 ) -> Trial:
     """Run a query on a copy of the source; then create each index, and run it or its rewrite."""
-    indexes = [index] if isinstance(index, str) else index
-    if not indexes and rewrite is None:
-        raise InputError("give an index or a rewritten query to try")
+    indexes = [index] if isinstance(index, str) else list(index)
+    attempt = Attempt(query, indexes, rewrite, dict(params or {}))
     with scratch_directory() as scratch:
         copy = scratch / "copy.sqlite"
         _copy(source, copy)
-        return run_trial(copy, query, indexes, rewrite, dict(params or {}))
+        return run_trial(copy, attempt, show_values=show_values)
 
 
 def _copy(source: str | Path, copy: Path) -> None:
@@ -38,7 +36,6 @@ def _copy(source: str | Path, copy: Path) -> None:
         with place.explaining():
             database = recognise(path, place, stack)
         if isinstance(database, Path):
-            original = stack.enter_context(closing(connect_read_only(database)))
-            original.backup(stack.enter_context(closing(sqlite3.connect(copy))))
+            copy_database(database, copy)
         else:
             replay(stack.enter_context(open_source(source)), copy)
