@@ -11,7 +11,6 @@ from workbench.errors import InputError, unknown
 from workbench.probes.memory import record_memory
 from workbench.probes.page_growth import beyond_tree_depth
 from workbench.probes.sql import record_sql
-from workbench.probes.sqlite.fingerprint import abbreviate
 from workbench.probes.sqlite.sink import METRICS
 from workbench.probes.tables import gaps
 from workbench.probes.trace import SqlTrace
@@ -20,6 +19,7 @@ from workbench.results.fit import SHAPES
 from workbench.results.growth import Growth
 from workbench.results.metrics import PROBED
 from workbench.results.row import Row
+from workbench.sqlite.fingerprint import abbreviate
 from workbench.text import printable
 
 __tracebackhide__ = True  # a failure should point at the test
@@ -128,7 +128,7 @@ def _measuring(metrics: Collection[str], engine: object) -> Iterator[_Measured]:
 
 
 def _called_from(trace: SqlTrace, cause: str) -> str:
-    statements = {call.statement: None for call in trace.calls}
+    statements = (each.statement for each in trace.totals())
     callers = (each.caller for each in statements if abbreviate(each.fingerprint) == cause)
     return f"  (from {caller})" if (caller := next(callers, "")) else ""
 

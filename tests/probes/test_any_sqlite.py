@@ -3,11 +3,13 @@
 import _thread
 import asyncio
 import gc
+import os
 import sqlite3
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import pytest
@@ -15,7 +17,6 @@ from sqlalchemy import create_engine, event, text
 
 from workbench import InputError, record_sql
 from workbench.probes.sqlite import hub
-from workbench.probes.sqlite.fingerprint import fingerprint
 
 SCAN = "SELECT max(name) FROM item"
 
@@ -268,17 +269,93 @@ def test_another_driver_fails_an_assertion_instead_of_passing_it(costs, db):
         pass
 
 
+@pytest.mark.usefixtures("either_python")
 @pytest.mark.parametrize(
     ("sql", "expected"),
     [
-        ('SELECT "a" FROM t WHERE "t"."b" = "u"."c";', 'SELECT "a" FROM t WHERE "t"."b" = "u"."c"'),
-        ('SELECT a FROM t WHERE b = "my secret"', "SELECT a FROM t WHERE b = ?"),
-        ('INSERT INTO "t" ("a") VALUES ("x)", 1), ("y", 2)', 'INSERT INTO "t" ("a") VALUES (?)'),
-        ('SELECT 1 WHERE a IN (SELECT "b" FROM t)', 'SELECT ? WHERE a IN (SELECT "b" FROM t)'),
+        ('SELECT "name" FROM item WHERE "id" = "name"', None),
+        ('SELECT "id" FROM item WHERE name = "my secret"', 'SELECT "id" FROM item WHERE name = ?'),
+        ("SELECT \"id\" FROM item WHERE name = 'id'", 'SELECT "id" FROM item WHERE name = ?'),
+        ('SELECT EXISTS (SELECT "secret")', "SELECT EXISTS (SELECT ?)"),
+        (
+            'INSERT INTO "tag" ("name") VALUES ("x)"), ("y")',
+            'INSERT INTO "tag" ("name") VALUES (?)',
+        ),
+        ("SELECT * FROM item WHERE item.name = secret", "SELECT * FROM item WHERE item.name = ?"),
+        ("SELECT 'O'secret secret'", "SELECT … (not valid SQL)"),
     ],
 )
-def test_text_in_double_quotes_is_a_value_where_a_value_could_stand(sql, expected):
-    assert fingerprint(sql) == expected
+def test_only_what_sqlite_takes_for_a_name_is_shown(db, sql, expected):
+    db.execute('CREATE TABLE "tag" (id INTEGER PRIMARY KEY AUTOINCREMENT, name)')
+    with record_sql() as trace, suppress(sqlite3.Error):
+        db.execute(sql)
+    assert [call.statement.fingerprint for call in trace.calls] == [expected or sql]
+
+
+def test_a_statement_that_is_prepared_again_after_anothers_migration_keeps_its_counts(tmp_path):
+    with (
+        closing(shop(path=tmp_path / "a")) as db,
+        closing(sqlite3.connect(tmp_path / "a")) as other,
+    ):
+        with record_sql(db) as usual:
+            db.execute("SELECT name FROM item").fetchall()
+        other.execute("CREATE TABLE later (x)")
+        with record_sql(db) as trace:
+            db.execute("SELECT name FROM item").fetchall()
+    assert (trace.statements, trace.rows_read, trace.bytes_read) == (1, 100, 20_000)
+    assert trace.vm_steps >= usual.vm_steps and trace.pages_touched >= usual.pages_touched
+
+
+def test_a_plan_that_depends_on_a_value_is_the_one_that_ran(db):
+    db.execute("CREATE INDEX by_name ON item (name COLLATE NOCASE)")
+    with record_sql() as trace:
+        db.execute("SELECT id FROM item WHERE name LIKE ?", ["y%"]).fetchall()
+    assert trace.calls[0].statement.plan[0].startswith("SEARCH")
+
+
+@pytest.mark.usefixtures("either_python")
+def test_each_call_belongs_to_its_own_line(db):
+    def seldom():
+        db.execute(SCAN)
+
+    def often():
+        db.execute(SCAN)
+
+    with record_sql() as trace:
+        seldom(), often(), often()
+    (total,) = trace.totals()
+    assert [part.statements for part in total.by_caller.values()] == [1, 2]
+    assert ".often:" in total.statement.caller
+
+
+@pytest.mark.usefixtures("either_python")
+def test_a_probe_that_breaks_says_so_and_the_program_goes_on(db, monkeypatch):
+    monkeypatch.setattr("workbench.probes.sqlite.watch.describe", None)
+    with record_sql() as trace:
+        assert len(db.execute("SELECT id FROM item").fetchall()) == 100
+        assert len(db.execute("SELECT name FROM item").fetchall()) == 100
+    assert trace.statements is None and "the probe broke" in repr(trace)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda: subprocess.run([sys.executable, "-c", ""], env={}),
+        lambda: os.system("exit"),
+        lambda: os.waitpid(os.fork() or os._exit(0), 0),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_an_assertion_around_a_child_process_does_not_pass(costs, db, start):
+    with pytest.raises(AssertionError, match="may have run SQL"), costs.at_most(statements=5):
+        start()
+    with costs.at_most(db, statements=0):
+        start()
+
+
+def test_a_child_that_is_known_to_run_no_sql_hides_nothing(costs):
+    with costs.at_most(statements=0):
+        subprocess.run(["true"], check=True)
 
 
 def test_async_sqlalchemy_is_counted_with_the_coroutine_that_awaited_it(tmp_path, costs):

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import create_engine, text
 
 from workbench import record_disk, record_sql
-from workbench.probes.sqlite.fingerprint import fingerprint
+from workbench.sqlite.fingerprint import fingerprint
 
 
 @pytest.fixture

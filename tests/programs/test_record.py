@@ -1,8 +1,10 @@
+import errno
 import json
 import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -141,15 +143,138 @@ def test_a_setting_needs_a_value():
         record("echo {n}", n=[])
 
 
-def test_ctrl_c_stops_the_command_and_keeps_what_was_measured():
-    code = "import time; queries(7); print(os.getpid(), flush=True); time.sleep(100)"
-    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(command("record", "--json", "--", *python(code)), **pipes) as recorder:
-        child = int(recorder.stderr.readline())
-        recorder.send_signal(signal.SIGINT)
-        out, _ = recorder.communicate()
-    assert (recorder.returncode, json.loads(out)["rows"][0]["value"]) == (130, 7)
-    assert not psutil.pid_exists(child)
+SLOW_TO_STOP = """
+import signal, sys, time
+heard = []
+signal.signal(signal.SIGINT, lambda *_: heard.append(1))
+queries(7)
+print(os.getpid(), flush=True)
+while not heard:
+    time.sleep(0.01)
+print("cleaning up", flush=True)
+sys.stdin.read()
+queries(1)
+print("heard", len(heard))
+"""
+
+
+@pytest.fixture
+def recorder():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    words = command("record", "--json", "--", *python(SLOW_TO_STOP))
+    with subprocess.Popen(words, start_new_session=True, text=True, **pipes) as process:
+        process.child = int(process.stderr.readline())
+        yield process
+        process.kill()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_ctrl_c_reaches_the_command_once_and_it_takes_its_time(recorder, send):
+    send(recorder.pid, signal.SIGINT)
+    assert recorder.stderr.readline() == "cleaning up\n"
+    with pytest.raises(subprocess.TimeoutExpired):
+        recorder.wait(4)
+    out, err = recorder.communicate()
+    assert (recorder.returncode, json.loads(out)["rows"][0]["value"]) == (130, 8)
+    assert "heard 1" in err
+
+
+def test_a_second_ctrl_c_kills_the_command_and_keeps_what_was_measured(recorder):
+    os.killpg(recorder.pid, signal.SIGINT)
+    assert recorder.stderr.readline() == "cleaning up\n"
+    while psutil.pid_exists(recorder.child):
+        os.kill(recorder.pid, signal.SIGINT)
+        with suppress(psutil.Error):
+            psutil.Process(recorder.child).wait(1)
+    assert json.loads(recorder.stdout.read())["rows"][0]["value"] == 7
+    assert recorder.wait() == 130
+
+
+CHILD = f"""
+import subprocess, sys
+queries(1)
+child = [sys.executable, "-c", {QUERIES + "queries(10)"!r}]
+"""
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "subprocess.run(child, env={})",
+        "subprocess.run(child, env={'PYTHONPATH': '.'}, close_fds=False)",
+        "os.environ.clear(); subprocess.run(child)",
+        "os.environ.clear(); import shlex; os.system(shlex.join(child))",
+        "subprocess.run(['/bin/sh', '-c', '\"$@\"', 'sh', *child], env={})",
+        "os.execve(child[0], child, {})",
+        "os.environ.clear(); os.execv(child[0], child)",
+        "os.fork() or (__import__('time').sleep(0.5), queries(10))",
+    ],
+)
+def test_a_child_is_followed_whatever_its_environment_and_after_its_parent(start):
+    assert record(python(CHILD + start)).value("statements") == 11
+
+
+@pytest.mark.parametrize(
+    ("start", "reason"),
+    [
+        ("subprocess.run([child[0], '-I', *child[1:]])", "-I"),
+        ("subprocess.run([child[0], '-X', 'utf8', '-uE', *child[1:]])", "-E"),
+        ("subprocess.run(['env', '-i', *child])", "env -i"),
+        ("os.system('true && sqlite3 :memory: .quit')", "sqlite3 shell"),
+    ],
+)
+def test_a_child_that_shuts_the_probe_out_leaves_the_totals_missing(start, reason):
+    results = record(python(CHILD + start))
+    assert {row.value for row in results.rows} == {None} and reason in results.notes[0].text
+
+
+def test_a_child_that_goes_on_running_leaves_the_totals_missing(monkeypatch, tmp_path):
+    monkeypatch.setattr("workbench.programs.process._SURVIVOR_SECONDS", 0)
+    monkeypatch.setattr(sys, "stdout", sys.__stdout__)
+    os.mkfifo(gate := tmp_path / "gate")
+    results = record(python(f"queries(1); os.fork() or open({str(gate)!r}).read()"))
+    gate.write_text("")
+    assert results.value("statements") is None and "left python" in results.notes[0].text
+
+
+def test_the_line_that_added_calls_is_blamed_and_not_the_first_to_run_them():
+    code = """
+db = sqlite3.connect("")
+def old():
+    for _ in range(30): db.execute("SELECT 1, 2")
+def new(count):
+    for _ in range(count): db.execute("SELECT 1, 2")
+old(), new({})
+"""
+    base, branch = (record(python(code.format(count))) for count in (0, 20))
+    assert "__main__.new:" in repr(compare(base, branch))
+    assert "__main__.old:" not in repr(compare(base, branch))
+
+
+@pytest.mark.parametrize("limit", [10, 70_000])
+def test_a_probe_that_cannot_write_lets_the_program_finish_and_says_so(limit, capsys):
+    code = f"""
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
+db = sqlite3.connect(":memory:")
+print(sum(db.execute(f"SELECT 1 AS c{{n}}").fetchone()[0] for n in range(1500)))
+"""
+    with suppress(InputError):  # if it saw nothing at all
+        results = record(python(code))
+        assert results.value("statements") is None and "stopped measuring" in repr(results)
+    assert capsys.readouterr().out == "1500\n"
+
+
+def test_a_full_disk_for_the_recording_is_named_and_the_counts_are_kept(cli, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "")
+
+    monkeypatch.setattr("shutil.move", full)
+    done = cli("record", "--json", "--keep", "kept", "--", *python("queries(3)"))
+    assert (done.status, json.loads(done.out)["rows"][0]["value"]) == (2, 3)
+    assert "kept: the recording could not be kept: no space" in done.err
+    assert list(Path().iterdir()) == []
 
 
 def test_a_point_at_which_nothing_was_seen_is_missing_and_not_zero():
@@ -177,5 +302,6 @@ try:
 except sqlite3.Error:
     pass
 """
-    results = record([*python(code), "--password", "secret", "-psecret"])
+    results = record([*python(code), "--pin", "9753", "-psecret", "--who=secret", "secret"])
+    assert results.environment["command"].endswith("--pin '…' '…' '--who=…' '…'")
     assert "secret" not in results.to_json() and "coalesce(name, ?)" in results.to_json()

@@ -29,10 +29,14 @@ def record(
     as_json: AsJson = False,
 ) -> None:
     """Run a Python or Node program, and show what its SQL costs."""
-    from workbench.programs.record import record_at
+    from workbench.programs.record import NotKept, record_at
 
-    with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        results = record_at(command, parse_settings(settings or ()), keep)
+    try:
+        with redirect_stdout(sys.stderr) if as_json else nullcontext():
+            results = record_at(command, parse_settings(settings or ()), keep)
+    except NotKept as error:
+        output(error.results.to_json() if as_json else f"\n{error.results!r}\n")
+        raise
     output(results.to_json() if as_json else f"\n{results!r}\n")
     if keep:
         remark_on_recording(keep)

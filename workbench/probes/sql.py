@@ -6,8 +6,11 @@ SQLite's virtual machine, and the pages that it touches.
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from time import perf_counter_ns
 
+from workbench.probes.sqlite import children
+from workbench.probes.sqlite.cpython import Patches
 from workbench.probes.sqlite.hub import watching
 from workbench.probes.sqlite.other_drivers import why_unseen
 from workbench.probes.sqlite.sink import METRICS, Sink
@@ -48,7 +51,9 @@ def record_sql(engine: object = None, *, vm_steps: bool = True) -> Iterator[SqlT
     with target_of(engine) as target:
         recorder = _Recorder(trace, target)
         try:
-            with watching(recorder, target.open_connections()):
+            with watching(recorder, target.open_connections()), Patches() as patches:
+                if target.is_everything:
+                    children.noticing(partial(recorder.miss, METRICS), patches)
                 yield trace
         finally:
             if reason := why_unseen(recorder.other_drivers, saw_statements=bool(trace.calls)):

@@ -1,12 +1,11 @@
 """Counts by statement, arranged for reading."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from workbench.probes.sqlite.fingerprint import abbreviate
-from workbench.probes.sqlite.sink import METRICS
-from workbench.probes.sqlite.totals import StatementTotals
+from workbench.probes.sqlite.sink import METRICS, StatementTotals
+from workbench.sqlite.fingerprint import abbreviate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +17,15 @@ def abbreviated(parts: Mapping[str, int]) -> dict[str, int]:
     for statement, part in parts.items():
         named[abbreviate(statement)] += part
     return dict((+named).most_common())
+
+
+def by_caller(totals: Iterable[StatementTotals], metric: str) -> dict[str, Counter[str]]:
+    """Each cause's part of a metric, by the line that ran it."""
+    parts = defaultdict[str, Counter[str]](Counter)
+    for each in totals:
+        lines = {line: getattr(part, metric) for line, part in each.by_caller.items()}
+        parts[abbreviate(each.statement.fingerprint)].update(lines)
+    return parts
 
 
 def gaps(unseen: Mapping[str, str]) -> list[str]:

@@ -6,11 +6,10 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from workbench.probes.sqlite.fingerprint import abbreviate
-from workbench.probes.sqlite.sink import METRICS
+from workbench.probes.sqlite.sink import METRICS, StatementTotals, merged
 from workbench.probes.sqlite.statements import StatementInfo
-from workbench.probes.sqlite.totals import StatementTotals, merged
 from workbench.probes.tables import abbreviated, gaps, statements_frame
+from workbench.sqlite.fingerprint import abbreviate
 
 if TYPE_CHECKING:
     import pandas as pd

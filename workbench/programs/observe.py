@@ -1,5 +1,7 @@
 """One run of a command under the probes, and the totals that it leaves."""
 
+import errno
+import os
 import shutil
 import sqlite3
 from collections import Counter
@@ -9,58 +11,82 @@ from itertools import chain
 from pathlib import Path
 
 from workbench.files import scratch_directory
-from workbench.probes.sqlite.fingerprint import abbreviate
-from workbench.probes.sqlite.ledger import Accounts, Ledger, read_ledgers
+from workbench.probes.sqlite.agent import variables
+from workbench.probes.sqlite.children import why_not_followed, with_probe
+from workbench.probes.sqlite.counts_file import INTACT, Counts, CountsFile, read_counts
 from workbench.probes.sqlite.sink import METRICS
 from workbench.programs.journal import JournalReader
-from workbench.programs.process import probed_environment, run_command
+from workbench.programs.process import run_command, survivors
 from workbench.programs.replay import Replay, Replayed
 from workbench.progress import progress_bar
 from workbench.results.environment import REPLAY_SQLITE
-from workbench.space import OutOfSpace, is_full
+from workbench.space import OutOfSpace, is_out_of_space
+from workbench.sqlite.fingerprint import abbreviate
 from workbench.text import counted, some
 
 _MOST_NAMED = 3
+_NO_ROOM = ("SQLITE_FULL", os.strerror(errno.ENOSPC))
 
 
-def observe(command: Sequence[str], kept: Path | None = None) -> tuple[Accounts, int | None]:
+def observe(command: Sequence[str], kept: Path | None = None) -> tuple[Counts, int | None]:
     """Also its exit status, which is None after Ctrl-C. `kept` receives its journal and copies."""
-    with scratch_directory() as ledgers, scratch_directory() as journal:
-        status = run_command(command, probed_environment(ledgers, journal, keeps=bool(kept)))
-        if is_full(journal):  # so the probe has lost counts, and may have stopped the program
-            raise OutOfSpace
-        ledger, was_replayed = Ledger(ledgers), False
-        if kept is not None:
-            _keep(journal, kept)
+    with scratch_directory() as folder, scratch_directory() as journal:
+        (journal / INTACT).touch()
+        ours = variables(folder, journal, keeps=bool(kept))
+        status = run_command(command, with_probe(os.environ, ours))
+        counts, not_kept, is_whole = CountsFile(folder), "", False
         with suppress(KeyboardInterrupt):
-            _replay(journal, ledger)
-            was_replayed = True
-        if not was_replayed:
-            ledger.miss(METRICS, "the replay of Node's calls was interrupted")
-        return read_ledgers(ledgers), status if was_replayed else None
+            if reason := why_not_followed(command) or _why_cut_short(folder, journal):
+                counts.miss(METRICS, reason)
+            not_kept = _keep(journal, kept) if kept else ""
+            _replay(journal, counts)
+            is_whole = True
+        if not is_whole:
+            counts.miss(METRICS, "the counting was interrupted")
+        found = read_counts(folder)
+        if found.journal_fault in _NO_ROOM:
+            found.journal_fault = str(OutOfSpace())
+        found.journal_fault = found.journal_fault or not_kept
+        return found, status if is_whole else None
 
 
-def _keep(journal: Path, kept: Path) -> None:
-    """Counting Node's calls changes the copies. Python's alone leave nothing to count."""
+def _why_cut_short(folder: Path, journal: Path) -> str:
+    if running := survivors("WORKBENCH_LEDGERS", folder):
+        return f"the command left {some(running, _MOST_NAMED)} running, which may run more SQL"
+    try:
+        (journal / INTACT).unlink()
+    except FileNotFoundError:
+        return f"the probe stopped measuring, most likely because {OutOfSpace()}"
+    return ""
+
+
+def _keep(journal: Path, kept: Path) -> str:
+    """Why it could not. Counting Node's calls changes the copies, so those stay for it."""
     entries = JournalReader(journal).new_entries()
-    has_node = any("node" in each or each["op"] == "driver" for each in entries)
-    for path in filter(Path.is_file, list(journal.iterdir())):
-        (shutil.copyfile if has_node else shutil.move)(path, kept / path.name)
+    has_node = any("node" in each or each["op"] in ("driver", "unseen") for each in entries)
+    try:
+        for path in filter(Path.is_file, list(journal.iterdir())):
+            (shutil.copyfile if has_node else shutil.move)(path, kept / path.name)
+    except OSError as error:
+        if not is_out_of_space(error):
+            raise
+        return "no space is left on its disk"
+    return ""
 
 
-def _replay(journal: Path, ledger: Ledger) -> None:
+def _replay(journal: Path, counts: CountsFile) -> None:
     replay, errors, differing = Replay(journal), Counter[str](), Counter[str]()
     with progress_bar("Replaying", None, "statements") as bar, closing(replay):
         for each in chain(replay.advance(JournalReader(journal).new_entries()), replay.finish()):
             if isinstance(each, Replayed):
-                _enter(each, ledger)
+                _enter(each, counts)
                 bar.update()
                 if each.error or each.differs:
                     name = abbreviate(each.call.statement.fingerprint)
                     errors.update([f"{name} ({each.error})"] if each.error else [])
                     differing.update([name] if each.differs else [])
             elif "node" in each:
-                ledger.note(
+                counts.note(
                     "environment",
                     {
                         "node": each["node"],
@@ -69,20 +95,22 @@ def _replay(journal: Path, ledger: Ledger) -> None:
                     },
                 )
             elif each["op"] == "driver":
-                ledger.other_driver(each["name"])
+                counts.other_driver(each["name"])
+            elif each["op"] == "unseen":
+                counts.miss(METRICS, each["name"])
     if errors:
-        ledger.miss(["vm_steps", "pages_touched"], unreplayed(errors))
+        counts.miss(["vm_steps", "pages_touched"], unreplayed(errors))
     if differing:
-        ledger.note("remark", diverged(differing))
+        counts.note("remark", diverged(differing))
     for metric, reason in replay.unseen.items():
-        ledger.miss([metric], reason)
+        counts.miss([metric], reason)
 
 
-def _enter(replayed: Replayed, ledger: Ledger) -> None:
-    tally = ledger.begin(replayed.call.statement)
+def _enter(replayed: Replayed, counts: CountsFile) -> None:
+    tally = counts.begin(replayed.call.statement)
     for metric in METRICS[1:3] if replayed.error else METRICS[1:]:
         setattr(tally, metric, getattr(tally, metric) + getattr(replayed.call, metric))
-    ledger.ran_during(replayed.call.statement, replayed.call.rows_read, replayed.meanwhile)
+    counts.ran_during(replayed.call.statement, replayed.call.rows_read, replayed.meanwhile)
 
 
 def unreplayed(errors: Counter[str]) -> str:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from workbench.probes.sqlite.fingerprint import abbreviate
-from workbench.probes.sqlite.totals import StatementTotals
+from workbench.probes.sqlite.sink import StatementTotals
+from workbench.sqlite.fingerprint import abbreviate
+from workbench.sqlite.text import tokens
 from workbench.text import counted
 
 _MOST_OF_EACH = 3
@@ -41,7 +42,8 @@ def _full_scan(each: StatementTotals) -> str:
     tables = [name for name in dict.fromkeys(scanned) if name not in subqueries]
     if tables and statement.counts_a_table and each.pages_touched > 3 * each.statements:
         return f"A full scan of {tables[0]}, to count it: {each.pages_touched:,} pages"
-    stops_early = "LIMIT" in statement.fingerprint.upper() and not _sorts(each)
+    has_limit = any(token.syntax == "LIMIT" for token in tokens(statement.fingerprint))
+    stops_early = has_limit and not _sorts(each)
     if not tables or not _is_costly(each):
         return ""
     if stops_early and each.vm_steps < _STEPS_PER_ROW * each.rows_read:

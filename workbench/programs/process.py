@@ -1,4 +1,4 @@
-"""Running a user's command with the probes in its environment, and stopping it on Ctrl-C."""
+"""Running a user's command as a shell would, passing signals on once, and seeing it out."""
 
 import codecs
 import os
@@ -6,79 +6,152 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import psutil
 
 from workbench.errors import InputError
 
-_PACKAGE = Path(__file__).parents[1]
-NODE_PROBE = _PACKAGE / "probes" / "node"
-_OWN_STOP_SECONDS, _GRACE_SECONDS = 0.5, 3
-
-
-def node_preloading(script: Path) -> str:
-    """For `NODE_OPTIONS`, which has its own quoting."""
-    return '--require "{}"'.format(str(script).replace("\\", "\\\\").replace('"', '\\"'))
-
-
-def probed_environment(ledgers: Path, journal: Path, *, keeps: bool) -> dict[str, str]:
-    def before(name: str, ours: str, separator: str) -> dict[str, str]:
-        return {name: separator.join(filter(None, (ours, os.environ.get(name))))}
-
-    return {
-        **os.environ,
-        **before("PYTHONPATH", str(Path(__file__).with_name("python_startup")), os.pathsep),
-        **before("NODE_OPTIONS", node_preloading(NODE_PROBE / "preload.cjs"), " "),
-        "WORKBENCH_LEDGERS": str(ledgers),
-        "WORKBENCH_JOURNAL": str(journal),
-        "WORKBENCH_KEEP": str(journal) if keeps else "",
-    }
+_ENDINGS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
+_ONE_SIGNAL_SECONDS = 0.1  # `timeout` and `uv run` pass on a signal that has reached us already
+_WITNESS_SECONDS, _POLL_SECONDS, _SURVIVOR_SECONDS = 0.5, 0.02, 5
+_MAY_RUN_SQL = ("python", "pypy", "node", "sh", "bash", "dash", "zsh")
 
 
 def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int | None:
     """Its exit status, or None after Ctrl-C. What it prints goes to our own streams."""
     has_terminal = sys.stdout in (sys.__stdout__, sys.__stderr__)
     stream = sys.stdout if has_terminal else subprocess.PIPE  # a notebook's has no descriptor
-    try:
-        program = shutil.which(command[0]) or command[0]  # on Windows, `npm` is `npm.cmd`
-        child = subprocess.Popen(
-            [program, *command[1:]],
-            env=environment,
-            stdout=stream,
-            stderr=None if has_terminal else subprocess.STDOUT,
-        )
-    except OSError as error:
-        raise InputError(f"{command[0]}: cannot run it: {error.strerror}") from None
-    try:
+    with _passing_signals_on() as signals:
+        try:
+            child = subprocess.Popen(
+                command,
+                executable=shutil.which(command[0]),  # on Windows, `npm` is `npm.cmd`
+                env=environment,
+                stdout=stream,
+                stderr=None if has_terminal else subprocess.STDOUT,
+                close_fds=False,  # such as those of a shell's `<(…)`, or of make's jobs
+            )
+        except OSError as error:
+            raise InputError(f"{command[0]}: cannot run it: {error.strerror}") from None
+        signals.pid = child.pid
         if child.stdout:
-            for text in codecs.iterdecode(child.stdout, "utf-8", errors="replace"):
-                sys.stdout.write(text)
-        return child.wait()
-    except KeyboardInterrupt:
-        stop_tree(child.pid)
-        return None
-    finally:
-        if child.stdout:
-            child.stdout.close()
+            with child.stdout:
+                _relay(child.stdout)
+        status = child.wait()
+        while any(map(_is_running, signals.told)):
+            time.sleep(_POLL_SECONDS)
+    return None if signals.first_at else status
 
 
-def stop_tree(pid: int) -> None:
-    """A terminal has interrupted them all already. Anything else has told only us."""
-    family: list[psutil.Process] = []
+def survivors(variable: str, folder: Path) -> list[str]:
+    """The names of the command's processes that could run SQL and have not ended soon after it.
+
+    One is known by the variable that names the folder of counts, or by its file there.
+    """
+    deadline = time.monotonic() + _SURVIVOR_SECONDS
+    while True:
+        counting = {path.name.partition("-")[0] for path in folder.iterdir()}
+        names = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if _is_running(process) and (
+                    str(process.pid) in counting.difference([str(os.getpid())])
+                    or (process.environ().get(variable) == str(folder) and _may_run_sql(process))
+                ):
+                    names.append(Path(process.exe()).name)
+        if not names or time.monotonic() > deadline:
+            return names
+        time.sleep(5 * _POLL_SECONDS)
+
+
+def _may_run_sql(process: psutil.Process) -> bool:
+    return (
+        Path(process.exe()).name.lower().removesuffix(".exe").rstrip("0123456789.t") in _MAY_RUN_SQL
+    )
+
+
+def _is_running(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
-        parent = psutil.Process(pid)
-        family = [parent, *parent.children(recursive=True)]
-    try:
-        _, family = psutil.wait_procs(family, _OWN_STOP_SECONDS)
-        for process in family:
-            with suppress(psutil.Error, ValueError):
-                process.send_signal(signal.SIGINT)
-        _, family = psutil.wait_procs(family, _GRACE_SECONDS)
-    except KeyboardInterrupt:
-        pass  # a second Ctrl-C asks for no more patience
-    for process in family:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _relay(output: IO[bytes]) -> None:
+    chunks = iter(lambda: os.read(output.fileno(), 2**16), b"")
+    for text in codecs.iterdecode(chunks, "utf-8", errors="replace"):
+        sys.stdout.write(text)
+
+
+class _Signals:
+    """A terminal signals our whole process group, and so the command too. `kill` signals only us.
+
+    To tell which it was, an idle `cat` stands in the group: it dies in the first case.
+    """
+
+    def __init__(self, witness: "subprocess.Popen[bytes] | None") -> None:
+        self._witness = witness
+        self.pid = 0
+        self.first_at = 0.0
+        self.told: list[psutil.Process] = []  # to be waited for, however long they take
+
+    def receive(self, number: int, _frame: object) -> None:
+        if not self.pid:
+            raise KeyboardInterrupt
+        if not self.first_at:
+            self.first_at = time.monotonic()
+            self.told = [each for each in self._family() if _shares_our_group(each)]
+            if self._reached_only_us():
+                _send(number, self.told)
+        elif number == signal.SIGINT and time.monotonic() > self.first_at + _ONE_SIGNAL_SECONDS:
+            for process in {*self.told, *self._family()}:
+                with suppress(psutil.Error):
+                    process.kill()
+
+    def _family(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
-            process.kill()
+            parent = psutil.Process(self.pid)
+            return [parent, *parent.children(recursive=True)]
+        return []
+
+    def _reached_only_us(self) -> bool:
+        if self._witness is None:
+            return os.name != "nt"
+        with suppress(subprocess.TimeoutExpired):
+            self._witness.wait(_WITNESS_SECONDS)
+        return self._witness.returncode is None
+
+
+def _shares_our_group(process: psutil.Process) -> bool:
+    with suppress(OSError):
+        return os.name == "nt" or os.getpgid(process.pid) == os.getpgrp()
+    return False
+
+
+def _send(number: int, processes: Sequence[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+@contextmanager
+def _passing_signals_on() -> Iterator[_Signals]:
+    with ExitStack() as stack:
+        witness = None
+        if os.name != "nt" and shutil.which("cat"):
+            witness = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+            stack.enter_context(witness)
+        signals = _Signals(witness)
+        if threading.current_thread() is threading.main_thread():
+            for number in _ENDINGS:
+                if callable(earlier := signal.getsignal(number)):  # neither ignored nor fatal
+                    stack.callback(signal.signal, number, earlier)
+                    signal.signal(number, signals.receive)
+        yield signals

@@ -4,16 +4,14 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from itertools import pairwise, product
+from itertools import product
 from os import PathLike
 from pathlib import Path
 
 from workbench.errors import InputError
-from workbench.probes.sqlite.fingerprint import abbreviate
-from workbench.probes.sqlite.ledger import Accounts
+from workbench.probes.sqlite.counts_file import Counts
 from workbench.probes.sqlite.sink import METRICS
-from workbench.probes.tables import abbreviated, gaps
+from workbench.probes.tables import abbreviated, by_caller, gaps
 from workbench.programs.observe import observe
 from workbench.programs.patterns import patterns
 from workbench.programs.recorded import Recorded
@@ -22,16 +20,26 @@ from workbench.results import environment
 from workbench.results.metrics import PROBED, show_setting
 from workbench.results.reproduce import RECORDED
 from workbench.results.row import Note, Params, Row, Setting, describe, several
+from workbench.sqlite.fingerprint import abbreviate
 
 VARIANT = "default"
 _SUPPORTED = (
-    "It sees the sqlite3 module of Python 3.11 or later, and Node's node:sqlite and "
-    "better-sqlite3, "
-    "in any process that keeps PYTHONPATH and NODE_OPTIONS"
+    "It sees the sqlite3 module of Python 3.11 or later, and Node's node:sqlite and better-sqlite3"
 )
-# An option, a subcommand or a parameter. Any other word of a command could be a value or a secret.
-_PLAIN_WORD = re.compile(r"(--[a-z-]+|-[A-Za-z])(=\{\w+\})?|--|[a-z]{1,12}|\{\w+\}|\d{1,6}")
-_TAKES_A_SECRET = re.compile(r"-p|-.*(pass|secret|token|key|auth).*", re.IGNORECASE)
+_OPTION = re.compile(r"--[a-z][a-z-]*(?=$|=)|-[A-Za-z]$|--$")
+_PLACEHOLDER = re.compile(r"\{\w+\}")
+_COMMAND_WORDS = frozenset(
+    """test run exec start build serve migrate python python3 node npm npx pnpm yarn uv poetry
+    pytest unittest django tox nox vitest jest mocha tsx make""".split()
+)
+
+
+class NotKept(InputError):
+    """The command was measured, but its recording could not be written."""
+
+    def __init__(self, message: str, results: Recorded) -> None:
+        super().__init__(message)
+        self.results = results
 
 
 def record(
@@ -53,18 +61,26 @@ def record(
 
 def record_at(words: Sequence[str], settings: Mapping[str, object], keep: Path | None) -> Recorded:
     points = list(_points(words, settings))
-    with new_recording(keep) if keep else nullcontext() as folder:
-        return _record(words, points, folder)
+    if keep is None:
+        return _record(words, points, None)[0]
+    with new_recording(keep) as folder:
+        results, fault = _record(words, points, folder)
+        if fault:
+            raise NotKept(f"{keep}: the recording could not be kept: {fault}", results)
+        return results
 
 
-def _record(words: Sequence[str], points: Sequence[Params], folder: Path | None) -> Recorded:
-    runs: list[tuple[Params, Accounts]] = []
+def _record(
+    words: Sequence[str], points: Sequence[Params], folder: Path | None
+) -> tuple[Recorded, str]:
+    """Also why no recording could be made in the folder."""
+    runs: list[tuple[Params, Counts]] = []
     notes: list[Note] = []
     status: int | None = 0
     for params in points:
         kept = folder if params is points[-1] else None
-        accounts, status = observe([_filled(word, params) for word in words], kept)
-        runs.append((params, accounts))
+        counts, status = observe([_filled(word, params) for word in words], kept)
+        runs.append((params, counts))
         if status != 0:
             ending = "was interrupted" if status is None else f"exited with status {status}"
             at = f" at {describe(params)}" if params else ""
@@ -73,30 +89,32 @@ def _record(words: Sequence[str], points: Sequence[Params], folder: Path | None)
             )
         if status is None:
             break
-    if not notes and not any(accounts.totals for _, accounts in runs):
-        why = "".join(f" ({each})" for each in set(runs[0][1].unseen.values()))
-        raise InputError(f"{words[0]}: no SQL was seen{why}. {_SUPPORTED}")
-    if folder:
-        callers = {each.statement.fingerprint: each.statement.caller for each in accounts.totals}
-        missing = gaps({k: why for k, why in accounts.unseen.items() if k == "statements"})
-        seal(folder, _environment(accounts, words), callers, [*missing, *(n.text for n in notes)])
-    for params, accounts in (run for run in runs if not run[1].totals):
+    if not notes and not any(counts.totals for _, counts in runs):
+        why = "; ".join(dict.fromkeys(runs[0][1].unseen.values()))
+        raise InputError(f"{words[0]}: no SQL was seen{f': {why}' if why else f'. {_SUPPORTED}'}")
+    fault = counts.journal_fault
+    if folder and not fault:
+        callers = {each.statement.fingerprint: each.statement.caller for each in counts.totals}
+        missing = gaps({k: why for k, why in counts.unseen.items() if k == "statements"})
+        seal(folder, _environment(counts, words), callers, [*missing, *(n.text for n in notes)])
+    for params, counts in (run for run in runs if not run[1].totals):
         reason = f"no SQL was seen at {describe(params)}" if params else "no SQL was seen"
-        accounts.unseen = dict.fromkeys(METRICS, reason) | accounts.unseen
+        counts.unseen = dict.fromkeys(METRICS, reason) | counts.unseen
     params, largest = max(runs, key=lambda run: sum(each.vm_steps for each in run[1].totals))
-    remarks = [f"{gap}." for _, accounts in runs for gap in gaps(accounts.unseen)]
+    remarks = [f"{gap}." for _, counts in runs for gap in gaps(counts.unseen)]
     remarks += [*largest.remarks, *patterns(largest.totals)]
     callers = {abbreviate(t.statement.fingerprint): t.statement.caller for t in largest.totals}
-    return Recorded(
+    results = Recorded(
         tuple(row for run in runs for row in _rows(*run)),
         _environment(largest, words),
         (*notes, *(Note("remark", RECORDED, text) for text in dict.fromkeys(remarks))),
         {RECORDED: list(points[0])},
         callers={f"{RECORDED} {VARIANT}": callers},
-        accounts=largest,
+        counts=largest,
         point=describe(params),
         was_interrupted=status is None,
     )
+    return results, fault
 
 
 def _points(words: Sequence[str], settings: Mapping[str, object]) -> Iterator[Params]:
@@ -118,25 +136,30 @@ def _filled(word: str, params: Params) -> str:
     return re.sub(r"\{([^{}]+)\}", value, word)
 
 
-def _rows(params: Params, accounts: Accounts) -> Iterator[Row]:
+def _rows(params: Params, counts: Counts) -> Iterator[Row]:
     for metric in (PROBED[name] for name in METRICS):
-        parts = {each.statement.fingerprint: getattr(each, metric.name) for each in accounts.totals}
-        if metric.name in accounts.unseen:
+        parts = {each.statement.fingerprint: getattr(each, metric.name) for each in counts.totals}
+        if metric.name in counts.unseen:
             yield Row.of(RECORDED, VARIANT, params, metric, None)
         else:
-            yield Row.of(RECORDED, VARIANT, params, metric, sum(parts.values()), abbreviated(parts))
+            total, callers = sum(parts.values()), by_caller(counts.totals, metric.name)
+            yield Row.of(RECORDED, VARIANT, params, metric, total, abbreviated(parts), callers)
 
 
-def _environment(accounts: Accounts, words: Sequence[str]) -> dict[str, str]:
+def _environment(counts: Counts, words: Sequence[str]) -> dict[str, str]:
     """The program's own versions, and as much of its command as is safe to keep."""
     ours = {key: environment.runtime()[key] for key in ("platform", "workbench")}
-    kept = [
-        word if _is_plain(word) and not _TAKES_A_SECRET.fullmatch(before) else "…"
-        for before, word in pairwise(words)
-    ]
+    kept = map(_masked, words[1:])
     command = shlex.join([Path(words[0]).name if Path(words[0]).is_absolute() else words[0], *kept])
-    return accounts.environment | ours | environment.revision() | {"command": command}
+    return counts.environment | ours | environment.revision() | {"command": command}
 
 
-def _is_plain(word: str) -> bool:
-    return bool(_PLAIN_WORD.fullmatch(word)) or os.path.exists(word.partition("::")[0])  # noqa: PTH110
+def _masked(word: str) -> str:
+    """An option's name, a file's, a parameter or a usual subcommand. All else could be a value."""
+    if option := _OPTION.match(word):
+        value = word[option.end() + 1 :]
+        return f"{option[0]}={_masked(value)}" if value else word
+    file, _, test = word.partition("::")
+    if os.path.exists(file):  # noqa: PTH110
+        return file if "[" in test else word  # a test's parameters are values
+    return word if word in _COMMAND_WORDS or _PLACEHOLDER.fullmatch(word) else "…"

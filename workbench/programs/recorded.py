@@ -3,15 +3,14 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from workbench.probes.sqlite.fingerprint import abbreviate
-from workbench.probes.sqlite.ledger import Accounts
-from workbench.probes.sqlite.sink import METRICS
-from workbench.probes.sqlite.totals import StatementTotals
+from workbench.probes.sqlite.counts_file import Counts
+from workbench.probes.sqlite.sink import METRICS, StatementTotals
 from workbench.probes.tables import statements_frame
 from workbench.results.display.headlines import short
 from workbench.results.display.pivot import Pivot
 from workbench.results.display.terminal import table_text
 from workbench.results.table import Results
+from workbench.sqlite.fingerprint import abbreviate
 from workbench.templating import render
 from workbench.text import printable
 
@@ -23,13 +22,13 @@ _MOST_STATEMENTS, _LONGEST_STATEMENT = 10, 70
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Recorded(Results):
-    accounts: Accounts = field(default_factory=Accounts)
+    counts: Counts = field(default_factory=Counts)
     point: str = ""  # that they are of
     was_interrupted: bool = False
 
     def by_statement(self) -> "pd.DataFrame":
         """Every statement of the largest run, costliest first, with its plan and its caller."""
-        return statements_frame(self._ranked(), set(METRICS) - self.accounts.unseen.keys())
+        return statements_frame(self._ranked(), set(METRICS) - self.counts.unseen.keys())
 
     def __eq__(self, other: object) -> bool:
         """It equals the results that its file gives back."""
@@ -46,7 +45,7 @@ class Recorded(Results):
 
     def _ranked(self) -> list[StatementTotals]:
         """Some work takes steps and some takes pages, so each counts by its larger share."""
-        totals, counters = self.accounts.totals, ("vm_steps", "pages_touched")
+        totals, counters = self.counts.totals, ("vm_steps", "pages_touched")
         whole = {name: sum(getattr(each, name) for each in totals) or 1 for name in counters}
         return sorted(
             totals, key=lambda t: (-max(getattr(t, n) / whole[n] for n in counters), -t.statements)
@@ -55,7 +54,7 @@ class Recorded(Results):
     def _costliest(self, width: int) -> Pivot:
         def cell(each: StatementTotals, metric: str) -> str:
             value = getattr(each, metric)
-            return "missing" if metric in self.accounts.unseen and not value else f"{value:,}"
+            return "missing" if metric in self.counts.unseen and not value else f"{value:,}"
 
         ranked = self._ranked()
         lines = [

@@ -2,19 +2,40 @@
 
 import sys
 import sysconfig
-import time
 from collections.abc import Iterator
-from types import FrameType
-from typing import Any
+from time import sleep
+from types import CodeType, FrameType
+from typing import Any, Literal
 
-_PLUMBING = ("sqlalchemy.", "contextlib", "pandas.", "workbench.probes.")
+_Owner = Literal["user", "library", "standard", "plumbing"]
+
+_PLUMBING = ("sqlalchemy.", "contextlib", "pandas.", "workbench.probes.", "workbench.sqlite.")
 _STANDARD, _SCRIPTS = sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")
 _AWAIT_POLLS, _POLL_SECONDS = 50, 0.001
+_MOST_LINES = 50_000
+
+_owners: dict[object, _Owner] = {}  # by file
+_lines: dict[tuple[int, int], tuple[CodeType, str]] = {}  # the code is kept so that its `id` is
+
+
+def caller(*, is_patient: bool = False) -> str:
+    """A library's thread may have no line of the user's. Then it is the line of the coroutine that
+    waits for it, or else the library's own. Finding that coroutine may take patience.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if (_owners.get(frame.f_globals.get("__file__")) or _owner(frame)) == "user":
+            return _line(frame)
+        frame = frame.f_back
+    frames = [each for each in _stack() if not is_plumbing(each)]
+    waiting = _awaiting(frames, _AWAIT_POLLS if is_patient else 1)
+    frame = next((each for each in waiting if _owner(each) == "user"), None)
+    frame = frame or next((each for each in frames if _owner(each) == "library"), None)
+    return _line(frame) if frame else ""
 
 
 def is_plumbing(frame: FrameType) -> bool:
-    names = frame.f_globals
-    return bool(names.get("__tracebackhide__") or _module(frame).startswith(_PLUMBING))
+    return _owner(frame) == "plumbing"
 
 
 def is_pool_upkeep() -> bool:
@@ -26,15 +47,12 @@ def is_pool_upkeep() -> bool:
     )
 
 
-def caller() -> str:
-    """A library's thread may have no line of the user's. Then it is the library's own."""
-    frames = [frame for frame in _stack() if not is_plumbing(frame)]
-    frame = (
-        next(filter(_is_users, frames), None)
-        or next(filter(_is_users, _awaiting(frames)), None)
-        or next((each for each in frames if not _is_standard(each)), None)
-    )
-    return f"{_module(frame)}.{frame.f_code.co_name}:{frame.f_lineno}" if frame else ""
+def is_the_programs(error: BaseException) -> bool:
+    """The probe calls none of its code, so a frame of the program's is a signal's handler."""
+    step = error.__traceback__
+    while step and _owner(step.tb_frame) in ("plumbing", "standard"):
+        step = step.tb_next
+    return step is not None and not isinstance(error, MemoryError | RecursionError)
 
 
 def _stack() -> Iterator[FrameType]:
@@ -48,25 +66,40 @@ def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 
 
-def _is_standard(frame: FrameType) -> bool:
-    file = str(frame.f_globals.get("__file__"))
-    return "-packages" not in file and (file.startswith(_STANDARD) or "importlib" in _module(frame))
+def _line(frame: FrameType) -> str:
+    code = frame.f_code
+    if (found := _lines.get(key := (id(code), frame.f_lasti))) is None:
+        if len(_lines) >= _MOST_LINES:
+            _lines.clear()
+        found = _lines[key] = code, f"{_module(frame)}.{code.co_name}:{frame.f_lineno}"
+    return found[1]
 
 
-def _is_users(frame: FrameType) -> bool:
-    file = str(frame.f_globals.get("__file__"))
-    is_installed = "site-packages" in file or "dist-packages" in file or file.startswith(_SCRIPTS)
-    is_library = is_installed and not _module(frame).startswith("workbench.")
-    return not (is_library or _is_standard(frame) or is_plumbing(frame))
+def _owner(frame: FrameType) -> _Owner:
+    file, module = frame.f_globals.get("__file__"), _module(frame)
+    path = str(file)
+    is_installed = "site-packages" in path or "dist-packages" in path or path.startswith(_SCRIPTS)
+    owner: _Owner = "user"
+    if frame.f_globals.get("__tracebackhide__") or module.startswith(_PLUMBING):
+        owner = "plumbing"
+    elif is_installed and not module.startswith("workbench."):
+        owner = "library"
+    elif not is_installed and (path.startswith(_STANDARD) or "importlib" in module):
+        owner = "standard"
+    if file is not None:
+        _owners[file] = owner
+    return owner
 
 
-def _awaiting(frames: list[FrameType]) -> Iterator[FrameType]:
+def _awaiting(frames: list[FrameType], polls: int) -> Iterator[FrameType]:
     """The coroutines that wait for this thread's work, innermost first."""
-    if (asyncio := sys.modules.get("asyncio")) is None:
+    asyncio = sys.modules.get("asyncio")
+    if asyncio is None or any(_module(each).startswith("asyncio.") for each in frames):
         return
-    held = [value for frame in frames for value in frame.f_locals.values()]
+    # Only a thread's outermost frames hold its work, and reading a frame's variables is slow.
+    held = [value for frame in frames[-6:] for value in frame.f_locals.values()]
     if future := next((each for each in held if type(each) is asyncio.Future), None):
-        tasks = _tasks_awaiting(asyncio, future)
+        tasks = _tasks_awaiting(asyncio, future, polls)
     else:  # an executor's work names no future, so only a loop's only task is certain
         loops = [each for each in held if issubclass(type(each), asyncio.AbstractEventLoop)]
         tasks = list(asyncio.all_tasks(loops[0])) if loops else []
@@ -77,10 +110,10 @@ def _awaiting(frames: list[FrameType]) -> Iterator[FrameType]:
     yield from reversed(chain)
 
 
-def _tasks_awaiting(asyncio: Any, future: Any) -> list[Any]:
-    for _ in range(_AWAIT_POLLS):  # a task hands its work over just before it starts to wait
-        every = asyncio.all_tasks(future.get_loop())
-        if tasks := [task for task in every if getattr(task, "_fut_waiter", None) is future]:
-            return tasks
-        time.sleep(_POLL_SECONDS)
-    return []
+def _tasks_awaiting(asyncio: Any, future: Any, polls: int) -> list[Any]:
+    for _ in range(polls):  # a task hands its work over just before it starts to wait
+        if future._callbacks:
+            break
+        sleep(_POLL_SECONDS)
+    owners = (getattr(callback, "__self__", None) for callback, _ in future._callbacks or ())
+    return [each for each in owners if issubclass(type(each), asyncio.Task)]

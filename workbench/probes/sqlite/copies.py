@@ -21,42 +21,57 @@ _PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.002
 class Copy(NamedTuple):
     name: str  # of a file in the folder, which is absent if the database was empty
     release: Callable[[], object]
+    is_last: Callable[[], bool] = bool  # of the recorded connections to its file
 
 
 def unique_name() -> str:
     return os.urandom(7).hex()  # not `random`, which the program may have seeded
 
 
-def copy_of(connection: sqlite3.Connection, folder: Path) -> str:
+def new_name() -> str:
+    return f"{unique_name()}.sqlite"
+
+
+def copy_unless_locked(connection: sqlite3.Connection, path: Path) -> bool:
     """By the backup API: closing any other descriptor of a file drops the locks on it."""
-    path = folder / f"{unique_name()}.sqlite"
-    with suppress(sqlite3.Error), closing(_connect(path)) as copy:
-        _execute(sqlite3.Cursor(copy), "PRAGMA synchronous = OFF")
-        _backup(connection, copy)
+
+    def give_up_if_locked(status: int, *_: int) -> None:
+        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            raise BlockingIOError
+
+    try:
+        with closing(_connect(path)) as copy:
+            _execute(sqlite3.Cursor(copy), "PRAGMA synchronous = OFF")
+            _backup(connection, copy, progress=give_up_if_locked)
+    except BlockingIOError:
+        return False
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorname", "") not in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            raise  # whereas with those two, the program is about to fail too
     # A backup gives even an empty database its first page, and with it a page size.
     with suppress(OSError):
         with path.open("rb") as file:
             header = file.read(108)
         if not any(header[60:64] + header[68:72] + header[103:105]) and header[100:101] != b"\5":
             path.unlink()  # no version, application or table
-    return path.name
+    return True
 
 
-def acquire(connection: sqlite3.Connection, file: str, folder: Path, *, anew: bool) -> Copy:
+def acquire(file: str, folder: Path, make_copy: Callable[[], str], *, anew: bool) -> Copy:
     file = os.path.realpath(file)
     home = folder / sha256(os.fsencode(file)).hexdigest()[:24]
     home.mkdir(exist_ok=True)
     record, marker = home / "latest.json", home / f"{os.getpid()}.{unique_name()}.open"
     with _alone_in(home):
         latest = loads(record.read_bytes() or "{}") if record.exists() else {}
-        is_open = any(_is_alive(int(each.name.split(".")[0])) for each in home.glob("*.open"))
+        is_open = _connections_in(home) > 0
         version = _version(file)
         is_same = latest.get("file") == version["file"] and version["wal"] in (
             [],
             latest.get("wal"),
         )
         is_known = not anew and latest and (is_same or is_open)
-        name = latest["copy"] if is_known else copy_of(connection, folder)
+        name = latest["copy"] if is_known else make_copy()
         marker.touch()
         record.write_text(dumps({"copy": name}))
 
@@ -65,7 +80,12 @@ def acquire(connection: sqlite3.Connection, file: str, folder: Path, *, anew: bo
             marker.unlink()
             record.write_text(dumps({"copy": name} | _version(file)))
 
-    return Copy(name, release)
+    return Copy(name, release, lambda: _connections_in(home) == 1)
+
+
+def _connections_in(home: Path) -> int:
+    markers = (name for name in os.listdir(home) if name.endswith(".open"))  # noqa: PTH208
+    return sum(_is_alive(int(name.split(".")[0])) for name in markers)
 
 
 def _version(file: str) -> dict[str, list[int]]:

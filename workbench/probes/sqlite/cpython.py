@@ -3,11 +3,16 @@
 import ctypes
 import gc
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
-from functools import cache
-from types import BuiltinMethodType
-from typing import Any, cast
+import sys
+from _thread import get_ident
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, partial, update_wrapper
+from types import BuiltinMethodType, CodeType, FunctionType
+from typing import Any, TypeVar, cast
+
+Method = Callable[..., Any]
+F = TypeVar("F", bound=Method)
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _IMMUTABLE, _FLAGS_OFFSET = 1 << 8, object.__basicsize__ + 19 * _WORD
@@ -39,7 +44,7 @@ def stored_methods() -> frozenset[tuple[int, str]]:
         (id(getattr(each.__self__, "connection", each.__self__)), each.__name__)
         for each in gc.get_objects()
         if type(each) is BuiltinMethodType
-        and isinstance(each.__self__, sqlite3.Cursor | sqlite3.Connection)
+        and issubclass(type(each.__self__), sqlite3.Cursor | sqlite3.Connection)
     )
 
 
@@ -49,9 +54,18 @@ def connection_at(address: int) -> sqlite3.Connection:
     return connection
 
 
-def set_attribute(owner: type, name: str, value: object) -> None:
+class Patches(ExitStack):
+    """Methods and functions that are replaced for a while. Closing it puts every original back."""
+
+    def wrap(self, owner: object, name: str, wrapper_of: Callable[[Method], Method]) -> None:
+        original = vars(owner)[name]
+        _set_attribute(owner, name, update_wrapper(wrapper_of(original), original))
+        self.callback(_set_attribute, owner, name, original)
+
+
+def _set_attribute(owner: object, name: str, value: object) -> None:
     """Like `setattr`, on a type written in C too."""
-    if not owner.__flags__ & _IMMUTABLE:
+    if not isinstance(owner, type) or not owner.__flags__ & _IMMUTABLE:
         return setattr(owner, name, value)
     flags = ctypes.c_ulong.from_address(id(owner) + _FLAGS_OFFSET)
     if flags.value != owner.__flags__:
@@ -74,6 +88,26 @@ class CallbackField:
         callback: Any = ctypes.py_object.from_address(context) if context else None
         return None if callback is None else cast(Callable[..., object], callback.value)
 
+    @contextmanager
+    def muted(self, address: int) -> Iterator[None]:
+        """Its setter would do, but that makes SQLite prepare every statement again."""
+        if (own := self.read(address)) is None:
+            yield
+            return
+        field = ctypes.c_size_t.from_address(_word_at(address + self._offset))
+        try:
+            field.value = id(_go_on)
+            yield
+        finally:
+            field.value = id(own)
+
+
+def _go_on(*_: object) -> int:
+    return sqlite3.SQLITE_OK
+
+
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_go_on))  # for the field that borrows it
+
 
 @cache
 def callback_field(setter: str, *arguments: int) -> CallbackField | None:
@@ -86,3 +120,67 @@ def callback_field(setter: str, *arguments: int) -> CallbackField | None:
             if (context := _word_at(id(scratch) + offset)) and _word_at(context) == id(bool):
                 return CallbackField(offset)
     return None
+
+
+# `warnings` and `logging` look past any frame whose file has these two words in its name.
+_SEEN_THROUGH = "<workbench's probe, passed over like importlib._bootstrap>"
+_forward = lambda function, /, *given, **named: function(*given, **named)  # noqa: E731
+
+
+def seen_through(function: F) -> F:
+    """For a function that stands between the program and `sqlite3`, and so on its stack."""
+    function.__code__ = function.__code__.replace(co_filename=_SEEN_THROUGH)
+    return function
+
+
+def from_the_programs_line(function: Method) -> Method:
+    """A warning from C names the innermost frame, whatever its file. So this makes one."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename == _SEEN_THROUGH:
+        frame = frame.f_back
+    file, line = frame.f_code.co_filename, frame.f_lineno or 0
+    code = _forward.__code__.replace(co_filename=file, co_firstlineno=line, co_name=_SEEN_THROUGH)
+    return partial(FunctionType(code, frame.f_globals), function)
+
+
+def leave_traceback(error: BaseException) -> None:
+    """Call it before a bare `raise`, which adds no frame."""
+    step = error.__traceback__
+    while step and _SEEN_THROUGH in ((code := step.tb_frame.f_code).co_filename, code.co_name):
+        step = step.tb_next
+    BaseException.with_traceback(error, step)
+
+
+# Ctrl-C, or whatever a signal's handler raises, often lands in a callback from C, which cannot
+# raise it. It waits here, by thread, until the wrapper around that call into C can.
+swallowed: dict[int, BaseException] = {}
+_callbacks: set[CodeType] = set()
+
+
+def called_from_c(callback: F) -> F:
+    _callbacks.add(callback.__code__)
+    return callback
+
+
+def raise_swallowed() -> None:
+    if (error := swallowed.pop(get_ident(), None)) is not None:
+        raise error
+
+
+@contextmanager
+def keeping_swallowed() -> Iterator[None]:
+    # A `try` in the callback is not enough: Python checks for signals before its first line.
+    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
+        error, trace = unraisable.exc_value, unraisable.exc_traceback
+        if error is None or trace is None or trace.tb_frame.f_code not in _callbacks:
+            earlier(unraisable)
+        else:
+            swallowed[get_ident()] = error
+
+    earlier, sys.unraisablehook = sys.unraisablehook, hook
+    try:
+        yield
+    finally:
+        if sys.unraisablehook is hook:
+            sys.unraisablehook = earlier
+    raise_swallowed()

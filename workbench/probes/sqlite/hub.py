@@ -2,17 +2,22 @@
 
 import gc
 import sqlite3
+from _thread import RLock
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from threading import RLock
 from typing import Any
 
-from workbench.probes.sqlite import interrupts
 from workbench.probes.sqlite.cpython import (
+    Method,
+    Patches,
     callback_field,
     connection_at,
+    from_the_programs_line,
     handle_of,
+    keeping_swallowed,
+    leave_traceback,
+    seen_through,
     stored_methods,
 )
 from workbench.probes.sqlite.cursors import CursorWrappers
@@ -20,10 +25,13 @@ from workbench.probes.sqlite.journal import Journal
 from workbench.probes.sqlite.library import library
 from workbench.probes.sqlite.native import WATCHES, NativeWatch
 from workbench.probes.sqlite.other_drivers import noticing_other_drivers
-from workbench.probes.sqlite.patches import Method, Patches
 from workbench.probes.sqlite.portable import HIDDEN, PortableWatch
 from workbench.probes.sqlite.sink import METRICS, Sink
-from workbench.probes.sqlite.watch import Watch
+from workbench.probes.sqlite.watch import Watch, find_callbacks
+
+# Each waits for the connection's mutex while it holds Python's lock.
+_SETTERS = """set_trace_callback set_authorizer set_progress_handler create_function
+    create_aggregate create_window_function create_collation""".split()
 
 _sinks: list[Sink] = []
 _ignored: Counter[int] = Counter()  # by the `id` of a connection
@@ -85,9 +93,10 @@ def open_connections() -> Iterator[sqlite3.Connection]:
 def refresh(connection: sqlite3.Connection) -> Watch | None:
     """Bring a connection's watch into line with the sinks that want it now."""
     address = id(connection)
-    sinks = [] if address in _ignored else [sink for sink in _sinks.copy() if sink.wants(address)]
+    live = [] if address in _ignored else _sinks.copy()
+    sinks = [sink for sink in live if not sink.is_stopped and sink.wants(address)]
     watch = WATCHES.get(address)
-    if watch is None and sinks and isinstance(connection, sqlite3.Connection):
+    if watch is None and sinks and issubclass(type(connection), sqlite3.Connection):
         found, own_trace = library(), callback_field("set_trace_callback")
         if found is None or own_trace is None:
             return PortableWatch(connection, sinks)
@@ -109,12 +118,14 @@ def has_counters() -> bool:
 
 def _install() -> None:
     has_counters()  # its checks open connections, which no sink is to see
+    find_callbacks()
     stored_methods.cache_clear()
     with Patches() as patches:
-        patches.enter_context(interrupts.carried_out())
+        patches.enter_context(keeping_swallowed())
         patches.enter_context(noticing_other_drivers(_tell_of_driver))
         CursorWrappers(_watch_of).install(patches)
-        patches.wrap(sqlite3.Connection, "set_trace_callback", _keeping_our_trace)
+        for name in vars(sqlite3.Connection).keys() & set(_SETTERS):
+            patches.wrap(sqlite3.Connection, name, _setter)
         _patches.enter_context(patches.pop_all())
 
 
@@ -123,10 +134,24 @@ def _tell_of_driver(module: str) -> None:
         sink.other_driver(module)
 
 
-def _keeping_our_trace(original: Method) -> Method:
-    def set_trace_callback(connection: sqlite3.Connection, /, *given: Any, **named: Any) -> None:
-        original(connection, *given, **named)
-        if watch := WATCHES.get(id(connection)):
-            watch.take_trace() if watch.sinks else WATCHES.pop(id(connection))
+def _setter(original: Method) -> Method:
+    """Takes the mutex first, which another thread of ours may hold, and keeps our trace."""
 
-    return set_trace_callback
+    @seen_through
+    def setter(connection: sqlite3.Connection, /, *given: Any, **named: Any) -> Any:
+        method = from_the_programs_line(original) if named else original
+        watch = WATCHES.get(id(connection))
+        try:
+            if watch is not None:
+                watch.lock()
+            method(connection, *given, **named)
+            if watch is not None and original.__name__ == "set_trace_callback":
+                watch.take_trace() if watch.sinks else WATCHES.pop(id(connection))
+        except BaseException as error:
+            leave_traceback(error)
+            raise
+        finally:
+            if watch is not None:
+                watch.unlock()
+
+    return setter

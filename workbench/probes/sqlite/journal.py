@@ -1,39 +1,63 @@
 """Writes each statement that Python runs, with its values, to the journal of a recording.
 
-`programs/journal.py` describes the entries. Every method of a `Diary` is called with its
-connection's mutex held.
+`programs/journal.py` describes the entries.
 """
 
 import os
-import platform
+import re
 import sqlite3
-from base64 import b64encode
+import sys
+from binascii import b2a_base64
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
 from ctypes import byref, c_void_p
 from dataclasses import dataclass
+from functools import partial
 from json import dumps
 from pathlib import Path
 from time import time_ns
 from typing import Any
 
 from workbench.probes.sqlite import library as c
-from workbench.probes.sqlite.copies import Copy, acquire, copy_of, unique_name
-from workbench.probes.sqlite.run import UNCOUNTED, Run
+from workbench.probes.sqlite.callers import is_the_programs
+from workbench.probes.sqlite.copies import Copy, acquire, copy_unless_locked, new_name, unique_name
+from workbench.probes.sqlite.counts_file import append_line
+from workbench.probes.sqlite.cpython import seen_through
+from workbench.probes.sqlite.statements import Ask
+from workbench.probes.sqlite.watch import UNCOUNTED, Run
+from workbench.sqlite.text import tokens
 
-_write = os.write  # taken now, like `dumps`, since the program's tests may mock anything
+VERSIONS = {"python": sys.version.split()[0], "sqlite": sqlite3.sqlite_version}
+_PLAIN = (type(None), int, bool, float, str, bytes)
+_ADAPTERS = sqlite3.adapters
+# How SQLite prints a bound value.
+_PRINTED = re.compile(
+    r"(?P<null>NULL)|x'(?P<blob>[0-9a-f]*+)'|'(?P<text>[^']*+(?:''[^']*+)*+)'"
+    r"|(?P<real>-?(?:Inf|\d++\.\d++(?:e[+-]\d++)?))|(?P<integer>-?\d++)"
+)
 
 
 class Journal:
     """One file, to which all of a command's processes append."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._file = os.open(folder / "journal.jsonl", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    def __init__(self, folder: Path, tell_of_fault: Callable[[Exception], None]) -> None:
+        self.folder, self._tell_of_fault = folder, tell_of_fault
+        self._path = str(folder / "journal.jsonl")
         self.in_memory: dict[int, list[str]] = {}  # a copy's name for each open connection to it
+        self.is_stopped = False
 
     def write(self, entry: Mapping[str, object]) -> None:
-        _write(self._file, f"{dumps(entry)}\n".encode())
+        try:
+            if not self.is_stopped:
+                append_line(self._path, dumps(entry))
+        except Exception as fault:
+            self.stop(fault)
+
+    def stop(self, fault: Exception) -> None:
+        """The counts go on without it."""
+        if is_the_programs(fault):
+            raise fault
+        self.is_stopped = True
+        self._tell_of_fault(fault)
 
 
 @dataclass(slots=True)
@@ -45,88 +69,81 @@ class _Reading:
     ending: dict[str, bool] | None = None
 
 
-class Diary:
+class ConnectionJournal:
     """One connection's entries. A statement is written once it has run, and so after any other
-    whose lock it waited for.
+    whose lock it waited for. Every method is called with the connection's mutex held.
     """
 
-    def __init__(self, journal: Journal, library: c.Library, handle: c_void_p) -> None:
-        self._journal, self._library, self._handle = journal, library, handle
+    def __init__(self, journal: Journal, library: c.Library, handle: c_void_p, ask: Ask) -> None:
+        self._journal, self._library, self._handle, self._ask = journal, library, handle, ask
         self._id, self._pid = unique_name(), os.getpid()
         self._copy: Copy | None = None
+        self._owed_copy = ""  # its name, while a lock prevents it
         self._is_replaced = False
         self._functions: dict[str, bool] = {}
-        self._pending: tuple[dict[str, Any], int, Run] | None = None
+        self._pending: tuple[dict[str, Any], Run] | None = None
         self._readings: dict[int, _Reading] = {}  # by statement
         self._last_run = UNCOUNTED
         self._is_running = False  # the pending statement
-        self._is_in_script = False
-        self.values: Any = ()  # of the statement that is about to start
 
     def open(self, connection: sqlite3.Connection) -> None:
-        """Before each statement. Only the first does anything."""
-        if self._copy is not None or not self._journal.folder.exists():
-            return
-        file = self._library.file_name(self._handle, b"main")
-        folder, anew = self._journal.folder, self._is_replaced
-        self._copy = (
-            acquire(connection, os.fsdecode(file), folder, anew=anew)
-            if file
-            else self._in_memory(connection)
-        )
-        versions = {"python": platform.python_version(), "sqlite": sqlite3.sqlite_version}
-        self._write("open", copy=self._copy.name, foreignKeys=False, **versions)
-        for name, is_deterministic in self._functions.items():
-            self._write("function", name=name, deterministic=is_deterministic)
-        if connection.in_transaction:  # as it is from the start, without autocommit
-            self._write("run", **_entry("BEGIN", ()))
+        """Before each statement. Usually only the first does anything."""
+        try:
+            if self._owed_copy and not self._journal.is_stopped:
+                self._copy_as(self._owed_copy, connection)
+            if self._copy is None and not self._journal.is_stopped:
+                self._open(connection)
+        except (OSError, sqlite3.Error) as fault:
+            self._journal.stop(fault)
 
-    def started(self, statement: int, run: Run) -> None:
+    def started(self, run: Run, *, is_in_script: bool) -> None:
         self.flush()
         self._tell_of_rows()
-        sql = c.text_at(self._library.sql(statement))
-        entry = _entry(sql, self.values if self._library.parameter_count(statement) else ())
-        if self._is_in_script:
+        entry = _entry(c.text_at(self._library.sql(run.statement)))
+        if self._library.parameter_count(run.statement):
+            printed = partial(self._library.sql_with_values, run.statement)
+            entry |= _bound_values(entry["sql"], run.values, printed)
+        if is_in_script:
             entry["piece"] = 0  # its own, since the ones after a failure never start
-        if run is UNCOUNTED:
+        if not run.shape:
             entry["uncounted"] = True
         elif run is self._last_run:
             entry["again"] = True
-        self._pending, self._last_run, self._is_running = (entry, statement, run), run, True
+        self._pending, self._last_run, self._is_running = (entry, run), run, True
 
-    def ended(self, statement: int, *, was_read_out: bool) -> None:
-        if self._pending and self._pending[1] == statement:
+    def ended(self, run: Run, *, was_read_out: bool) -> None:
+        if self._pending and self._pending[1] is run:
             self._is_running = False
-        if (reading := self._readings.get(statement)) and reading.ending is None:
+        if (reading := self._readings.get(run.statement)) and reading.ending is None:
             reading.ending = {"finished": True} if was_read_out else {"dropped": True}
 
-    @contextmanager
-    def executing(self, sql: str, run: Run, *, is_script: bool = False) -> Iterator[None]:
-        was_in_script, self._is_in_script = self._is_in_script, is_script
-        try:
-            yield
-        except sqlite3.Error as error:
-            if self._pending and _is_of_running(error):
-                is_constraint = isinstance(error, sqlite3.IntegrityError)
-                self._pending[0].update(failed=True, constraint=is_constraint)
-            raise
-        finally:
-            self._is_in_script = was_in_script
-            if run is not self._last_run and run is not UNCOUNTED:  # it never started
-                self.flush()
-                self._write("run", **_entry(sql, ()), failed=True)
+    def resumed(self) -> None:
+        """The pending statement had not ended after all."""
+        self._is_running = True
+
+    def returned(self, run: Run, error: BaseException | None) -> None:
+        """From a cursor's method."""
+        if self._pending and (code := getattr(error, "sqlite_errorname", "")):
+            entry, pending = self._pending
+            # In a script, a plain error is more likely the next statement's, as it was prepared.
+            if pending is run or (run.position is not None and code != "SQLITE_ERROR"):
+                entry.update(failed=True, constraint=isinstance(error, sqlite3.IntegrityError))
+        self.flush()
+        if run.shape and not run.has_begun:
+            self._write("run", **_entry(run.sql), failed=True)
 
     def flush(self) -> None:
         if self._pending is not None:
-            (entry, statement, run), self._pending = self._pending, None
-            if self._is_running and run is not UNCOUNTED:
-                entry.update(cursor=statement, finished=False)
-                self._readings[statement] = _Reading(run)
+            (entry, run), self._pending = self._pending, None
+            if self._is_running and run.shape:
+                entry.update(cursor=run.statement, finished=False)
+                self._readings[run.statement] = _Reading(run)
             self._write("run", **entry)
 
     def noting(self, name: str, compute: Callable[..., Any], *, is_deterministic: bool) -> Any:
         """A function of the program's cannot run in a replay, so its answers are noted instead."""
 
+        @seen_through
         def noted(*given: Any) -> Any:
             answer = compute(*given)
             self._write("answer", name=name, given=[*map(_stored, given)], values=[_stored(answer)])
@@ -138,30 +155,57 @@ class Diary:
 
     def replaced(self) -> None:
         """Its whole database was overwritten, so the next statement needs a new copy."""
-        self.close()
+        self.close(is_closing=False)
         self._id, self._is_replaced = unique_name(), True
 
     def gap(self, what: str) -> None:
         self._journal.write({"op": "gap", "name": what})
 
-    def close(self) -> None:
-        if self._copy is not None and self._pid == os.getpid():
+    def close(self, *, is_closing: bool) -> None:
+        if self._copy is not None and self._pid == os.getpid() and not self._journal.is_stopped:
             self.flush()
             self._tell_of_rows()
             self._write("close")
-            # Closing is about to do this, and the file must not seem to have changed afterwards.
-            self._library.checkpoint(self._handle, None)
-            self._copy.release()
-        self._copy = None
+            try:
+                # Closing is about to do this, and the file must not seem to have changed later.
+                if is_closing and self._copy.is_last():
+                    self._library.checkpoint(self._handle, None)
+                self._copy.release()
+            except OSError as fault:
+                self._journal.stop(fault)
+        self._copy, self._owed_copy = None, ""
 
-    def _in_memory(self, connection: sqlite3.Connection) -> Copy:
-        """Connections with a shared cache are told by their having one file object."""
-        pointer = c_void_p()
-        self._library.file_control(self._handle, b"main", c.FILE_POINTER, byref(pointer))
-        users = self._journal.in_memory.setdefault(pointer.value or 0, [])
-        is_known = users and not self._is_replaced
-        users.append(users[-1] if is_known else copy_of(connection, self._journal.folder))
-        return Copy(users[-1], users.pop)
+    def _open(self, connection: sqlite3.Connection) -> None:
+        def make_copy() -> str:
+            self._copy_as(name := new_name(), connection)
+            return name
+
+        if file := self._library.file_name(self._handle, b"main"):
+            folder = self._journal.folder
+            self._copy = acquire(os.fsdecode(file), folder, make_copy, anew=self._is_replaced)
+        else:  # connections with a shared cache are told by their having one file object
+            pointer = c_void_p()
+            self._library.file_control(self._handle, b"main", c.FILE_POINTER, byref(pointer))
+            users = self._journal.in_memory.setdefault(pointer.value or 0, [])
+            users.append(users[-1] if users and not self._is_replaced else make_copy())
+            self._copy = Copy(users[-1], users.pop)
+        self._write("open", copy=self._copy.name, foreignKeys=False, **VERSIONS)
+        if self._owed_copy:
+            self.gap("the first state of a database, which was locked when it was first used")
+        for name, is_deterministic in self._functions.items():
+            self._write("function", name=name, deterministic=is_deterministic)
+        if connection.in_transaction:  # as it is from the start, without autocommit
+            self._write("run", **_entry("BEGIN"))
+
+    def _copy_as(self, name: str, connection: sqlite3.Connection) -> None:
+        """It never waits for a lock. How long to wait is for the program's statement to say."""
+        ((timeout,),) = self._ask("PRAGMA busy_timeout") or [["0"]]
+        try:
+            self._ask("PRAGMA busy_timeout = 0")
+            is_copied = copy_unless_locked(connection, self._journal.folder / name)
+        finally:
+            self._ask(f"PRAGMA busy_timeout = {timeout}")
+        self._owed_copy = "" if is_copied else name
 
     def _tell_of_rows(self) -> None:
         for statement, reading in list(self._readings.items()):
@@ -176,32 +220,68 @@ class Diary:
             self._journal.write({"op": op, "connection": self._id, **fields})
 
 
-def _entry(sql: str, values: Any) -> dict[str, Any]:
-    entry = {"sql": sql, "values": [], "named": {}, "rows": 0, "finished": True}
-    if isinstance(values, dict):  # which may hold other things too
-        wanted = {name: each for name, each in values.items() if str(name) in sql}
-        entry["named"] = {str(name): _stored(each) for name, each in wanted.items()}
-    else:
-        entry["values"] = [_stored(each) for each in values]
-    return entry | {"at": time_ns() // 10**6}
+def _entry(sql: str) -> dict[str, Any]:
+    at = time_ns() // 10**6
+    return {"sql": sql, "values": [], "named": {}, "rows": 0, "finished": True, "at": at}
+
+
+def _bound_values(sql: str, given: Any, printed: Callable[[], str]) -> dict[str, Any]:
+    """What SQLite got. Where the program's code had a part in that, SQLite is asked."""
+    is_sequence, is_mapping = type(given) in (tuple, list), type(given) is dict
+    if is_sequence and given and all(map(_is_plain, given)):
+        return {"values": [*map(_stored, given)]}
+    if is_mapping and all(map(_is_plain, (*given, *given.values()))):
+        used = (name for name in given if type(name) is str and name in sql)
+        return {"named": {name: _stored(given[name]) for name in used}}
+    numbers: dict[str, int] = {}
+    values: dict[int, object] = {}
+    for name, value in _printed_values(sql, printed()):
+        if name == "?" or name not in numbers:
+            numbers[name] = (
+                int(name[1:]) if name[1:].isdigit() and name[0] == "?" else len(values) + 1
+            )
+        number = numbers[name]
+        # SQLite prints a float to 15 digits, and text up to a NUL.
+        if is_sequence and number <= len(given) and _is_plain(given[number - 1]):
+            value = given[number - 1]
+        values |= dict.fromkeys(range(len(values) + 1, number)) | {number: _stored(value)}
+    if all(name[0] != "?" for name in numbers):
+        return {"named": {name[1:]: values[number] for name, number in numbers.items()}}
+    return {"values": list(values.values())}
+
+
+def _printed_values(sql: str, printed: str) -> Iterator[tuple[str, object]]:
+    """Between its parameters, a statement is the same text with its values as without."""
+    shift = 0
+    for token in (each for each in tokens(sql) if each.kind == "parameter"):
+        if (found := _PRINTED.match(printed, token.start + shift)) is None:
+            raise ValueError("SQLite did not print a statement's values")
+        shift = found.end() - token.end
+        kind = found.lastgroup or ""
+        read: dict[str, Callable[[str], object]] = {
+            "null": lambda _: None,
+            "blob": bytes.fromhex,
+            "text": lambda text: text.replace("''", "'"),
+            "real": float,
+            "integer": int,
+        }
+        yield token.text, read[kind](found[kind])
+
+
+def _is_plain(value: object) -> bool:
+    kind = type(value)
+    return kind in _PLAIN and (kind, sqlite3.PrepareProtocol) not in _ADAPTERS
 
 
 def _stored(value: Any) -> object:
-    """As SQLite gets it. A bare number in the journal is a float, as it is in JavaScript."""
-    if value is not None:
-        with suppress(Exception):  # then the statement fails too, or does not use it
-            value = sqlite3.adapt(value, sqlite3.PrepareProtocol, value)
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, int):
-        return {"integer": int.__repr__(value + 0)}
-    if isinstance(value, float):
+    """A bare number in the journal is a float, as it is in JavaScript."""
+    kind = type(value)
+    if issubclass(kind, str):
+        return str.__str__(value)
+    if issubclass(kind, int):
+        return {"integer": int.__repr__(int.__int__(value))}
+    if issubclass(kind, float):
         return {"real": float.__repr__(value)}
-    with suppress(TypeError):
-        return {"blob": b64encode(value).decode()}
+    if issubclass(kind, bytes | bytearray | memoryview):
+        return {"blob": b2a_base64(memoryview(value).tobytes(), newline=False).decode()}
     return None
-
-
-def _is_of_running(error: sqlite3.Error) -> bool:
-    """Rather than of preparing or binding whatever came after the statement that ran last."""
-    return getattr(error, "sqlite_errorname", "SQLITE_ERROR") != "SQLITE_ERROR"

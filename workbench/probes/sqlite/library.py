@@ -5,14 +5,15 @@ import ctypes
 import sqlite3
 import sys
 from contextlib import closing
-from ctypes import c_char_p, c_int, c_uint, c_void_p
+from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
 from functools import cache
 from typing import Any
 
 from workbench.probes.sqlite.cpython import handle_of, statement_of
 
 TRACE_STATEMENT, TRACE_PROFILE, TRACE_CLOSE = 1, 2, 8
-VM_STEPS, CACHE_HITS, CACHE_MISSES, CACHE_WRITES = 4, 7, 8, 9
+VM_STEPS, TIMES_PREPARED_AGAIN = 4, 5
+CACHE_HITS, CACHE_MISSES, CACHE_WRITES = 7, 8, 9
 FILE_POINTER = 7
 
 TraceCallback = ctypes.CFUNCTYPE(c_int, c_uint, c_void_p, c_void_p, c_void_p)
@@ -45,6 +46,10 @@ class Library:
         self.find_vfs = function("vfs_find", c_void_p, c_char_p)
         self.register_vfs = function("vfs_register", c_int)
         self.sql = function("sql", c_void_p, c_void_p)
+        self._prepare = function("prepare_v2", c_int)
+        self._step = function("step", c_int)
+        self._text = function("column_text", c_void_p)
+        self._finalize = function("finalize", c_int)
         self._expanded_sql = function("expanded_sql", c_void_p, c_void_p)
         self._free = function("free", None, c_void_p)
         self._add_extension = function("auto_extension", c_int)
@@ -56,6 +61,18 @@ class Library:
             return text_at(pointer or self.sql(statement))
         finally:
             self._free(pointer)
+
+    def rows(self, handle: c_void_p, sql: str) -> list[list[str]] | None:
+        """None if it fails. Python's statement cache, converters and text factory have no part."""
+        statement, rows = c_void_p(), []
+        try:
+            self._prepare(handle, sql.encode(errors="replace"), -1, byref(statement), None)
+            columns = range(self.column_count(statement))
+            while statement and (status := self._step(statement)) == sqlite3.SQLITE_ROW:
+                rows.append([text_at(self._text(statement, column)) for column in columns])
+            return rows if statement and status == sqlite3.SQLITE_DONE else None
+        finally:
+            self._finalize(statement)
 
     def is_pythons(self) -> bool:
         """Whether it opens `sqlite3`'s connections, whose pointers are where we look for them."""

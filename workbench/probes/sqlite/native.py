@@ -3,22 +3,23 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from ctypes import byref, c_char, c_int, c_void_p, py_object, pythonapi
+from ctypes import byref, c_int, c_void_p, py_object, pythonapi
+from functools import partial
 
-from workbench.probes.sqlite import interrupts
 from workbench.probes.sqlite import library as c
 from workbench.probes.sqlite.cpython import (
     CallbackField,
+    called_from_c,
     connection_at,
     handle_of,
+    seen_through,
     statement_of,
     stored_methods,
 )
-from workbench.probes.sqlite.journal import Diary, Journal
-from workbench.probes.sqlite.run import UNCOUNTED, Run
+from workbench.probes.sqlite.journal import ConnectionJournal, Journal
 from workbench.probes.sqlite.sink import Sink
 from workbench.probes.sqlite.statements import shape_of
-from workbench.probes.sqlite.watch import Watch
+from workbench.probes.sqlite.watch import UNCOUNTED, Run, Watch, new_run
 
 _EVENTS = c.TRACE_STATEMENT | c.TRACE_PROFILE | c.TRACE_CLOSE
 _set_trace_callback = sqlite3.Connection.set_trace_callback  # before it is wrapped
@@ -38,22 +39,26 @@ class NativeWatch(Watch):
         own_trace: CallbackField,
         journal: Journal | None,
     ) -> None:
-        super().__init__(())
-        self._address, self._handle = id(connection), c_void_p(handle_of(connection))
+        super().__init__(id(connection), ())
+        self._handle = c_void_p(handle_of(connection))
         self._library, self._own_trace = library, own_trace
-        self._mutex = c_void_p(library.mutex_of(self._handle))
+        mutex = c_void_p(library.mutex_of(self._handle))
+        self.lock, self.unlock = partial(library.lock, mutex), partial(library.unlock, mutex)
         self._count = c_int()
         self._outputs = byref(self._count), byref(c_int())
         self._running: dict[int, Run] = {}  # by statement
-        self._outermost = 0  # the statement that began last, other than inside another
+        self._ended = UNCOUNTED  # last. If the schema had changed, SQLite runs it again unannounced
         self._current = UNCOUNTED  # whose pages are being touched
-        self._claims: list[Run | None] = []  # of the methods under way, outermost first
-        self._application = own_trace.read(self._address)
-        self.diary = Diary(journal, library, self._handle) if journal else None
+        self._is_asking = self._is_closed = False
+        self._application = own_trace.read(self.address)
+        self.journal = (
+            ConnectionJournal(journal, library, self._handle, self.ask) if journal else None
+        )
+        self.keeps_values = journal is not None
 
     def report_to(self, sinks: Sequence[Sink]) -> None:
-        self._library.lock(self._mutex)
         try:
+            self.lock()
             self._turn_to(UNCOUNTED)
             for statement in self._statements():
                 steps = self._library.statement_status(statement, c.VM_STEPS, 1)
@@ -61,108 +66,144 @@ class NativeWatch(Watch):
                 if steps and statement in self._running:
                     self._check_for_unseen_rows(statement)
                 if not self.sinks and self._library.is_busy(statement):
-                    shape = shape_of(c.text_at(self._library.sql(statement)))
-                    self._running[statement] = Run(shape)
+                    sql = c.text_at(self._library.sql(statement))
+                    run = self._running[statement] = Run(sql, shape_of(sql))
+                    run.has_begun, run.statement = True, statement
             self.sinks = sinks
-            if self.diary is not None and not sinks:
-                self.diary.close()
+            if self.journal and not sinks:
+                self.journal.close(is_closing=self._is_closed)
             self.take_trace() if sinks else self._release_trace()
         finally:
-            self._library.unlock(self._mutex)
+            self.unlock()
 
     def take_trace(self) -> None:
         """A connection has one trace, so ours passes each statement on to the application's."""
-        WATCHES[self._address] = self
-        self._application = self._own_trace.read(self._address)
-        self._library.trace(self._handle, _EVENTS, _CALLBACK, self._address)
+        WATCHES[self.address] = self
+        self._application = self._own_trace.read(self.address)
+        self._library.trace(self._handle, _EVENTS, _CALLBACK, self.address)
 
     def _release_trace(self) -> None:
         # Only its own thread may set a connection's callback. Otherwise ours goes on passing on.
         with suppress(sqlite3.ProgrammingError):
-            if self._application is None:
+            if self._application is None or self._is_closed:
                 self._library.trace(self._handle, 0, None, None)
             else:
-                _set_trace_callback(connection_at(self._address), self._application)
-            WATCHES.pop(self._address, None)
+                _set_trace_callback(connection_at(self.address), self._application)
+            WATCHES.pop(self.address, None)
 
-    def enter(self, run: Run | None) -> None:
-        self._library.lock(self._mutex)
-        self._claims.append(run)
-        if run is not self._current:
-            self._turn_to(run or UNCOUNTED)
+    def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
+        if self.journal and not run.has_begun:
+            self.journal.open(connection_at(self.address))
+        # What it takes to prepare a statement depends on a cache, and is not counted.
+        worker = run if run.has_begun else UNCOUNTED
+        if worker is not self._current:
+            self._turn_to(worker)
 
-    def assign(self, cursor: sqlite3.Cursor, run: Run) -> None:
-        self._claims[-1] = run
-
-    def expect_script(self, cursor: sqlite3.Cursor, script: str) -> None:
-        if self.diary is not None:
-            self.diary.open(cursor.connection)
+    def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
+        if self._is_closed:
+            return
+        if run is self._ended and run.statement:
+            self._ended = UNCOUNTED
+            if not run.rows and self._library.is_busy(statement_of(cursor)):
+                self._running[run.statement] = run
+                if self.journal:
+                    self.journal.resumed()
+            else:
+                self._current = UNCOUNTED
+        if self.claims:  # a user-defined function ran this inside another statement
+            self._turn_to(self._running.get(self.claims[-1].statement, UNCOUNTED))
+        elif self.journal:
+            self.journal.returned(run, error)
 
     def run_of(self, cursor: sqlite3.Cursor) -> Run:
-        return self._running.get(statement_of(cursor), UNCOUNTED)
+        return self._run_of(statement_of(cursor))
 
-    def leave(self) -> None:
-        self._claims.pop()
-        if self.diary is not None and not self._claims:
-            self.diary.flush()
-        if self._claims:  # a user-defined function ran this inside another statement
-            self._turn_to(self._claims[-1] or UNCOUNTED)
-        self._library.unlock(self._mutex)
-        if interrupts.swallowed:
-            interrupts.raise_again()
+    def ask(self, sql: str) -> list[list[str]] | None:
+        try:
+            self._is_asking = True
+            with self.unnoticed():
+                return self._library.rows(self._handle, sql)
+        finally:
+            self._is_asking = False
+
+    @seen_through
+    def tell_the_application(self, statement: int) -> None:
+        if self._application is not None:
+            sql = self._library.sql_with_values(statement)
+            with suppress(Exception):  # as `sqlite3` does
+                self._application(sql)
 
     def started(self, statement: int, text: int) -> None:
-        if self._application is not None:
-            with suppress(Exception):  # as `sqlite3` does
-                self._application(self._library.sql_with_values(statement))
         if text != self._library.sql(statement):
             # A trigger, or a statement that SQLite runs for another, as full-text search does.
             self._running.setdefault(statement, self._current)
             return
-        run = self._claims[-1] if self._claims else None
-        if run is None:
-            self._turn_to(UNCOUNTED)
-            run = self._begin_unclaimed(statement)
-        elif c_char.from_address(text).value == b"B":  # the BEGIN that `sqlite3` adds to a write
-            run = UNCOUNTED
+        run = self.claims[-1] if self.claims else None
+        is_in_script = run is not None and run.position is not None
+        if run is None or is_in_script or run.statement != statement:
+            run = self._recognised(run, statement, c.text_at(text))
+        self._running[statement] = run
+        if not run.has_begun:
+            run.statement = statement
+            self.begin(run, partial(self._as_planned, statement, run.sql))
         self._turn_to(run)
-        self._running[statement], self._outermost = run, statement
-        if self.diary is not None and len(self._claims) <= 1:  # or one of its functions ran it
-            self.diary.started(statement, run)
+        if self.journal and run is not UNCOUNTED and len(self.claims) <= 1:
+            self.journal.started(run, is_in_script=is_in_script)
 
     def ended(self, statement: int) -> None:
         steps = self._library.statement_status(statement, c.VM_STEPS, 1)
-        run = self._running.pop(statement, UNCOUNTED)
-        if self.diary is not None:
-            self.diary.ended(statement, was_read_out=run in self._claims)
-            if not self._claims:
-                self.diary.flush()
-        if run is not self._current:
-            self.charge(run, 0, 0, steps, 0)
+        run = self._run_of(statement)
+        if self._running.pop(statement, None) is None and run.shape:
+            self._current = run  # it ran again
+        self.charge(run, 0, 0, steps, self._pages() if run is self._current else 0)
+        if statement != run.statement:
             return
-        self.charge(run, 0, 0, steps, self._pages())
-        if statement == self._outermost:
+        self._ended = run
+        if self.journal:
+            self.journal.ended(run, was_read_out=run in self.claims)
+        if run is self._current and run not in self.claims:
             self._current = UNCOUNTED
-        if run.shape and not self._claims:
-            self._check_for_unseen_rows(statement)
+        if not self.claims:
+            if run.shape:
+                self._check_for_unseen_rows(statement)
+            if self.journal:
+                self.journal.flush()
 
     def closed(self) -> None:
-        self.report_to(())
-        WATCHES.pop(self._address, None)
-
-    def _begin_unclaimed(self, statement: int) -> Run:
-        """One of a script, or one run by a method that was looked up before we wrapped it."""
-        if not self.sinks or not shape_of(c.text_at(self._library.sql(statement))):
-            return UNCOUNTED
-        self._claims.append(UNCOUNTED)
+        self._is_closed = True
         try:
-            sql = self._library.sql_with_values(statement)
-            return self.begin(connection_at(self._address), sql, ())
+            self.report_to(())
         finally:
-            self._claims.pop()
+            WATCHES.pop(self.address, None)
+            for _ in self.claims:  # the program's own callback closed it, and its mutex will go
+                self.unlock()
+            self.lock = self.unlock = int
+
+    def _run_of(self, statement: int) -> Run:
+        again = self._ended if statement and statement == self._ended.statement else UNCOUNTED
+        return self._running.get(statement, again)
+
+    def _recognised(self, claim: Run | None, statement: int, sql: str) -> Run:
+        """The run of a statement that starts, which need not be the one that was asked for."""
+        if claim is None:  # `commit`, or a method that was looked up before we wrapped it
+            return new_run(sql)
+        if claim.position is None:
+            if claim.sql.startswith(sql) and not claim.has_begun:
+                return claim
+        elif (found := claim.sql.find(sql, claim.position)) >= 0:
+            claim.position, claim.statement = found + len(sql), statement
+            return new_run(sql)
+        # `sqlite3` adds a BEGIN or a COMMIT. Anything else is a virtual table's, as it connects.
+        return UNCOUNTED if shape_of(sql) else Run(sql, "")
+
+    def _as_planned(self, statement: int, sql: str) -> str:
+        """SQLite prepares a statement again when its plan depends on the values, as for `LIKE`."""
+        if self._library.statement_status(statement, c.TIMES_PREPARED_AGAIN, 0):
+            return self._library.sql_with_values(statement)
+        return sql
 
     def _check_for_unseen_rows(self, statement: int) -> None:
-        stored = {(self._address, name) for name in ("fetchone", "fetchmany", "fetchall")}
+        stored = {(self.address, name) for name in ("fetchone", "fetchmany", "fetchall")}
         if self.sinks and self._library.column_count(statement) and stored & stored_methods():
             reason = "rows may be fetched by a method that was stored before the probe began"
             self.miss(("rows_read", "bytes_read"), reason)
@@ -187,15 +228,23 @@ class NativeWatch(Watch):
             yield statement
 
 
-@interrupts.called_from_c
+@called_from_c
+@seen_through
 def _on_trace(event: int, address: int, statement: int, detail: int) -> int:
-    if (watch := WATCHES.get(address)) is not None:
+    if (watch := WATCHES.get(address)) is None or watch._is_asking:
+        return 0
+    try:
         if event == c.TRACE_STATEMENT:
-            watch.started(statement, detail)
+            if watch._application is not None:
+                watch.tell_the_application(statement)
+            if watch.sinks:
+                watch.started(statement, detail)
         elif event == c.TRACE_PROFILE:
             watch.ended(statement)
         else:
             watch.closed()
+    except Exception as fault:
+        watch.broke(fault)
     return 0
 
 

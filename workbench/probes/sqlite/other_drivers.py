@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from workbench.probes.sqlite.patches import Method, Patches
+from workbench.probes.sqlite.cpython import Method, Patches, seen_through
 
 # Each module's classes whose methods run SQL.
 OTHER_SQLITES = {
@@ -36,6 +36,7 @@ def noticing_other_drivers(used: Callable[[str], None]) -> Iterator[None]:
     """`used` hears the module of each driver that runs something."""
 
     def wrapper_of(module: str, original: Method) -> Method:
+        @seen_through
         def method(self: Any, /, *arguments: Any, **named: Any) -> Any:
             used(module)
             return original(self, *arguments, **named)
@@ -70,7 +71,8 @@ class _AfterImport:
     def find_spec(self, name: str, *place: Any) -> Any:
         if name not in _DRIVERS:
             return None
-        found = (each.find_spec(name, *place) for each in sys.meta_path if each is not self)
+        others = [each for each in sys.meta_path if not isinstance(each, _AfterImport)]
+        found = (each.find_spec(name, *place) for each in others if hasattr(each, "find_spec"))
         spec: Any = next(filter(None, found), None)
         if spec is not None and spec.loader is not None:
             load = spec.loader.exec_module

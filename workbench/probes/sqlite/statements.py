@@ -1,73 +1,67 @@
-"""What is learnt about a statement the first time that it runs: its plan, and who ran it."""
+"""What is learnt about a statement the first time that it runs: its plan, and its names."""
 
-import re
-import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count
-from typing import Any
 
-from workbench.probes.sqlite.fingerprint import fingerprint, without_quoted
+from workbench.sqlite.fingerprint import doubtful, fingerprint, shape
+from workbench.sqlite.text import mentions, opening, replaced, tokens, verb_of
+from workbench.sqlite.text import split_script as split_script
 
-_CONTROL = ("BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE")
+CONTROL_VERBS = ("BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE")
 PLANNED_VERBS = ("SELECT", "WITH", "INSERT", "REPLACE", "UPDATE", "DELETE")
-_execute, _fetchall = sqlite3.Cursor.execute, sqlite3.Cursor.fetchall  # before any is wrapped
-_serial = count()
+_LONGEST_REMEMBERED, _LONGEST_EXPLAINED = 20_000, 1_000_000
+
+Ask = Callable[[str], list[list[str]] | None]  # runs SQL unnoticed, and gives None if it fails
 
 
 @dataclass(frozen=True, slots=True)
 class StatementInfo:
     fingerprint: str
     plan: tuple[str, ...]
-    caller: str  # the first code to run it
+    caller: str
     counts_a_table: bool = False  # which reads every page of it, in a single VM step
 
 
-@lru_cache(maxsize=2048)
 def shape_of(sql: str) -> str:
-    """The fingerprint; or nothing for transaction control, which is not counted as a statement."""
-    shape = fingerprint(sql)
-    return "" if shape[:9].upper().startswith(_CONTROL) else shape
+    """Nothing for transaction control, which is not counted as a statement. Never to be shown."""
+    return _remembered(sql) if len(sql) <= _LONGEST_REMEMBERED else _shape_of(sql)
 
 
-def describe(
-    connection: sqlite3.Connection, sql: str, arguments: Any, caller: str
-) -> StatementInfo:
-    def explain(what: str) -> list[list[str]]:
-        # A number keeps it out of the statement cache, where it could outlive its index.
-        query = f"/* {next(_serial)} */ {what} {sql}"
-        rows = _fetchall(_execute(sqlite3.Cursor(connection), query, arguments))
-        return [list(map(_as_text, row)) for row in rows]
-
-    shape = shape_of(sql)
-    if not shape.upper().startswith(PLANNED_VERBS):
-        return StatementInfo(shape, (), caller)
-    try:
-        plan = tuple(step[3] for step in explain("EXPLAIN QUERY PLAN"))
-        program = explain("EXPLAIN") if '"' in shape or "count" in shape.lower() else []
-    except Exception as error:  # the statement itself is about to fail, with a better error
-        if re.search("syntax error|unrecognized token", str(error)):  # so a value could be anywhere
-            return StatementInfo(f"{shape.split()[0][:7]} … (not valid SQL)", (), caller)
-        return StatementInfo(without_quoted(shape, lambda _: True), (), caller)
-    # Only SQLite knows whether text in double quotes is a name or a value.
-    texts = {" ".join(step[5].split()) for step in program if step[1].startswith("String")}
-    shape = without_quoted(shape, texts.__contains__)
-    return StatementInfo(shape, plan, caller, any(step[1] == "Count" for step in program))
+def _shape_of(sql: str) -> str:
+    return "" if verb_of(sql) in CONTROL_VERBS else shape(sql)
 
 
-def _as_text(value: object) -> str:
-    """The application may have set any `text_factory`."""
-    return value.decode(errors="replace") if isinstance(value, bytes | bytearray) else str(value)
+_remembered = lru_cache(maxsize=2048)(_shape_of)
 
 
-def split_script(script: str) -> Iterator[str]:
-    start = end = 0
-    while end := script.find(";", end) + 1:
-        if sqlite3.complete_statement(script[start:end]):
-            yield script[start:end]
-            start = end
-    yield script[start:]
+def changes_plans(sql: str) -> bool:
+    words = opening(sql, 3)
+    return words[0] == "ANALYZE" or (words[0] in ("CREATE", "DROP") and "INDEX" in words)
+
+
+def describe(sql: str, ask: Ask) -> StatementInfo:
+    """Of a statement that is about to run. Its caller is left empty."""
+    verb = verb_of(sql)
+    if verb not in PLANNED_VERBS or len(sql) > _LONGEST_EXPLAINED:
+        return StatementInfo(fingerprint(sql), (), "")
+    if verb != "SELECT" and mentions(sql, "changes"):  # which explaining a write would set to 0
+        return StatementInfo(fingerprint(sql), (), "")
+    unsure = doubtful(sql)
+    program = (ask(f"EXPLAIN {sql}") or []) if unsure or mentions(sql, "count") else []
+    texts = {step[5] for step in program if step[1].startswith("String")}
+    texts -= {each.name for each in tokens(sql) if each.kind == "string"} if unsure else set()
+    # In backticks, text can only be a name. So if SQLite still takes the statement, these are.
+    names = [each for each in unsure if each.name not in texts]
+    strict = replaced(sql, ((each, "`" + each.name.replace("`", "``") + "`") for each in names))
+    if (steps := ask(f"EXPLAIN QUERY PLAN {strict}")) is None and names:
+        steps, names = ask(f"EXPLAIN QUERY PLAN {sql}"), []
+    return StatementInfo(
+        fingerprint(sql, {each.name for each in names}),
+        tuple(step[3] for step in steps or ()),
+        "",
+        counts_a_table=any(step[1] == "Count" for step in program),
+    )
 
 
 def row_bytes(row: tuple[object, ...]) -> int:

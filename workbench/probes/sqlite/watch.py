@@ -2,57 +2,146 @@
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from time import perf_counter_ns
 from typing import Any
 
-from workbench.probes.sqlite.callers import caller, is_pool_upkeep
-from workbench.probes.sqlite.fingerprint import without_quoted
-from workbench.probes.sqlite.journal import Diary
-from workbench.probes.sqlite.run import UNCOUNTED, Run
-from workbench.probes.sqlite.sink import Sink
-from workbench.probes.sqlite.statements import StatementInfo, describe, shape_of
+from workbench.probes.sqlite.callers import caller, is_pool_upkeep, is_the_programs
+from workbench.probes.sqlite.cpython import (
+    Method,
+    callback_field,
+    raise_swallowed,
+    seen_through,
+    swallowed,
+)
+from workbench.probes.sqlite.sink import Sink, Tally
+from workbench.probes.sqlite.statements import StatementInfo, changes_plans, describe, shape_of
+from workbench.sqlite.fingerprint import fingerprint, refused
 
 _MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach")
+_MOST_KNOWN = 20_000
+_CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1))
+
+
+class Run:
+    """One call of a statement or a script, while it runs. With no shape, it is not counted."""
+
+    __slots__ = ("has_begun", "position", "rows", "shape", "sql", "statement", "tallies", "values")
+
+    def __init__(self, sql: str, shape: str, position: int | None = None) -> None:
+        self.sql, self.shape, self.rows = sql, shape, 0
+        self.position = position  # how much of a script has started
+        self.has_begun, self.statement = False, 0
+        self.values: Any = ()  # that were last given for it
+        self.tallies: dict[Sink, Tally] = {}
+
+
+UNCOUNTED = Run("", "")
+UNCOUNTED.has_begun = True
+
+
+def new_run(sql: str) -> Run:
+    shape = shape_of(sql)
+    may_be_upkeep = shape.startswith(_MAY_BE_UPKEEP) or shape == "SELECT ?"
+    return Run(sql, "" if may_be_upkeep and is_pool_upkeep() else shape)
 
 
 class Watch(ABC):
-    def __init__(self, sinks: Sequence[Sink]) -> None:
-        self.sinks = sinks
-        self.diary: Diary | None = None  # if a recording is being kept
+    def __init__(self, address: int, sinks: Sequence[Sink]) -> None:
+        self.address, self.sinks = address, sinks  # the address is the connection's `id`
+        self.claims: tuple[Run, ...] = ()  # of the methods under way, outermost first
+        self.lock: Callable[[], object] = int
+        self.unlock: Callable[[], object] = int
+        self.keeps_values = False
 
     @abstractmethod
-    def enter(self, run: Run | None) -> None:
-        """A cursor's method starts to work for this run, or for whichever statements it finds."""
+    def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
+        """A cursor's method starts to work for this run."""
 
     @abstractmethod
-    def assign(self, cursor: sqlite3.Cursor, run: Run) -> None:
-        """The method's further work is this run's."""
+    def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None: ...
 
     @abstractmethod
     def run_of(self, cursor: sqlite3.Cursor) -> Run:
         """The one whose rows it is fetching."""
 
     @abstractmethod
-    def leave(self) -> None: ...
+    def ask(self, sql: str) -> list[list[str]] | None:
+        """Run SQL of our own, of which the program is to notice nothing."""
 
-    def expect_script(self, cursor: sqlite3.Cursor, script: str) -> None:  # noqa: B027
-        """For a watch that cannot see the statements inside one."""
+    @seen_through
+    def call(self, run: Run, method: Method, cursor: sqlite3.Cursor, *given: Any) -> Any:
+        """The lock and the claims are restored with no Python call, which a signal could cut."""
+        try:
+            self.lock()
+            outer = self.claims
+            try:
+                self.claims = (*outer, run)
+                try:
+                    self.entered(run, cursor)
+                except Exception as fault:
+                    self.broke(fault)
+                found = method(cursor, *given)
+            except BaseException as error:
+                self.claims = outer
+                self._leave(run, cursor, error)
+                raise
+            self.claims = outer
+            self._leave(run, cursor, None)
+            return found
+        finally:
+            self.unlock()
+            if swallowed:
+                raise_swallowed()
 
-    def begin(self, connection: sqlite3.Connection, sql: str, arguments: Any) -> Run:
-        if self.diary is not None:
-            self.diary.open(connection)
-            self.diary.values = arguments
-        shape = shape_of(sql)
-        may_be_upkeep = shape.startswith(_MAY_BE_UPKEEP) or shape == "SELECT ?"
-        if not shape or (may_be_upkeep and is_pool_upkeep()):
-            return UNCOUNTED
-        run = Run(shape)
-        for sink in self.sinks:
-            if (statement := sink.known.get(shape)) is None:
-                sink.learn(shape, statement := describe(connection, sql, arguments, caller()))
+    def _leave(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
+        try:
+            self.left(run, cursor, error)
+            if not run.has_begun and run.shape:
+                self._begin_failed(run, error)
+        except Exception as fault:
+            self.broke(fault)
+
+    def broke(self, fault: Exception) -> None:
+        """Nothing that goes wrong in the probe may reach the program."""
+        if is_the_programs(fault):
+            raise fault
+        cause = getattr(fault, "strerror", None) or type(fault).__name__
+        sinks, self.sinks = self.sinks, ()
+        for sink in sinks:
+            sink.stop(f"the probe broke, and stopped measuring ({cause})")
+
+    def begin(self, run: Run, planned_sql: Callable[[], str] | None = None) -> None:
+        """Its statement is about to take its first step."""
+        run.has_begun = True
+        line = ""
+        for sink in self.sinks if run.shape else ():
+            if (known := sink.known.get(run.shape)) is None:
+                line = caller(is_patient=True)
+                if len(sink.known) >= _MOST_KNOWN or changes_plans(run.shape):
+                    sink.known.clear()
+                described = describe(planned_sql() if planned_sql else run.sql, self.ask)
+                known = sink.known[run.shape] = {"": described}
+            line = line or caller()
+            if (statement := known.get(line)) is None:
+                statement = known[line] = replace(known[""], caller=line)
             run.tallies[sink] = sink.begin(statement)
-        return run
+
+    def _begin_failed(self, run: Run, error: BaseException | None) -> None:
+        """A call that never took a step counts too."""
+        run.has_begun = True
+        was_prepared = error is None or type(error) is sqlite3.ProgrammingError
+        message = str(error) if isinstance(error, sqlite3.Error) else ""
+        for sink in self.sinks:
+            if known := sink.known.get(run.shape):
+                statement = replace(known[""], caller=caller())
+            elif was_prepared and "one statement" not in message:
+                statement = StatementInfo(fingerprint(run.sql), (), caller())
+            else:
+                statement = StatementInfo(refused(run.sql, message), (), caller())
+            run.tallies[sink] = sink.begin(statement)
 
     def charge(self, run: Run, rows: int, size: int, steps: int, pages: int) -> None:
         if not run.shape or not (rows or steps or pages):
@@ -60,9 +149,8 @@ class Watch(ABC):
         run.rows += rows
         for sink in self.sinks:
             if (tally := run.tallies.get(sink)) is None:  # it began before this sink did
-                tally = run.tallies[sink] = sink.begin(
-                    StatementInfo(without_quoted(run.shape, bool), (), caller())
-                )
+                statement = StatementInfo(fingerprint(run.shape), (), caller())
+                tally = run.tallies[sink] = sink.begin(statement)
             if rows:
                 tally.rows_read += rows
                 tally.bytes_read += size
@@ -74,3 +162,17 @@ class Watch(ABC):
     def miss(self, metrics: Sequence[str], reason: str) -> None:
         for sink in self.sinks:
             sink.miss(metrics, reason)
+
+    @contextmanager
+    def unnoticed(self) -> Iterator[None]:
+        """The program's authorizer and progress handler are not called in the block."""
+        with ExitStack() as muted:
+            for field in filter(None, (callback_field(*each) for each in _CALLBACKS)):
+                muted.enter_context(field.muted(self.address))
+            yield
+
+
+def find_callbacks() -> None:
+    """Before any connection is watched, since the search opens some."""
+    for each in _CALLBACKS:
+        callback_field(*each)

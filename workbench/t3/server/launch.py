@@ -16,7 +16,7 @@ from subprocess import TimeoutExpired
 import aiohttp
 
 from workbench.errors import InputError, PointFailed
-from workbench.programs.process import node_preloading
+from workbench.probes.sqlite.agent import node_preloading
 from workbench.t3.pipeline.clock import seeded_ids
 from workbench.t3.pipeline.transport.jsontext import Json
 from workbench.t3.pipeline.transport.server import HOST

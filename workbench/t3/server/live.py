@@ -11,7 +11,6 @@ from pathlib import Path
 import psutil
 
 from workbench.probes.disk import DiskWrites, record_wal_from_outside
-from workbench.probes.sqlite.fingerprint import abbreviate
 from workbench.probes.tables import gaps
 from workbench.probes.trace import SqlTrace
 from workbench.programs.excerpt import excerpt
@@ -19,6 +18,7 @@ from workbench.programs.journal import JournalReader
 from workbench.programs.observe import diverged, unreplayed
 from workbench.programs.replay import Replay, Replayed
 from workbench.results.environment import REPLAY_SQLITE
+from workbench.sqlite.fingerprint import abbreviate
 from workbench.sqlite.text import mentions
 from workbench.t3.server.client import LiveClient
 from workbench.t3.server.codex import Codex
