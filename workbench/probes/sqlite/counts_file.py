@@ -16,6 +16,7 @@ from json import dumps, loads
 from os import close, open, unlink, write  # now, since the program's tests may mock anything
 from pathlib import Path
 
+from workbench.probes.sqlite.callers import is_the_programs
 from workbench.probes.sqlite.other_drivers import why_unseen
 from workbench.probes.sqlite.sink import METRICS, Sink, StatementTotals, merged
 from workbench.probes.sqlite.statements import StatementInfo
@@ -115,8 +116,8 @@ class CountsFile(Sink):
         self._told.add(line)
         try:
             append_line(f"{self._path}.jsonl", line)
-        except OSError:
-            if not self._intact:
+        except OSError as error:
+            if not self._intact or is_the_programs(error):
                 raise
             self.is_stopped = True
             with suppress(OSError):
