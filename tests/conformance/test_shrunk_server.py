@@ -8,7 +8,8 @@ from uuid import uuid4
 import pytest
 
 from tests.conformance.test_real_server import AFTER, V2, real_checkout
-from workbench import shrink
+from tests.shrinking.sql import ask
+from workbench import InputError, shrink, swap
 from workbench.t3.server.checkout import find_checkouts
 from workbench.t3.server.launch import Boot, Launcher
 from workbench.t3.server.own_database import choose_threads, copy_away
@@ -72,6 +73,33 @@ def test_a_server_carries_on_after_its_newest_threads_are_dropped(launcher, tmp_
         assert column(server, later) == [head + 1]
 
 
+def test_a_swapped_file_serves_and_a_running_server_is_refused(launcher, tmp_path):
+    with launcher.booted(Boot(records_sql=False)) as server:
+        create_project(server)
+        play(LiveThread.create(server, "kept"), "first", commands=1, deltas=2)
+        server.wait_until_idle()
+        shrink(server.database, tmp_path / "early.sqlite")
+        with pytest.raises(InputError, match="it is open in process"):
+            swap(server.database, tmp_path / "early.sqlite")
+        for end in ("", "-wal", "-shm"):  # as a crash would leave it
+            shutil.copy(f"{server.database}{end}", tmp_path / f"state.sqlite{end}")
+    shrink(file := tmp_path / "state.sqlite", tmp_path / "new.sqlite", drop="superseded")
+    swap(file, tmp_path / "new.sqlite")
+    with booted_on(launcher, file) as server:
+        assert snapshot(server, "kept").status == 200
+        run_a_turn(server, "kept")
+
+
+@pytest.mark.parametrize("launcher", [V2], indirect=True)
+def test_a_server_starts_no_work_on_a_copy_of_a_busy_database(launcher, reference, tmp_path):
+    source, runs = reference.path("v2/database/state.sqlite"), "orchestration_v2_projection_runs"
+    copy_away(source, tmp_path, launcher.yard)
+    before = ask(tmp_path / "state.sqlite", f"SELECT payload_json FROM {runs}")
+    with booted_on(launcher, tmp_path / "state.sqlite") as server:
+        assert column(server, f"SELECT payload_json FROM {runs}") == [run for (run,) in before]
+        assert column(server, "SELECT effect_id FROM orchestration_v2_effect_outbox") == []
+
+
 def test_a_server_sends_the_same_threads_from_the_shrunk_reference(launcher, reference, tmp_path):
     is_v2 = launcher.checkout.folder.name == V2
     source = reference.path("v2/database/state.sqlite" if is_v2 else "v1/state.sqlite")
@@ -89,15 +117,8 @@ def test_a_server_sends_the_same_threads_from_the_shrunk_reference(launcher, ref
     assert result.dropped["thread"] == 3 and result.dropped["superseded event"]
     with booted_on(launcher, tmp_path / "new.sqlite") as server:
         after = {id: snapshot(server, id).json() for id in ids}
-        changed = {id for id in ids if after[id] != before[id]}
-        # Shrunk or not, a restart ends the run that v2 began for a subagent's result.
-        written = f"SELECT stream_id FROM orchestration_events WHERE sequence > {head}"
-        recovered = set(column(server, written))
-        assert len(ids) > 10 and len(recovered) <= is_v2
-        assert all(
-            after[id]["projection"]["thread"]["lineage"]["rootThreadId"] in recovered
-            for id in changed
-        )
+        assert len(ids) > 10 and after == before
+        assert column(server, "SELECT max(sequence) FROM orchestration_events") == [head]
         assert imported not in column(server, f"SELECT thread_id FROM {table}")
         with closing(server.connect()) as db:
             run_a_turn(server, choose_threads(db, [])[-1].id)

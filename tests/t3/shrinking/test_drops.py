@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.shrinking.sql import ask, change
-from workbench import Scribe, VerificationFailed, shrink, thread_snapshot
+from workbench import InputError, Scribe, VerificationFailed, shrink, swap, thread_snapshot
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v2.author import Author
@@ -99,7 +99,7 @@ def threads(path, table="projection_threads"):
 
 
 def test_v1_keeps_all_that_is_not_named_and_takes_the_next_event(v1, copy):
-    change(v1, "CREATE TABLE tags (thread_id); INSERT INTO tags VALUES ('deleted')")
+    change(v1, "CREATE TABLE tags (thread_id); INSERT INTO tags VALUES ('kept')")
     result = shrink(v1, copy, drop="deleted")
     assert threads(copy) == threads(copy, ACTIVITIES) == {"kept", "archived"}
     assert result.dropped == {"thread": 1} and result.dropped_rows[EVENTS] == 18
@@ -174,7 +174,7 @@ def test_a_dry_run_measures_each_drop_alone(v2, copy):
     assert [each.drop for each in dry.savings] == [None, *EVERYTHING]
     real = shrink(v2, copy, drop="superseded")
     assert dry.savings[0].saved_bytes + dry.savings[3].saved_bytes == real.saved_bytes
-    assert real.dropped["superseded event"] == dry.savings[3].rows == 5 * (3 + 3 + 2)
+    assert real.dropped["superseded event"] == dry.savings[3].rows == 5 * (3 + 2 + 2)
 
 
 def test_a_pruned_log_gives_t3_no_cause_to_rebuild(v2, copy):
@@ -197,6 +197,16 @@ def test_a_pruned_log_gives_t3_no_cause_to_rebuild(v2, copy):
         """INSERT INTO orchestration_v2_effect_outbox
             VALUES (1, 1, 'deleted', 1, 1, 'pending', 1, 1, 1)""",
         f"CREATE TABLE tag (id REFERENCES {V2}threads); INSERT INTO tag VALUES ('deleted')",
+        "CREATE TABLE workflow_steps AS SELECT 'deleted' AS thread_id",
+        "CREATE TABLE later AS SELECT 'run-1:deleted' AS anything",
+        """CREATE TABLE later AS SELECT '{"waits": [{"for": "deleted"}]}' AS state""",
+        f"""CREATE TABLE later AS SELECT max(sequence) AS from_sequence FROM {EVENTS}
+            WHERE stream_id = 'deleted'""",
+        f"""ALTER TABLE {V2}runs ADD COLUMN reports_to;
+            UPDATE {V2}runs SET reports_to = 'deleted' WHERE thread_id IN ('kept', 'archived')""",
+        f"""UPDATE {EVENTS} SET payload_json = json_set(payload_json, '$.promptSequence',
+            (SELECT min(sequence) FROM {EVENTS} WHERE stream_id = 'deleted'))
+            WHERE stream_id = 'kept' AND event_type = 'turn-item.updated'""",
         f"UPDATE {V2}metadata SET last_sequence = last_sequence - 1",
         f"""UPDATE {V2}context_transfers
             SET source_thread_id = 'deleted', target_thread_id = 'kept', status = 'pending'""",
@@ -263,6 +273,147 @@ def test_only_a_search_index_hears_of_the_deletions(v1, copy):
     assert ask(copy, "SELECT * FROM audit") == [] and "search_data" in result.unchecked[0]
 
 
+def sequences(path, where):
+    query = f"SELECT sequence FROM {EVENTS} WHERE stream_id = 'kept' AND {where} ORDER BY 1"
+    return [sequence for (sequence,) in ask(path, query)]
+
+
+ANSWER = "payload_json ->> 'id' = 'answer of kept'"
+MESSAGE = "payload_json ->> 'id' = 'kept!'"
+
+
+def point_at(path, target, key="promptSequence"):
+    return change(
+        path,
+        f"""UPDATE {EVENTS} SET payload_json = json_set(payload_json, '$.{key}', {target})
+        WHERE sequence = {sequences(path, ANSWER)[-1]}""",
+    )
+
+
+def test_the_first_message_a_deletion_and_a_rename_before_a_visit_stay(v2, copy):
+    with Store(v2) as store:
+        author = Author("kept", ManualClock(), seeded_ids(1))
+        thread = thread_projection(store.db, "kept")["thread"]
+        for verb in (
+            "pinned",
+            "deleted",
+            "visited",
+            "metadata-updated",
+            "marked-unread",
+            "visited",
+        ):
+            store.write([author.update(thread, f"thread.{verb}")])
+    shrink(v2, copy, drop="superseded")
+    verbs = f"""SELECT substr(event_type, 8) FROM {EVENTS}
+        WHERE stream_id = 'kept' AND event_type LIKE 'thread.%' ORDER BY sequence"""
+    assert ask(copy, verbs) == [("created",), ("deleted",), ("metadata-updated",), ("visited",)]
+    for record in (MESSAGE, ANSWER):
+        first, *_, newest = sequences(v2, record)
+        assert sequences(copy, record) == [first, newest]
+
+
+@pytest.mark.parametrize(
+    ("later", "sign"),
+    [
+        (lambda path: point_at(path, sequences(path, ANSWER)[1]), "events point at other events"),
+        ("CREATE TABLE task_folders (root)", "it has task_folders"),
+        (f"ALTER TABLE {EVENTS} ADD COLUMN codec", f"it has {EVENTS}.codec"),
+        ("CREATE TABLE effect_sql_migrations AS SELECT 116 AS migration_id", "migration 116"),
+        (f"UPDATE {EVENTS} SET event_type = 'new' WHERE event_type = 'run.created'", "types of"),
+    ],
+)
+def test_on_a_later_schema_only_what_t3_compacts_goes(v2, copy, later, sign):
+    result = shrink(later(v2) if callable(later) else change(v2, later), copy, drop="superseded")
+    assert sequences(copy, ANSWER) == sequences(v2, ANSWER) and len(sequences(copy, MESSAGE)) == 2
+    assert sign in result.notes[0] and "leaves 10 earlier versions" in result.notes[0]
+
+
+def test_on_a_later_schema_an_update_that_may_be_a_patch_replaces_nothing(v2, copy):
+    change(
+        v2,
+        f"""CREATE TABLE later (x); UPDATE {EVENTS} SET payload_json = json_remove(payload_json,
+        '$.role') WHERE sequence = {sequences(v2, MESSAGE)[-1]}""",
+    )
+    shrink(v2, copy, drop="superseded")
+    assert sequences(copy, MESSAGE) == sequences(v2, MESSAGE)
+
+
+def test_on_a_later_schema_v1_activities_stay(v1, copy):
+    result = shrink(change(v1, f"ALTER TABLE {ACTIVITIES} ADD later"), copy, drop="superseded")
+    assert result.dropped_rows == {} and "activities of v1 threads" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    "pointer",
+    [
+        "CREATE TABLE later AS SELECT {sequence} AS anchor",
+        "CREATE TABLE later AS SELECT json_object('a', json_array('{id}')) AS state",
+        "UPDATE {events} SET causation_event_id = '{id}' WHERE sequence = 1",
+        "UPDATE {events} SET metadata_json = json_object('base', '{id}') WHERE sequence = 1",
+        """UPDATE {events} SET payload_json = json_set(payload_json, '$.body.textSeq', {sequence})
+            WHERE event_type = 'run.created'""",
+    ],
+)
+def test_an_event_that_anything_points_at_stays(v2, copy, pointer):
+    first, wanted, _, newest = sequences(v2, MESSAGE)
+    ((id,),) = ask(v2, f"SELECT event_id FROM {EVENTS} WHERE sequence = {wanted}")
+    change(v2, pointer.format(sequence=wanted, id=id, events=EVENTS))
+    result = shrink(v2, copy, drop="superseded")
+    assert sequences(copy, MESSAGE) == [first, wanted, newest]
+    assert "1 superseded event must stay" in result.notes[-1]
+
+
+def test_a_dropped_thread_takes_its_rows_in_later_tables_that_we_know(v2, copy):
+    tables = ("mcp_app_model_context", f"{V2}turn_item_counts", f"{V2}thread_item_counts")
+    for table in tables:
+        change(v2, f"CREATE TABLE {table} AS SELECT thread_id FROM {V2}threads")
+    shrink(v2, copy, drop=EVERYTHING)
+    assert all(threads(copy, table) == {"kept"} for table in tables)
+
+
+@pytest.mark.parametrize("drop", ["deleted", "superseded"])
+def test_rows_stay_that_a_trigger_counts_in_a_table_that_we_do_not_know(v2, copy, drop):
+    change(
+        v2,
+        f"""CREATE TABLE totals AS SELECT -count(*) AS n FROM {EVENTS};
+        CREATE TRIGGER fewer AFTER DELETE ON {EVENTS} BEGIN UPDATE totals SET n = n + 1; END""",
+    )
+    result = shrink(v2, copy, drop=drop)
+    assert result.dropped_rows == {} and "a trigger keeps totals" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        None,
+        "CREATE TABLE later AS SELECT {} AS event_sequence",
+        f"CREATE TABLE later (x REFERENCES {EVENTS}); INSERT INTO later VALUES ({{}})",
+    ],
+)
+def test_a_dangling_reference_to_an_event_is_caught(v2, copy, monkeypatch, holder):
+    target = sequences(v2, ANSWER)[1]
+    source = change(v2, holder.format(target)) if holder else point_at(v2, target)
+    plan_also(monkeypatch, {EVENTS: f"sequence = {target}"})
+    with pytest.raises(VerificationFailed, match="refers to what was dropped"):
+        shrink(source, copy, drop="superseded")
+
+
+def test_a_dangling_reference_to_a_thread_is_caught(v2, copy, monkeypatch):
+    change(v2, "CREATE TABLE workflow_steps AS SELECT 'deleted' AS thread_id")
+    monkeypatch.setattr("workbench.t3.shrinking.needs.mentioned_threads", lambda _: ())
+    with pytest.raises(VerificationFailed, match="workflow_steps refers to what was dropped"):
+        shrink(v2, copy, drop="deleted")
+
+
+def test_a_copy_without_some_threads_is_swapped_in_only_for_its_own_source(v2, copy, tmp_path):
+    shrink(v2, copy, drop=EVERYTHING)
+    changed = change(shutil.copy(v2, tmp_path / "changed"), f"DELETE FROM {V2}context_transfers")
+    with pytest.raises(InputError, match="has changed since"):
+        swap(changed, copy)
+    kept = swap(v2, shutil.copy(copy, tmp_path / "moved")).kept
+    assert threads(v2, f"{V2}threads") == {"kept"} and len(threads(kept, f"{V2}threads")) == 5
+
+
 def plan_also(monkeypatch, removals):
     def plan(self, db, drops, original=T3.plan):
         made = original(self, db, drops)
@@ -276,12 +427,12 @@ def plan_also(monkeypatch, removals):
 @pytest.mark.parametrize(
     ("generation", "removals", "fault"),
     [
-        ("v1", {ACTIVITIES: "kind = 'tool.updated' AND thread_id = 'kept'"}, "kept has another"),
-        ("v1", {"projection_thread_messages": "thread_id = 'archived'"}, "archived has another"),
+        ("v1", {ACTIVITIES: "kind = 'tool.updated' AND thread_id = 'kept'"}, "has another"),
+        ("v1", {"projection_thread_messages": "thread_id = 'archived'"}, "has another"),
         ("v1", {"projection_threads": "1"}, "is missing"),
         ("v1", {EVENTS: "stream_id = 'deleted'"}, "the end of the log"),
-        ("v2", {f"{V2}threads": "deleted_at NOTNULL"}, "archived has another"),
-        ("v2", {f"{V2}provider_sessions": "1"}, "kept has another"),
+        ("v2", {f"{V2}threads": "deleted_at NOTNULL"}, "has another"),
+        ("v2", {f"{V2}provider_sessions": "1"}, "has another"),
         ("v2", {EVENTS: "stream_id = 'kept' AND stream_version > 3"}, "lacks its newest event"),
     ],
 )
@@ -289,8 +440,9 @@ def test_a_wrong_plan_is_caught(request, copy, monkeypatch, largest, generation,
     monkeypatch.setattr(snapshots, "LARGEST_SNAPSHOT_BYTES", largest)
     source = request.getfixturevalue(generation)
     plan_also(monkeypatch, removals)
-    with pytest.raises(VerificationFailed, match=fault):
+    with pytest.raises(VerificationFailed, match=fault) as raised:
         shrink(source, copy, drop="deleted")
+    assert "kept" not in str(raised.value).partition("thrown away")[2]
     assert list(copy.parent.iterdir()) == [source]
 
 
@@ -314,7 +466,7 @@ def test_broken_rows_and_later_schemas_come_along(v2, copy):
         UPDATE {EVENTS} SET payload_json = '[' WHERE event_type = 'turn-item.updated'""",
     )
     result = shrink(v2, copy, drop=["deleted", "superseded"])
-    assert result.dropped["thread"] == 1 and result.dropped["superseded event"] == 4 * (3 + 3)
+    assert result.dropped["thread"] == 1 and result.dropped["superseded event"] == 4 * (3 + 2)
 
 
 def test_a_search_index_that_cannot_be_told_is_a_refusal(cli, v1):

@@ -1,31 +1,80 @@
-"""A copy of someone's own database, on which a server can do them no harm."""
+"""A copy of someone's own database, on which a server can do them no harm.
+
+Later builds of T3 add tables, columns and fields that resume work or name folders. So what is known
+to be history is kept, and the rest is emptied, whatever it is called.
+"""
 
 import json
 import re
 import sqlite3
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from workbench.diagnosis.opening import connect_read_only, database_in, explaining_sql
 from workbench.errors import InputError
 from workbench.place import Place
+from workbench.shrinking.contents import stored_tables
+from workbench.shrinking.removing import suspended_triggers
+from workbench.sqlite.files import connect_read_only, copy_database, database_in, explaining_sql
+from workbench.t3.pipeline.transport.jsontext import Json, stringify
+from workbench.t3.pipeline.v2.amendments import AMENDMENTS
+from workbench.t3.pipeline.v2.events import CARRIES
+from workbench.t3.pipeline.v2.statuses import one_of
+from workbench.t3.pipeline.v2.store import entities as e
 from workbench.t3.server.dialects import SELECTION
 from workbench.t3.server.yard import Yard
+from workbench.t3.sources.known_schema import HISTORY_COLUMNS, MESSAGE_SEARCH
 from workbench.text import quoted
 
-_PATH_COLUMNS = ("workspace_root", "worktree_path", "cwd")
-_PATH_KEYS = re.compile(r'("(?:workspaceRoot|worktreePath|cwd)"\s*:\s*)("(?:[^"\\]|\\.)*")')
-# Logins, sessions that would be resumed, and work that would start by itself.
-_EMPTIED = re.compile(
-    "auth_.*|provider_session_runtime|projection_thread_sessions|scheduled_tasks|.*_outbox"
-)
+_EVENTS, _V1_THREADS, _V2_THREADS = "orchestration_events", "projection_threads", e.THREADS.name
+_KEPT_TABLES = HISTORY_COLUMNS.keys() - {"projection_thread_sessions"}
+# Of the columns that we know, these are reset too.
+_NOT_HISTORY = ("title_regeneration_request_id", "title_regeneration_started_at", "favicon_path")
+
 # A path in these is only shown, and rewriting it would change the sizes that are to be measured.
-_TRANSCRIPTS = re.compile(".*_(activities|messages|turn_items)")
-_TRANSCRIPT_EVENTS = "'thread.activity-appended', 'thread.message-sent', 'turn-item.updated'"
-_V1_THREADS, _V2_THREADS = "projection_threads", "orchestration_v2_projection_threads"
-_PAGES_AT_A_TIME, _LONGEST_ID = 25_000, 100
+_TRANSCRIPTS = (
+    *("projection_thread_activities", "projection_thread_messages"),
+    *(e.MESSAGES.name, e.ITEMS.name, e.PLANS.name),
+)
+_TRANSCRIPT_EVENTS = (
+    *("thread.activity-appended", "thread.message-sent"),
+    *("message.updated", "turn-item.updated", "plan.updated"),
+)
+_SHOWN_FIELDS = ("title", "text", "prompt", "result", "progress", "summaryText", "planMarkdown")
+_FOLDER_COLUMNS = ("workspace_root", "worktree_path")
+_FOLDER_FIELDS = ("workspaceRoot", "worktreePath", "cwd")
+_ABSOLUTE_PATH = re.compile(r"[/\\]|~[\w.-]*([/\\]|$)|[A-Za-z]:[/\\]|file:")
+
+_THREAD_FIELDS = frozenset(
+    """createdBy creationSource id projectId title providerInstanceId modelSelection runtimeMode
+    interactionMode branch worktreePath activeProviderThreadId historyOrigin lineage forkedFrom
+    createdAt updatedAt archivedAt settledOverride settledAt snoozedUntil snoozedAt pinnedAt
+    lastVisitedAt deletedAt""".split()
+)
+_ENDED = ("interrupted", "completed", "failed", "cancelled", "rolled_back", "superseded")
+# The statuses in which nothing is left to do. Any other becomes the first.
+_AT_REST = {
+    **dict.fromkeys((e.RUNS, e.ATTEMPTS, e.NODES, e.PROVIDER_TURNS, e.SUBAGENTS), _ENDED),
+    e.SESSIONS: ("stopped", "error"),
+    e.PROVIDER_THREADS: ("idle", "not_loaded", "archived", "closed", "error"),
+    e.REQUESTS: ("cancelled", "resolved", "expired"),
+}
+_CLEARED_FIELDS: Json = {
+    "scripts": [],
+    "faviconPath": None,
+    "pendingBackgroundTasks": [],
+    "nativeThreadRef": None,  # by which an agent resumes its own conversation
+    "nativeConversationHeadRef": None,
+}
+# By an event's type, or by a table's name.
+_RECORDS = {
+    **CARRIES,
+    **{name: each.entity for name, each in AMENDMENTS.items() if each.decode == each.entity.decode},
+    **{entity.name: entity for entity in e.ENTITIES},
+}
+_LONGEST_ID = 100
 _FILE_NAMES = ("state.sqlite", "statev2.sqlite")
 
 
@@ -42,54 +91,137 @@ def copy_away(source: Path, userdata: Path, yard: Yard) -> None:
     with ExitStack() as stack, place.explaining(), explaining_sql(place):
         if (found := database_in(source, stack)) is None:
             raise place.error("a server needs a database that T3 wrote, and this is not SQLite")
-        db = stack.enter_context(closing(sqlite3.connect(copy)))
         with closing(connect_read_only(found)) as original:
-            if _V1_THREADS not in _columns(original):
+            if _V1_THREADS not in stored_tables(original):
                 raise place.error(f"a SQLite database, but not T3's: it has no {_V1_THREADS} table")
-            # One read, so that a running server's writes do not start the copy again.
-            original.execute("BEGIN").execute("SELECT 1 FROM sqlite_master").fetchall()
-            original.backup(db, pages=_PAGES_AT_A_TIME, progress=lambda *_: yard.require_open())
+        copy_database(found, copy, lambda *_: yard.require_open())
+        db = stack.enter_context(closing(sqlite3.connect(copy)))
         db.set_progress_handler(lambda: yard.is_closing, 100_000)
-        with db:
-            _point_away(db, yard.folder / "workspaces")
+        db.executescript("PRAGMA secure_delete = ON; PRAGMA ignore_check_constraints = ON; BEGIN")
+        with db, suspended_triggers(db):
+            _keep_only_history(db, _Rewriter(yard.folder / "workspaces"))
     if source.name.startswith("statev2"):  # the name that later commits look for
         (userdata / _FILE_NAMES[1]).symlink_to(copy)
 
 
-def _point_away(db: sqlite3.Connection, workspaces: Path) -> None:
-    folders: dict[str, str] = {}
+class _Rewriter:
+    """Values with no real path in them, and records with no work left to do."""
 
-    def elsewhere(path: str) -> str:
-        if path not in folders:
-            (folder := workspaces / f"{len(folders):04}").mkdir(parents=True, exist_ok=True)
-            folders[path] = str(folder)
-        return folders[path]
+    def __init__(self, workspaces: Path) -> None:
+        self._workspaces = workspaces
+        self._folders: dict[str, str] = {}
 
-    def within_json(text: str) -> str:
-        return _PATH_KEYS.sub(lambda key: key[1] + json.dumps(elsewhere(json.loads(key[2]))), text)
+    def folder(self, path: str) -> str:
+        if path not in self._folders:
+            folder = self._workspaces / f"{len(self._folders):04}"
+            folder.mkdir(parents=True, exist_ok=True)
+            self._folders[path] = str(folder)
+        return self._folders[path]
 
-    db.create_function("elsewhere", 1, elsewhere)
-    db.create_function("within_json", 1, within_json)
-    for table, columns in _columns(db).items():
-        if _EMPTIED.fullmatch(table):
+    def text(self, stored: bytes, kind: str | None) -> str | None:
+        """None if it can stay. `kind` is the table or the type of event that a payload is from."""
+        text = stored.decode(errors="replace")
+        if not text.lstrip().startswith(("{", "[", '"')):
+            return self.folder(text) if _ABSOLUTE_PATH.match(text) else None
+        try:
+            value = json.loads(text)
+            safe = self._value(_at_rest(value, kind) if isinstance(value, dict) else value)
+        except (ValueError, RecursionError):
+            return "null"  # we cannot tell what it holds
+        return None if safe == value else stringify(safe)
+
+    def _value(self, value: Any, field: str = "") -> Any:
+        if isinstance(value, dict):
+            return {self._value(key): self._value(each, key) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._value(each, field) for each in value]
+        if not isinstance(value, str) or field in _SHOWN_FIELDS:
+            return value
+        is_path = field in _FOLDER_FIELDS or _ABSOLUTE_PATH.match(value)
+        return self.folder(value) if is_path else value
+
+
+def _at_rest(record: Json, kind: str | None) -> Json:
+    entity = _RECORDS.get(kind or "")
+    record = {key: _CLEARED_FIELDS.get(key, value) for key, value in record.items()}
+    if entity is e.THREADS and "id" in record:  # v1 has events of the same types, with no id
+        return {key: value for key, value in record.items() if key in _THREAD_FIELDS}
+    if entity in _AT_REST and record.get("status") not in _AT_REST[entity]:
+        record["status"] = _AT_REST[entity][0]
+    # A subagent's result that its parent has not had yet would start a turn there.
+    if entity is e.RUNS and isinstance(results := record.get("delegatedCompletion"), dict):
+        record["delegatedCompletion"] = results | {"disposition": "disposed", "delivery": None}
+    if entity is e.SUBAGENTS and record.get("origin") == "app_owned":
+        record["completionDelivery"] = {"state": "disposed", "observedByRunId": None}
+    return record
+
+
+def _keep_only_history(db: sqlite3.Connection, rewriter: _Rewriter) -> None:
+    db.create_function("folder", 1, rewriter.folder)
+    db.create_function("rewritten", 2, rewriter.text)
+    virtual = dict(
+        db.execute("SELECT name, sql FROM sqlite_master WHERE rootpage = 0 AND type = 'table'")
+    )
+    tables = [name for name in stored_tables(db) if not name.startswith("sqlite_")]
+    for table in tables:
+        if table in _KEPT_TABLES:
+            _rewrite(db, table)
+        # Without its list of migrations, a server would run them all again.
+        elif not table.endswith("_migrations") and table.rpartition("_")[0] not in virtual:
             db.execute(f"DELETE FROM {quoted(table)}")
-        for name in () if _TRANSCRIPTS.fullmatch(table) else columns:
-            column, update = quoted(name), f"UPDATE {quoted(table)} SET {quoted(name)}"
-            if name in _PATH_COLUMNS:
-                db.execute(f"{update} = elsewhere({column}) WHERE {column} IS NOT NULL")
-            elif name.endswith("_json"):
-                keys = " OR ".join(
-                    f"instr({column}, '{key}')" for key in ("workspaceRoot", "worktreePath", "cwd")
-                )
-                kind = f"event_type NOT IN ({_TRANSCRIPT_EVENTS})" if "event_type" in columns else 1
-                db.execute(f"{update} = within_json({column}) WHERE {kind} AND ({keys})")
+    for name in virtual.keys() - {MESSAGE_SEARCH}:
+        _empty_virtual_table(db, name, virtual[name], tables)
+    with suppress(sqlite3.OperationalError):  # a column that only old or new builds lack
+        db.execute("UPDATE projection_projects SET scripts_json = '[]'")
     # Whichever agent a thread had, its next turn is the stand-in's.
     db.execute(f"UPDATE {_V1_THREADS} SET model_selection_json = ?", [json.dumps(SELECTION)])
 
 
+def _empty_virtual_table(db: sqlite3.Connection, name: str, sql: str, tables: list[str]) -> None:
+    try:
+        db.execute(f"DROP TABLE {quoted(name)}")
+    except sqlite3.OperationalError:  # this SQLite lacks its module
+        for table in tables:
+            if table.rpartition("_")[0] == name and table != f"{name}_config":
+                db.execute(f"DELETE FROM {quoted(table)}")
+        return
+    db.execute(sql)
+    with suppress(sqlite3.OperationalError):  # for a search index of a table that is kept
+        db.execute(f"INSERT INTO {quoted(name)} ({quoted(name)}) VALUES ('rebuild')")
+
+
+def _rewrite(db: sqlite3.Connection, table: str) -> None:
+    query = """SELECT name, "notnull" OR pk, dflt_value FROM pragma_table_info(?)"""
+    columns = db.execute(query, [table]).fetchall()
+    # A new column of these is most likely made from the payload, and the server relies on it.
+    is_content = table in (_EVENTS, *_TRANSCRIPTS)
+    for name, is_required, default in columns:
+        column, is_known = quoted(name), name in HISTORY_COLUMNS[table]
+        update = f"UPDATE {table} SET {column}"
+        is_reset = name in _NOT_HISTORY or not (is_known or is_content)
+        if is_reset and (default is not None or not is_required):
+            with suppress(sqlite3.IntegrityError):  # as when it is unique
+                db.execute(f"{update} = {default or 'NULL'}")
+                continue
+        if name in _FOLDER_COLUMNS:
+            db.execute(f"{update} = folder({column}) WHERE {column} NOTNULL")
+        elif not is_known or (name.endswith("_json") and table not in _TRANSCRIPTS):
+            kind, rows = "NULL", f"typeof({column}) = 'text'"
+            if name == "payload_json":
+                kind = "event_type" if table == _EVENTS else f"'{table}'"
+                rows += f" AND NOT {one_of(kind, _TRANSCRIPT_EVENTS)}"
+            rewritten = f"rewritten(CAST({column} AS BLOB), {kind})"
+            db.execute(
+                f"{update} = {rewritten} WHERE CASE WHEN {rows} THEN {rewritten} NOTNULL END"
+            )
+    if statuses := _AT_REST.get(_RECORDS[table]) if table in _RECORDS else None:
+        db.execute(f"""UPDATE {table} SET status = '{statuses[0]}'
+            WHERE NOT {one_of("status", statuses)}""")
+
+
 def choose_threads(db: sqlite3.Connection, wanted: Sequence[str]) -> list[OwnThread]:
     """Unless some are wanted, the open thread with the most activities, and the median one."""
-    is_v2 = _V2_THREADS in _columns(db)  # a v2 server imports every v1 thread when it starts
+    is_v2 = _V2_THREADS in stored_tables(db)  # a v2 server imports every v1 thread when it starts
     threads = _V2_THREADS if is_v2 else _V1_THREADS
     items = "orchestration_v2_projection_turn_items" if is_v2 else "projection_thread_activities"
     query = f"""SELECT thread_id, (SELECT count(*) FROM {items} WHERE thread_id = t.thread_id)
@@ -103,9 +235,3 @@ def choose_threads(db: sqlite3.Connection, wanted: Sequence[str]) -> list[OwnThr
     chosen = {ranked[len(ranked) // 2]: "median by activities", ranked[-1]: "most activities"}
     reasons = dict.fromkeys(wanted, "asked for") or chosen
     return [OwnThread(id, sizes[id], reason) for id, reason in reasons.items()]
-
-
-def _columns(db: sqlite3.Connection) -> dict[str, list[str]]:
-    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
-    query = "SELECT name FROM pragma_table_info(?)"
-    return {t: [c for (c,) in db.execute(query, [t])] for (t,) in db.execute(tables).fetchall()}

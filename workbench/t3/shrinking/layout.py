@@ -4,11 +4,13 @@ import sqlite3
 from functools import cached_property
 
 from workbench.shrinking.contents import stored_columns, stored_tables
+from workbench.sqlite.text import mentions, tokens
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.v1 import tables as v1
 from workbench.t3.pipeline.v1.projection.cursors import PROJECTORS
 from workbench.t3.pipeline.v2.store import entities, schema
 from workbench.t3.pipeline.v2.store.indexes import IS_V2
+from workbench.t3.sources.known_schema import HISTORY_COLUMNS, ITEM_COUNTS, OTHER_TABLES
 from workbench.text import quoted
 
 EVENTS, ACTIVITIES = log.events.name, v1.activities.name
@@ -19,13 +21,15 @@ SHARED_ENTITIES = (entities.SESSIONS, entities.PROVIDER_THREADS, entities.TRANSF
 # Each row belongs to the one thread in its `thread_id`. Receipts are not here: they always stay.
 OWNED_TABLES = [
     *V1_TABLES,
-    *("checkpoint_diff_blobs", "provider_session_runtime"),
+    *("checkpoint_diff_blobs", "provider_session_runtime", "projection_thread_pull_requests"),
+    *("mcp_app_model_context", *ITEM_COUNTS),
     *(entity.name for entity in entities.ENTITIES if entity not in SHARED_ENTITIES),
     *(table.name for table in (schema.bindings, schema.positions, schema.outbox, schema.imports)),
 ]
 
 _EVENT_COLUMNS = "sequence event_id aggregate_kind stream_id stream_version event_type payload_json"
 _THREAD_COLUMNS = "thread_id deleted_at archived_at"
+_WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 _BEYOND_ANY_SEQUENCE = 2**63 - 1
 
 
@@ -43,6 +47,30 @@ class Layout:
         # If v2's threads cannot be read, v1's stale rows must not speak for them.
         lacks_v2 = V2_THREADS in self.columns and V2_THREADS not in self.thread_tables
         return self.has(EVENTS, _EVENT_COLUMNS) and bool(self.thread_tables) and not lacks_v2
+
+    @cached_property
+    def unknown_columns(self) -> dict[str, list[str]]:
+        """By table. SQLite's own tables, and those behind a search index, are left out."""
+        virtual = self.ids("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage = 0")
+        unknown = {
+            table: sorted(columns - HISTORY_COLUMNS.get(table, set()))
+            for table, columns in self.columns.items()
+            if table not in OTHER_TABLES
+            and not table.startswith("sqlite_")
+            and table.rpartition("_")[0] not in virtual
+        }
+        return {table: columns for table, columns in unknown.items() if columns}
+
+    def tables_derived_from(self, table: str) -> list[str]:
+        """Those that we do not know, and that a trigger corrects when a row of this is deleted."""
+        query = "SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name LIKE ?"
+        derived = set[str]()
+        for (sql,) in self.db.execute(query, [table]).fetchall():
+            verbs = [each.syntax for each in tokens(sql) if each.syntax in _WRITES]
+            # One that only inserts keeps a diary, which is as true without our deletions.
+            if verbs[0] == "DELETE" and set(verbs[1:]) - {"INSERT"}:
+                derived.update(name for name in self.unknown_columns if mentions(sql, name))
+        return sorted(derived - {table})
 
     def has(self, table: str, columns: str = "thread_id") -> bool:
         return set(columns.split()) <= self.columns.get(table, set())

@@ -8,8 +8,11 @@ from workbench.t3.pipeline.v1 import tables as v1
 from workbench.t3.pipeline.v2.store import schema
 from workbench.t3.pipeline.v2.store.entities import SUBAGENTS, TRANSFERS
 from workbench.t3.shrinking.layout import EVENTS, OWNED_TABLES, V2_THREADS, Layout
+from workbench.t3.shrinking.references import mentioned_threads
+from workbench.text import some
 
 _RELATED = "a fork, subagent or parent thread that stays needs its history"
+_POINTED_AT = "a thread or project that stays refers to it"
 _PARENTS = ("forkedFrom.threadId", "lineage.parentThreadId")
 
 
@@ -18,15 +21,21 @@ def reasons_to_stay(layout: Layout, named: set[str]) -> dict[str, str]:
     for reason, ids in _own_reasons(layout):
         reasons = dict.fromkeys(ids & named, reason) | reasons
     needs = defaultdict(list)
+    for holder, needed, table in mentioned_threads(layout):
+        if holder is not None:
+            needs[holder].append((needed, _POINTED_AT))
+        elif needed in named:
+            reasons.setdefault(needed, f"{table}, a table that we do not know, refers to it")
     for query in _needs(layout):
         for thread_id, needed in layout.db.execute(query):
-            needs[thread_id].append(needed)
-    existing = layout.thread_states().keys() | layout.lagging_threads
+            needs[thread_id].append((needed, _RELATED))
+    projects = layout.ids(f"SELECT stream_id FROM {EVENTS} WHERE aggregate_kind = 'project'")
+    existing = layout.thread_states().keys() | layout.lagging_threads | projects
     staying = [id for id in existing if id not in named or id in reasons]
     while staying:
-        for needed in needs.pop(staying.pop(), ()):
+        for needed, reason in needs.pop(staying.pop(), ()):
             if needed in named and needed not in reasons:
-                reasons[needed] = _RELATED
+                reasons[needed] = reason
                 staying.append(needed)
     return reasons
 
@@ -45,6 +54,9 @@ def _own_reasons(layout: Layout) -> Iterator[tuple[str, set[str]]]:
         if layout.has(table, owner):
             query = f"SELECT DISTINCT {owner} FROM {table} WHERE {layout.is_referenced(table)}"
             yield "a table that we do not know has a foreign key to it", layout.ids(query)
+            if derived := some(layout.tables_derived_from(table), 3):
+                owning = layout.ids(f"SELECT DISTINCT {owner} FROM {table}")
+                yield f"a trigger keeps {derived}, which we do not know, in step with it", owning
 
 
 def _needs(layout: Layout) -> Iterator[str]:

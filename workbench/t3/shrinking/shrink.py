@@ -9,6 +9,7 @@ from workbench.shrinking.result import Shrinkage
 from workbench.shrinking.shrink import shrink_file
 from workbench.shrinking.subject import Checks, Plan
 from workbench.t3.shrinking.layout import EVENTS, Layout
+from workbench.t3.shrinking.references import find_references
 from workbench.t3.shrinking.superseded import drop_superseded_updates
 from workbench.t3.shrinking.threads import drop_threads
 from workbench.t3.shrinking.witness import Witness
@@ -33,6 +34,7 @@ class T3:
         for threads in ("gone", "kept"):
             db.execute(f"CREATE TABLE plan.{threads} (thread_id TEXT PRIMARY KEY)")
         layout, plan = Layout(db), Plan({EVENTS: "sequence IN plan.events"})
+        find_references(layout)
         if states := {"deleted", "archived"}.intersection(drops):
             drop_threads(layout, states, plan)
         if "superseded" in drops:

@@ -7,6 +7,7 @@ from workbench.shrinking.subject import Plan
 from workbench.t3.pipeline.v2.store import schema
 from workbench.t3.shrinking.layout import EVENTS, OWNED_TABLES, V2_POSITION, Layout
 from workbench.t3.shrinking.needs import reasons_to_stay
+from workbench.t3.shrinking.references import keep_what_is_pointed_at
 from workbench.t3.shrinking.shared import drop_unshared_rows, keep_events_of_kept_rows
 from workbench.text import counted
 
@@ -30,6 +31,7 @@ def drop_threads(layout: Layout, states: Collection[str], plan: Plan) -> None:
         WHERE aggregate_kind = 'thread' AND stream_id IN plan.gone""")
     keep_events_of_kept_rows(layout, plan)
     _keep_v1_head(layout, plan)
+    keep_what_is_pointed_at(layout)
     _follow_v2_head(layout, plan)
 
 
