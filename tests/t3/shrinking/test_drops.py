@@ -317,6 +317,9 @@ def test_the_first_message_a_deletion_and_a_rename_before_a_visit_stay(v2, copy)
     [
         (lambda path: point_at(path, sequences(path, ANSWER)[1]), "events point at other events"),
         ("CREATE TABLE task_folders (root)", "it has task_folders"),
+        ("CREATE VIRTUAL TABLE orchestration_v2_message_search USING fts5 (x)", "message_search"),
+        ("DROP TABLE projection_state", "no longer has projection_state"),
+        (f"INSERT INTO {V2}metadata VALUES ('event-log-pruned-through', 2, 9, '')", "prunes"),
         (f"ALTER TABLE {EVENTS} ADD COLUMN codec", f"it has {EVENTS}.codec"),
         ("CREATE TABLE effect_sql_migrations AS SELECT 116 AS migration_id", "migration 116"),
         (f"UPDATE {EVENTS} SET event_type = 'new' WHERE event_type = 'run.created'", "types of"),

@@ -6,13 +6,16 @@ cannot know what a new column means, so its values are held against every id tha
 
 from collections.abc import Iterator
 
+from workbench.t3.pipeline.v1.tables import cursors
 from workbench.t3.pipeline.v2.events import TYPES
 from workbench.t3.pipeline.v2.statuses import one_of
 from workbench.t3.pipeline.v2.store.entities import ENTITIES
+from workbench.t3.pipeline.v2.store.schema import progress
 from workbench.t3.shrinking.layout import EVENTS, Layout
-from workbench.t3.sources.known_schema import HISTORY_COLUMNS, LAST_MIGRATION
+from workbench.t3.sources.known_schema import HISTORY_COLUMNS, LAST_MIGRATION, LATER_TABLES
 from workbench.text import quoted, some
 
+_COULD_BE_AN_ID = "type IN ('integer', 'text') AND length(atom) < 10000"
 _CAUSE = "causation_event_id"
 _NAMES_AN_EVENT = "({0} LIKE '%sequence%' OR {0} LIKE '%event%id' OR {0} LIKE '%event%seq')"
 
@@ -29,12 +32,11 @@ def find_references(layout: Layout) -> None:
     db.execute(f"CREATE TEMP TABLE pointer (target, {holder})")
     for table, columns in layout.unknown_columns.items():
         for column in columns:
-            _collect(layout, "mention", table, column, "type IN ('integer', 'text')")
+            _collect(layout, "mention", table, column, _COULD_BE_AN_ID)
     db.execute(f"""INSERT INTO temp.pointer
         SELECT value, {holder} FROM temp.mention WHERE typeof(value) = 'integer'""")
-    db.execute("""CREATE TEMP TABLE candidate AS
-        SELECT * FROM temp.mention WHERE typeof(value) = 'text'""")
     db.execute("DELETE FROM temp.mention WHERE typeof(value) != 'text'")
+    db.execute("CREATE TEMP TABLE candidate AS SELECT * FROM temp.mention")
     is_event_id = f"type = 'text' AND atom IN (SELECT event_id FROM main.{EVENTS})"
     is_number = "type = 'integer' AND (key LIKE '%seq%' OR key LIKE '%event%')"
     # An activity's id and sequence are its provider's.
@@ -97,6 +99,13 @@ def newer_schema(layout: Layout) -> str | None:
             for table, columns in unknown.items()
         ]
         return f"it has {some(names, 3)}"
+    if later := sorted(layout.columns.keys() & LATER_TABLES):
+        return f"it has {some(later, 3)}"
+    if layout.is_shared and cursors.name not in layout.columns:
+        return f"it no longer has {cursors.name}"
+    marks = f"SELECT 1 FROM {progress.name} WHERE projection_name LIKE 'event-log-prune%'"
+    if layout.has(progress.name, "projection_name") and layout.number(marks):
+        return "T3 prunes its log"
     if layout.has("effect_sql_migrations", "migration_id"):
         last = layout.number("SELECT max(migration_id) FROM effect_sql_migrations")
         if last > LAST_MIGRATION:

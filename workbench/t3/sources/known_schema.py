@@ -8,6 +8,8 @@ from workbench.t3.pipeline.v2.store.entity import PREFIX
 LAST_MIGRATION = 46
 MESSAGE_SEARCH = "orchestration_v2_message_search"
 ITEM_COUNTS = (f"{PREFIX}turn_item_counts", f"{PREFIX}thread_item_counts")
+# We know what these hold, but not all else that a build with them does.
+LATER_TABLES = frozenset({f"{MESSAGE_SEARCH}_data", *ITEM_COUNTS, "mcp_app_model_context"})
 
 _MODELLED = (
     *(log.events, receipts.receipts, *v1.TABLES),
