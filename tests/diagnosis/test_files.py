@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.sqlite.test_files import COMMITTED, STATES, contents, in_another_process
 from workbench import Results, diagnose
 from workbench.diagnosis import weighing
 from workbench.diagnosis.reader import Reader
@@ -31,8 +32,9 @@ def mixed(make, schema="CREATE TABLE t (id INTEGER PRIMARY KEY, kind, doc)"):
 def test_totals_are_exact_and_a_sample_is_close_and_labelled(make, monkeypatch, key, options):
     path = mixed(make, f"CREATE TABLE t ({key} PRIMARY KEY, kind, doc) {options}")
     with closing(sqlite3.connect(path)) as db:
-        (size,) = db.execute("SELECT sum(length(id || kind || doc)) FROM t").fetchone()
+        (size,) = db.execute("SELECT sum(length(kind || doc)) FROM t").fetchone()
     exact = diagnose(path)
+    size += next(row["bytes"] for row in exact.tables["columns"].rows if row["column"] == "id")
     monkeypatch.setattr(weighing, "SMALL_FILE_BYTES", 0)
     monkeypatch.setattr(weighing, "_SHARED", Quota(600, 1e9))
     sampled = diagnose(path)
@@ -44,6 +46,64 @@ def test_totals_are_exact_and_a_sample_is_close_and_labelled(make, monkeypatch, 
     assert "Estimated" in sampled.tables["fields"].note and not exact.tables["fields"].note
     assert "outside the sample" in sampled.unexamined[0]
     assert diagnose(path, full=True).tables == exact.tables
+
+
+@pytest.mark.parametrize("declared", ["", "INTEGER", "REAL", "TEXT", "NUMERIC"])
+def test_values_weigh_what_sqlite_stores(make, declared):
+    edges = [sign * 2**bits + step for bits in range(63) for sign in (1, -1) for step in (-1, 0)]
+    values = [*edges, *map(float, edges), 0.1, 1e300, None, "é", "12", b"\0\1"]
+    schema = f"CREATE TABLE t (v {declared}, twice AS (v || '') STORED, unstored AS (v))"
+    with closing(sqlite3.connect(path := make(schema, t=[[each] for each in values]))) as db:
+        try:
+            (payload,) = db.execute("SELECT sum(payload) FROM dbstat WHERE name = 't'").fetchone()
+        except sqlite3.OperationalError:
+            pytest.skip("this SQLite lacks dbstat")
+    headers = 3 * len(values)  # a byte for its own length, and one for each value's type
+    assert diagnose(path).totals["content_bytes"] == payload - headers
+
+
+def test_a_table_of_numbers_is_no_larger_than_its_pages(make):
+    rows = [(2**60 + n, n / 7, 1_780_000_000_000 + n, n % 2) for n in range(3000)]
+    found = diagnose(make("CREATE TABLE t (id INTEGER PRIMARY KEY, x, at, flag)", t=rows))
+    assert found.totals["content_bytes"] == 3000 * (9 + 8 + 6) < found.totals["file_bytes"]
+
+
+def test_rows_that_weigh_nothing_can_be_grouped(make):
+    found = diagnose(make("CREATE TABLE t (user_id)", t=[[n % 2] for n in range(99)]))
+    assert (found.totals["rows"], found.totals["content_bytes"]) == (99, 0)
+
+
+@pytest.mark.parametrize("options", ["", "WITHOUT ROWID"])
+def test_the_widest_table_is_weighed_and_its_culprit_found(make, options):
+    columns = ", ".join(f"c{n}" for n in range(1, 2000))
+    rows = [(n, *["a"] * 1998, make.text(400_000 if n < 5 else 10)) for n in range(2, 42)]
+    found = diagnose(make(f"CREATE TABLE t (id PRIMARY KEY, {columns}) {options}", t=rows))
+    assert found.totals["content_bytes"] == 40 * 1999 + 3 * 400_000 + 37 * 10
+    assert found.findings[0].evidence["column"] == "c1999"
+
+
+@pytest.mark.parametrize("state", STATES)
+def test_what_a_crash_left_is_diagnosed_as_committed(tmp_path, state):
+    in_another_process(path := tmp_path / "a.db", STATES[state])
+    before, found = contents(tmp_path), diagnose(path)
+    assert (found.totals["rows"], found.totals["content_bytes"]) == COMMITTED
+    assert found.totals["wal_bytes"] == len(before.get("a.db-wal", ""))
+    assert (found.findings, contents(tmp_path)) == ([], before)
+
+
+@pytest.mark.parametrize(
+    "lock",
+    [
+        "BEGIN IMMEDIATE",
+        "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE",
+        pytest.param("BEGIN EXCLUSIVE; DELETE FROM t", marks=pytest.mark.slow),
+    ],
+)
+def test_a_notebooks_own_connection_keeps_its_lock(make, lock):
+    with closing(sqlite3.connect(path := make("CREATE TABLE t (a)", t=[[5]]))) as own:
+        own.executescript(lock)
+        assert diagnose(path).totals["rows"] == 1
+        assert b"locked" in in_another_process(path, "BEGIN IMMEDIATE").stderr
 
 
 def test_a_gzipped_file_gives_the_same_and_nothing_is_written(make, tmp_path):
@@ -82,8 +142,8 @@ def test_content_stays_out_and_anonymous_names_nothing(make, cli):
     ]  # fmt: skip
     path = make("CREATE TABLE shots (id, api_key, place, mood, title, kind, doc)", shots=rows)
     make("UPDATE shots SET (api_key, place, mood, title) = ('a', 'a', 'a', 'a') WHERE id % 9")
-    owners = cli("diagnose", path, "--json").out
-    assert MARK not in owners and "kind = rest" in owners
+    assert MARK not in cli("diagnose", path, "--json").out
+    assert "kind = rest" in cli("diagnose", path, "--json", "--show-values").out
     public = cli("diagnose", path, "--json", "--anonymous").out
     assert json.loads(public)["findings"][0]["cause"] == "bulky-field"
     assert [w for w in (MARK, "shot", "= rest", "api_key", "app ", "T00:") if w in public] == []

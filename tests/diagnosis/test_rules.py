@@ -7,6 +7,7 @@ from base64 import b64encode
 import pytest
 
 from workbench import diagnose
+from workbench.diagnosis.catalog import VirtualTable
 
 NOTES = "CREATE TABLE notes (id INTEGER PRIMARY KEY, kind TEXT, doc)"
 
@@ -57,7 +58,7 @@ def test_one_settings_key_is_named_in_a_table_without_rowids(make):
     rows.append(("panel/history.cache", {"entries": [make.text(500) for _ in range(3000)]}))
     path = make("CREATE TABLE item (key TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID", item=rows)
     assert worst(path) == ("bulky-field", "item", "value", "entries")
-    assert "key = panel/history.cache" in diagnose(path).findings[0].summary
+    assert "key = panel/history.cache" in diagnose(path, show_values=True).findings[0].summary
 
 
 def test_keys_are_grouped_by_their_prefix(make):
@@ -80,7 +81,8 @@ def test_one_chatty_source_among_many_is_named_from_its_lookup_table(make, share
             CREATE TABLE readings (meta_id REFERENCES meta, reading)""",
             meta=[(n, f"sensor.probe_{n}") for n in range(1, 60)],
             readings=rows,
-        )
+        ),
+        show_values=True,
     )
     assert [finding.cause for finding in found.findings] == expected
     assert all(f.evidence["value"] == "9 (sensor.probe_9)" for f in found.findings)
@@ -155,6 +157,26 @@ def test_an_index_is_redundant_only_if_another_does_all_its_work(make, second, i
     rows = [(make.text(200), make.text(200)) for _ in range(2500)]
     path = make(f"CREATE TABLE t (a, b); CREATE INDEX first ON t (a, b); CREATE {second}", t=rows)
     assert ("redundant-index" in causes(path)) == is_redundant
+
+
+def test_an_index_that_a_view_names_is_not_redundant(make):
+    rows = [(make.text(200), make.text(200)) for _ in range(2500)]
+    schema = """CREATE TABLE t (a, b); CREATE INDEX wide ON t (a, b); CREATE INDEX narrow ON t (a);
+        CREATE VIEW v AS SELECT a FROM t INDEXED BY [Narrow]"""
+    assert "redundant-index" not in causes(make(schema, t=rows))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("a, tokenize=trigram", True),
+        ("a, TOKENIZE = 'trigram case_sensitive 1'", True),
+        ("trigram /* tokenize = trigram */, tokenize = porter", False),
+    ],
+)
+def test_trigrams_are_told_by_the_tokenizer_and_not_by_a_name(arguments, expected):
+    sql = f"CREATE VIRTUAL TABLE trigrams USING fts5({arguments})"
+    assert VirtualTable("trigrams", sql, []).has_trigrams == expected
 
 
 def test_indexes_that_dwarf_their_table_are_a_finding(make):

@@ -16,6 +16,9 @@ _EXAMINED = (
     "Any SQLite file, or T3's event log or trace; gzipped or not. It is only read. "
     "[default: T3's live database]"
 )
+ShowValues = Annotated[
+    bool, typer.Option("--show-values", help="Print the file's own values, which are masked.")
+]
 
 
 def diagnose(
@@ -30,6 +33,7 @@ def diagnose(
         Path | None,
         typer.Option(metavar="EARLIER.json", help="Say what grew since this diagnosis."),
     ] = None,
+    show_values: ShowValues = False,
 ) -> None:
     """Name what makes a database slow or large, worst first."""
     from workbench.t3.diagnosis.examine import diagnose
@@ -38,7 +42,7 @@ def diagnose(
     if source is None:
         remark(f"Reading {(source := live_database())}")
     warn_if_stale(source)
-    found = diagnose(source, anonymous=anonymous, full=full, since=since)
+    found = diagnose(source, anonymous=anonymous, full=full, since=since, show_values=show_values)
     if as_json:
         output(found.to_json())
     else:

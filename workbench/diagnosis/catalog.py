@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from workbench.diagnosis.reader import Reader, as_text
+from workbench.sqlite.text import folded, tokens
 
 _VIRTUAL = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND NOT rootpage"
+_VIEWS_AND_TRIGGERS = "SELECT sql FROM sqlite_master WHERE type IN ('view', 'trigger')"
 _INDEXES = 'SELECT name, "unique", partial FROM pragma_index_list(?)'
 _INDEX_KEYS = 'SELECT name, "desc", coll FROM pragma_index_xinfo(?) WHERE key ORDER BY seqno'
 _FOREIGN_KEYS = """SELECT "from", "table", "to" FROM pragma_foreign_key_list(?)
@@ -44,6 +47,12 @@ class VirtualTable(NamedTuple):
     sql: str
     shadows: list[str]  # the ordinary tables that hold its data
 
+    @property
+    def has_trigrams(self) -> bool:
+        pairs = pairwise(token for token in tokens(self.sql) if token.syntax != "=")
+        settings = (setting.name for name, setting in pairs if name.is_named("tokenize"))
+        return any(word.is_named("trigram") for each in settings for word in tokens(each))
+
 
 def indexes_of(reader: Reader, table: str) -> Iterator[Index]:
     for name, is_unique, is_partial in reader.ask(_INDEXES, table, pause=False) or ():
@@ -54,6 +63,16 @@ def indexes_of(reader: Reader, table: str) -> Iterator[Index]:
             )
         )
         yield Index(as_text(name), keys, bool(is_unique), bool(is_partial))
+
+
+def indexes_named_in_sql(reader: Reader) -> set[str]:
+    """Folded. A view or a trigger with `INDEXED BY` fails once that index is dropped."""
+    return {
+        folded(token.name)
+        for (sql,) in reader.ask(_VIEWS_AND_TRIGGERS) or ()
+        for before, token in pairwise(e for e in tokens(as_text(sql)) if e.syntax != "BY")
+        if before.syntax == "INDEXED"
+    }
 
 
 def primary_key(reader: Reader, table: str) -> str | None:

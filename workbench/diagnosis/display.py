@@ -6,13 +6,16 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from workbench.diagnosis.finding import Examination, Table
+from workbench.diagnosis.names import MARKED_THREAD
 from workbench.results.display.terminal import table_text
 from workbench.results.metrics import label, show, unit_of
 from workbench.templating import render
 from workbench.text import printable
 
 NOTHING_FOUND = "Nothing stands out in what was examined."
-_HEADLINE_ROWS, _WHY, _DATA_ONLY = 5, "why", ("ids_issued",)
+TO_SEE_IT = "To see what is masked here, add --show-values, or run this SQL on the file:"
+_MASKED = "Some values are masked; --show-values prints them."
+_HEADLINE_ROWS, _WHY, _DATA_ONLY = 5, "why", ("ids_issued", "sql")
 
 
 class Shown(NamedTuple):
@@ -25,9 +28,10 @@ class Shown(NamedTuple):
 
 def shown(table: Table, most: int | None) -> Shown:
     """Labels come first, then numbers, and last the reason for them."""
-    texts = [name for name, value in table.rows[0].items() if isinstance(value, str)]
+    first = {name: value for name, value in table.rows[0].items() if name not in _DATA_ONLY}
+    texts = [name for name, value in first.items() if isinstance(value, str)]
     labels, reasons = [name for name in texts if name != _WHY], [_WHY] if _WHY in texts else []
-    numbers = [name for name in table.rows[0] if name not in texts and name not in _DATA_ONLY]
+    numbers = [name for name in first if name not in texts]
     lines = [
         [row[name] for name in labels]
         + ["" if row[name] is None else show(row[name], unit_of(name)) for name in numbers]
@@ -36,7 +40,10 @@ def shown(table: Table, most: int | None) -> Shown:
     ]
     title = f"{table.title}, the first {most}" if len(lines) < len(table.rows) else table.title
     metrics = [label(name.removesuffix("_ns")) for name in numbers + reasons]
-    return Shown(title, [*map(label, labels)], metrics, lines, table.note)
+    rows = table.rows[:most]
+    is_masked = any(row.get("sql") or MARKED_THREAD in row.get("thread", "") for row in rows)
+    note = f"{table.note} {_MASKED}".strip() if is_masked else table.note
+    return Shown(title, [*map(label, labels)], metrics, lines, note)
 
 
 def headline_tables(diagnosis: Examination) -> list[Shown]:
@@ -51,8 +58,10 @@ def diagnosis_text(diagnosis: Examination, *, every_table: bool = False) -> str:
         lines = [finding.summary, *([] if path in finding.summary else [f"Path: {path}"])]
         lines += [f"Advice: {finding.advice}"]
         lines += [f"Measured: {finding.saving}"] if finding.saving else []
+        lines += [TO_SEE_IT] if finding.queries else []
         heading = f"{number}. {finding.cause} ({finding.severity})"
-        blocks.append("\n".join([heading, *(_wrapped(each, "   ") for each in lines)]))
+        queries = (f"     {printable(each)};" for each in finding.queries)  # whole, to be pasted
+        blocks.append("\n".join([heading, *(_wrapped(each, "   ") for each in lines), *queries]))
     if not diagnosis.findings and diagnosis.layout.has_content:
         blocks.append(NOTHING_FOUND)
     every = (shown(table, None) for table in diagnosis.tables.values() if table.rows)
@@ -66,7 +75,7 @@ def diagnosis_text(diagnosis: Examination, *, every_table: bool = False) -> str:
 
 def diagnosis_html(diagnosis: Examination, charts: Markup | str = "") -> str:
     parts = {"tables": headline_tables(diagnosis), "charts": charts, "nothing_found": NOTHING_FOUND}
-    return render("diagnosis.html", diagnosis=diagnosis, **parts)
+    return render("diagnosis.html", diagnosis=diagnosis, to_see_it=TO_SEE_IT, **parts)
 
 
 def _table_text(table: Shown) -> str:

@@ -21,6 +21,7 @@ class GroupEvidence(TypedDict):
     value: str
     rows: int
     bytes: int
+    sql: str  # shows the value, if that is masked
 
 
 class Evidence(TypedDict, total=False):
@@ -29,6 +30,8 @@ class Evidence(TypedDict, total=False):
     table: str
     column: str
     path: str  # inside a JSON value
+    path_sql: str  # shows the keys that are masked in it
+    sql: str  # shows whatever else is masked
     tables: list[str]
     rowids: list[int]
     rows: int
@@ -81,6 +84,14 @@ class Finding:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "severity", severity_of(self.weight))
+
+    @property
+    def queries(self) -> list[str]:
+        """SQL that shows what is masked in it."""
+        evidence = self.evidence
+        of_groups = (each["sql"] for each in evidence.get("groups", ()))
+        every = (evidence.get("sql"), *of_groups, evidence.get("path_sql"))
+        return list(dict.fromkeys(filter(None, every)))
 
 
 @dataclass(frozen=True)

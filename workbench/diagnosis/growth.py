@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired
 from typing_extensions import TypedDict
 
 from workbench.diagnosis.finding import Record, Table
-from workbench.diagnosis.names import NUMBERED
+from workbench.diagnosis.names import ANY_KEY, MARKED_THREAD, NUMBERED
 from workbench.diagnosis.result import FORMAT, Diagnosis
 from workbench.diagnosis.tables import MOST_ROWS
 from workbench.errors import InputError
@@ -110,6 +110,8 @@ def _changes(earlier: Earlier, now: Diagnosis, seconds: float) -> Iterator[Recor
         old, new = _sizes(old_rows, labels, size), _sizes(new_rows, labels, size)
         is_whole = lists_all and len(old) == len(old_rows)
         is_whole &= name == "storage" or len(old_rows) < MOST_ROWS
+        # What one diagnosis masks, the other may have under its real name.
+        is_whole &= not any(ANY_KEY in e or MARKED_THREAD in e for e in old.keys() ^ new.keys())
         for label, after in new.items():
             before = old.get(label, 0 if is_whole else None)
             if before is not None and before != after:

@@ -2,19 +2,45 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
+from zlib import crc32
+
+from workbench.errors import InputError
+from workbench.sqlite.values import is_known_name
+from workbench.text import printable
 
 ANY_KEY, ANY_ITEM = "*", "[]"
 ANONYMOUS_SOURCE = "an anonymous source"
 NUMBERED = re.compile(r"\b(?:thread|unknown|table|column|value|projector)-\d+\b")
+MARKED_THREAD = "thread#"
 # An id has digits scattered through it; a name, such as base64Data, has one run at most.
 _LIKE_A_KEY = re.compile(r"(?=.{1,40}\Z)[A-Za-z_$@][A-Za-z_-]*(\d{1,3}[A-Za-z_-]*)?", re.ASCII)
-_LIKE_A_WORD = re.compile(r"[\w.:-]{1,80}", re.ASCII)
+_UUID_OR_COUNTER = re.compile(
+    r"\b([\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|\d{1,3})\b", re.ASCII | re.IGNORECASE
+)
+_LONGEST_SHOWN = 200
+
+IsField = Callable[[tuple[str, ...]], bool]  # whether the last step of a JSON path is a field
 
 
 def is_like_a_key(key: str) -> bool:
     return bool(_LIKE_A_KEY.fullmatch(key))
+
+
+def thread_name(id: str) -> str:
+    """The random id that T3 gave it. Any other gets a mark that is the same in every output."""
+    if is_known_name(_UUID_OR_COUNTER.sub("id", id)):
+        return id
+    return f"{MARKED_THREAD}{crc32(id.encode(errors='replace')) % 2**24:06x}"
+
+
+def joined(steps: Sequence[str]) -> str:
+    return "".join(each if each == ANY_ITEM else f".{each}" for each in steps).removeprefix(".")
+
+
+def steps_of(path: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^.\[]+|\[\]", path))
 
 
 @dataclass(frozen=True)
@@ -27,31 +53,39 @@ class Vocabulary:
 
 
 class Names:
-    """For the file's owner: its ids and its schema's names, but nothing that reads as content."""
+    """By default: the schema's names, fields, and words that are nobody's own."""
 
-    is_anonymous = False
+    is_anonymous = shows_values = False
 
     def __init__(self) -> None:
         self.known = Vocabulary()
+        self.masked: set[str] = set()  # what was shown in the place of something that has a value
         self._numbers: defaultdict[str, dict[object, int]] = defaultdict(dict)
 
     def thread(self, id: str) -> str:
-        return id
+        return id if (shown := thread_name(id)) == id else self._masking(shown)
 
     def word(self, text: object) -> str:
         """An event's type, or an activity's or an item's kind."""
-        return text if isinstance(text, str) and _LIKE_A_WORD.fullmatch(text) else ANY_KEY
+        if isinstance(text, str) and (text in self.known.words or is_known_name(text)):
+            return text
+        return self._masking(self._numbered("unknown", text))
 
-    def value(self, value: object, identifier: str | None) -> str:
-        """One that groups rows. Without an `identifier` it may be content, and gets a number."""
-        return identifier or self._numbered("value", value)
+    def projector(self, name: str) -> str:
+        if name in self.known.schema or is_known_name(name):
+            return name
+        return self._masking(self._numbered("projector", name))
 
-    def key(self, key: str) -> str:
-        return key if is_like_a_key(key) else ANY_KEY
+    def value(self, text: str, *, is_common: bool) -> str:
+        """One that groups rows."""
+        return text if is_common else self._masking(self._numbered("value", text))
 
-    def path(self, steps: Iterable[str]) -> str:
-        shown = (step if step == ANY_ITEM else f".{self.key(step)}" for step in steps)
-        return "".join(shown).removeprefix(".")
+    def path(self, steps: tuple[str, ...], is_field: IsField) -> str:
+        shown = tuple(
+            step if step == ANY_ITEM or self._shows(steps[: place + 1], is_field) else ANY_KEY
+            for place, step in enumerate(steps)
+        )
+        return joined(shown) if shown == steps else self._masking(joined(shown))
 
     def in_schema(self, name: str, what: str) -> str:
         return name
@@ -59,13 +93,41 @@ class Names:
     def file(self, name: str) -> str:
         return name
 
+    def _shows(self, steps: tuple[str, ...], is_field: IsField) -> bool:
+        return is_like_a_key(steps[-1]) and is_field(steps)
+
+    def _masking(self, shown: str) -> str:
+        self.masked.add(shown)
+        return shown
+
     def _numbered(self, what: str, name: object) -> str:
         numbers = self._numbers[what]
         return f"{what}-{numbers.setdefault(name, len(numbers) + 1)}"
 
 
+class WithValues(Names):
+    """For whoever asked to see them."""
+
+    shows_values = True
+
+    def thread(self, id: str) -> str:
+        return self.word(id)
+
+    def word(self, text: object) -> str:
+        return printable(str(text)[:_LONGEST_SHOWN])
+
+    def projector(self, name: str) -> str:
+        return self.word(name)
+
+    def value(self, text: str, *, is_common: bool) -> str:
+        return self.word(text)
+
+    def _shows(self, steps: tuple[str, ...], is_field: IsField) -> bool:
+        return True
+
+
 class Anonymous(Names):
-    """For a public report: only known words. Anything else gets a number."""
+    """For a public report: only T3's own words. Anything else gets a number, and no SQL."""
 
     is_anonymous = True
 
@@ -75,14 +137,28 @@ class Anonymous(Names):
     def word(self, text: object) -> str:
         return str(text) if text in self.known.words else self._numbered("unknown", text)
 
-    def value(self, value: object, identifier: str | None) -> str:
-        return self._numbered("value", value)
+    def projector(self, name: str) -> str:
+        return self.in_schema(name, "projector")
 
-    def key(self, key: str) -> str:
-        return key if key in self.known.keys else ANY_KEY
+    def value(self, text: str, *, is_common: bool) -> str:
+        return self._numbered("value", text)
 
     def in_schema(self, name: str, what: str) -> str:
         return name if name in self.known.schema else self._numbered(f"unknown-{what}", name)
 
     def file(self, name: str) -> str:
         return ANONYMOUS_SOURCE
+
+    def _shows(self, steps: tuple[str, ...], is_field: IsField) -> bool:
+        return steps[-1] in self.known.keys
+
+    def _masking(self, shown: str) -> str:
+        return shown
+
+
+def names_for(*, anonymous: bool, show_values: bool) -> Names:
+    if anonymous and show_values:
+        raise InputError("give either --anonymous or --show-values, not both")
+    if anonymous:
+        return Anonymous()
+    return WithValues() if show_values else Names()

@@ -33,8 +33,10 @@ def _is_damage(error: sqlite3.Error) -> bool:
 class Reader:
     """Text comes back as bytes: their length is what is stored, and bad UTF-8 stops nothing."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, source: Path | None = None) -> None:
+        """With a `source`, `path` is a recovered copy of that."""
         self.path, self.in_use = path.resolve(), is_in_use(path)
+        self.source = (source or path).resolve()
         self.damaged: set[str] = set()  # tables in which rows had to be skipped
         self._is_cancelled = False
         self._connection = connect_read_only(path)
@@ -59,7 +61,7 @@ class Reader:
         """Of each ordinary table."""
         tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
         names = [as_text(name) for (name,) in self._connection.execute(tables).fetchall()]
-        query = "SELECT name FROM pragma_table_info(?)"
+        query = "SELECT name FROM pragma_table_xinfo(?) WHERE hidden != 2"  # 2 is never stored
         return {name: [as_text(c) for (c,) in self.ask(query, name) or ()] for name in names}
 
     def ask(self, sql: str, *arguments: object, pause: bool = True) -> Rows | None:
@@ -112,11 +114,15 @@ class Reader:
         has_rowids = self.ask(f"SELECT _rowid_ FROM {quoted(table)} LIMIT 0", pause=False) == []
         return quoted(as_text(primary[0][0])) if is_integer and not has_rowids else "_rowid_"
 
-    def has_hidden_rowids(self, table: str) -> bool:
-        """Then SQLite chose them, counting up from 1."""
+    def rowid_column(self, table: str) -> str | None:
+        """The column that is another name for the rowid."""
         primary = self.ask(_PRIMARY_KEY, table, pause=False) or []
         is_alias = len(primary) == 1 and primary[0][1].upper() == b"INTEGER"
-        return self.key(table) == "_rowid_" and not is_alias
+        return as_text(primary[0][0]) if is_alias and self.key(table) == "_rowid_" else None
+
+    def has_hidden_rowids(self, table: str) -> bool:
+        """Then SQLite chose them, counting up from 1."""
+        return self.key(table) == "_rowid_" and self.rowid_column(table) is None
 
     def before_first_rowid(self, table: str) -> int:
         """A key may be negative, such as a hash."""
@@ -181,7 +187,7 @@ class Reader:
 @contextmanager
 def beside(reader: Reader, work: Callable[[Reader], T]) -> Iterator[Future[T]]:
     """On a second connection and core: SQLite works without Python's lock."""
-    with closing(Reader(reader.path)) as second, ThreadPoolExecutor(1) as pool:
+    with closing(Reader(reader.path, reader.source)) as second, ThreadPoolExecutor(1) as pool:
         try:
             future = pool.submit(work, second)
             if reader.in_use:  # where two readers would leave the server's checkpoints no gap

@@ -83,18 +83,19 @@ def used_bytes(reader: Reader) -> int:
 
 def measure_pages(reader: Reader, trees: dict[str, Tree]) -> Storage:
     page_size = reader.number("PRAGMA page_size") or 0
-    file_bytes, wal = reader.path.stat().st_size, Path(f"{reader.path}-wal")
+    file_bytes, wal = reader.source.stat().st_size, Path(f"{reader.source}-wal")
     for tree in trees.values():
         for size, is_damaged in reader.ask(_ON_DISK, tree.name) or ():
             tree.disk_bytes = size
             if is_damaged:
                 tree.is_damaged = True
+    missing_bytes = page_size * _pages_in_header(reader.path) - reader.path.stat().st_size
     is_checked = file_bytes <= _LARGEST_CHECKED_BYTES and not reader.in_use
     return Storage(
         file_bytes,
         wal.stat().st_size if wal.exists() else 0,
         page_size * (reader.number("PRAGMA freelist_count") or 0),
-        0 if reader.in_use else max(page_size * _pages_in_header(reader.path) - file_bytes, 0),
+        0 if reader.in_use else max(missing_bytes, 0),
         reader.passes_check() if is_checked else None,
         trees,
     )

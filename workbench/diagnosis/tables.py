@@ -13,7 +13,7 @@ from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Record, Table
 from workbench.diagnosis.names import ANY_ITEM, ANY_KEY
 from workbench.diagnosis.storage import Tree
-from workbench.diagnosis.wording import condition, group_evidence
+from workbench.diagnosis.wording import condition, group_evidence, path_name
 from workbench.results.metrics import show_bytes
 
 MOST_ROWS = 50
@@ -38,10 +38,10 @@ def ledger(facts: FileFacts) -> list[Record]:
     for tree in facts.storage.trees:
         profile = facts.profiles.get(tree.name)
         for name, size in tree.column_bytes.items():
-            column = profile.columns.get(name) if profile else None
             leaves = Counter[str]()
-            for path, part in column.paths.items() if column else ():
-                leaves[facts.names.path(path)] += round(part)
+            if profile and name in profile.columns:
+                for path, part in profile.columns[name].paths.items():
+                    leaves[path_name(facts, profile, name, path)] += round(part)
             leaves[""] += size - leaves.total()
             where = {"table": facts.tree(tree.name), "column": facts.column(name)}
             rows += [where | {"path": path, "bytes": n} for path, n in leaves.most_common() if n]
@@ -89,9 +89,15 @@ def _fields(facts: FileFacts) -> Iterator[Record]:
         for name, column in profile.columns.items():
             under = subtrees(column.paths)
             where = f"{facts.tree(profile.tree.name)}.{facts.column(name)}"
-            for path in sorted(_parts(column.paths, under), key=lambda at: -under[at])[:12]:
-                field = " ".join(filter(None, (where, facts.names.path(path))))
-                yield {"field": field, "bytes": under[path], "why": _why_a_field(column, path)}
+            alike: defaultdict[str, list[Path]] = defaultdict(list)  # once they are masked
+            for path in sorted(_parts(column.paths, under), key=lambda at: -under[at]):
+                alike[path_name(facts, profile, name, path)].append(path)
+            for shown, paths in list(alike.items())[:12]:
+                yield {
+                    "field": f"{where} {shown}" if shown else where,
+                    "bytes": sum(under[path] for path in paths),
+                    "why": _why_a_field(column, paths[0]),
+                }
 
 
 def _parts(leaves: dict[Path, float], under: Counter[Path]) -> Iterator[Path]:
@@ -144,4 +150,5 @@ def _group(facts: FileFacts, profile: Profile, group: Group) -> Record:
         "bytes": shown["bytes"],
         "why": f"{group.rows / profile.rows:.0%} of its rows, at "
         f"{show_bytes(group.bytes / group.rows)} each",
+        "sql": shown["sql"],
     }

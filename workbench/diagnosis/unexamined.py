@@ -1,8 +1,10 @@
 """What a diagnosis of a SQLite file did not see."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from workbench.diagnosis.facts import FileFacts
+from workbench.diagnosis.weighing import MOST_COLUMNS
 from workbench.text import some
 
 QUERIES = (
@@ -19,6 +21,8 @@ def listed(names: Iterable[str]) -> str:
 def unexamined_in(facts: FileFacts) -> Iterator[str]:
     reader, trees = facts.reader, facts.storage.trees
     in_use = "the file is in use"
+    if reader.path != reader.source and Path(f"{reader.source}-journal").exists():
+        yield "An unfinished transaction, if the -journal file holds one. It was undone on a copy."
     if skipped := listed(facts.tree(t.name) for t in trees if t.is_table and t.rows is None):
         why = in_use if reader.in_use else "of damage, or a collation that SQLite lacks"
         yield f"Rows, because {why}: {skipped}."
@@ -37,6 +41,8 @@ def unexamined_in(facts: FileFacts) -> Iterator[str]:
     judged = list(facts.judged_profiles())
     if sampled := listed(facts.tree(each.tree.name) for each in judged if each.sampled_rows):
         yield f"Rows outside the sample, which --full reads: {sampled}."
+    if wide := listed(facts.tree(t.name) for t in trees if len(t.column_bytes) > MOST_COLUMNS):
+        yield f"The inside of all but the {MOST_COLUMNS:,} largest columns of: {wide}."
     if opaque := listed(
         f"{facts.tree(profile.tree.name)}.{facts.column(name)}"
         for profile in judged

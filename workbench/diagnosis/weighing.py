@@ -23,7 +23,11 @@ SMALL_FILE_BYTES = 64 * 2**20
 _WHOLE_TABLE = Quota(20_000, 12e6)  # in a small file, a table within this is not sampled
 _SHARED, _LEAST = Quota(6000, 4e6), Quota(400, 250e3)
 _WINDOW_ROWS = 2000
-_TYPES = "SELECT name, upper(type) FROM pragma_table_info(?)"
+MOST_COLUMNS = 1000  # in one query. A table may have 2,000, and a result no more
+# The bytes that SQLite gives an integer: in a row, and as a rowid. Beyond these it takes 8, and 9.
+_INTEGER_BITS = {1: 7, 2: 15, 3: 23, 4: 31, 6: 47}
+_ROWID_BITS = {size: 7 * size for size in range(1, 9)}
+_TYPES = "SELECT name, upper(type) FROM pragma_table_xinfo(?) WHERE hidden != 2"
 _LAST_ID = "SELECT seq FROM sqlite_sequence WHERE name = ?"
 
 
@@ -47,20 +51,34 @@ def weigh_tables(reader: Reader, trees: Mapping[str, Tree], plan: Plan) -> None:
 
 
 def column_sizes(reader: Reader, table: str) -> list[str]:
-    """SQL for each column's bytes. A number counts as its digits, or as 8 in a REAL column."""
-
-    def size(name: str, declared: bytes) -> str:
-        stored = f"length(CAST({name} AS BLOB))"
-        if sqlite3.sqlite_version_info >= (3, 43):
-            stored = f"octet_length({name})"  # which need not load the value
-        elif declared == b"BLOB":  # nor need this
-            stored = f"CASE typeof({name}) WHEN 'blob' THEN length({name}) ELSE {stored} END"
-        if declared.startswith((b"REAL", b"FLOA", b"DOUB")):  # slow to spell out
-            stored = f"CASE WHEN +{name} < '' THEN 8 ELSE {stored} END"
-        return f"coalesce({stored}, 0)"
-
+    """SQL for the bytes that SQLite stores for each column's value, without the row's header."""
+    rowid = reader.rowid_column(table)
     columns = reader.ask(_TYPES, table, pause=False) or ()
-    return [size(quoted(as_text(name)), declared) for name, declared in columns]
+    return [
+        _rowid_size(quoted(name)) if name == rowid else _value_size(quoted(name), declared)
+        for name, declared in ((as_text(name), declared) for name, declared in columns)
+    ]
+
+
+def _rowid_size(name: str) -> str:
+    fits = (f"WHEN {name} < {2**bits} THEN {size}" for size, bits in _ROWID_BITS.items())
+    return f"CASE WHEN {name} < 0 THEN 9 {' '.join(fits)} ELSE 9 END"
+
+
+def _value_size(name: str, declared: bytes) -> str:
+    fits = " ".join(
+        f"WHEN {name} BETWEEN {-(2**bits)} AND {2**bits - 1} THEN {size}"
+        for size, bits in _INTEGER_BITS.items()
+    )
+    integer = f"CASE WHEN {name} BETWEEN 0 AND 1 THEN 0 {fits} ELSE 8 END"
+    text = f"length(CAST({name} AS BLOB))"
+    if sqlite3.sqlite_version_info >= (3, 43):
+        text = f"octet_length({name})"  # which need not load the value
+    real = "8"
+    if any(each in declared for each in (b"REAL", b"FLOA", b"DOUB")):  # stores 2.0 as it does 2
+        real = f"CASE WHEN {name} = CAST({name} AS INTEGER) THEN {integer} ELSE 8 END"
+    return f"""CASE typeof({name}) WHEN 'text' THEN {text} WHEN 'null' THEN 0
+        WHEN 'blob' THEN length({name}) WHEN 'integer' THEN {integer} ELSE {real} END"""
 
 
 def added(terms: Sequence[str]) -> str:
@@ -83,7 +101,7 @@ class _Scales:
 
     def weigh(self) -> None:
         reader, tree = self.reader, self.tree
-        last = reader.last_rowid(tree.name)
+        last = reader.last_rowid(tree.name) if len(self.sizes) <= MOST_COLUMNS else None
         if not self.sizes or (last is None and not self._at_once()):
             return
         if last is not None:
@@ -112,11 +130,16 @@ class _Scales:
         return Quota(max(_LEAST.rows, share * _SHARED.rows), most_bytes)
 
     def _at_once(self) -> bool:
-        sums = ", ".join(f"total({each})" for each in self.sizes)
-        found = self.reader.ask(f"SELECT count(*), {sums} FROM {quoted(self.tree.name)}")
-        for count, *sizes in found or ():
-            self._add(count, sizes)
-        return bool(found)
+        rows, sizes = 0, []
+        for start in range(0, len(self.sizes), MOST_COLUMNS):
+            sums = ", ".join(f"total({each})" for each in self.sizes[start : start + MOST_COLUMNS])
+            found = self.reader.ask(f"SELECT count(*), {sums} FROM {quoted(self.tree.name)}")
+            if not found:
+                return False
+            rows, *more = found[0]
+            sizes += more
+        self._add(rows, sizes)
+        return True
 
     def _by_windows(self, last: int) -> None:
         reader, name, valid = self.reader, self.tree.name, self._validity()

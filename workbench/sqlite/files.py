@@ -29,6 +29,12 @@ _GZIP_MAGIC, _SQLITE_MAGIC = b"\x1f\x8b", b"SQLite format 3\0"
 _READ_VERSION_OFFSET, _WAL_VERSION = 19, b"\2"
 _PAGES_AT_A_TIME, _MOST_ATTEMPTS = 5000, 3
 _FIRST_READ = "PRAGMA schema_version"  # takes the locks, and does not need the schema to parse
+_WITH_ONLY_NAMES = (
+    *(f"no such {each}" for each in ("table", "index", "module", "function", "collation")),
+    *(f"{each} constraint failed" for each in ("UNIQUE", "NOT NULL", "FOREIGN KEY")),
+    *("no such column", "no such tokenizer", "unknown function", "too many", "malformed JSON"),
+    *("unsupported file format", "invalid fts5 file format", "integer overflow"),
+)
 _CHILD = """import shutil, sys
 try: {}
 except OSError as error: sys.exit(error.errno or 5)"""
@@ -171,10 +177,14 @@ def connect_read_only(path: Path) -> ReadOnly:
 
 
 def readable(path: Path, stack: ExitStack) -> Path:
-    """The file, or if reading it would mean writing, a recovered copy while `stack` lasts."""
-    if connection := _connect_in_place(path):
-        connection.abandon()
-        return path
+    """The file, or while `stack` lasts a recovered copy, if it is locked or needs writing to."""
+    try:
+        if connection := _connect_in_place(path):
+            connection.abandon()
+            return path
+    except sqlite3.OperationalError as error:  # a browser keeps its lock for as long as it runs
+        if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise
     return _recovered(path, stack)
 
 
@@ -282,4 +292,13 @@ def explaining_sql(place: Place) -> Iterator[None]:
                 raise place.error("a program keeps it locked; stop that program") from None
             case None:  # Python's own message would quote the text
                 raise place.error("a column is not UTF-8 text") from None
-        raise place.error(error) from None
+        raise place.error(without_values(error)) from None
+
+
+def without_values(error: sqlite3.Error) -> str:
+    """SQLite's message if it is known to hold only names. Others quote a value, or a trigger."""
+    code, text = error.sqlite_errorname, str(error)
+    may_quote = code.startswith(("SQLITE_ERROR", "SQLITE_CONSTRAINT", "SQLITE_CORRUPT"))
+    if not may_quote or text.startswith(_WITH_ONLY_NAMES):
+        return text
+    return f"SQLite failed with {code}; its message is left out, since it may quote a value"

@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -74,7 +75,7 @@ def leaks(text):
 
 @pytest.mark.parametrize("form", ["--json", "--tables"])
 def test_an_anonymous_diagnosis_has_no_marker(cli, source, form):
-    assert leaks(cli("diagnose", source, form).out)
+    assert leaks(cli("diagnose", source, form).out)  # in the names of the file and a table
     finished = cli("diagnose", source, form, "--anonymous")
     assert "projector-lag" in finished.out and not leaks(finished.out + finished.err)
 
@@ -87,6 +88,40 @@ def test_an_anonymous_report_has_no_marker_and_opens_with_the_findings(cli, sour
     assert (
         page.index("projector-lag") < page.index("Where the bytes are") < page.index("delta-cost")
     )
+
+
+@pytest.fixture
+def plainly_named(source, tmp_path):
+    with closing(sqlite3.connect(path := shutil.copy(source, tmp_path / "own.sqlite"))) as db:
+        db.executescript(f"DROP TABLE {MARK}; DROP INDEX {MARK}_index")
+    return path
+
+
+@pytest.mark.parametrize("form", ["--json", "--tables"])
+def test_a_default_diagnosis_has_no_marker_unless_asked(cli, plainly_named, form):
+    finished = cli("diagnose", plainly_named, form)
+    assert "projector-lag" in finished.out and not leaks(finished.out + finished.err)
+    assert f"tool.{MARK}" in cli("diagnose", plainly_named, form, "--show-values").out
+
+
+@pytest.mark.slow
+def test_nor_has_a_default_report(cli, plainly_named, tmp_path):
+    finished = cli("report", "--source", plainly_named, "--jobs", 1)
+    page, data = ((tmp_path / "report" / n).read_text() for n in ("index.html", "results.json"))
+    assert (finished.status, leaks(page + data + finished.out + finished.err)) == (0, [])
+
+
+def test_a_findings_sql_shows_its_masked_thread_kind_and_key(tmp_path):
+    scribe = Scribe("okafor")
+    events = [scribe.created(), scribe.activity("nakamura", {"lindqvist": "x" * 3_000_000})]
+    with Store(path := tmp_path / "own.sqlite") as store:
+        store.load(numbered(events))
+    found = diagnose(path)
+    finding = next(each for each in found.findings if each.cause == "oversized-event")
+    with closing(sqlite3.connect(path)) as db:
+        rows = str([db.execute(each).fetchall() for each in finding.queries])
+    for word in ("okafor", "nakamura", "lindqvist"):
+        assert word in rows and word not in found.to_json()
 
 
 def test_an_owners_diagnosis_shows_no_text_and_no_question(tmp_path, scribe):

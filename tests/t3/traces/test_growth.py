@@ -111,9 +111,9 @@ def test_two_separate_causes_are_two_findings_with_the_costlier_first(tmp_path):
 def test_one_growing_thread_is_found_among_level_ones(tmp_path):
     script = Script()
     for number in range(200):
-        script.delta(1 + number / 5, thread="long") if number % 5 == 0 else script.delta()
+        script.delta(1 + number / 5, thread="busy") if number % 5 == 0 else script.delta()
     (finding,) = script.examine(tmp_path).findings
-    assert (finding.evidence["thread"], finding.evidence["calls"]) == ("long", 40)
+    assert (finding.evidence["thread"], finding.evidence["calls"]) == ("busy", 40)
 
 
 @pytest.mark.parametrize(

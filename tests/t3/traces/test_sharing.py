@@ -37,6 +37,25 @@ def test_no_output_holds_content_and_an_anonymous_one_no_ids(anonymous, tmp_path
     assert (THREAD in shown, path.name in shown) == (not anonymous, not anonymous)
 
 
+def test_a_word_in_a_name_or_an_id_is_shown_only_if_asked_for(cli, tmp_path):
+    script = Script()
+    for number in range(30):
+        script.delta(1 + number, thread="okafor")
+        for name in ("lindqvist", "user.nakamura.load", "loadOkafor"):
+            script.call(name, 50, ('SELECT "okafor", "created_at" FROM t', 1))
+    path = script.write(tmp_path)
+    shown = every_form(script.examine(tmp_path)).lower()
+    assert not any(each in shown for each in ("okafor", "lindqvist", "nakamura"))
+    assert "user.unknown-" in shown and "created_at" in shown
+    asked = cli("diagnose", path, "--show-values", "--json").out
+    assert "thread okafor" in asked and "user.nakamura.load" in asked
+
+
+def test_a_statement_that_failed_shows_no_bare_word():
+    shape = statement_shape("SELECT id FROM users WHERE name = okafor", has_failed=True)
+    assert shape == "SELECT id FROM users WHERE name = ?"
+
+
 @pytest.mark.parametrize(
     "name",
     [

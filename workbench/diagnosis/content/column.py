@@ -11,6 +11,7 @@ from workbench.diagnosis.content.paths import Node, Path, Paths
 from workbench.diagnosis.content.repeats import SHORTEST, Repeats
 from workbench.diagnosis.content.sharing import Sharing, Unshared
 from workbench.diagnosis.content.splitting import Split, is_escaped
+from workbench.diagnosis.names import IsField
 
 _LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=[\[{])")
 _NOT_TEXT = re.compile("[\0-\x08\ufffd]")
@@ -37,6 +38,7 @@ class Column:
     repeating_values: float
     unshared: Unshared
     binary_bytes: float
+    is_field: IsField
     paths: dict[Path, float] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -104,6 +106,7 @@ class ColumnReader:
             self._repeating_values,
             self._sharing.unshared(),
             self._binary_bytes * scale,
+            self._paths.is_field,
         )
 
     def _as_json(self, raw: bytes, weight: float) -> tuple[Any, Split | None]:

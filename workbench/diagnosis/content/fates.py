@@ -67,7 +67,7 @@ def _newest(reader: Reader, table: str) -> str | None:
 
 def _file_time(reader: Reader, table: str, expiry: str) -> str | None:
     """When the file was written, in that column's form. None if nothing in it outlasts that."""
-    seconds = int(reader.path.stat().st_mtime)
+    seconds = int(reader.source.stat().st_mtime)
     for now in (f"'{datetime.fromtimestamp(seconds, UTC):%F}'", f"{seconds}", f"{seconds}000"):
         latest = f"SELECT max({quoted(expiry)}) AS last FROM {quoted(table)}"
         if reader.number(f"SELECT {_are_alike('last', now)} AND last > {now} FROM ({latest})"):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from workbench.diagnosis.content.paths import Path
 from workbench.diagnosis.names import is_like_a_key
+from workbench.diagnosis.reader import as_text
+from workbench.sqlite.values import is_common_word
 
 LONGEST = 200
 _MOST_VALUES, _MOST_DIMENSIONS, _LARGEST_ROWS, _FEWEST_SEEN = 1000, 96, 100, 3
@@ -17,7 +19,7 @@ _IDENTIFIER, _SETTING = r"[\w.:-]{1,64}\*?", r"\w[\w.:-]{0,63}(/[\w.:-]{0,63}){0
 _KEY_NAME = re.compile(r"(?i:(^|_)(k|key|id|uuid))$|[a-z](Id|ID|Key)$")
 _SETTING_NAME = re.compile(r"(?i)k|key")
 _MEASURE = re.compile(r"(?i)time|date|^ts|_at$|(?-i:At)$|hash")
-# One word under such a name is still somebody's word, or a secret.
+# Under such a name even a common word is somebody's own: a password may be "admin".
 _CONTENT = re.compile(
     r"(?i)title|text|content|body|message$|msg$|prompt|query|comment|note|summar|descr|subject"
     r"|value|^v$|data$|input|output|answer|command|slug|label|path|file|dir|url|host|address|^ip"
@@ -55,16 +57,25 @@ class Group:
         return self.seen >= _FEWEST_SEEN or (not self.dimension.path and is_key(name))
 
     @property
-    def identifier(self) -> str | None:
-        if _CONTENT.search(self.dimension.name) or not self.is_nameable:
-            return None
-        return as_identifier(self.value, self.dimension.name)
+    def text(self) -> str:
+        return as_text(self.value)
+
+    @property
+    def is_common(self) -> bool:
+        return self.is_nameable and is_common(self.text, self.dimension.name)
+
+    @property
+    def is_label(self) -> bool:
+        """It tells a kind of row, where a piece of their content would not."""
+        return self.is_nameable and is_label(self.text, self.dimension.name)
 
 
 def without_twins(groups: Iterable[Group]) -> list[Group]:
     """Largest first. Of those with the same rows, such as a logger and its file, one stays."""
     unique: dict[tuple[float, float], Group] = {}
-    for group in sorted(groups, key=lambda each: (-each.bytes, not each.identifier)):
+    for group in sorted(
+        groups, key=lambda each: (-each.bytes, not each.is_common, not each.is_label)
+    ):
         unique.setdefault((group.rows, group.bytes), group)
     return list(unique.values())
 
@@ -73,12 +84,15 @@ def is_key(name: str) -> bool:
     return bool(_KEY_NAME.search(name))
 
 
-def as_identifier(value: object, name: str) -> str | None:
-    text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+def is_label(text: str, name: str) -> bool:
     form = _SETTING if _SETTING_NAME.fullmatch(name) else _IDENTIFIER
     is_a_number = not is_key(name) and re.fullmatch(r"[\d.:-]{4,}", text)  # such as a phone's
-    is_private = is_a_number or _CONTENT.search(name)
-    return text if re.fullmatch(form, text, re.ASCII) and not is_private else None
+    return bool(re.fullmatch(form, text, re.ASCII)) and not (is_a_number or _CONTENT.search(name))
+
+
+def is_common(text: str, name: str) -> bool:
+    word = text[:-2] if text.endswith("*") and not text[-2:-1].isalnum() else text  # a prefix
+    return is_common_word(word) and not _CONTENT.search(name)
 
 
 class Grouper:
@@ -156,6 +170,6 @@ class Groups:
             held.update(dict.fromkeys(labels, round(size * weight)))
         most = 0.8 * sum(size * weight for size, _, weight, _ in self._largest)
         groups = (self.by_dimension[at].get(value) for (at, value), n in held.items() if n >= most)
-        narrow = (each for each in groups if each and each.identifier)
+        narrow = (each for each in groups if each and each.is_label)
         few = (each for each in narrow if each.rows <= max(table_rows / 2, 1))
         return min(few, key=lambda group: group.rows, default=None)

@@ -52,6 +52,7 @@ class _Walk:
             self._split.note_string(node, value, end - at - 2)
         else:
             raise ValueError("not JSON")
+        node.kind = type(value)
         node.values += 1
         node.bytes += end - at
         return value, end

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
+from itertools import islice
 from typing import Any
 
 from workbench.diagnosis.catalog import Link, links_of
@@ -13,7 +15,7 @@ from workbench.diagnosis.content.paths import Paths
 from workbench.diagnosis.reader import Reader
 from workbench.diagnosis.sampling import ROW_BYTES, Sample
 from workbench.diagnosis.storage import Tree
-from workbench.diagnosis.weighing import added, column_sizes
+from workbench.diagnosis.weighing import MOST_COLUMNS, added, column_sizes
 from workbench.text import quoted
 
 _LEAST_SHARE, _LARGEST_NEIGHBOUR = 0.02, 2_000_000
@@ -50,8 +52,11 @@ class Profile:
 
 
 def profile_of(reader: Reader, tree: Tree, sample: Sample, known_keys: Container[str]) -> Profile:
-    names, links = list(tree.column_bytes), links_of(reader, tree.name)
-    tests = [each for each in tests_of(reader, tree.name, links) if _runs(reader, tree, each)]
+    heaviest = set(nlargest(MOST_COLUMNS, tree.column_bytes, key=tree.column_bytes.__getitem__))
+    names = [name for name in tree.column_bytes if name in heaviest]
+    links = links_of(reader, tree.name)
+    runnable = (each for each in tests_of(reader, tree.name, links) if _runs(reader, tree, each))
+    tests = list(islice(runnable, MOST_COLUMNS - 1))
     least = max(_LEAST_SHARE * (tree.content_bytes or 0), 1)
     readers = {
         name: ColumnReader(Paths(known_keys, MAPS))
@@ -62,7 +67,7 @@ def profile_of(reader: Reader, tree: Tree, sample: Sample, known_keys: Container
     groupers = [Grouper(name, is_link=name in linked) for name in names]
     groups, seen = Groups(), 0
     fates: dict[Test, dict[int, Tally]] = {test: defaultdict(Tally) for test in tests}
-    for row, is_counted in _rows(reader, tree, sample, tests):
+    for row, is_counted in _rows(reader, tree, sample, names, tests):
         size = row[-1]
         weight = sample.weight(size) if is_counted else 0
         labels: list[Label] = []
@@ -95,11 +100,11 @@ def _runs(reader: Reader, tree: Tree, test: Test) -> bool:
 
 
 def _rows(
-    reader: Reader, tree: Tree, sample: Sample, tests: Sequence[Test]
+    reader: Reader, tree: Tree, sample: Sample, names: Sequence[str], tests: Sequence[Test]
 ) -> Iterator[tuple[Any, bool]]:
     """Each one's values, fates and size; and whether it counts, or only shows what came before."""
     size, key = added(column_sizes(reader, tree.name)), reader.key(tree.name)
-    columns = ", ".join([*map(quoted, tree.column_bytes), *(test.sql for test in tests), size])
+    columns = ", ".join([*map(quoted, names), *(test.sql for test in tests), size])
     select = f"SELECT {columns} FROM {quoted(tree.name)} AS row"
     if sample.rowids is None:
         chosen = f"{select} WHERE {size} + {ROW_BYTES} > ? * fraction()"

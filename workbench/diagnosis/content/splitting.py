@@ -58,6 +58,8 @@ class Split:
                 self._note_repeat(node, whole - (self._repeated_so_far - before))
         self.parts[node] += own + label
         size += own + label
+        if value is not None:
+            node.kind = kind
         node.values += 1
         node.bytes += size
         return size

@@ -17,6 +17,7 @@ from workbench.diagnosis.wording import (
     field_name,
     group_evidence,
     part,
+    path_name,
     place,
 )
 from workbench.results.metrics import show_bytes
@@ -97,7 +98,7 @@ def changing_keys(facts: FileFacts) -> Iterator[Finding]:
         paths = [path for path, _ in unshared.keys.most_common(3)]
         evidence = place(facts, profile, name, paths[0])
         evidence |= Evidence(
-            paths=[*map(facts.names.path, paths)],
+            paths=[path_name(facts, profile, name, each) for each in paths],
             rows=round(unshared.rows),
             bytes=round(unshared.bytes),
         )

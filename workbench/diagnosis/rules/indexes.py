@@ -1,14 +1,14 @@
 """Indexes that outweigh what they index, full-text ones too, and indexes that another covers."""
 
-import re
 from collections.abc import Iterator
 
-from workbench.diagnosis.catalog import Index, VirtualTable, indexes_of, primary_key
+from workbench.diagnosis.catalog import Index, VirtualTable, indexes_named_in_sql, indexes_of
 from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Finding
 from workbench.diagnosis.grading import grade, sizeable
 from workbench.diagnosis.wording import THEN_SHRINK, part
 from workbench.results.metrics import show_bytes
+from workbench.sqlite.text import folded
 
 
 def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
@@ -30,7 +30,7 @@ def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
         if copy:
             summary += f" {show_bytes(copy)} of that is its own copy of the text."
             advice.append("With external content (content=TABLE) it would keep no copy.")
-        if re.search("(?i)trigram", virtual.sql):
+        if virtual.has_trigrams:
             advice.append("Trigrams take several times the room of words; index fewer columns.")
         if size < together:
             summary += f" All virtual tables together take {part(facts, together)}."
@@ -50,11 +50,12 @@ def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
 
 
 def redundant_indexes(facts: FileFacts) -> Iterator[Finding]:
+    needed = indexes_named_in_sql(facts.reader)
     for table in (tree.name for tree in facts.storage.trees if tree.is_table):
         pairs = [
             (facts.storage.by_name[index].size, facts.tree(index), wider and facts.tree(wider))
             for index, wider in _redundant(facts, table)
-            if index not in facts.names.known.schema
+            if index not in facts.names.known.schema and folded(index) not in needed
         ]
         if pairs:
             pairs.sort(reverse=True)
@@ -97,8 +98,7 @@ def _redundant(facts: FileFacts, table: str) -> Iterator[tuple[str, str]]:
     """Each with the index that covers it, or with "" for the rowid. Of twins, one stays."""
     whole = [each for each in indexes_of(facts.reader, table) if not each.is_partial]
     whole.sort(key=lambda each: (len(each.keys), each.is_unique, each.name.startswith("sqlite_")))
-    is_alias = facts.reader.key(table) == "_rowid_" and not facts.reader.has_hidden_rowids(table)
-    rowid = primary_key(facts.reader, table) if is_alias else None
+    rowid = facts.reader.rowid_column(table)
     for place, index in enumerate(whole):
         if index.name.startswith("sqlite_") or index.name not in facts.storage.by_name:
             continue

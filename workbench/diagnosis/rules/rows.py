@@ -29,10 +29,14 @@ _USUALLY_ONE_VALUE = re.compile(r"(?i)status|state|level|role|mode|version|model
 def dominant_values(facts: FileFacts) -> Iterator[Finding]:
     for profile in facts.judged_profiles():
         graded = ((_oddness(profile, each), each) for each in profile.groups.leaders(profile.rows))
+        whole = profile.bytes or 1
         # Of two groups with the same bytes, the narrower says more.
         how, group = max(
             graded,
-            key=lambda each: (round(each[0] * each[1].bytes / profile.bytes, 1), -each[1].rows),
+            key=lambda each: (
+                round(each[0] * each[1].bytes / whole, 1),
+                -each[1].rows,
+            ),
             default=(0, None),
         )
         if not how or group is None:
@@ -42,6 +46,8 @@ def dominant_values(facts: FileFacts) -> Iterator[Finding]:
         evidence |= Evidence(
             value=shown["value"], rows=shown["rows"], bytes=shown["bytes"], groups=[shown]
         )
+        if shown["sql"]:
+            evidence["sql"] = shown["sql"]
         share = facts.share_of_rows(profile, group.bytes)
         yield Finding(
             "dominant-value",
@@ -128,10 +134,10 @@ def _oddness(profile: Profile, group: Group) -> float:
     rivals = profile.groups.ranked(group.dimension)[1:]
     # A random id can begin with anything, so a prefix that is seen once is no group.
     others = [each.bytes for each in rivals if each.seen > 1 or not each.dimension.is_prefix]
-    fraction, size = group.bytes / profile.bytes, group.bytes / group.rows
+    fraction, size = group.bytes / (profile.bytes or 1), group.bytes / group.rows
     usual = max(profile.bytes - group.bytes, 1) / max(profile.rows - group.rows, 1)
     larger = grade(size, 2000, 8000) * grade(size / usual, 6, 20)
-    more = grade(len(others), 4, 10) * grade(group.bytes / median(others or [1]), 15, 50)
+    more = grade(len(others), 4, 10) * grade(group.bytes / (median(others or [1]) or 1), 15, 50)
     if _USUALLY_ONE_VALUE.search(group.dimension.name):
         more = 0
     is_verbose = isinstance(group.value, bytes) and group.value.lower() in _VERBOSE

@@ -104,7 +104,7 @@ class Contents:
         return wire_bytes
 
     def name(self, node: Node | None) -> str:
-        return self.names.path(self._tree.path_of(node)) if node else ""
+        return self.names.path(self._tree.path_of(node), self._tree.is_field) if node else ""
 
     def close(self) -> None:
         for subject, sizes in self._sizes.items():

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from workbench.diagnosis.examine import examine_file
-from workbench.diagnosis.names import Anonymous, Names
+from workbench.diagnosis.names import Names, names_for
 from workbench.diagnosis.reader import Reader
 from workbench.diagnosis.result import Diagnosis
 from workbench.place import Place
-from workbench.sqlite.files import database_in, explaining_sql
+from workbench.sqlite.files import database_in, explaining_sql, readable
 from workbench.t3.sources.homes import live_database, stale_warning
 from workbench.t3.traces.examine import examine_trace, is_trace
 
@@ -33,15 +33,17 @@ def diagnose(
     anonymous: bool = False,
     full: bool = False,
     since: str | Path | None = None,
+    show_values: bool = False,
 ) -> Diagnosis:
     """Find what makes a SQLite file, or T3's event log or trace, slow or large. It is only read.
 
     With no source, it is T3's live database. Totals are always exact. Unless `full` is set, what is
     inside a large file's rows comes from a sample. An `anonymous` diagnosis has no ids, and no
     names but T3's own. `since` is an earlier diagnosis as JSON, and adds what has grown.
+    Values from the file are masked, common words apart, unless `show_values` is set.
     """
     path = live_database() if source is None else Path(source).expanduser()
-    names = Anonymous() if anonymous else Names()
+    names = names_for(anonymous=anonymous, show_values=show_values)
     if since is None:
         return examine(path, names, full=full)
     from workbench.diagnosis.growth import read_earlier, with_growth
@@ -52,12 +54,14 @@ def diagnose(
 
 def examine(path: Path, names: Names, *, full: bool = False) -> Diagnosis:
     if is_trace(path := path.expanduser()):
-        return examine_trace(path, anonymous=names.is_anonymous)
+        return examine_trace(path, anonymous=names.is_anonymous, show_values=names.shows_values)
     with ExitStack() as stack:
         with (place := Place(path)).explaining():
             database = database_in(path, stack) if path.is_file() else None
+            with explaining_sql(place):
+                steady = database and readable(database, stack)
         with explaining_sql(place):
-            reader = stack.enter_context(closing(Reader(database))) if database else None
+            reader = stack.enter_context(closing(Reader(steady, database))) if steady else None
             if reader and not _is_t3s(reader):
                 found = examine_file(reader, names.file(path.name), names, full=full)
             else:

@@ -139,7 +139,7 @@ def _largest_events(facts: Facts) -> Iterator[Record]:
 def _projectors(facts: Facts) -> Iterator[Record]:
     for each in sorted(facts.backlogs, key=lambda each: -each.behind.bytes):
         yield {
-            "projector": facts.names.in_schema(each.projector, "projector"),
+            "projector": facts.names.projector(each.projector),
             "cursor": each.cursor,
             "lag_events": each.behind.events,
             "lag_bytes": each.behind.bytes,

@@ -1,9 +1,8 @@
 """What the rules share: when a size is worth a finding, and how a finding puts it."""
 
-import re
-
 from workbench.diagnosis.content.paths import dominant
 from workbench.diagnosis.grading import grade, sizeable
+from workbench.diagnosis.names import joined, steps_of
 from workbench.results.metrics import show_bytes
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.subjects import Subject, described
@@ -28,11 +27,11 @@ def named(facts: Facts, subject: Subject) -> str:
 def largest_path(facts: Facts, subject: Subject) -> str:
     """The deepest that has most of these events' bytes. With many small fields, that is shallow."""
     sizes = {
-        tuple(re.findall(r"[^.\[]+|\[\]", path)): size
+        steps_of(path): size
         for (each, path), size in facts.census.contents.by_subject.items()
         if each == subject
     }
-    return facts.names.path(dominant(sizes, 0.5))
+    return joined(dominant(sizes, 0.5))
 
 
 def many(events: float) -> float:

@@ -6,6 +6,8 @@ import re
 import zlib
 from pathlib import Path
 
+from workbench.sqlite.text import opening, verb_of
+
 _SAMPLE_BYTES = 2**16
 _WHAT_WE_TAKE = (
     "give the SQLite file itself, or a JSON Lines log with one event to a line, gzipped or not"
@@ -26,10 +28,6 @@ _BY_BYTES = {
 _LOAD = f"load it with `sqlite3 NEW.sqlite < FILE`, or {_WHAT_WE_TAKE}"
 _ROW_AS_JSON = r'\{[^{\n]*"(event_id|stream_id|event_type|payload_json)"\s*:'
 _BY_TEXT = {
-    r"(?i)(--.*+\s*+|/\*.*\*/\s*+)*+(PRAGMA \w|BEGIN\b|CREATE \w|INSERT INTO )": (
-        "SQL, as `sqlite3 .dump` writes it",
-        _LOAD,
-    ),
     r"\[\s*\{": ("one JSON array, as `sqlite3 -json` writes it", _WHAT_WE_TAKE),
     _ROW_AS_JSON: ("a table's rows exported as JSON", _WHAT_WE_TAKE),
     r"\{\s*\n\s+\"": ("JSON that is indented over many lines", _WHAT_WE_TAKE),
@@ -57,5 +55,7 @@ def mistaken_for_a_log(path: Path, *, gzipped: bool) -> str | None:
     text = start.decode(json.detect_encoding(start), "replace").lstrip()
     found = [each for begins, each in _BY_BYTES.items() if re.match(begins, start, re.DOTALL)]
     if not _LATER_OBJECT.search(text):
+        if verb_of(text) in ("PRAGMA", "BEGIN", "CREATE", "INSERT") and opening(text, 2)[1] != ",":
+            found.append(("SQL, as `sqlite3 .dump` writes it", _LOAD))
         found += [each for begins, each in _BY_TEXT.items() if re.match(begins, text[:4096])]
     return next((f"this looks like {what}; {advice}" for what, advice in found), None)

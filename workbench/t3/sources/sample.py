@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from workbench.diagnosis.names import ANONYMOUS_SOURCE
+from workbench.diagnosis.names import ANONYMOUS_SOURCE, thread_name
 from workbench.errors import InputError
 from workbench.experiment.sources import Alias, Sample
 from workbench.t3.sources.database import T3Database
@@ -57,7 +57,8 @@ def _sample_threads(
         )
         for number, thread_id in enumerate(reasons)
     }
-    name, shown = (ANONYMOUS_SOURCE, alias) if alias else (source.path.name, str)
+    name = ANONYMOUS_SOURCE if alias else source.path.name
+    shown: Alias = alias or (str if wanted else thread_name)
     remarks = [
         *([_STALE] if stale_warning(source.path) else []),
         f"The log holds {source.tally.events:,} events in {total:,} threads.",

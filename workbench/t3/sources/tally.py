@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from workbench.sqlite.values import is_known_name
 from workbench.t3.pipeline.generations import is_known
 from workbench.t3.pipeline.transport.shapes import unknown_fields
 from workbench.t3.pipeline.v1.payloads import PAYLOADS
@@ -55,5 +56,15 @@ class Tally:
 
 
 def _listing(counts: Counter[str]) -> str:
-    shown = [f"{name[:80]!r} × {count:,}" for name, count in counts.most_common()]
+    masked: Counter[str] = Counter()
+    for name, count in counts.items():
+        masked[" ".join(map(_masked, name.split(" ", 1)))] += count
+    shown = [f"{name[:80]!r} × {count:,}" for name, count in masked.most_common()]
     return some(shown, _MOST_NAMES_SHOWN)
+
+
+def _masked(name: str) -> str:
+    """A key or a type that T3 does not define may be somebody's word."""
+    if name in PAYLOADS:
+        return name
+    return ".".join(part if is_known_name(part) else "*" for part in name.split(".", 8))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from workbench.diagnosis.finding import Chart, Layout
+from workbench.diagnosis.names import names_for
 from workbench.diagnosis.result import Diagnosis
 from workbench.t3.traces.rotation import holds_trace
 
@@ -15,7 +16,7 @@ def is_trace(path: Path) -> bool:
     return holds_trace(path.expanduser())
 
 
-def examine_trace(path: Path, *, anonymous: bool) -> Diagnosis:
+def examine_trace(path: Path, *, anonymous: bool, show_values: bool = False) -> Diagnosis:
     """Given any one of a trace's rotated files, or their folder, it reads them all."""
     from workbench.t3.traces.course import course_of
     from workbench.t3.traces.facts import gather
@@ -25,7 +26,7 @@ def examine_trace(path: Path, *, anonymous: bool) -> Diagnosis:
     from workbench.t3.traces.unexamined import unexamined
 
     path = path.expanduser()
-    facts = gather(path, anonymous=anonymous)
+    facts = gather(path, names_for(anonymous=anonymous, show_values=show_values))
     source = _ANONYMOUS_SOURCE if anonymous else path.absolute().name
     totals, tables = totals_of(facts), tables_of(facts)
     operations = tables["operations"]

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.diagnosis.names import Names
 from workbench.t3.traces.culprits import Culprit, culprits_among
-from workbench.t3.traces.names import thread_name
+from workbench.t3.traces.names import masked_operations
 from workbench.t3.traces.reading import FileRead, Trace, read_trace
 from workbench.t3.traces.series import Series, follow
 from workbench.t3.traces.timeline import Timeline, timeline_of
@@ -16,17 +17,21 @@ class Facts:
     timeline: Timeline
     followed: list[Series]
     culprits: list[Culprit]
-    anonymous: bool
+    names: Names
 
     def thread(self, number: int) -> str:
-        return thread_name(self.trace.spans.threads[number], number, anonymous=self.anonymous)
+        return self.names.thread(self.trace.spans.threads[number])
 
     def file(self, file: FileRead) -> str:
-        return f"file-{self.trace.files.index(file) + 1}" if self.anonymous else file.path.name
+        if self.names.is_anonymous:
+            return f"file-{self.trace.files.index(file) + 1}"
+        return file.path.name
 
 
-def gather(path: Path, *, anonymous: bool) -> Facts:
+def gather(path: Path, names: Names) -> Facts:
     trace = read_trace(path)
     timeline = timeline_of(trace.spans)
+    if not names.shows_values:  # only now, since some names tell what kind of span it is
+        trace.spans.operations[:] = masked_operations(trace.spans.operations)
     followed = follow(timeline)
-    return Facts(trace, timeline, followed, culprits_among(timeline, followed), anonymous)
+    return Facts(trace, timeline, followed, culprits_among(timeline, followed), names)

@@ -2,12 +2,17 @@
 
 import re
 import textwrap
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from zlib import crc32
 
-from workbench.probes.sqlite.fingerprint import abbreviate, fingerprint, without_quoted
+from workbench.sqlite.fingerprint import abbreviate, fingerprint
+from workbench.sqlite.text import Token, replaced, tokens, verb_of
+from workbench.sqlite.values import is_known_name, is_word_of_code, words_in
 
 UNNAMED, NOT_SQL = "(unnamed)", "(unreadable SQL)"
+_OWN_WORDS = ("unnamed", "WebSocket", "T3", "claude", "grok")
 _LONGEST_NAME, _LONGEST_LABEL = 100, 84
 # A slash belongs to a path, except after the packages whose own span names have one.
 _PACKAGE = re.compile(r"(?:effect-[a-z-]{1,24}|ssh|McpServer)/(?=[A-Za-z]+\.[A-Za-z])")
@@ -16,19 +21,10 @@ _HUMP = re.compile(r"[A-Z]{1,6}(?![a-z])|[A-Z]?[a-z]{1,20}|\d+")
 _HEX = re.compile(r"(?i)(?<![a-z\d])(?:[a-f\d]{8}-[a-f\d]{4}|[a-f\d]{12})")
 _FILE = re.compile(r"\.(?:[cm]?[jt]sx?|py|rs|go|md|txt|jsonl?|ya?ml|toml|env|pem|sqlite|png|pdf)$")
 _DETAIL = re.compile(r" (?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b|(?<=^Migrator) \d{1,4}(?=_)")
-_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 
 _CUT = "…[truncated]"
-_VERB = re.compile(
-    r"(?i)(?:SELECT|INSERT|UPDATE|DELETE|REPLACE|WITH|CREATE|DROP|ALTER|PRAGMA|BEGIN|COMMIT|END"
-    r"|ROLLBACK|SAVEPOINT|RELEASE|VACUUM|ANALYZE|REINDEX|ATTACH|DETACH|EXPLAIN|VALUES)\b"
-)
-# As far as every quote and comment is closed. What is cut off inside one would pass for SQL.
-_CLOSED = re.compile(
-    r"""(?:[^'"`/-]++|'(?:[^']|'')*+'|"(?:[^"]|"")*+"|`[^`]*+`|--[^\n]*+|/\*.*?\*/|/(?!\*)|-)*+""",
-    re.DOTALL,
-)
-_TAKES_A_FILE = re.compile(r'(?i)^(ATTACH|VACUUM|PRAGMA)\b([^"]*)".*')
+_VERBS = """SELECT INSERT UPDATE DELETE REPLACE WITH CREATE DROP ALTER PRAGMA BEGIN COMMIT END
+    ROLLBACK SAVEPOINT RELEASE VACUUM ANALYZE REINDEX ATTACH DETACH EXPLAIN VALUES""".split()
 
 
 @lru_cache(maxsize=4096)
@@ -67,28 +63,58 @@ def _is_words(part: str) -> bool:
     return len(part) >= 3 * (len(humps) - len(numbers) - 1)
 
 
+def masked_operations(names: list[str]) -> list[str]:
+    """With a number for each part that is not known to be code, so that they stay apart."""
+    numbers: dict[str, int] = {}
+
+    def masked(part: re.Match[str]) -> str:
+        words = words_in(part[0])
+        is_code = is_known_name(part[0]) or 2 * sum(map(is_word_of_code, words)) > len(words)
+        if is_code or part[0] in _OWN_WORDS:
+            return part[0]
+        return f"unknown-{numbers.setdefault(part[0], len(numbers) + 1)}"
+
+    return [re.sub(r"[A-Za-z][A-Za-z\d]*", masked, name) for name in names]
+
+
 @lru_cache(maxsize=4096)
-def statement_shape(text: str) -> str:
+def statement_shape(text: str, *, has_failed: bool = False) -> str:
     """Without values, even where T3 cut the text off in the middle of one."""
-    closed = _CLOSED.match(text)
-    assert closed is not None
-    is_cut = text.endswith(_CUT) or closed[0] != text
-    whole = closed[0].removesuffix(_CUT)
-    if is_cut:  # its last word is a fragment, and an open list of values would not be seen as one
-        whole = re.sub(r"\w{1,200}\Z", "", whole).rstrip(", \t\r\n") + "\n)))"
-    shape = without_quoted(fingerprint(whole), lambda name: not re.fullmatch(r"\w{1,64}", name))
-    shape = _TAKES_A_FILE.sub(r"\1\2?", shape)
-    if not _VERB.match(shape):
+    if verb_of(text) not in _VERBS:
         return NOT_SQL
-    return f"{shape.rstrip(') ')} …" if is_cut else shape
+    found = list(tokens(whole := text.removesuffix(_CUT)))
+    is_cut = whole != text or found[-1].kind == "illegal"
+    if is_cut and found[-1].end == len(whole) and found[-1].kind != "symbol":
+        found.pop()  # a fragment
+    while is_cut and found and found[-1].syntax == ",":
+        found.pop()
+    whole = whole[: found[-1].end if found else 0]
+    if has_failed:  # perhaps over a value without quotes
+        words = (each for each in found if each.kind in ("word", "quoted") and not each.syntax)
+        whole = replaced(whole, ((each, "?") for each in words if not is_known_name(each.name)))
+    if not is_cut:
+        return fingerprint(whole, _KnownNames())
+    # An open list of values would not be seen as one.
+    return f"{fingerprint(f'{whole})))', _KnownNames()).rstrip(') ')} …"
+
+
+class _KnownNames:
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and is_known_name(name)
 
 
 def statement_label(shape: str, operation: str) -> str:
     """Short, with a mark that tells apart the same text in different operations."""
-    brief = abbreviate(re.sub(r' AS (?:"\w+"|(?=…))', " ", shape).replace(" ,", ","))
-    brief = textwrap.shorten(brief, _LONGEST_LABEL, placeholder=" …", break_on_hyphens=False)
+    brief = " ".join(replaced(shape, _aliases(shape)).split()).replace(" ,", ",")
+    brief = textwrap.shorten(
+        abbreviate(brief), _LONGEST_LABEL, placeholder=" …", break_on_hyphens=False
+    )
     return f"{brief} #{crc32(f'{operation} {shape}'.encode(errors='replace')) % 2**20:05x}"
 
 
-def thread_name(id: str, number: int, *, anonymous: bool) -> str:
-    return id if _ID.fullmatch(id) and not anonymous else f"thread-{number}"
+def _aliases(shape: str) -> Iterator[tuple[Token, str]]:
+    for token, after in pairwise(tokens(shape)):
+        if token.syntax == "AS" and after.kind == "quoted":
+            yield from ((token, ""), (after, ""))
+        elif token.syntax == "AS" and after.text == "…":
+            yield token, ""

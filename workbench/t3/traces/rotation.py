@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 from workbench.errors import InputError
+from workbench.sqlite.files import first_bytes, is_open_here
 from workbench.t3.traces.lines import CLIENT_SPAN, SERVER_SPAN, record_of, unzipped
 from workbench.text import printable, some
 
@@ -75,6 +76,8 @@ def _starts_with_spans(path: Path) -> bool:
 
 
 def _head(path: Path) -> bytes:
+    if is_open_here(path):  # perhaps a database or its -shm, whose locks `open` would drop
+        return first_bytes(path, _HEAD_BYTES)
     head = b""
     with path.open("rb") as file:
         stream = unzipped(file)

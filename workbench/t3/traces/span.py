@@ -32,14 +32,15 @@ def span_of(record: dict[str, Any]) -> Span | None:
     if not (isinstance(name, str) and isinstance(id, str) and 0 <= start <= end < _LAST_NS):
         return None
     trace, attributes = str(record.get("traceId")), _object(record, "attributes")
+    has_failed = _object(record, "exit").get("_tag") == "Failure"
     return Span(
         hash((trace, id)),
         hash((trace, parent)) if parent and isinstance(parent, str) else 0,
         start,
         end,
-        _object(record, "exit").get("_tag") == "Failure",
+        has_failed,
         WEBSOCKET if _is_socket(name, attributes) else operation_name(name[:_LONGEST_TEXT]),
-        _statement(attributes) if name == STATEMENT else "",
+        _statement(attributes, has_failed) if name == STATEMENT else "",
         _thread(attributes),
     )
 
@@ -54,9 +55,11 @@ def _is_socket(name: str, attributes: dict[str, Any]) -> bool:
     )
 
 
-def _statement(attributes: dict[str, Any]) -> str:
+def _statement(attributes: dict[str, Any], has_failed: bool) -> str:
     text = attributes.get("db.query.text")
-    return statement_shape(text[:_LONGEST_SQL]) if isinstance(text, str) else NOT_SQL
+    if not isinstance(text, str):
+        return NOT_SQL
+    return statement_shape(text[:_LONGEST_SQL], has_failed=has_failed)
 
 
 def _thread(attributes: dict[str, Any]) -> str:

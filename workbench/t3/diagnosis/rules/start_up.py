@@ -93,7 +93,7 @@ def projector_lag(facts: Facts) -> Iterator[Finding]:
     if weight < FAINTEST:
         return
     evidence = LogEvidence(
-        projector=facts.names.in_schema(worst.projector, "projector"),
+        projector=facts.names.projector(worst.projector),
         cursor=worst.cursor,
         lag_events=behind.events,
         lag_bytes=behind.bytes,
