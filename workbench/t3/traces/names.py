@@ -12,7 +12,8 @@ from workbench.sqlite.text import Token, replaced, tokens, verb_of
 from workbench.sqlite.values import is_known_name, is_word_of_code, words_in
 
 UNNAMED, NOT_SQL = "(unnamed)", "(unreadable SQL)"
-_OWN_WORDS = ("unnamed", "WebSocket", "T3", "claude", "grok")
+_OWN_WORDS = ("unnamed", "WebSocket", "T3", "claude", "grok", "cloudflared")
+_VERBS_IN_NAMES = ("mark", "grant")  # which alone could be somebody
 _LONGEST_NAME, _LONGEST_LABEL = 100, 84
 # A slash belongs to a path, except after the packages whose own span names have one.
 _PACKAGE = re.compile(r"(?:effect-[a-z-]{1,24}|ssh|McpServer)/(?=[A-Za-z]+\.[A-Za-z])")
@@ -69,8 +70,8 @@ def masked_operations(names: list[str]) -> list[str]:
 
     def masked(part: re.Match[str]) -> str:
         words = words_in(part[0])
-        is_code = is_known_name(part[0]) or 2 * sum(map(is_word_of_code, words)) > len(words)
-        if is_code or part[0] in _OWN_WORDS:
+        known = sum(is_word_of_code(each) or each.lower() in _VERBS_IN_NAMES for each in words)
+        if is_known_name(part[0]) or part[0] in _OWN_WORDS or 2 * known > len(words) > 1:
             return part[0]
         return f"unknown-{numbers.setdefault(part[0], len(numbers) + 1)}"
 
