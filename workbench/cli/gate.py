@@ -23,6 +23,14 @@ class Format(StrEnum):
 
 
 FormatOption = Annotated[Format, typer.Option("--format", help="Markdown suits a pull request.")]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="An answer that may change, a study or metric that may be missing, `missing` for "
+        "any of those, or `all`. Repeatable.",
+    ),
+]
 
 
 def compare(
@@ -31,10 +39,7 @@ def compare(
     variants: Annotated[
         str | None, typer.Option(metavar="A,B", help="Compare variant B, of NEW or BASE, with A.")
     ] = None,
-    accept: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ANSWER", help="One that was meant to change, or all. Repeatable."),
-    ] = None,
+    accept: Accept = None,
     format: FormatOption = Format.text,
     tolerance: Annotated[
         float, typer.Option(metavar="PERCENT", help="How far an exact metric may rise.")
@@ -49,6 +54,7 @@ def compare(
 ) -> None:
     """Compare two results, and name the cause of any regression."""
     from workbench.results import comparison
+    from workbench.results.environment import NO_REVISION
     from workbench.results.table import Results
 
     before = Results(()) if base_revision and not base.exists() else Results.load(base)
@@ -62,7 +68,8 @@ def compare(
     )
     found = verdict.revisions["base"]
     if base_revision and before.rows and not base_revision.startswith(found[: len(base_revision)]):
-        remark = f"The baseline is from {found}, not from the base commit {base_revision[:12]}."
+        origin = "an unknown revision" if found in NO_REVISION else found
+        remark = f"The baseline is from {origin}, not from the base commit {base_revision[:12]}."
         verdict = replace(verdict, remarks=[remark, *verdict.remarks])
     _conclude(verdict, format)
 
@@ -78,6 +85,7 @@ def check(
         list[str] | None,
         typer.Option("--study", metavar="NAME", help="Only this study's budgets. Repeatable."),
     ] = None,
+    accept: Accept = None,
     format: FormatOption = Format.text,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -107,7 +115,7 @@ def check(
         )
     else:
         measured = Results.load(results)
-    _conclude(judge(measured, chosen), format)
+    _conclude(judge(measured, chosen, accept or ()), format)
 
 
 def export(

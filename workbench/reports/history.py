@@ -1,9 +1,12 @@
 """A page with every metric's history. Those that stepped come first."""
 
+from itertools import groupby
+
 from matplotlib.figure import Figure
 
 from workbench.results.display.history import draw_history
 from workbench.results.display.theme import svg, themed
+from workbench.results.display.verdicts import cause_part, grouped, where
 from workbench.results.history import History
 from workbench.results.row import Row
 from workbench.templating import render
@@ -25,4 +28,9 @@ def history_html(history: History) -> str:
         }
         panels.append((list(steps.items())[::-1], svg(figure)))
     panels.sort(key=lambda panel: not panel[0])
-    return render("history.html", history=history, panels=panels)
+    doubts = [
+        (history.revisions[index], change, where(change, others))
+        for index, own in groupby(history.doubts, key=lambda each: each[0])
+        for change, others in grouped([change for _, change in own])
+    ]
+    return render("history.html", history=history, doubts=doubts, panels=panels, part=cause_part)

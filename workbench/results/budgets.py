@@ -11,12 +11,12 @@ from typing_extensions import TypedDict
 from workbench import bundled
 from workbench.errors import InputError
 from workbench.files import read_toml
-from workbench.results.change import Change, errors_of, leading, unmeasured
+from workbench.results.change import Change, errors_of, not_accepted, unmeasured, without_work
 from workbench.results.fit import Shape
 from workbench.results.growth import growths
 from workbench.results.metrics import show
 from workbench.results.reproduce import reproduce
-from workbench.results.row import Params, Row, describe
+from workbench.results.row import Params, Row, describe, several
 from workbench.results.table import Results
 from workbench.results.verdict import Verdict
 from workbench.text import counted
@@ -77,19 +77,35 @@ def read_budgets(path: str | Path | None = None) -> list[Budget]:
     return [Budget(path, index, **entry) for index, entry in enumerate(entries)]
 
 
-def check_budgets(results: Results | str | Path, budgets: str | Path | None = None) -> Verdict:
-    """Hold results to a budgets file, or to the workbench's own."""
+def check_budgets(
+    results: Results | str | Path,
+    budgets: str | Path | None = None,
+    *,
+    accept: str | Sequence[str] = (),
+) -> Verdict:
+    """Hold results to a budgets file, or to the workbench's own.
+
+    `accept` names the studies or metrics that may stay unchecked, or is "missing" for any.
+    """
     loaded = results if isinstance(results, Results) else Results.load(results)
-    return judge(loaded, read_budgets(budgets))
+    return judge(loaded, read_budgets(budgets), several(accept))
 
 
-def judge(results: Results, budgets: Sequence[Budget]) -> Verdict:
+def judge(results: Results, budgets: Sequence[Budget], accept: Sequence[str] = ()) -> Verdict:
     if errors := list(errors_of(results)):
         return Verdict("No budget was checked", errors, [])
     changes = [change for budget in budgets for change in _breaches(budget, results)]
+    covered = [row for row in results.rows if any(budget.covers(row) for budget in budgets)]
+    changes += [each for each in without_work(results.rows) if each.row in covered]
+    names = dict.fromkeys(name for budget in budgets for name in (budget.study, budget.metric))
+    changes, remarks = not_accepted(changes, accept, names)
     changes.sort(key=lambda change: (change.kind == "missing", -change.weight))
     return Verdict(
-        f"{counted(len(budgets), 'budget')} checked", changes, [], callers=results.callers
+        f"{counted(len(budgets), 'budget')} checked",
+        changes,
+        remarks,
+        callers=results.callers,
+        is_empty=all(row.value is None for row in covered),
     )
 
 
@@ -114,8 +130,9 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
             if row.value is not None and limit is not None and (row.value - limit) * sign > 0:
                 text = f"{show(row.value)} is {word} of {show(limit)}"
                 weight = abs(row.value - limit) / (abs(limit) + 1)
-                causes, command = leading(row.causes), reproduce(results, row)
-                yield Change("over budget", row, text, causes, command, weight=weight)
+                command = reproduce(results, row)
+                breach = Change("over budget", row, text, reproduce=command, weight=weight)
+                yield breach.explained([row])
     if budget.growth and any(row.value is not None for row in rows):
         if not (series := growths(rows, budget.along)):
             raise budget.error(
@@ -129,8 +146,8 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
                 "over budget",
                 each.rows[-1],
                 f"must be {budget.growth} at worst; found: {each.summary}",
-                leading(each.rise_by_cause),
-                reproduce(results, *each.rows),
+                reproduce=reproduce(results, *each.rows),
                 weight=1e12 * each.values[-1],
                 along=each.along,
-            )
+                sign=1,
+            ).explained(each.rows[-1:], each.rows[:1])

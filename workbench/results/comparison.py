@@ -1,20 +1,29 @@
 """Two sets of results: what got worse, and what accounts for it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from workbench.errors import InputError
-from workbench.results.answers import changed_answers
-from workbench.results.change import Change, ChangeKind, errors_of, unmeasured
+from workbench.results.answers import about_answers, changed_answers
+from workbench.results.change import (
+    Change,
+    ChangeKind,
+    errors_of,
+    not_accepted,
+    unmeasured,
+    without_work,
+)
 from workbench.results.document import scenario_key
 from workbench.results.judge import Judge, Pair
+from workbench.results.metrics import PROBED
 from workbench.results.row import Row, several
 from workbench.results.table import Results
 from workbench.results.variant_pair import one_variant_each
 from workbench.results.verdict import Verdict
+from workbench.sqlite.text import tokens, verb_of
 from workbench.text import counted, some
 
 _MOST_NAMED = 4
@@ -32,7 +41,8 @@ def compare(
     """`tolerance` is the share by which an exact metric may rise, such as 0.02.
 
     With two `variants`, the first in `base` is compared with the second in `new`, or in `base` too.
-    `accept` names the answers that were meant to change, or is "all".
+    `accept` names the answers that were meant to change, and the studies or metrics that were
+    meant to be missing. "missing" stands for any of those, and "all" for both kinds.
     """
     if not 0 <= tolerance < math.inf:
         raise InputError("the tolerance must be a number from 0 up")
@@ -45,26 +55,30 @@ def compare(
     rescripted, errors = _changed_scenarios(base, new), list(errors_of(new))
     pairs, gone = _match([row for row in base.rows if row.study not in rescripted], new.rows)
     compared = sum(old is not None for old, _ in pairs)
-    unseen = {row.key for row in new.rows if row.value is None}
-    if base.rows and not (compared or rescripted or errors or unseen & {r.key for r in gone}):
+    measured = all(any(row.value is not None for row in each.rows) for each in (base, new))
+    shares_a_row = {row.key for row in base.rows} & {row.key for row in new.rows}
+    if measured and not (compared or rescripted or errors or shares_a_row):
         raise _nothing_in_common(base, new)
+    # A study of another scenario is still checked if it has ceilings.
+    unchecked = set(rescripted) - {row.study for _, row in pairs if row.ceiling is not None}
+    gone += [row for row in base.rows if row.study in unchecked and row.value is not None]
     judge = Judge(base, new, tolerance, "regression" if fail_on_timings else "slower")
-    answers, about_answers = changed_answers(base, new, several(accept), rescripted)
-    changes = [
+    found = [
         *errors,
-        *answers,
+        *changed_answers(base, new, rescripted),
         *judge.growth_changes(pairs),
         *(change for old, row in pairs for change in judge.value_changes(old, row)),
-        *(
-            unmeasured(row, f"was {row.shown}, and could not be measured now")
-            if row.key in unseen
-            else Change("missing", row, f"was {row.shown}")
-            for row in gone
-        ),
+        *_not_compared(pairs, gone, new.rows),
     ]
+    names = [name for each in (*base.answers, *new.answers) for name in each.digests]
+    names += [name for row in (*base.rows, *new.rows) for name in (row.study, row.metric)]
+    changes, about_accepting = not_accepted(found, several(accept), dict.fromkeys(names))
+    unseen = list(dict.fromkeys(row.metric for row in new.rows if row.value is None))
     remarks = [
         *judge.rules(),
-        *about_answers,
+        *about_accepting,
+        *about_answers(base, new),
+        *([f"Not measured at some points: {some(unseen, _MOST_NAMED)}."] if unseen else []),
         *(f"The scenario of {study} changed, so it has no baseline." for study in rescripted),
         *([] if base.rows else ["There is no baseline."]),
         *(
@@ -87,6 +101,29 @@ def compare(
         callers=new.callers,
         is_empty=not (compared or ceilings),
     )
+
+
+def _not_compared(
+    pairs: Sequence[Pair], gone: Sequence[Row], new: Sequence[Row]
+) -> Iterator[Change]:
+    """What a pass would vouch for, without having seen it."""
+    unseen = {row.key: row for row in new if row.value is None}
+    for row in gone:
+        if unseen.pop(row.key, None):
+            yield unmeasured(row, f"was {row.shown}, and could not be measured now")
+        else:
+            yield Change("missing", row, f"was {row.shown}")
+    seen = {row.point for _, row in pairs}
+    for row in unseen.values():
+        is_probed = row.metric in PROBED or not row.subject
+        if is_probed and row.kind == "exact" and row.point not in seen:
+            yield Change("missing", row, "could not be measured, and nor could anything at its point")
+    stopped = [
+        Change("missing", row, f"was {old.shown}, and now no SQL was seen")
+        for old, row in pairs
+        if old and old.value and not row.value and row.metric == "statements" and not row.subject
+    ]
+    yield from stopped or without_work(new)
 
 
 def _loaded(given: Results | str | Path) -> Results:
@@ -133,4 +170,41 @@ def _match(base: Sequence[Row], new: Sequence[Row]) -> tuple[list[Pair], list[Ro
     identify = key if distinct else lambda row: row.key
     unmatched = {identify(row): row for row in base if row.value is not None}
     measured = [row for row in new if row.value is not None]
-    return [(unmatched.pop(identify(row), None), row) for row in measured], list(unmatched.values())
+    pairs = [(unmatched.pop(identify(row), None), row) for row in measured]
+    pairs = [_named_alike(old, row) if old else (old, row) for old, row in pairs]
+    return pairs, list(unmatched.values())
+
+
+def _named_alike(old: Row, new: Row) -> Pair:
+    """One file may have `?` for a word that the other shows, as in `INSERT INTO ? …`.
+
+    The statements that such a name could stand for are then one cause.
+    """
+    if old.causes.keys() <= new.causes.keys() or new.causes.keys() <= old.causes.keys():
+        return old, new
+    alike: dict[tuple[str, ...], tuple[dict[str, list[str]], dict[str, list[str]]]] = {}
+    for name in sorted(filter(verb_of, old.causes.keys() ^ new.causes.keys())):
+        words = list(tokens(name))
+        sides = alike.setdefault(tuple(word.syntax for word in words), ({}, {}))
+        sides[name in new.causes][name] = [word.text for word in words]
+    renamed = {
+        name: masked
+        for sides in alike.values()
+        for ours, theirs in (sides, sides[::-1])
+        for masked, pattern in sorted(theirs.items(), key=lambda each: -each[1].count("?"))
+        for name, words in ours.items()
+        if all(each in ("?", word) for each, word in zip(pattern, words, strict=True))
+    }
+    # A masked name that stands for just one statement takes that statement's name.
+    for name, masked in list(renamed.items()):
+        if list(renamed.values()).count(masked) == 1:
+            renamed[masked] = name
+            del renamed[name]
+    return _renamed(old, renamed), _renamed(new, renamed)
+
+
+def _renamed(row: Row, names: Mapping[str, str]) -> Row:
+    causes: dict[str, float] = {}
+    for name, part in row.causes.items():
+        causes[names.get(name, name)] = causes.get(names.get(name, name), 0) + part
+    return replace(row, causes=causes)

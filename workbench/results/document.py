@@ -1,7 +1,7 @@
 """The tidy table: rows that can be filtered, and written as a results file."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from workbench.errors import unknown
@@ -9,7 +9,7 @@ from workbench.results.row import Answers, Note, Row, Setting
 
 FORMAT = 1
 COLUMNS = ("study", "variant", "metric")
-_OPTIONAL = ("samples", "causes", "ceiling", "tolerance", "callers")
+_OPTIONAL = ("samples", "causes", "ceiling", "tolerance", "callers", "plans")
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,8 +86,8 @@ class Document:
 
 
 def _entry(row: Row) -> dict[str, Any]:
-    fields = vars(row).items()
-    return {k: value for k, value in fields if k != "subject" and (value or k not in _OPTIONAL)}
+    named = ((each.name, getattr(row, each.name)) for each in fields(row))
+    return {k: value for k, value in named if k != "subject" and (value or k not in _OPTIONAL)}
 
 
 def scenario_key(study: str) -> str:

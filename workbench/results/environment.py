@@ -7,6 +7,7 @@ import zlib
 from importlib.metadata import version
 
 REPLAY_SQLITE = "replay sqlite"  # on which a Node program's steps and pages were counted
+NO_REVISION = ("unversioned", "unknown")  # what pytest-benchmark writes outside Git
 
 
 def runtime() -> dict[str, str]:

@@ -12,6 +12,7 @@ from workbench.results.row import Row, describe
 from workbench.results.table import Results
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NEARLY_INFINITE = 1e30
 
 
 def to_csv(results: Results) -> str:
@@ -40,22 +41,30 @@ def to_bencher(results: Results) -> str:
 
 
 def to_github_action(results: Results) -> str:
-    """`customSmallerIsBetter`, so a metric of which more is better is turned round."""
+    """`customSmallerIsBetter`, so a metric of which more is better is turned round.
+
+    The action alerts on the ratio of two values, so it takes a reciprocal: a minus would cancel.
+    """
     entries = []
     for row in _measured(results):
-        metric, value = _smaller_is_better(row)
-        entry = {"name": f"{_name(row)} {metric}", "unit": row.unit, "value": value}
+        metric, unit, value = _smaller_is_better(row, row.value or 0)
+        entry = {"name": f"{_name(row)} {metric}", "unit": unit, "value": value}
         if spread := row.quartiles:
-            entry["range"] = f"± {(spread[1] - spread[0]) / 2:.0f}"
+            low, high = (_smaller_is_better(row, each)[2] for each in spread)
+            half = abs(high - low) / 2
+            entry["range"] = f"± {half:.0f}" if row.better == "lower" else f"± {half:.3g}"
         entries.append(entry)
     return json.dumps(entries, indent=1) + "\n"
 
 
-def _smaller_is_better(row: Row) -> tuple[str, float]:
-    value = row.value or 0
+def _smaller_is_better(row: Row, value: float) -> tuple[str, str, float]:
     if row.better == "lower":
-        return row.metric, value
-    return ("broken", 1 - value) if row.metric == "holds" else (f"minus {row.metric}", -value)
+        return row.metric, row.unit, value
+    if row.metric == "holds":
+        return "broken", row.unit, 1 - value
+    # JSON has no infinity. From zero down, it is very large and still rises.
+    turned = 1 / value if value * _NEARLY_INFINITE > 1 else _NEARLY_INFINITE * (1 + abs(value))
+    return f"1 / {row.metric}", f"1 / {row.unit}", turned
 
 
 def _measured(results: Results) -> list[Row]:

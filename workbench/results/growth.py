@@ -30,7 +30,7 @@ class Growth:
 
     @property
     def rise_by_cause(self) -> dict[str, float]:
-        return cause_changes(self.rows[0], self.rows[-1])
+        return cause_changes(self.rows[-1:], self.rows[:1])
 
     @property
     def held(self) -> Params:

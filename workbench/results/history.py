@@ -1,7 +1,7 @@
 """A folder of results, one for each revision, and where a metric stepped between them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 from workbench.errors import InputError
 from workbench.results.change import Change, errors_of
 from workbench.results.comparison import compare
+from workbench.results.environment import NO_REVISION
 from workbench.results.row import Setting
 from workbench.results.table import Results
 
@@ -46,9 +47,24 @@ class History:
 
     @cached_property
     def doubts(self) -> list[tuple[int, Change]]:
-        """Failed points and changed answers, beside which a fall in cost may be no gain."""
+        """Failed points, changed answers and missing rows, beside which a fall may be no gain."""
         errors = [(index, each) for index, run in enumerate(self.runs) for each in errors_of(run)]
-        return errors + [each for each in self._changes if each[1].kind in _DOUBTS]
+        doubts = [each for each in self._changes if each[1].kind in _DOUBTS]
+        return sorted([*errors, *doubts, *self._missing()], key=lambda each: each[0])
+
+    def _missing(self) -> Iterator[tuple[int, Change]]:
+        """Against the last run of the same kind, since a folder may hold several for a revision."""
+        kinds = [{(row.study, row.metric) for row in run.rows} for run in self.runs]
+        for index, run in enumerate(self.runs):
+            alike = [n for n in range(index) if kinds[n] & (kinds[index] or kinds[n])]
+            if not alike:
+                continue
+            try:
+                changes = compare(self.runs[alike[-1]], run).changes
+            except InputError:  # no point is the same
+                rows = self.runs[alike[-1]].rows
+                changes = [Change("missing", row, f"was {row.shown}") for row in rows]
+            yield from ((index, change) for change in changes if change.kind == "missing")
 
     @cached_property
     def _changes(self) -> list[tuple[int, Change]]:
@@ -79,8 +95,8 @@ class History:
 def _revision(run: Results) -> str:
     """Outside Git a run has only the workbench's own version, which tells no two apart."""
     revision = run.environment.get("revision", "")
-    is_stand_in = re.fullmatch(r"v\d+\.\d+\.\w+|unversioned|unknown", revision)
-    return "" if is_stand_in and not _committed(run) else revision[:13]
+    is_stand_in = re.fullmatch(r"v\d+\.\d+\.\w+", revision)
+    return "" if revision in NO_REVISION or (is_stand_in and not _committed(run)) else revision[:13]
 
 
 def _file_name(path: Path, folder: Path) -> str:

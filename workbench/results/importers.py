@@ -32,6 +32,7 @@ class _Row(TypedDict):
     better: NotRequired[Direction]
     tolerance: NotRequired[Number]
     callers: NotRequired[dict[Text, dict[Text, Number]]]
+    plans: NotRequired[dict[Text, list[Text]]]
 
 
 class _Answers(TypedDict):
@@ -113,4 +114,5 @@ def _row(entry: _Row, subject: str) -> Row:
         subject=subject,
         tolerance=entry.get("tolerance", 0),
         callers=entry.get("callers", {}),
+        plans=entry.get("plans", {}),
     )

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from workbench.plugins import Hook
-from workbench.results.change import Change, ChangeKind, leading
+from workbench.results.change import Change, ChangeKind
 from workbench.results.environment import REPLAY_SQLITE
 from workbench.results.fit import UNCLEAR
 from workbench.results.growth import growths
+from workbench.results.key_order import change_beyond_key_order, plan_changed
 from workbench.results.metrics import show, show_change
 from workbench.results.ranks import p_value
 from workbench.results.reproduce import reproduce
-from workbench.results.row import Row, cause_changes
+from workbench.results.row import Row
 from workbench.results.table import Results
 
 _HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
@@ -50,6 +52,13 @@ class Judge:
             if part in old and part in new and old[part] != new[part]
         }
 
+    @cached_property
+    def _calls(self) -> dict[object, Row]:
+        return {row.point: row for row in self.new.rows if row.metric == "statements"}
+
+    def _move(self, old: Row, row: Row) -> float:
+        return change_beyond_key_order(old, row, self._calls.get(row.point))
+
     def rules(self) -> Iterator[str]:
         timings = "fail" if self.slower == "regression" else "are shown, and do not fail,"
         own = {row.metric: row.tolerance for row in self.new.rows if row.tolerance > self.tolerance}
@@ -59,6 +68,10 @@ class Judge:
             f"{_HEAP_TOLERANCE:.0%}. Timings {timings} when they move by {_TIME_TOLERANCE:.0%} "
             f"with p < {_SIGNIFICANCE}."
         )
+        if any(
+            row.metric == "vm_steps" and row.causes and not row.subject for row in self.new.rows
+        ):
+            yield "A statement's steps and pages may move as far as the order of keys explains."
         for text in self.differences.values():
             allowed = f"may rise by {_FLAGGED_TOLERANCE:.0%}"
             yield f"{text}: metrics it can move are flagged, and {allowed}."
@@ -72,32 +85,30 @@ class Judge:
         # Both sides are fitted on the points that they share.
         costs = (pair for pair in pairs if pair[1].kind != "time" and pair[1].better == "lower")
         both = [(old, row) for old, row in costs if old]
-        earlier = (replace(row, value=old.value, causes=old.causes) for old, row in both)
+        earlier = (replace(old, params=row.params, kind=row.kind) for old, row in both)
         by_key = {each.key: each for each in growths(earlier)}
         for after in growths(row for _, row in both):
             before, last = by_key[after.key], after.rows[-1]
             noise = max(
                 _HEAP_NOISE_BYTES * (last.kind == "heap"), last.tolerance * after.values[-1]
             )
-            excess = after.rise - before.rise
+            excess = self._move(before.rows[-1], last) - self._move(before.rows[0], after.rows[0])
             if (
                 before.shape != UNCLEAR
                 and not after.is_within(before.shape)
                 and abs(excess) > noise
             ):
                 # What grew as much in the baseline is no cause of this.
-                usual = before.rise_by_cause
-                extra = {name: up - usual.get(name, 0) for name, up in after.rise_by_cause.items()}
                 yield Change(
                     "regression",
                     last,
                     f"was {before.shape}, now {after.summary}",
-                    leading(extra),
-                    reproduce(self.new, *after.rows),
-                    self.flag(last),
+                    reproduce=reproduce(self.new, *after.rows),
+                    flag=self.flag(last),
                     weight=1e12 * (after.values[-1] + 1) / (abs(after.values[0]) + 1),
                     along=after.along,
-                )
+                    sign=1,
+                ).explained([last, before.rows[0]], [after.rows[0], before.rows[-1]])
 
     def value_changes(self, old: Row | None, row: Row) -> Iterator[Change]:
         after, command = row.value or 0, reproduce(self.new, row)
@@ -107,30 +118,35 @@ class Judge:
             and not _IS_OVER_BY_DESIGN.of(row.subject)(row)
         ):
             text = f"{row.shown} is over its ceiling of {show(row.ceiling, row.unit)}"
-            yield Change("over budget", row, text, leading(row.causes), command)
+            yield Change("over budget", row, text, reproduce=command).explained([row])
         if old is None:
             yield Change("added", row, f"is {row.shown}")
             return
         before = old.value or 0
-        rise, flag = after - before, self.flag(row)
-        if self._is_real(old, row, flag):
+        rise, flag = self._move(old, row), self.flag(row)
+        if self._is_real(old, row, abs(rise), flag):
             worse = (rise > 0) != (row.better == "higher")
             failing = self.slower if row.kind == "time" else "regression"
             is_lone = row.kind == "time" and _lacks_samples(old, row)
             doubt = "; without samples, that may be noise" if is_lone else ""
-            yield Change(
+            if rise * (after - before) <= 0:
+                doubt = f", but {rise:+,.0f} without what the order of keys explains"
+            change = Change(
                 failing if worse else "improvement",
                 row,
                 show_change(before, after, row.unit) + doubt,
-                leading(cause_changes(old, row), rise),
-                command,
-                flag,
+                reproduce=command,
+                flag=flag,
                 weight=abs(rise) / (min(abs(before), abs(after)) + 1),
-            )
+                sign=rise,
+            ).explained([row], [old])
+            if name := next((n for n, _ in change.causes if plan_changed(old, row, n)), None):
+                was, now = ("; ".join(each.plans[name]) for each in (old, row))
+                change = replace(change, text=f"{change.text}; a plan was {was}, and is {now}")
+            yield change
 
-    def _is_real(self, old: Row, row: Row, flag: str) -> bool:
+    def _is_real(self, old: Row, row: Row, change: float, flag: str) -> bool:
         before = abs(old.value or 0)
-        change = abs((row.value or 0) - (old.value or 0))
         match row.kind:
             case "time":
                 moved = change > _TIME_TOLERANCE * before

@@ -9,6 +9,7 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from workbench.results.document import Document
+from workbench.results.environment import NO_REVISION
 from workbench.results.metrics import PROBED, Metric
 from workbench.results.row import Row, Setting, is_size
 from workbench.validation import Number, Scalar, Text, complaint, validated
@@ -57,7 +58,8 @@ def from_pytest_benchmark(root: object, path: Path) -> Document:
         rows += _rows(each, (test, variant, params), path, ["benchmarks", index, "extra_info"])
     machine, commit = file.get("machine_info", {}), file.get("commit_info", {})
     found = {key.removesuffix("_version"): value for key, value in machine.items()}
-    found |= {"revision": commit.get("id"), "committed_at": commit.get("time")}
+    if commit.get("id") not in NO_REVISION:
+        found |= {"revision": commit.get("id"), "committed_at": commit.get("time")}
     return Document(tuple(rows), {key: str(value) for key, value in found.items() if value})
 
 

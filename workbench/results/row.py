@@ -1,7 +1,8 @@
 """One measurement, and a remark about a run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import quantiles
 from typing import Any, Self
 
@@ -12,8 +13,8 @@ Setting = str | int | float | bool
 Params = Mapping[str, Setting]
 
 OTHER_CAUSES = "(everything else)"
-_MOST_CAUSES = 30
-_LEAST_CAUSE_SHARE = 0.2
+_MOST_CAUSES = 10_000  # a large test suite has one or two thousand kinds of statement
+_LEAST_CAUSE_SHARE, _ROUNDING = 0.2, 1e-9
 _LABELS = Hook[Mapping[str, str]]("LABELS", {})
 
 
@@ -33,6 +34,7 @@ class Row:
     subject: str = ""  # the package whose study this is; empty for a user's own
     tolerance: float = 0
     callers: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # of each cause
+    plans: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each statement
 
     @classmethod
     def of(
@@ -44,10 +46,12 @@ class Row:
         value: float | None,
         causes: Mapping[str, float] | None = None,
         callers: Mapping[str, Mapping[str, float]] | None = None,
+        plans: Mapping[str, Sequence[str]] | None = None,
     ) -> Self:
         """With its largest causes by name, and the others added up.
 
-        `callers` splits each cause's part by the line that ran it.
+        `callers` splits each cause's part by the line that ran it. `plans` has SQLite's plan
+        for each, which is kept only beside the VM steps that it explains.
         """
         ranked = sorted((causes or {}).items(), key=lambda cause: (-cause[1], cause[0]))
         kept = dict(ranked[:_MOST_CAUSES])
@@ -64,12 +68,31 @@ class Row:
                 for cause in kept
                 if (parts := {k: v for k, v in (callers or {}).get(cause, {}).items() if k and v})
             },
+            plans={
+                cause: list(plan)
+                for cause in kept
+                if metric.name == "vm_steps" and (plan := (plans or {}).get(cause))
+            },
         )
 
-    @property
+    @cached_property
     def key(self) -> tuple[str, str, str, str]:
         """What makes two rows, from different runs, the same measurement."""
         return self.study, self.variant, describe(dict(sorted(self.params.items()))), self.metric
+
+    @property
+    def point(self) -> tuple[str, str, str]:
+        return self.key[:3]
+
+    @cached_property
+    def most_unnamed(self) -> float:
+        """The largest part that a cause could have, if it is not among those named."""
+        if rest := self.causes.get(OTHER_CAUSES):
+            return max(min(rest, *self.causes.values()), 0)
+        if self.kind != "exact":  # whose causes may be a sample
+            return 0
+        rest = (self.value or 0) - sum(self.causes.values())
+        return rest if rest > _ROUNDING * abs(self.value or 0) else 0
 
     def label(self, name: str | None = None) -> str:
         """The metric, or a parameter, in words."""
@@ -143,12 +166,21 @@ def largest_cause(parts: Mapping[str, float], total: float) -> tuple[str, float]
     return (name, share) if share >= _LEAST_CAUSE_SHARE else None
 
 
-def cause_changes(before: Row, after: Row) -> dict[str, float]:
-    """How each cause changed between two rows, largest rise first."""
-    changes = {
-        name: after.causes.get(name, 0) - before.causes.get(name, 0)
-        for name in {**after.causes, **before.causes}
-    }
-    return {
-        name: changes[name] for name in sorted(changes, key=lambda n: -changes[n]) if changes[name]
-    }
+def cause_changes(added: Sequence[Row], taken: Sequence[Row]) -> dict[str, float]:
+    """Each cause's part of some rows' sum less others', largest rise first.
+
+    Where a row does not say what a cause cost, it is only as much as is certain.
+    """
+    changes = {}
+    for name in dict.fromkeys(name for row in (*added, *taken) for name in row.causes):
+        named = sum(row.causes.get(name, 0) for row in added)
+        named -= sum(row.causes.get(name, 0) for row in taken)
+        least, most = named - unnamed(taken, name), named + unnamed(added, name)
+        if name != OTHER_CAUSES and (least > 0 or most < 0):
+            changes[name] = least if least > 0 else most
+    return dict(sorted(changes.items(), key=lambda each: -each[1]))
+
+
+def unnamed(rows: Sequence[Row], cause: str) -> float:
+    """The most that a cause could have cost in those of the rows that do not name it."""
+    return sum(row.most_unnamed for row in rows if cause not in row.causes)

@@ -5,7 +5,14 @@ from collections.abc import Callable, Iterable
 from workbench.plugins import Hook
 from workbench.results.change import FAILING, Change, Judgement
 from workbench.results.display.markdown import code, prose, table
-from workbench.results.display.verdicts import grouped, headline, measurement, part, where
+from workbench.results.display.verdicts import (
+    cause_part,
+    grouped,
+    headline,
+    measurement,
+    run_by,
+    where,
+)
 
 MARKER = "<!-- workbench-comparison -->"  # by which a workflow finds its earlier comment
 _LONGEST_COMMENT, _MOST_ROWS = 60_000, 25
@@ -18,7 +25,7 @@ def verdict_markdown(verdict: Judgement) -> str:
     blocks = [MARKER, *sections, "## Workbench"]
     blocks.append(f"{'✅' if verdict else '❌' if verdict.failures else '⚠️'} {headline(verdict)}")
     if groups := grouped([each for each in verdict.changes if each.kind != "added"]):
-        rows = [_change_row(*group) for group in groups[:_MOST_ROWS]]
+        rows = [_change_row(verdict, *group) for group in groups[:_MOST_ROWS]]
         blocks.append(table(["", "Measurement", "At", "Change", "Cause"], rows))
         blocks += (
             [f"{len(groups) - _MOST_ROWS:,} more are left out."] if len(groups) > _MOST_ROWS else []
@@ -32,11 +39,16 @@ def verdict_markdown(verdict: Judgement) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _change_row(change: Change, others: int) -> list[str]:
+def _change_row(verdict: Judgement, change: Change, others: int) -> list[str]:
+    causes = []
+    for name, amount in change.causes:
+        caller = run_by(verdict, change, name)
+        causes.append(f"{cause_part(change, name, amount)} {code(name)}")
+        causes += [f"run by {code(caller)}"] if caller else []
     return [
         ("❌" if change.kind in FAILING else "") + f" {change.kind}",
         " ".join(map(code, measurement(change))),
         code(where(change, others)),
         prose(change.text) + (f" ⚠️ {prose(change.flag)}" if change.flag else ""),
-        "<br>".join(f"{part(change, amount)} {code(name)}" for name, amount in change.causes),
+        "<br>".join(causes),
     ]

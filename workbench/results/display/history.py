@@ -23,6 +23,8 @@ class Timeline(Protocol):
     def runs(self) -> Sequence[Document]: ...
     @property
     def steps(self) -> list[tuple[int, Change]]: ...
+    @property
+    def doubts(self) -> list[tuple[int, Change]]: ...
 
 
 def plot_history(
@@ -72,6 +74,10 @@ def draw_history(ax: Axes, history: Timeline, rows: Sequence[Row]) -> None:
         if most_runs > 1
         else "measured once"
     )
+    drawn = {row.key for row in shown.values()}
+    gaps = sorted({index for index, change in history.doubts if change.row.key in drawn})
+    if gaps:
+        finding += f"; not checked at {listed([revisions[i] for i in gaps[:2]])}"
     ax.set_title(f"{sentence(short(rows[0].label()))} of {short(rows[0].study)}: {finding}")
     ticks = sorted({*range(0, len(revisions), -(-len(revisions) // _MOST_TICKS)), *stepped})
     ax.set_xticks(ticks, [revisions[i] for i in ticks], rotation=35, ha="right", parse_math=False)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from workbench.results.document import Document
 from workbench.results.metrics import show
 from workbench.results.row import OTHER_CAUSES, Row, describe
-from workbench.text import printable
+from workbench.text import printable, some
 
 _MOST_CAUSES, _SHARE_LEFT_UNNAMED = 5, 0.05
+_MOST_CALLERS = 3
 
 
 def causes_text(results: Document) -> str:
@@ -40,5 +41,7 @@ def _point(results: Document, row: Row) -> Iterator[str]:
         listed.append((OTHER_CAUSES, rest))
     for name, part in listed:
         yield f"    {part / total:4.0%} {show(part, row.unit):>9}  {name}"
-        if caller := callers.get(name):
+        lines = row.callers.get(name, {})
+        largest_first = sorted(lines, key=lines.__getitem__, reverse=True)
+        if caller := some(largest_first, _MOST_CALLERS) or callers.get(name):
             yield f"{'':20}run by {caller}"

@@ -1,6 +1,5 @@
 """The report's parts on real servers: what ran, before and after, and the model beside it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,16 +8,17 @@ from itertools import pairwise
 from markupsafe import Markup
 
 from workbench.errors import InputError
+from workbench.results.change import with_rest
 from workbench.results.comparison import compare
-from workbench.results.display.verdicts import grouped, part, where
+from workbench.results.display.verdicts import cause_part, grouped, where
 from workbench.results.document import Document
 from workbench.results.metrics import show
-from workbench.results.row import Row, describe
+from workbench.results.row import Row, cause_changes, describe
 from workbench.results.table import Results
+from workbench.sqlite.text import tokens, verb_of
 from workbench.templating import render
 
 _MOST_CHANGES, _MOST_STATEMENTS = 12, 8
-_TABLE = re.compile(r"\b(?:FROM|INTO|UPDATE) (\w+)", re.IGNORECASE)
 _VERBS = {
     "SELECT": "Reads",
     "WITH": "Reads",
@@ -80,7 +80,10 @@ def _changes(results: Results, before: str, after: str) -> Listing:
                 f"{change.row.study}: {change.row.label()}, at {where(change, 0)}",
                 change.text,
             ),
-            "".join(f"{part(change, amount)} {name}" for name, amount in change.causes[:1]),
+            "; ".join(
+                f"{cause_part(change, name, amount)} {name}"
+                for name, amount in with_rest(change.causes[:1], sum(dict(change.causes).values()))
+            ),
         ]
         for change, _ in sorted(groups, key=lambda g: (g[0].kind == "improvement", -g[0].weight))[
             :_MOST_CHANGES
@@ -154,11 +157,8 @@ def _by_statement(
 
 
 def _by_field(title: str, row: Row, model: Row) -> Listing:
-    gaps = {
-        name: abs(row.causes.get(name, 0) - model.causes.get(name, 0))
-        for name in {**row.causes, **model.causes}
-    }
-    names = sorted(filter(gaps.get, gaps), key=lambda name: -gaps[name])[: _MOST_STATEMENTS // 2]
+    gaps = cause_changes([row], [model])
+    names = sorted(gaps, key=lambda name: -abs(gaps[name]))[: _MOST_STATEMENTS // 2]
     lines = [["In all", row.shown, model.shown]]
     lines += [
         [name, *(show(each.causes.get(name, 0), "bytes") for each in (row, model))]
@@ -177,5 +177,12 @@ def _by_table(row: Row) -> defaultdict[str, float]:
 
 
 def _access(statement: str) -> str:
-    table, verb = _TABLE.search(statement), _VERBS.get(statement.split()[0].upper())
-    return f"{verb} {table[1]}" if table and verb else statement
+    tables = (
+        token.name
+        for before, token in pairwise(tokens(statement))
+        if before.syntax in ("FROM", "INTO", "UPDATE")
+        and token.kind in ("word", "quoted")
+        and not token.syntax
+    )
+    table, verb = next(tables, None), _VERBS.get(verb_of(statement))
+    return f"{verb} {table}" if table and verb else statement

@@ -41,8 +41,13 @@ def _transfer_section(design: str, pairs: Pairs, verdict: Judgement) -> Iterator
         return provider != "codex", provider, list(_TRANSFER_METRICS).index(pair[1].metric)
 
     limited = sorted((pair for pair in pairs if pair[1].metric in _TRANSFER_METRICS), key=rank)
-    passes = all(_is_within(row) for _, row in limited)
-    yield "✅ Every metric is within its ceiling." if passes else "❌ A metric is over its ceiling."
+    unchecked = (each for each in verdict.changes if each.kind in ("missing", "unseen"))
+    if not all(_is_within(row) for _, row in limited):
+        yield "❌ A metric is over its ceiling."
+    elif any(change.row.series == pairs[0][1].series for change in unchecked):
+        yield "⚠️ Not checked: some of the baseline's metrics are missing."
+    else:
+        yield "✅ Every metric is within its ceiling."
     if not any(old for old, _ in limited):
         yield "> There is no baseline from the same scenario."
     for old, row in limited:
