@@ -26,6 +26,8 @@ def scalar(text: str) -> object:
 
     try:
         value = tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
+    except (tomllib.TOMLDecodeError, RecursionError):
         return text.strip()
+    except ValueError:  # more digits than Python will read
+        return float("-inf" if text.lstrip().startswith("-") else "inf")
     return value if isinstance(value, str | int | float) else text.strip()

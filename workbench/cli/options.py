@@ -81,10 +81,14 @@ def exit_on_failures(results: "Results") -> None:
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, list[object]]:
+    from workbench.results.row import require_usable
+
     parsed: dict[str, list[object]] = {}
     for setting in settings:
         name, _, values = setting.partition("=")
         if not name.strip() or not values.strip():
             raise InputError(f"--set takes KEY=V1,V2, not {setting!r}")
         parsed.setdefault(name.strip(), []).extend(map(scalar, values.split(",")))
+        for value in parsed[name.strip()]:
+            require_usable(f"--set {name.strip()}", value)
     return parsed

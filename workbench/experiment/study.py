@@ -10,7 +10,7 @@ from workbench.errors import InputError, unknown
 from workbench.experiment.point import Point
 from workbench.experiment.variants import Job, Variant
 from workbench.results.metrics import PROBED, Metric
-from workbench.results.row import Params, Row, Setting, is_size
+from workbench.results.row import Params, Row, Setting, is_size, require_usable
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Parameter:
 
     def check(self, value: object) -> Setting:
         example = self.quick[0]
+        require_usable(self.name, value)
         if isinstance(example, str):
             value = str(value)
         if isinstance(example, bool) and not isinstance(value, bool):

@@ -4,11 +4,14 @@ import gc
 import subprocess
 import sys
 import sysconfig
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from workbench.files import scratch_directory
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _DEEPEST_STACK = 50
+_NEGLIGIBLE_SHARE = 0.01
 
 
 @dataclass
@@ -27,6 +31,8 @@ class HeapUse:
     retained_by_site: dict[str, int] = field(default_factory=dict, repr=False)
     peak_by_site: dict[str, int] = field(default_factory=dict, repr=False)
     capture: bytes = field(default=b"", repr=False)  # memray's own file
+    # Not in the sizes above: what threads that were already running held, at the peak or the end.
+    other_threads_bytes: int | None = None
 
     def flame_graph(self) -> str | None:
         """memray's HTML page of what was retained."""
@@ -44,6 +50,7 @@ class HeapUse:
 def record_memory(*, sites: bool = True) -> Iterator[HeapUse]:
     """Measure what the block allocates and still holds when it ends, and its peak on the way.
 
+    That includes the threads that it starts, and the work that it gives to a `ThreadPoolExecutor`.
     Without `sites` there are only the totals and no flame graph, in about half the time.
     """
     heap = HeapUse()
@@ -54,36 +61,108 @@ def record_memory(*, sites: bool = True) -> Iterator[HeapUse]:
 
     with scratch_directory() as scratch:
         path = scratch / "capture.bin"
+        others = set(threading.enumerate()) - {threading.current_thread()}
+        formats = memray.FileFormat
         gc.collect()  # also empties free lists, whose reuse memray would not see
-        with memray.Tracker(
-            path,
-            # Otherwise objects up to 512 bytes hide inside pymalloc's arenas.
-            trace_python_allocators=True,
-            file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS,
+        with (
+            _following_pools(others),
+            memray.Tracker(
+                path,
+                # Otherwise objects up to 512 bytes hide inside pymalloc's arenas.
+                trace_python_allocators=True,
+                # The quicker format knows only one peak, that of the whole process.
+                file_format=formats.ALL_ALLOCATIONS if others else formats.AGGREGATED_ALLOCATIONS,
+            ),
         ):
             if not sites:
                 sys.setprofile(None)  # memray's hook on every call. Those on allocations stay
             yield heap
             gc.collect()
         with memray.FileReader(path) as reader:
-            retained = _by_site(reader.get_leaked_allocation_records())
-            peak = _by_site(reader.get_high_watermark_allocation_records())
+            retained, peak, heap.other_threads_bytes = _read(reader, is_alone=not others)
         heap.retained_bytes, heap.peak_bytes = sum(retained.values()), sum(peak.values())
         if sites:
             heap.retained_by_site, heap.peak_by_site = retained, peak
             heap.capture = path.read_bytes()
 
 
-def _by_site(records: Iterable[Any]) -> dict[str, int]:
-    import memray
+@contextmanager
+def _following_pools(others: set[threading.Thread]) -> Iterator[None]:
+    """A pool's thread may be older than the block, and still do its work."""
+    submit, foreign = ThreadPoolExecutor.submit, set(others)
 
+    def adopted(work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+        foreign.discard(thread := threading.current_thread())
+        thread.name = thread.name  # memray hears of a name only when it is set
+        return work(*arguments, **named)
+
+    def following(pool: ThreadPoolExecutor, work: Any, /, *arguments: Any, **named: Any) -> Any:
+        call = (work,) if threading.current_thread() in foreign else (adopted, work)
+        return submit(pool, *call, *arguments, **named)
+
+    ThreadPoolExecutor.submit = following  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
+
+
+def _read(reader: Any, *, is_alone: bool) -> tuple[dict[str, int], dict[str, int], int]:
+    """The block's retained bytes by site, its peak by site, and the other threads' bytes."""
+    first_thread = reader.metadata.main_thread_id
+
+    def is_own(record: Any) -> bool:
+        # Only a thread that started or was adopted under the tracker has a name.
+        return is_alone or record.tid == first_thread or bool(record.thread_name)
+
+    leaked = list(reader.get_leaked_allocation_records(merge_threads=False))
+    highest = list(reader.get_high_watermark_allocation_records(merge_threads=False))
+    others_at_end, others_at_peak = (
+        sum(each.size for each in records if not is_own(each)) for records in (leaked, highest)
+    )
+    peak = _by_site(filter(is_own, highest))
+    if others_at_peak > _NEGLIGIBLE_SHARE * sum(peak.values()):  # they may have set its moment
+        _, moment = _replay(reader.get_allocation_records(), is_own)
+        live, _ = _replay(islice(reader.get_allocation_records(), moment), is_own)
+        peak = _by_site(live)
+    return _by_site(filter(is_own, leaked)), peak, max(others_at_end, others_at_peak)
+
+
+def _replay(records: Iterable[Any], is_own: Callable[[Any], bool]) -> tuple[Iterable[Any], int]:
+    """The block's allocations that are left, and after how many records they were largest."""
+    from memray import AllocatorType
+
+    frees = {int(AllocatorType[name]) for name in ("FREE", "PYMALLOC_FREE", "MUNMAP")}
+    live: dict[int, Any] = {}
+    size = most = moment = 0
+    for count, record in enumerate(records, start=1):
+        if freed := live.pop(record.address, None):
+            size -= freed.size
+        if record.allocator not in frees and is_own(record) and not _is_arena(record):
+            live[record.address] = record
+            size += record.size
+            if size > most:
+                most, moment = size, count
+    return live.values(), moment
+
+
+def _is_arena(record: Any) -> bool:
+    """pymalloc maps whole arenas, and the objects inside them are already counted one by one."""
+    if record.size % 2**18:
+        return False
+    from memray import AllocatorType
+
+    return bool(record.allocator == AllocatorType.MMAP)
+
+
+def _by_site(records: Iterable[Any]) -> dict[str, int]:
     sizes: Counter[str] = Counter()
-    for record in records:
-        # Without a limit memray hides as many outer frames as were open when tracking began.
-        stack = record.stack_trace(max_stacks=_DEEPEST_STACK)
-        # pymalloc maps whole arenas, and the objects inside them are already counted one by one.
-        if not (record.allocator == memray.AllocatorType.MMAP and record.size % 2**18 == 0):
-            sizes[_site(stack)] += record.size
+    sites: dict[int, str] = {}
+    for record in (each for each in records if not _is_arena(each)):
+        if record.stack_id not in sites:
+            # Without a limit memray hides as many outer frames as were open when tracking began.
+            sites[record.stack_id] = _site(record.stack_trace(max_stacks=_DEEPEST_STACK))
+        sizes[sites[record.stack_id]] += record.size
     return dict(sizes.most_common())
 
 

@@ -117,7 +117,9 @@ def _not_compared(
     for row in unseen.values():
         is_probed = row.metric in PROBED or not row.subject
         if is_probed and row.kind == "exact" and row.point not in seen:
-            yield Change("missing", row, "could not be measured, and nor could anything at its point")
+            yield Change(
+                "missing", row, "could not be measured, and nor could anything at its point"
+            )
     stopped = [
         Change("missing", row, f"was {old.shown}, and now no SQL was seen")
         for old, row in pairs

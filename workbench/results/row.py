@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import quantiles
 from typing import Any, Self
 
+from workbench.errors import InputError
 from workbench.plugins import Hook
 from workbench.results.metrics import Direction, Kind, Metric, label, show, show_setting
 
@@ -15,6 +16,7 @@ Params = Mapping[str, Setting]
 OTHER_CAUSES = "(everything else)"
 _MOST_CAUSES = 10_000  # a large test suite has one or two thousand kinds of statement
 _LEAST_CAUSE_SHARE, _ROUNDING = 0.2, 1e-9
+_LARGEST_SETTING = 1e30
 _LABELS = Hook[Mapping[str, str]]("LABELS", {})
 
 
@@ -138,6 +140,13 @@ class Note:
 
 def describe(params: Params) -> str:
     return ", ".join(f"{name}={show_setting(value)}" for name, value in params.items())
+
+
+def require_usable(name: str, value: object) -> None:
+    """Refuse a number that no results file can hold, and that may be too long even to print."""
+    if isinstance(value, int | float) and not abs(value) < _LARGEST_SETTING:
+        fault = "is not a number" if value != value else "is too large"
+        raise InputError(f"{name} {fault}: a number must be finite and under {_LARGEST_SETTING:g}")
 
 
 def several(given: object) -> list[Any]:

@@ -10,6 +10,7 @@ from workbench.experiment.point import Point
 from workbench.experiment.variants import resolve_variant
 from workbench.files import scratch_directory
 from workbench.t3.pipeline.clock import ManualClock, timestamp
+from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.v1.bulk import build_history
@@ -32,8 +33,30 @@ def scratch_pipeline(
     projection = resolve_variant(variant, PROJECTIONS.values(), Projection)
     with scratch_directory() as scratch:
         build_history(scratch / "state.sqlite", history)
-        with Pipeline(scratch / "state.sqlite", projection) as pipeline:
+        with continuing(scratch / "state.sqlite", projection) as pipeline:
             yield pipeline
+
+
+def is_users_own(variant: object) -> bool:
+    """Our designs make the same of a history whoever projected it. Of another, we cannot know."""
+    is_ours = type(variant).__module__.startswith("workbench.")
+    return not is_ours or any(
+        hasattr(type(variant), name) for name in getattr(variant, "__dict__", ())
+    )
+
+
+@contextmanager
+def continuing(path: Path, projection: Projection) -> Iterator[Pipeline]:
+    """A pipeline on a scratch database, as if `projection` had been there from the first event.
+
+    A user's design is given every event, and stays attached: it may keep what it learnt in memory.
+    """
+    earlier = path.replace(path.with_suffix(".earlier")) if is_users_own(projection) else None
+    with Pipeline(path, projection) as pipeline:
+        if earlier:
+            with Database.open(earlier) as db:
+                pipeline.load(log.read(db))
+        yield pipeline
 
 
 def private_fixture(point: Point, key: str, build: Callable[[Path], object]) -> Path:

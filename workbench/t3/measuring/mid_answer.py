@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 
 from workbench.experiment.point import Point
 from workbench.results.row import Params
-from workbench.t3.measuring.histories import activities_copy, newest_thread, v2_copy
+from workbench.t3.measuring.histories import activities_copy, continuing, newest_thread, v2_copy
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.transport.jsontext import encode
@@ -60,7 +60,7 @@ def _streaming_v1(point: Point[Projection]) -> Iterator[Streaming]:
             history.apply(scribe.session("running", "turn"))
             message_id, turn_id, found = "answer", turn_id and "turn", {}
             history.apply(scribe.delta(message_id, _text_so_far(point), turn_id))
-    with Pipeline(path, point.variant) as pipeline:
+    with continuing(path, point.variant) as pipeline:
         pipeline.apply(scribe.delta(message_id, "", turn_id))
         yield Streaming(
             pipeline.db,

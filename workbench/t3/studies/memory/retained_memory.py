@@ -20,7 +20,7 @@ from workbench.probes.memory import HeapUse, record_memory
 from workbench.probes.timing import Timer
 from workbench.results.metrics import sizes
 from workbench.t3.measuring.generations import GENERATION, by_generation, of_its_generation
-from workbench.t3.measuring.histories import newest_thread, v2_copy
+from workbench.t3.measuring.histories import is_users_own, newest_thread, v2_copy
 from workbench.t3.measuring.model_sizes import heap_readings, json_readings
 from workbench.t3.measuring.packed_events import arriving, creations, pack, split
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
@@ -68,9 +68,11 @@ def measure_v1(point: Point[CommandModel]) -> Iterator[Observation]:
 def time_v1(point: Point[CommandModel]) -> Iterator[Reading]:
     packed, timer = _packed_events(point), Timer()
     model, state = point.variant.start(empty_state())
-    if not point.thread:  # an event's time depends on how many threads there are, not on their past
+    if not point.thread:
         earlier, packed = packed[:-_TIMED_EVENTS], packed[-_TIMED_EVENTS:]
-        state = _fold(model, state, creations(earlier))
+        # In our models, an event's time depends on how many threads there are, not on their past.
+        past = arriving if is_users_own(point.variant) else creations
+        state = _fold(model, state, past(earlier))
     events = arriving(packed)
     while batch := list(islice(events, math.ceil(len(packed) / _SAMPLES))):
         with timer.sample(len(batch)):

@@ -9,6 +9,7 @@ from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.results.metrics import counts
 from workbench.t3.measuring.generations import GENERATION, of_its_generation
+from workbench.t3.measuring.histories import is_users_own
 from workbench.t3.measuring.mid_answer import V2Updates, streaming
 from workbench.t3.measuring.readings import sql_readings, table_answers
 from workbench.t3.pipeline.store.database import Database
@@ -96,6 +97,7 @@ STUDY = Study(
     job=Projection,
     metrics=counts("scans"),
     applies=of_its_generation,
+    replays_log=is_users_own,
     measure=measure,
     time=time,
     method=f"The history is a light user's average turns, built beforehand. {_HOW}",

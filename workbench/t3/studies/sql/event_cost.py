@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -15,11 +16,12 @@ from workbench.results.display.headlines import listed
 from workbench.results.growth import growths
 from workbench.results.metrics import counts
 from workbench.results.row import Row
-from workbench.t3.measuring.histories import activities_copy
+from workbench.t3.measuring.histories import activities_copy, continuing, is_users_own
 from workbench.t3.measuring.readings import sql_readings, table_answers
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.v1.bulk import build_history
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.projection.projector import Projection
 from workbench.t3.pipeline.v1.projection.t3 import ROUTED
@@ -40,6 +42,7 @@ def measure(point: Point[Projection]) -> Iterator[Reading | Answer]:
 
 def measure_own_thread(point: Point[Projection]) -> Iterator[Reading | Answer]:
     assert point.thread
+    build_history(point.scratch / "state.sqlite", ())
     with Database.open(point.thread.path) as thread:
         yield from _last_of_each_kind(
             point.scratch / "state.sqlite", point, lambda: log.read(thread)
@@ -73,19 +76,20 @@ def _last_of_each_kind(
         last[kind_of_event(event)] = index
         counts[kind_of_event(event)] += 1
     probed = set(last.values())
-    for is_probed, run in groupby(enumerate(events()), lambda each: each[0] in probed):
-        stretch = (replace(event, sequence=0) for _, event in run)
-        if not is_probed:
-            with Pipeline(path) as pipeline:
-                pipeline.load(stretch)
-            continue
-        with Pipeline(path, point.variant) as pipeline:
-            for event in stretch:
-                with record_sql(pipeline.db.driver) as trace:
-                    pipeline.apply(event)
-                kind = kind_of_event(event)
-                found = {"occurrences": counts[kind]} if point.thread else {}
-                yield from sql_readings(trace, {"event": kind, **found})
+    with continuing(path, point.variant) if is_users_own(point.variant) else nullcontext() as own:
+        for is_probed, run in groupby(enumerate(events()), lambda each: each[0] in probed):
+            stretch = (replace(event, sequence=0) for _, event in run)
+            design = point.variant if is_probed else ROUTED
+            with nullcontext(own) if own else Pipeline(path, design) as pipeline:
+                if not is_probed:
+                    pipeline.load(stretch)
+                    continue
+                for event in stretch:
+                    with record_sql(pipeline.db.driver) as trace:
+                        pipeline.apply(event)
+                    kind = kind_of_event(event)
+                    found = {"occurrences": counts[kind]} if point.thread else {}
+                    yield from sql_readings(trace, {"event": kind, **found})
     yield from table_answers(path)
 
 
