@@ -8,7 +8,16 @@ from pathlib import Path
 import pytest
 
 from tests.results.handmade import results, row
-from workbench import History, InputError, Results, Routed, check_budgets, compare, sweep
+from workbench import (
+    History,
+    InputError,
+    Results,
+    Routed,
+    check_budgets,
+    compare,
+    scratch_pipeline,
+    sweep,
+)
 
 SMALL = {"activities": [4, 8], "message_bytes": 10, "in_turn": True}
 
@@ -132,3 +141,37 @@ def test_history_shows_a_changed_answer_and_a_crash_beside_their_steps(base, cli
     assert cli("history", ".").status == 0
     page = Path("history.html").read_text(encoding="utf-8")
     assert "different answer" in page and "syntax error" in page
+
+
+class KeepsALog(Routed):
+    def attach(self, db):
+        db.driver.execute("CREATE TABLE seen (type)")
+
+    def project(self, db, event):
+        super().project(db, event)
+        db.driver.execute("INSERT INTO seen VALUES (?)", [event.type])
+        db.driver.execute("SELECT max(type) FROM seen").fetchall()
+
+
+class KeepsAList(Routed):
+    def attach(self, db):
+        self.seen = []
+
+    def project(self, db, event):
+        super().project(db, event)
+        self.seen.append(event.type)
+        db.driver.execute("SELECT max(value) FROM json_each(?)", [json.dumps(self.seen)]).fetchall()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", [KeepsALog, KeepsAList])
+def test_a_users_projector_sees_the_history(variant):
+    at = SMALL | {"activities": [4, 40, 160]}
+    assert sweep("delta-cost", variant=variant, **at).growth("vm_steps").shape == "linear"
+    events = sweep("event-cost", variant=variant, activities=[4, 40]).where(metric="vm_steps")
+    assert all(events.growth("vm_steps", event=e).rise > 100 for e in events.distinct("event"))
+
+
+def test_a_scratch_pipelines_projector_sees_each_event_once(small_events):
+    with scratch_pipeline(small_events, design := KeepsAList()):
+        assert design.seen == [event.type for event in small_events]

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from workbench import record_memory
@@ -36,3 +39,35 @@ def test_without_memray_heap_sizes_are_missing(monkeypatch):
     with record_memory() as heap:
         keep_small_strings()
     assert heap.retained_bytes is heap.peak_bytes is None
+
+
+@pytest.mark.parametrize("sites", [True, False])
+def test_an_older_thread_moves_neither_the_sizes_nor_the_moment_of_the_peak(sites):
+    pytest.importorskip("memray")
+    go, kept = threading.Event(), []
+
+    def spike():
+        go.wait()
+        bytearray(40_000_000)
+        kept.append(bytearray(3_000_000))
+
+    (other := threading.Thread(target=spike)).start()
+    with record_memory(sites=sites) as heap:
+        bytearray(5_000_000)
+        go.set()
+        other.join()
+    assert heap.retained_bytes < 50_000 and 5_000_000 <= heap.peak_bytes < 5_050_000
+    assert heap.other_threads_bytes >= 40_000_000
+
+
+def test_the_blocks_own_threads_count_and_so_does_its_work_in_an_older_pool():
+    pytest.importorskip("memray")
+    submit, kept = ThreadPoolExecutor.submit, []
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with record_memory() as heap:
+            (own := threading.Thread(target=lambda: kept.append(bytearray(1_000_000)))).start()
+            own.join()
+            kept.append(pool.submit(bytearray, 2_000_000).result())
+    assert 3_000_000 <= heap.retained_bytes < 3_050_000
+    assert ThreadPoolExecutor.submit is submit
