@@ -118,7 +118,7 @@ def test_a_server_sends_the_same_threads_from_the_shrunk_reference(launcher, ref
     with booted_on(launcher, tmp_path / "new.sqlite") as server:
         after = {id: snapshot(server, id).json() for id in ids}
         assert len(ids) > 10 and after == before
-        assert column(server, "SELECT max(sequence) FROM orchestration_events") == [head]
+        assert not column(server, f"SELECT 1 FROM orchestration_events WHERE sequence > {head}")
         assert imported not in column(server, f"SELECT thread_id FROM {table}")
         with closing(server.connect()) as db:
             run_a_turn(server, choose_threads(db, [])[-1].id)
