@@ -110,6 +110,13 @@ def test_a_method_that_was_looked_up_before_the_block_is_seen_too(db):
     assert trace.calls[0].statement.plan and ".test_a_method" in trace.calls[0].statement.caller
 
 
+def test_an_exception_that_drops_a_stored_methods_cursor_arrives(db):
+    run = db.execute
+    with record_sql() as trace, pytest.raises(KeyError):
+        print(run("SELECT name FROM item"), {}[0])
+    assert trace.statements == 1 and trace.vm_steps > 0
+
+
 def test_rows_that_cannot_be_seen_are_missing(db):
     fetch = (cursor := db.cursor()).fetchall
     with record_sql() as trace:

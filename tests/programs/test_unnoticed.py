@@ -145,6 +145,17 @@ for _ in range(40):
     except TimeoutError:
         pass
 """,
+    "an exception that drops a cursor": """
+db.execute("INSERT INTO t VALUES (1, 2), (3, 4), (5, 6)")
+def leave_early():
+    for row in db.execute("SELECT * FROM t"):
+        raise KeyError(row)
+for attempt in (leave_early, lambda: print(db.execute("SELECT a FROM t"), {}[0])):
+    try:
+        attempt()
+    except KeyError as error:
+        print(error)
+""",
     "a wide select": """
 columns = ", ".join(f"a AS c{n}" for n in range(300))
 print(len(db.execute(f"SELECT {columns}, count(*) FROM t").fetchone()))

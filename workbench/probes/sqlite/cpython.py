@@ -10,8 +10,10 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial, update_wrapper
 from types import BuiltinMethodType, CodeType, FunctionType
 from typing import Any, TypeVar, cast
+from weakref import ref
 
 Method = Callable[..., Any]
+T = TypeVar("T")
 F = TypeVar("F", bound=Method)
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
@@ -33,6 +35,13 @@ def statement_of(cursor: sqlite3.Cursor) -> int:
     """SQLite's pointer to the statement that has rows left for it, or 0."""
     held = gc.get_referents(cursor)[-1]
     return _word_at(id(held) + object.__basicsize__) if type(held) is _STATEMENT else 0
+
+
+def cursors_of(connection: sqlite3.Connection) -> list[sqlite3.Cursor]:
+    """It keeps a list of weak references to them."""
+    lists = (each for each in gc.get_referents(connection) if type(each) is list)
+    alive = (each() for references in lists for each in references if type(each) is ref)
+    return [each for each in alive if issubclass(type(each), sqlite3.Cursor)]
 
 
 @cache
@@ -88,18 +97,16 @@ class CallbackField:
         callback: Any = ctypes.py_object.from_address(context) if context else None
         return None if callback is None else cast(Callable[..., object], callback.value)
 
-    @contextmanager
-    def muted(self, address: int) -> Iterator[None]:
+    def muting(self, address: int, work: Callable[[], T]) -> T:
         """Its setter would do, but that makes SQLite prepare every statement again."""
         if (own := self.read(address)) is None:
-            yield
-            return
-        field = ctypes.c_size_t.from_address(_word_at(address + self._offset))
+            return work()
+        field, own_id = ctypes.c_size_t.from_address(_word_at(address + self._offset)), id(own)
         try:
             field.value = id(_go_on)
-            yield
+            return work()
         finally:
-            field.value = id(own)
+            field.value = own_id
 
 
 def _go_on(*_: object) -> int:

@@ -37,6 +37,7 @@ class Library:
         self.connection_status = function("db_status", c_int)
         self.next_statement = function("next_stmt", c_void_p, c_void_p, c_void_p)
         self.statement_status = function("stmt_status", c_uint, c_void_p, c_int, c_int)
+        self.reset = function("reset", c_int, c_void_p, library=waiting)
         self.is_busy = function("stmt_busy", c_int, c_void_p)
         self.column_count = function("column_count", c_int, c_void_p)
         self.parameter_count = function("bind_parameter_count", c_int, c_void_p)

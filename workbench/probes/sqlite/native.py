@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ctypes import byref, c_int, c_void_p, py_object, pythonapi
 from functools import partial
+from weakref import ref
 
 from workbench.probes.sqlite import library as c
 from workbench.probes.sqlite.cpython import (
     CallbackField,
     called_from_c,
     connection_at,
+    cursors_of,
     handle_of,
     seen_through,
     statement_of,
@@ -90,6 +92,7 @@ class NativeWatch(Watch):
             else:
                 _set_trace_callback(connection_at(self.address), self._application)
             WATCHES.pop(self.address, None)
+            self._running.clear()
 
     def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
         if self.journal and not run.has_begun:
@@ -102,10 +105,13 @@ class NativeWatch(Watch):
     def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
         if self._is_closed:
             return
-        if run is self._ended and run.statement:
+        if run.on_drop is None and self._running.get(run.statement) is run:
+            self._end_when_dropped(run, cursor)
+        elif run is self._ended and run.statement:
             self._ended = UNCOUNTED
             if not run.rows and self._library.is_busy(statement_of(cursor)):
                 self._running[run.statement] = run
+                self._end_when_dropped(run, cursor)
                 if self.journal:
                     self.journal.resumed()
             else:
@@ -121,8 +127,7 @@ class NativeWatch(Watch):
     def ask(self, sql: str) -> list[list[str]] | None:
         try:
             self._is_asking = True
-            with self.unnoticed():
-                return self._library.rows(self._handle, sql)
+            return self.unnoticed(partial(self._library.rows, self._handle, sql))
         finally:
             self._is_asking = False
 
@@ -158,7 +163,7 @@ class NativeWatch(Watch):
         self.charge(run, 0, 0, steps, self._pages() if run is self._current else 0)
         if statement != run.statement:
             return
-        self._ended = run
+        self._ended, run.on_drop = run, None
         if self.journal:
             self.journal.ended(run, was_read_out=run in self.claims)
         if run is self._current and run not in self.claims:
@@ -179,6 +184,23 @@ class NativeWatch(Watch):
                 self.unlock()
             self.lock = self.unlock = int
 
+    def _end_when_dropped(self, run: Run, cursor: sqlite3.Cursor) -> None:
+        """A cursor may be dropped while an exception is on its way up. Calling our trace then would
+        lose the exception, and crash Python. A weak reference's callback comes first, and is safe.
+        """
+        run.on_drop = ref(cursor, partial(self._dropped, run.statement))
+
+    @called_from_c
+    def _dropped(self, statement: int, reference: object) -> None:
+        if WATCHES.get(self.address) is not self:
+            return
+        try:
+            self.lock()
+            if self._running.get(statement, UNCOUNTED).on_drop is reference:
+                self._library.reset(statement)
+        finally:
+            self.unlock()
+
     def _run_of(self, statement: int) -> Run:
         again = self._ended if statement and statement == self._ended.statement else UNCOUNTED
         return self._running.get(statement, again)
@@ -186,7 +208,12 @@ class NativeWatch(Watch):
     def _recognised(self, claim: Run | None, statement: int, sql: str) -> Run:
         """The run of a statement that starts, which need not be the one that was asked for."""
         if claim is None:  # `commit`, or a method that was looked up before we wrapped it
-            return new_run(sql)
+            run = new_run(sql)
+            run.statement = statement
+            for cursor in cursors_of(connection_at(self.address)) if run.shape else ():
+                if statement_of(cursor) == statement:
+                    self._end_when_dropped(run, cursor)
+            return run
         if claim.position is None:
             if claim.sql.startswith(sql) and not claim.has_begun:
                 return claim

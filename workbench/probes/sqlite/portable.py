@@ -61,8 +61,9 @@ class PortableWatch(Watch):
         connection, values = self._connection, [None] if parameters else []
         factory, connection.text_factory = connection.text_factory, str
         try:
-            with self.unnoticed(), suppress(sqlite3.Error, ValueError):
-                rows = _fetchall(_execute(sqlite3.Cursor(connection), query, values))
+            with suppress(sqlite3.Error, ValueError):
+                cursor = sqlite3.Cursor(connection)
+                rows = self.unnoticed(lambda: _fetchall(_execute(cursor, query, values)))
                 return [list(map(str, row)) for row in rows]
             return None
         finally:

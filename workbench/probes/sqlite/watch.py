@@ -2,15 +2,16 @@
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
 from workbench.probes.sqlite.callers import caller, is_pool_upkeep, is_the_programs
 from workbench.probes.sqlite.cpython import (
     Method,
+    T,
     callback_field,
     raise_swallowed,
     seen_through,
@@ -28,13 +29,14 @@ _CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1))
 class Run:
     """One call of a statement or a script, while it runs. With no shape, it is not counted."""
 
-    __slots__ = ("has_begun", "position", "rows", "shape", "sql", "statement", "tallies", "values")
+    __slots__ = "has_begun on_drop position rows shape sql statement tallies values".split()
 
     def __init__(self, sql: str, shape: str, position: int | None = None) -> None:
         self.sql, self.shape, self.rows = sql, shape, 0
         self.position = position  # how much of a script has started
         self.has_begun, self.statement = False, 0
         self.values: Any = ()  # that were last given for it
+        self.on_drop: object = None  # a weak reference to its cursor, while that has rows left
         self.tallies: dict[Sink, Tally] = {}
 
 
@@ -163,13 +165,12 @@ class Watch(ABC):
         for sink in self.sinks:
             sink.miss(metrics, reason)
 
-    @contextmanager
-    def unnoticed(self) -> Iterator[None]:
-        """The program's authorizer and progress handler are not called in the block."""
-        with ExitStack() as muted:
-            for field in filter(None, (callback_field(*each) for each in _CALLBACKS)):
-                muted.enter_context(field.muted(self.address))
-            yield
+    def unnoticed(self, work: Callable[[], T]) -> T:
+        """The program's authorizer and progress handler are not called for it."""
+        for arguments in _CALLBACKS:
+            if field := callback_field(*arguments):
+                work = partial(field.muting, self.address, work)
+        return work()
 
 
 def find_callbacks() -> None:
