@@ -3,8 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
+TOUCH_EVERY_DEPENDENCY := tests/test_dependencies.py tests/released/test_commands.py \
+	tests/released/test_python.py tests/experiment/test_executors.py tests/notebook/test_explorer.py \
+	tests/t3/pipeline/transport/test_server.py
 
-.PHONY: report lab test test-slow invariants lint lint-js gate builds baseline benchmark notebooks
+.PHONY: report lab test test-slow test-outside test-lowest invariants lint lint-js gate builds baseline benchmark notebooks
 
 report: $(READY)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
@@ -17,6 +20,23 @@ test: $(READY)  ## Run the tests that take a few seconds or less
 
 test-slow: $(READY)  ## Run the others: notebooks, the manual's examples, browsers, large replays
 	$(PYTEST) -m slow $(ARGS)
+
+test-outside: .tools/outside/.ready  ## Run other projects' tests with and without `record`
+	OUTSIDE=$(<D) $(PYTEST) --dist loadgroup tests/outside $(ARGS)
+
+.tools/outside/.ready: $(addprefix tests/outside/,install.sh requirements.txt package-lock.json) | $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" tests/outside/install.sh $(@D)
+	touch $@
+
+test-lowest: .tools/lowest/.ready  ## Use every dependency at the lowest version that is declared
+	LOWEST=1 $(<D)/bin/pytest --numprocesses auto $(TOUCH_EVERY_DEPENDENCY) $(ARGS)
+
+# The tools come second, at their newest, and leave the versions of the first step alone.
+.tools/lowest/.ready: pyproject.toml | $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable '.[dask]'
+	$(BIN)/uv pip install --quiet --python $(@D) hypothesis pytest pytest-xdist websockets
+	touch $@
 
 invariants: $(READY)  ## Check only v2's rules
 	$(BIN)/pytest tests/t3/studies/test_invariants.py

@@ -12,14 +12,15 @@ dependencies:
   - jupyterlab>=4
   - lazy-loader>=0.4
   - loky>=3.5
+  - markupsafe>=2.1.2
   - matplotlib-base>=3.9
   - memray>=1.19.1  # has no Windows build: remove this line there
   - numpy>=1.26
   - pandas>=2.2
-  - platformdirs>=3
-  - psutil>=5.9
+  - platformdirs>=3.6
+  - psutil>=6
   - pydantic>=2.7
-  - pydantic-core
+  - pydantic-core>=2.18.1
   - sqlalchemy>=2.0.30
   - tabulate>=0.9
   - tqdm>=4.66
