@@ -137,10 +137,11 @@ print(os.stat("app.sqlite").st_mtime_ns == before)
 import signal
 def ring(*_): raise TimeoutError
 signal.signal(signal.SIGALRM, ring)
-for _ in range(40):
+for turn in range(1500):
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.002)
-        for n in range(10**7): db.execute("SELECT ?, 1", [n]).fetchall()
+        signal.setitimer(signal.ITIMER_REAL, (10 + turn % 490) / 1e6)
+        for n in range(10**7):
+            for row in db.execute(f"SELECT ? AS c{n % 50} UNION SELECT 0", [n]): pass
         print("lost")
     except TimeoutError:
         pass

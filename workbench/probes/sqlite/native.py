@@ -1,7 +1,7 @@
 """A watch that reads SQLite's own counters, as its trace reports each statement's start and end."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from ctypes import byref, c_int, c_void_p, py_object, pythonapi
 from functools import partial
@@ -49,6 +49,7 @@ class NativeWatch(Watch):
         self._count = c_int()
         self._outputs = byref(self._count), byref(c_int())
         self._running: dict[int, Run] = {}  # by statement
+        self._on_drop: dict[int, Callable[[], object]] = {}  # weak references to their cursors
         self._ended = UNCOUNTED  # last. If the schema had changed, SQLite runs it again unannounced
         self._current = UNCOUNTED  # whose pages are being touched
         self._is_asking = self._is_closed = False
@@ -93,6 +94,7 @@ class NativeWatch(Watch):
                 _set_trace_callback(connection_at(self.address), self._application)
             WATCHES.pop(self.address, None)
             self._running.clear()
+            self._on_drop.clear()
 
     def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
         if self.journal and not run.has_begun:
@@ -105,13 +107,14 @@ class NativeWatch(Watch):
     def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
         if self._is_closed:
             return
-        if run.on_drop is None and self._running.get(run.statement) is run:
-            self._end_when_dropped(run, cursor)
+        if self._running.get(run.statement) is run:
+            if self._on_drop.get(run.statement, int)() is not cursor:
+                self._end_when_dropped(run.statement, cursor)
         elif run is self._ended and run.statement:
             self._ended = UNCOUNTED
             if not run.rows and self._library.is_busy(statement_of(cursor)):
                 self._running[run.statement] = run
-                self._end_when_dropped(run, cursor)
+                self._end_when_dropped(run.statement, cursor)
                 if self.journal:
                     self.journal.resumed()
             else:
@@ -120,6 +123,10 @@ class NativeWatch(Watch):
             self._turn_to(self._running.get(self.claims[-1].statement, UNCOUNTED))
         elif self.journal:
             self.journal.returned(run, error)
+
+    def interrupted(self, cursor: sqlite3.Cursor) -> None:
+        if not self._is_closed and self._library.is_busy(statement := statement_of(cursor)):
+            self._end_when_dropped(statement, cursor)
 
     def run_of(self, cursor: sqlite3.Cursor) -> Run:
         return self._run_of(statement_of(cursor))
@@ -156,6 +163,7 @@ class NativeWatch(Watch):
             self.journal.started(run, is_in_script=is_in_script)
 
     def ended(self, statement: int) -> None:
+        self._on_drop.pop(statement, None)
         steps = self._library.statement_status(statement, c.VM_STEPS, 1)
         run = self._run_of(statement)
         if self._running.pop(statement, None) is None and run.shape:
@@ -163,7 +171,7 @@ class NativeWatch(Watch):
         self.charge(run, 0, 0, steps, self._pages() if run is self._current else 0)
         if statement != run.statement:
             return
-        self._ended, run.on_drop = run, None
+        self._ended = run
         if self.journal:
             self.journal.ended(run, was_read_out=run in self.claims)
         if run is self._current and run not in self.claims:
@@ -184,11 +192,11 @@ class NativeWatch(Watch):
                 self.unlock()
             self.lock = self.unlock = int
 
-    def _end_when_dropped(self, run: Run, cursor: sqlite3.Cursor) -> None:
+    def _end_when_dropped(self, statement: int, cursor: sqlite3.Cursor) -> None:
         """A cursor may be dropped while an exception is on its way up. Calling our trace then would
         lose the exception, and crash Python. A weak reference's callback comes first, and is safe.
         """
-        run.on_drop = ref(cursor, partial(self._dropped, run.statement))
+        self._on_drop[statement] = ref(cursor, partial(self._dropped, statement))
 
     @called_from_c
     def _dropped(self, statement: int, reference: object) -> None:
@@ -196,7 +204,7 @@ class NativeWatch(Watch):
             return
         try:
             self.lock()
-            if self._running.get(statement, UNCOUNTED).on_drop is reference:
+            if self._on_drop.get(statement) is reference and statement in self._statements():
                 self._library.reset(statement)
         finally:
             self.unlock()
@@ -209,10 +217,9 @@ class NativeWatch(Watch):
         """The run of a statement that starts, which need not be the one that was asked for."""
         if claim is None:  # `commit`, or a method that was looked up before we wrapped it
             run = new_run(sql)
-            run.statement = statement
             for cursor in cursors_of(connection_at(self.address)) if run.shape else ():
                 if statement_of(cursor) == statement:
-                    self._end_when_dropped(run, cursor)
+                    self._end_when_dropped(statement, cursor)
             return run
         if claim.position is None:
             if claim.sql.startswith(sql) and not claim.has_begun:

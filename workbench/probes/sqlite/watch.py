@@ -29,14 +29,13 @@ _CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1))
 class Run:
     """One call of a statement or a script, while it runs. With no shape, it is not counted."""
 
-    __slots__ = "has_begun on_drop position rows shape sql statement tallies values".split()
+    __slots__ = ("has_begun", "position", "rows", "shape", "sql", "statement", "tallies", "values")
 
     def __init__(self, sql: str, shape: str, position: int | None = None) -> None:
         self.sql, self.shape, self.rows = sql, shape, 0
         self.position = position  # how much of a script has started
         self.has_begun, self.statement = False, 0
         self.values: Any = ()  # that were last given for it
-        self.on_drop: object = None  # a weak reference to its cursor, while that has rows left
         self.tallies: dict[Sink, Tally] = {}
 
 
@@ -65,6 +64,9 @@ class Watch(ABC):
     @abstractmethod
     def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None: ...
 
+    def interrupted(self, cursor: sqlite3.Cursor) -> None:  # noqa: B027
+        """An exception is leaving a cursor's method, and may have cut `left` short."""
+
     @abstractmethod
     def run_of(self, cursor: sqlite3.Cursor) -> Run:
         """The one whose rows it is fetching."""
@@ -92,11 +94,15 @@ class Watch(ABC):
                 raise
             self.claims = outer
             self._leave(run, cursor, None)
-            return found
-        finally:
-            self.unlock()
             if swallowed:
                 raise_swallowed()
+            return found
+        except BaseException:
+            self.interrupted(cursor)
+            raise_swallowed()
+            raise
+        finally:
+            self.unlock()
 
     def _leave(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
         try:

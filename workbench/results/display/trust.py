@@ -20,6 +20,8 @@ def trust(row: Row) -> str:
 def footnote(rows: Sequence[Row]) -> str:
     """For several metrics. The commonest sentence covers whichever are not named."""
     metrics: dict[str, list[str]] = {}
+    if not (rows := [row for row in rows if row.value is not None]):
+        return "Nothing was measured."
     for row in {row.metric: row for row in rows}.values():
         metrics.setdefault(trust(row), []).append(row.metric)
     usual = max(metrics, key=lambda sentence: len(metrics[sentence]))
