@@ -19,8 +19,10 @@ class Failing(Routed):
 
 def test_a_cheaper_variant_that_writes_other_rows_is_called_out():
     notes = sweep("delta-cost", variant=["routed", Forgetful], **SMALL).notes
-    (difference,) = [note.text for note in notes if note.kind == "difference"]
-    assert difference.startswith("forgetful differs from routed in thread_messages")
+    assert [note.text.partition(",")[0] for note in notes if note.kind == "difference"] == [
+        "forgetful differs from routed in threads",  # which dates its last prompt
+        "forgetful differs from routed in thread_messages",
+    ]
 
 
 def test_a_failed_point_is_reported_and_the_rest_are_kept():

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT, needs_node
+from workbench.probes.sqlite.agent import NODE_PROBE, node_preloading
 from workbench.programs.journal import JournalReader, bound
-from workbench.programs.process import NODE_PROBE, node_preloading
 from workbench.programs.replay import Replay, Replayed
 from workbench.programs.replica import Replica, cause_of
 

@@ -64,7 +64,8 @@ _WORDS_OF_CODE = _COMMON_WORDS | frozenset(
     connector console const constant constraint consume consumer contact container content context
     continuation continue contract control controller conversation convert cookie coord coordinate
     coordinator copy core correlation cost count counter country coupon cover coverage cpu crash
-    creation creator credential credit criteria crop css ctx currency current cursor custom customer
+    creation creator credential credit criteria crop css ctx culprit currency current cursor custom
+    customer
     cwd cycle daemon daily dashboard data database dataset date datetime day db deadline debounce
     decide decision declaration decline decode decoder decoration decrypt dedupe deep def defer
     define definition defn delay delegate deletion delivery demo dep department dependency deploy

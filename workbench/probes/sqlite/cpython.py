@@ -41,7 +41,7 @@ def cursors_of(connection: sqlite3.Connection) -> list[sqlite3.Cursor]:
     """It keeps a list of weak references to them."""
     lists = (each for each in gc.get_referents(connection) if type(each) is list)
     alive = (each() for references in lists for each in references if type(each) is ref)
-    return [each for each in alive if issubclass(type(each), sqlite3.Cursor)]
+    return [each for each in alive if each is not None and issubclass(type(each), sqlite3.Cursor)]
 
 
 @cache
