@@ -1,9 +1,11 @@
 """The probe on real Django and LangGraph, against each one's own count."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 from typing import TypedDict
 
+import aiosqlite
 import pytest
 
 from workbench import record_sql
@@ -79,3 +81,20 @@ def test_langgraphs_checkpoints(costs, monkeypatch):
         assert all(call.statement.caller for call in trace.calls)
         with pytest.raises(AssertionError, match="INTO"), costs.at_most(statements=0):
             app.invoke({"n": 0}, {"configurable": {"thread_id": "third"}})
+
+
+def test_looking_for_the_waiting_coroutine_keeps_no_cursor_alive(tmp_path):
+    async def work():
+        async with aiosqlite.connect(tmp_path / "app.sqlite") as db:
+            await db.execute("CREATE TABLE t (x)")
+            for n in range(6):
+                await db.executemany("INSERT INTO t VALUES (?)", [[n]])
+            await db.execute("SELECT x FROM t")  # dropped unread
+            await db.execute_fetchall("SELECT 1")
+            await db.commit()
+            with closing(sqlite3.connect(tmp_path / "app.sqlite", timeout=0)) as other, other:
+                other.execute("DELETE FROM t")
+
+    with record_sql() as trace:
+        asyncio.run(work())
+    assert trace.statements == 10

@@ -222,6 +222,12 @@ def test_a_child_is_followed_whatever_its_environment_and_after_its_parent(start
         ("subprocess.run([child[0], '-X', 'utf8', '-uE', *child[1:]])", "-E"),
         ("subprocess.run(['env', '-i', *child])", "env -i"),
         ("os.system('true && sqlite3 :memory: .quit')", "sqlite3 shell"),
+        ("os.system(f'PYTHONPATH=src {child[0]} -c 1')", "another PYTHONPATH"),
+        (
+            "subprocess.run(['sh', '-s', child[0]], input="
+            "b'export PYTHONPATH=src; $1 -c \"import time; time.sleep(1)\"')",
+            "another PYTHONPATH",
+        ),
     ],
 )
 def test_a_child_that_shuts_the_probe_out_leaves_the_totals_missing(start, reason):

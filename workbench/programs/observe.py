@@ -12,11 +12,11 @@ from pathlib import Path
 
 from workbench.files import scratch_directory
 from workbench.probes.sqlite.agent import variables
-from workbench.probes.sqlite.children import why_not_followed, with_probe
+from workbench.probes.sqlite.children import lost_carrier, why_not_followed, with_probe
 from workbench.probes.sqlite.counts_file import INTACT, Counts, CountsFile, read_counts
 from workbench.probes.sqlite.sink import METRICS
 from workbench.programs.journal import JournalReader
-from workbench.programs.process import run_command, survivors
+from workbench.programs.process import noticing_escapes, run_command, survivors
 from workbench.programs.replay import Replay, Replayed
 from workbench.progress import progress_bar
 from workbench.results.environment import REPLAY_SQLITE
@@ -25,6 +25,7 @@ from workbench.sqlite.fingerprint import abbreviate
 from workbench.text import counted, some
 
 _MOST_NAMED = 3
+_COUNTS = "WORKBENCH_LEDGERS"  # by which a process is known to be the command's
 _NO_ROOM = ("SQLITE_FULL", os.strerror(errno.ENOSPC))
 
 
@@ -33,11 +34,14 @@ def observe(command: Sequence[str], kept: Path | None = None) -> tuple[Counts, i
     with scratch_directory() as folder, scratch_directory() as journal:
         (journal / INTACT).touch()
         ours = variables(folder, journal, keeps=bool(kept))
-        status = run_command(command, with_probe(os.environ, ours))
+        with noticing_escapes(_COUNTS, ours) as lost:
+            status = run_command(command, with_probe(os.environ, ours))
         counts, not_kept, is_whole = CountsFile(folder), "", False
         with suppress(KeyboardInterrupt):
             if reason := why_not_followed(command) or _why_cut_short(folder, journal):
                 counts.miss(METRICS, reason)
+            for variable in lost:
+                counts.miss(METRICS, lost_carrier(variable))
             not_kept = _keep(journal, kept) if kept else ""
             _replay(journal, counts)
             is_whole = True
@@ -51,7 +55,7 @@ def observe(command: Sequence[str], kept: Path | None = None) -> tuple[Counts, i
 
 
 def _why_cut_short(folder: Path, journal: Path) -> str:
-    if running := survivors("WORKBENCH_LEDGERS", folder):
+    if running := survivors(_COUNTS, folder):
         return f"the command left {some(running, _MOST_NAMED)} running, which may run more SQL"
     try:
         (journal / INTACT).unlink()

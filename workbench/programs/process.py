@@ -22,7 +22,9 @@ _ENDINGS = [
 ]
 _ONE_SIGNAL_SECONDS = 0.1  # `timeout` and `uv run` pass on a signal that has reached us already
 _WITNESS_SECONDS, _POLL_SECONDS, _SURVIVOR_SECONDS = 0.5, 0.02, 5
-_MAY_RUN_SQL = ("python", "pypy", "node", "sh", "bash", "dash", "zsh")
+_ESCAPE_SECONDS = 0.008
+_CARRIERS = {"python": "PYTHONPATH", "pypy": "PYTHONPATH", "node": "NODE_OPTIONS"}
+_MAY_RUN_SQL = (*_CARRIERS, "sh", "bash", "dash", "zsh")
 
 
 def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int | None:
@@ -72,10 +74,48 @@ def survivors(variable: str, folder: Path) -> list[str]:
         time.sleep(5 * _POLL_SECONDS)
 
 
+@contextmanager
+def noticing_escapes(variable: str, ours: Mapping[str, str]) -> Iterator[set[str]]:
+    """Which of our variables a Python or Node process of the command's was started without.
+
+    A shell script or a makefile may replace one, and no probe is there to see it. So new processes
+    are looked at more often than either language can start.
+    """
+    lost, has_ended = set[str](), threading.Event()
+
+    def watch(seen: set[int]) -> None:
+        programs: dict[psutil.Process, str] = {}  # of those that may yet become another
+        while not has_ended.wait(_ESCAPE_SECONDS):
+            new, seen = (now := set(psutil.pids())) - seen, now
+            for pid in new:
+                with suppress(psutil.Error):
+                    programs[psutil.Process(pid)] = ""
+            for process, earlier in list(programs.items()):
+                try:
+                    if (program := _program(psutil.Process(process.pid))) != earlier:
+                        own, carrier = process.environ(), _CARRIERS.get(program)
+                        programs[process] = program if own else ""  # it is empty during an exec
+                        is_ours = own.get(variable) == ours[variable]
+                        if carrier and is_ours and ours[carrier] not in own.get(carrier, ""):
+                            lost.add(carrier)
+                except (psutil.Error, OSError):
+                    del programs[process]
+
+    watcher = threading.Thread(target=watch, args=(set(psutil.pids()),), daemon=True)
+    watcher.start()
+    try:
+        yield lost
+    finally:
+        has_ended.set()
+        watcher.join()
+
+
 def _may_run_sql(process: psutil.Process) -> bool:
-    return (
-        Path(process.exe()).name.lower().removesuffix(".exe").rstrip("0123456789.t") in _MAY_RUN_SQL
-    )
+    return _program(process) in _MAY_RUN_SQL
+
+
+def _program(process: psutil.Process) -> str:
+    return Path(process.exe()).name.lower().removesuffix(".exe").rstrip("0123456789.t")
 
 
 def _is_running(process: psutil.Process) -> bool:

@@ -13,6 +13,7 @@ _PLUMBING = ("sqlalchemy.", "contextlib", "pandas.", "workbench.probes.", "workb
 _STANDARD, _SCRIPTS = sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")
 _AWAIT_POLLS, _POLL_SECONDS = 50, 0.001
 _MOST_LINES = 50_000
+_IS_A_FUNCTION = 1  # `inspect.CO_OPTIMIZED`, which is slow to import
 
 _owners: dict[object, _Owner] = {}  # by file
 _lines: dict[tuple[int, int], tuple[CodeType, str]] = {}  # the code is kept so that its `id` is
@@ -94,10 +95,11 @@ def _owner(frame: FrameType) -> _Owner:
 def _awaiting(frames: list[FrameType], polls: int) -> Iterator[FrameType]:
     """The coroutines that wait for this thread's work, innermost first."""
     asyncio = sys.modules.get("asyncio")
-    if asyncio is None or any(_module(each).startswith("asyncio.") for each in frames):
+    is_a_worker = bool(frames) and _module(frames[-1]) == "threading"
+    if not (asyncio and is_a_worker) or any(_module(f).startswith("asyncio.") for f in frames):
         return
     # Only a thread's outermost frames hold its work, and reading a frame's variables is slow.
-    held = [value for frame in frames[-6:] for value in frame.f_locals.values()]
+    held = [value for frame in frames[-6:] for value in _variables(frame)]
     if future := next((each for each in held if type(each) is asyncio.Future), None):
         tasks = _tasks_awaiting(asyncio, future, polls)
     else:  # an executor's work names no future, so only a loop's only task is certain
@@ -108,6 +110,14 @@ def _awaiting(frames: list[FrameType], polls: int) -> Iterator[FrameType]:
         chain.append(frame)
         step = getattr(step, "cr_await", None)
     yield from reversed(chain)
+
+
+def _variables(frame: FrameType) -> list[Any]:
+    values = list((variables := frame.f_locals).values())
+    # Before Python 3.13 the frame keeps this copy, which would keep a cursor and its lock alive.
+    if type(variables) is dict and frame.f_code.co_flags & _IS_A_FUNCTION:
+        variables.clear()
+    return values
 
 
 def _tasks_awaiting(asyncio: Any, future: Any, polls: int) -> list[Any]:

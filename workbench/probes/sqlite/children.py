@@ -19,6 +19,7 @@ ORIGINALS = "WORKBENCH_ORIGINALS"  # what a child's variables were, for it to pu
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
 _IGNORES_OUR_PATH = re.compile(r"-[bBdiOPqRsuvx]*[IES]\w*")
+_SETS_A_CARRIER = re.compile(r"(PYTHONPATH|NODE_OPTIONS)=(?!.*\$\{?\1)")
 _NEXT_COMMAND = re.compile(r"[;&|()`\n]+")
 _RUN_NO_SQL = frozenset(
     """git uname ldconfig true false echo printf printenv cat ls sleep date hostname whoami id
@@ -141,8 +142,9 @@ def why_not_followed(words: Sequence[str]) -> str:
     """Empty unless the command, or one that it gives a shell, shuts the probe out."""
     program = _program(words)
     if program in _SHELLS and len(words) > 2 and words[1].endswith("c"):
-        commands = (each.split() for each in _NEXT_COMMAND.split(words[2]))
-        return next(filter(None, map(why_not_followed, commands)), "")
+        commands = _NEXT_COMMAND.split(words[2])
+        reasons = (why_not_followed(each.split()) or _why_dropped(each) for each in commands)
+        return next(filter(None, reasons), "")
     if program == "sqlite3":
         return "the sqlite3 shell ran, which cannot be watched"
     for position, word in enumerate(words):
@@ -152,6 +154,18 @@ def why_not_followed(words: Sequence[str]) -> str:
         if _PYTHON.fullmatch(name):
             isolated = "a Python ran with -I, -E or -S, which keep the probe out"
             return isolated if _is_isolated(rest) else ""
+    return ""
+
+
+def lost_carrier(variable: str) -> str:
+    return f"a child process was given another {variable}, which drops the probe; add to it instead"
+
+
+def _why_dropped(command: str) -> str:
+    if found := _SETS_A_CARRIER.search(command):
+        programs = [_program([word]) for word in command.split()]
+        needs_it = _PYTHON.fullmatch if found[1] == "PYTHONPATH" else "node".__eq__
+        return lost_carrier(found[1]) if any(map(needs_it, programs)) else ""
     return ""
 
 
