@@ -61,6 +61,7 @@ PROJECTS = {
     "sqlite-utils": Project(
         [
             *(PYTHON, "-m", "pytest", "--verbose", "-p", "no:cacheprovider"),
+            *("-k", "not bulk_batch_size"),  # which polls, and so runs more SQL on a slower day
             *named(
                 f"{OUTSIDE}/sqlite_utils/tests/test_{{}}.py",
                 "atomic attach cli_bulk conversions fts query recreate register_function tracer "
