@@ -63,11 +63,11 @@ gate: benchmark  ## Hold a fresh run to the budgets and the committed baseline
 
 builds: $(READY)  ## After `gate`: the headline studies count the same in the environment OTHER
 	$(OTHER)/bin/workbench report delta-cost snapshot-size retained-memory --out build/other
-	$(BIN)/python -m tests.gate.builds build/gate/results.json build/other/results.json
+	$(BIN)/python -m tests.end_to_end.builds build/gate/results.json build/other/results.json
 
 baseline: $(READY)  ## Accept today's costs
 	$(BIN)/workbench report --out build/gate
-	$(BIN)/python -m tests.gate.baseline build/gate/results.json > build/baseline.json
+	$(BIN)/python -m tests.end_to_end.baseline build/gate/results.json > build/baseline.json
 	gzip -9nc build/baseline.json > data/baseline.json.gz
 
 benchmark: $(READY)  ## Time the workbench against bare SQLite

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from workbench import record_sql
-from workbench.files import scratch_directory
+from workbench.base.files import scratch_directory
 from workbench.t3.measuring.readings import stored_bytes_by_type
 from workbench.t3.pipeline.generations import to_json
-from workbench.t3.pipeline.transport.jsontext import stringify
+from workbench.t3.pipeline.transport.javascript import stringify
 from workbench.t3.pipeline.v1.tables import TABLES
-from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.writer import Store
 
 ROOT = Path(__file__).parents[1]
 

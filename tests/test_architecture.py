@@ -65,7 +65,7 @@ if __name__ == "__main__":
 def test_no_module_imports_itself_however_indirectly():
     graph = grimp.build_graph("workbench", cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
-    assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 200
+    assert set(graphlib.TopologicalSorter(imports).static_order()) == graph.modules
 
 
 @pytest.mark.slow
@@ -76,7 +76,7 @@ def test_someones_own_study_neither_loads_nor_mentions_t3(tmp_path):
     (tmp_path / "budgets.toml").write_text(f"format = 1\nbudget = [{budget}]")
     done = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "workbench.results.display.charts" in done.stdout and "100 ms" in done.stdout
+    assert "workbench.results.charts" in done.stdout and "100 ms" in done.stdout
     assert re.findall(r"(?i).{0,30}\b(?:t3|node)\b.{0,30}", done.stdout) == []
 
 

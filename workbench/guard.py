@@ -1,5 +1,6 @@
 """Assertions about cost, for any code on SQLite. None passes on what the probe did not see."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -7,20 +8,44 @@ from typing import Any
 
 import pytest
 
-from workbench.errors import InputError, unknown
+from workbench.base.errors import InputError, unknown
+from workbench.base.text import printable
 from workbench.probes.memory import record_memory
-from workbench.probes.page_growth import beyond_tree_depth
+from workbench.probes.python.sink import METRICS
 from workbench.probes.sql import record_sql
-from workbench.probes.sqlite.sink import METRICS
-from workbench.probes.tables import gaps
-from workbench.probes.trace import SqlTrace
+from workbench.probes.sql_trace import SqlTrace, gaps
 from workbench.results.change import leading
-from workbench.results.fit import SHAPES
-from workbench.results.growth import Growth
+from workbench.results.growth import SHAPES, Growth
 from workbench.results.metrics import PROBED
 from workbench.results.row import Row
 from workbench.sqlite.fingerprint import abbreviate
-from workbench.text import printable
+
+# Whether more pages are touched because more is read, or only because the B-trees got deeper.
+
+_FAN_OUT = 32  # or more, unless keys are hundreds of bytes long
+_STEPS_PER_DESCENT = 2  # at the least: one loads the key, and one seeks it
+_PAGES_PER_SPLIT = 8  # a write that fills a page also touches its neighbours and its parent
+
+
+def _beyond_tree_depth(traces: Mapping[int, SqlTrace]) -> bool:
+    """`traces` are of the same work, by the size of its data. Each statement is judged alone."""
+    (small, first), *larger = sorted(traces.items())
+    before = {each.statement.fingerprint: each.pages_touched for each in first.totals()}
+    for size, trace in larger:
+        levels = math.ceil(math.log(max(size, 2) / max(small, 1), _FAN_OUT))
+        for each in trace.totals():
+            allowed = levels * each.vm_steps / _STEPS_PER_DESCENT
+            allowed += _PAGES_PER_SPLIT * each.statements
+            if (
+                each.statement.counts_a_table
+            ):  # no depth excuses it, however small the table still is
+                allowed = each.statements
+            if each.pages_touched - before.get(each.statement.fingerprint, 0) > allowed:
+                return True
+    return False
+
+
+# Assertions about cost, for any code on SQLite.
 
 __tracebackhide__ = True  # a failure should point at the test
 
@@ -89,7 +114,7 @@ class Costs:
             each
             for each in series
             if not each.is_within(beyond)
-            and (each.rows[0].metric != "pages_touched" or beyond_tree_depth(traces))
+            and (each.rows[0].metric != "pages_touched" or _beyond_tree_depth(traces))
         ]
         _fail_with([line for each in growing for line in repr(each).split("\n")])
 

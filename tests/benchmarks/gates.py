@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.gate.planted import GOOD, PLANTED, measure
+from tests.results.planted import GOOD, PLANTED, measure
 from workbench import compare
 
 RUNS = 20

@@ -8,9 +8,8 @@ from tests.conformance.test_real_server import AFTER, real_checkout
 from tests.support import run_process
 from workbench.t3.server.checkout import find_checkouts
 from workbench.t3.server.launch import Boot, Launcher
-from workbench.t3.server.thread import LiveThread, create_project
-from workbench.t3.server.turns import play
-from workbench.t3.server.yard import private_yard
+from workbench.t3.server.scratch import private_yard
+from workbench.t3.server.thread import LiveThread, create_project, play
 
 
 def boot_and_play(launcher, *, probed):

@@ -8,10 +8,10 @@ import pytest
 from tests.benchmarks.conftest import seconds
 from tests.benchmarks.test_v1 import T3_DATABASE
 from workbench import Scribe, open_source, thread_snapshot
+from workbench.t3.files.projected import projected
+from workbench.t3.files.replay import replay
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.variants import LEAN
-from workbench.t3.sources.projected import projected
-from workbench.t3.sources.replay import replay
+from workbench.t3.pipeline.v1.variants import LEAN_PROJECTION
 
 
 def test_replay_with_a_lean_rebuild(benchmark, beside, read_floor, tmp_path):
@@ -26,7 +26,7 @@ def test_replay_with_a_lean_rebuild(benchmark, beside, read_floor, tmp_path):
 
     def work():
         with open_source(path) as source:
-            replay(source, target, LEAN, rebuild=True)
+            replay(source, target, LEAN_PROJECTION, rebuild=True)
 
     benchmark.pedantic(work, setup=prepare, rounds=5)
     beside(median(floors), "read_floors", 16)
@@ -36,7 +36,7 @@ def test_replay_with_a_lean_rebuild(benchmark, beside, read_floor, tmp_path):
 def test_snapshot_with_one_event_of_lag(benchmark, beside, tmp_path, lagging):
     def snapshot_among(threads):
         scribes = {f"thread-{n}": Scribe(f"thread-{n}") for n in range(threads)}
-        with Pipeline(path := tmp_path / f"{threads}.sqlite", LEAN) as pipeline:
+        with Pipeline(path := tmp_path / f"{threads}.sqlite", LEAN_PROJECTION) as pipeline:
             for name, scribe in scribes.items():
                 deltas = (scribe.delta(f"{name}-{n // 10}", "word ") for n in range(200))
                 pipeline.load([scribe.created(), *deltas])

@@ -10,14 +10,13 @@ import pytest
 from tests.benchmarks.conftest import seconds
 from tests.conformance.conftest import DEFAULT
 from workbench import Scribe, open_source, record_sql, scratch_pipeline, thread_snapshot, workload
-from workbench.t3.pipeline.transport.jsontext import encode
+from workbench.t3.pipeline.transport.javascript import encode
 from workbench.t3.pipeline.transport.packing import as_sent
 from workbench.t3.pipeline.v1.events import decode
-from workbench.t3.pipeline.v1.model.state import empty_state
-from workbench.t3.pipeline.v1.model.variants import MODELS
+from workbench.t3.pipeline.v1.model import empty_state
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
-from workbench.t3.pipeline.v1.wire.variants import WIRES
+from workbench.t3.pipeline.v1.variants import MODELS, PROJECTIONS
+from workbench.t3.pipeline.v1.wire import WIRES
 from workbench.t3.workloads.fixtures import thread_with_activities
 
 DELTAS_PER_ROUND = 50

@@ -9,13 +9,11 @@ from workbench import open_source, record_memory, workload
 from workbench.t3.measuring.bench import Bench
 from workbench.t3.measuring.histories import build_v2
 from workbench.t3.measuring.readings import traced
-from workbench.t3.pipeline.v2.store import sequences
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild
-from workbench.t3.pipeline.v2.upkeep.verify import verify
-from workbench.t3.pipeline.v2.wire.variants import opening
-from workbench.t3.workloads.fixtures_v2 import command_item, plain_thread
-from workbench.t3.workloads.installs import shared_log
+from workbench.t3.pipeline.v2 import sequences
+from workbench.t3.pipeline.v2.upkeep import rebuild, verify
+from workbench.t3.pipeline.v2.wire import opening
+from workbench.t3.pipeline.v2.writer import Store
+from workbench.t3.workloads.fixtures_v2 import command_item, plain_thread, shared_log
 
 ITEMS_PER_ROUND = 50
 T3_DATABASE = Path(os.environ.get("T3_REFERENCE", DEFAULT)) / "v2/database/state.sqlite.gz"

@@ -6,11 +6,11 @@ from functools import reduce
 
 import pytest
 
-from tests.gate.planted import GOOD, PLANTED
+from tests.results.planted import GOOD, PLANTED
 from workbench import Scribe, scratch_pipeline, thread_snapshot
-from workbench.t3.pipeline.transport.jsontext import encode
+from workbench.t3.pipeline.transport.javascript import encode
 from workbench.t3.pipeline.v1.events import decode
-from workbench.t3.pipeline.v1.model.state import empty_state
+from workbench.t3.pipeline.v1.model import empty_state
 from workbench.t3.workloads.fixtures import busy_threads, one_thread, thread_with_activities
 
 

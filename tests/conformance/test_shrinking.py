@@ -6,9 +6,8 @@ import pytest
 
 from workbench import shrink
 from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.v2.read.projection import thread_projection
-from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild
-from workbench.t3.pipeline.v2.upkeep.verify import verify
+from workbench.t3.pipeline.v2.timeline import thread_projection
+from workbench.t3.pipeline.v2.upkeep import rebuild, verify
 
 WHOLE_LOG = "v2/database/state.sqlite"
 

@@ -13,9 +13,8 @@ from workbench import InputError, shrink, swap
 from workbench.t3.server.checkout import find_checkouts
 from workbench.t3.server.launch import Boot, Launcher
 from workbench.t3.server.own_database import choose_threads, copy_away
-from workbench.t3.server.thread import LiveThread, create_project
-from workbench.t3.server.turns import play, require_stored
-from workbench.t3.server.yard import private_yard
+from workbench.t3.server.scratch import private_yard
+from workbench.t3.server.thread import LiveThread, create_project, play, require_stored
 
 EVERYTHING = ["deleted", "archived", "superseded"]
 

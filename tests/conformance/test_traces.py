@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from workbench.diagnosis.display import diagnosis_text
+from workbench.diagnosis.result import diagnosis_text
 from workbench.t3.traces.examine import examine_trace, is_trace
 
 TRACE = "live/v1-baa977a.server.trace.ndjson"

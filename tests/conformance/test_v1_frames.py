@@ -5,12 +5,12 @@ from itertools import count
 import pytest
 
 from workbench import scratch_pipeline
-from workbench.t3.measuring.meter import linked
+from workbench.t3.measuring.bench import linked
 from workbench.t3.pipeline.clock import ManualClock
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.events import from_json
 from workbench.t3.pipeline.v1.service import v1_service
-from workbench.t3.studies.wire.transfer.v1 import watch_turn
+from workbench.t3.studies.wire.transfer import watch_turn
 
 
 @pytest.mark.parametrize("provider", ["codex", "claude"])

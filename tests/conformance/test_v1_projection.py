@@ -7,7 +7,7 @@ from workbench import record_sql
 from workbench.t3.measuring.readings import is_scan
 from workbench.t3.pipeline.v1.events import decode, from_json
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.t3 import RESCAN, ROUTED, SCOPED
+from workbench.t3.pipeline.v1.projection import RESCAN, ROUTED, SCOPED
 
 CASES = "lifecycle streaming requests plans-turns revert collisions random-2000".split()
 COMMITS = {"before": RESCAN, "intermediate": SCOPED, "after": ROUTED}

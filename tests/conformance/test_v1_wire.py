@@ -4,13 +4,13 @@ from urllib.parse import parse_qsl
 import pytest
 
 from workbench import open_source
-from workbench.t3.pipeline.transport.compression import ENCODERS
-from workbench.t3.pipeline.transport.jsontext import encode, stringify
+from workbench.t3.files.replay import private_copy
+from workbench.t3.pipeline.transport.javascript import encode, stringify
+from workbench.t3.pipeline.transport.service import ENCODERS
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.service import v1_service
-from workbench.t3.pipeline.v1.wire.slimming import slim_payload
-from workbench.t3.pipeline.v1.wire.variants import SLIMMED
-from workbench.t3.sources.replay import private_copy
+from workbench.t3.pipeline.v1.slimming import slim_payload
+from workbench.t3.pipeline.v1.wire import SLIMMED
 
 each_provider = pytest.mark.parametrize("provider", ["codex", "claude"])
 

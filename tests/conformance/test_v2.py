@@ -6,15 +6,14 @@ import pytest
 
 from workbench import open_source, record_sql
 from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.v2.client.thread_state import ThreadState
+from workbench.t3.pipeline.v2.client import ThreadState
 from workbench.t3.pipeline.v2.events import ITEM, from_json
-from workbench.t3.pipeline.v2.read.shell import ARCHIVED, shell_row, shell_rows
-from workbench.t3.pipeline.v2.store.sequences import application_high_water, high_water
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.upkeep.compaction import compact
-from workbench.t3.pipeline.v2.upkeep.verify import verify
-from workbench.t3.pipeline.v2.wire.shell_stream import shell_snapshot
-from workbench.t3.pipeline.v2.wire.variants import RAW, WINDOWED, history_page, opening
+from workbench.t3.pipeline.v2.sequences import application_high_water, high_water
+from workbench.t3.pipeline.v2.shell import ARCHIVED, shell_row, shell_rows
+from workbench.t3.pipeline.v2.streams import shell_snapshot
+from workbench.t3.pipeline.v2.upkeep import compact, verify
+from workbench.t3.pipeline.v2.wire import RAW, WINDOWED, history_page, opening
+from workbench.t3.pipeline.v2.writer import Store
 
 CASES = """forks imported-thread lifecycle long-thread mixed-recorded rare-rules requests-plans
     run-control streaming-tools subagents-background""".split()

@@ -12,9 +12,9 @@ import pytest
 
 from tests.sqlite.test_files import COMMITTED, STATES, contents, in_another_process
 from workbench import Results, diagnose
-from workbench.diagnosis import weighing
+from workbench.diagnosis import storage
 from workbench.diagnosis.reader import Reader
-from workbench.diagnosis.sampling import Quota
+from workbench.diagnosis.storage import Quota
 
 MARK = "zqmark"
 
@@ -35,8 +35,8 @@ def test_totals_are_exact_and_a_sample_is_close_and_labelled(make, monkeypatch, 
         (size,) = db.execute("SELECT sum(length(kind || doc)) FROM t").fetchone()
     exact = diagnose(path)
     size += next(row["bytes"] for row in exact.tables["columns"].rows if row["column"] == "id")
-    monkeypatch.setattr(weighing, "SMALL_FILE_BYTES", 0)
-    monkeypatch.setattr(weighing, "_SHARED", Quota(600, 1e9))
+    monkeypatch.setattr(storage, "SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(storage, "_SHARED", Quota(600, 1e9))
     sampled = diagnose(path)
     for found in (exact, sampled):
         assert (found.totals["rows"], found.totals["content_bytes"]) == (4000, size)
@@ -174,7 +174,7 @@ def test_a_table_whose_rows_cannot_be_reached_is_unseen_and_not_empty(make):
 
 
 def test_a_report_honours_full(make, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(weighing, "_WHOLE_TABLE", Quota(500, 1e9))
+    monkeypatch.setattr(storage, "_WHOLE_TABLE", Quota(500, 1e9))
     path = mixed(make)
     for flags, is_sampled in (((), True), (("--full",), False)):
         cli("report", "--source", path, *flags)

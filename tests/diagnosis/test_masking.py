@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from workbench import InputError, diagnose
-from workbench.diagnosis.display import diagnosis_text
-from workbench.place import Place
-from workbench.results.display.theme import svg
+from workbench.base.place import Place
+from workbench.diagnosis.result import diagnosis_text
+from workbench.display.theme import svg
 from workbench.sqlite.files import explaining_sql
 
 SURNAMES = ["okafor", "Lindqvist", "de_nakamura", "OYELARAN", "userOkafor"]

@@ -8,10 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.diagnosis.content import huge
-from workbench.diagnosis.content.paths import Paths
-from workbench.diagnosis.content.repeats import Repeats
-from workbench.diagnosis.content.splitting import Split, is_escaped
+from workbench.diagnosis.content import json_paths
+from workbench.diagnosis.content.json_paths import Paths, Repeats, Split, is_escaped
 
 leaves = st.none() | st.booleans() | st.integers() | st.text(max_size=90) | st.just(-1.5e-07)
 values = st.recursive(
@@ -30,8 +28,8 @@ def by_path(split):
 
 
 def in_windows(raw):
-    with patch.multiple(huge, WINDOW_BYTES=48, _TAIL=16):
-        huge.split_huge(raw, split := new_split(raw))
+    with patch.multiple(json_paths, WINDOW_BYTES=48, _TAIL=16):
+        json_paths.split_huge(raw, split := new_split(raw))
     return by_path(split)
 
 
@@ -64,7 +62,7 @@ def test_windows_refuse_what_the_standard_parser_does(value, data):
 def test_a_long_array_is_never_held_parsed_and_later_fields_survive():
     raw = json.dumps({"points": [0.125] * 700_000, "kind": "plot"}).encode()
     tracemalloc.start()
-    value = huge.split_huge(raw, split := new_split(raw))
+    value = json_paths.split_huge(raw, split := new_split(raw))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert value["kind"] == "plot" and peak < 2 * len(raw)

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from workbench import Results, sweep
-from workbench.files import scratch_directory
-from workbench.results.metrics import show
+from workbench.base.files import scratch_directory
+from workbench.base.text import show
 
 pytestmark = pytest.mark.slow
 

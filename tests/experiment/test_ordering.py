@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from workbench.experiment.ordering import in_running_order
+from workbench.experiment.executors import in_running_order
 
 
 def test_every_point_runs_once_and_the_largest_are_not_last():

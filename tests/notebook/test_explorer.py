@@ -107,7 +107,7 @@ def test_a_point_that_failed_is_named_and_can_be_measured_again(shop, explorer):
 
 
 def test_a_chart_that_cannot_be_drawn_leaves_no_old_one(explorer, monkeypatch):
-    monkeypatch.setattr("workbench.notebook.showing.chart_png", lambda *_: 1 / 0)
+    monkeypatch.setattr("workbench.notebook.explorer.chart_png", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         set_sizes(explorer, "3")
     assert "ZeroDivisionError" in explorer.status.value and shows_nothing(explorer)

@@ -16,7 +16,7 @@ import pytest
 from sqlalchemy import create_engine, event, text
 
 from workbench import InputError, record_sql
-from workbench.probes.sqlite import hub
+from workbench.probes.python import hub
 
 SCAN = "SELECT max(name) FROM item"
 
@@ -337,7 +337,7 @@ def test_each_call_belongs_to_its_own_line(db):
 
 @pytest.mark.usefixtures("either_python")
 def test_a_probe_that_breaks_says_so_and_the_program_goes_on(db, monkeypatch):
-    monkeypatch.setattr("workbench.probes.sqlite.watch.describe", None)
+    monkeypatch.setattr("workbench.probes.python.watch.describe", None)
     with record_sql() as trace:
         assert len(db.execute("SELECT id FROM item").fetchall()) == 100
         assert len(db.execute("SELECT name FROM item").fetchall()) == 100

@@ -2,7 +2,7 @@ from hypothesis import given
 
 from tests.t3.pipeline.transport.test_jsontext import values
 from workbench import json_bytes_by_field
-from workbench.t3.pipeline.transport.jsontext import encode
+from workbench.t3.pipeline.transport.javascript import encode
 
 
 @given(values)

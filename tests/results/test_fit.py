@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.results.fit import fit
-from workbench.results.growth import Growth
+from workbench.results.growth import Growth, fit
 from workbench.results.row import Row
 
 SIZES = [10, 100, 1000, 10_000]

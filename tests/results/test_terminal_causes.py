@@ -1,7 +1,7 @@
 import json
 
 from workbench import Results
-from workbench.results.display.terminal_causes import causes_text
+from workbench.results.pivot import causes_text
 from workbench.results.row import Row
 
 RUN = "run delta-cost --jobs 1 --variant rescan --causes --set in_turn=true".split()

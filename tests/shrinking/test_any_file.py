@@ -16,7 +16,7 @@ import pytest
 from tests.shrinking.sql import ask, change
 from tests.support import run_process
 from workbench import VerificationFailed, shrink
-from workbench.shrinking import connections, drafting
+from workbench.shrinking import connections, copying
 
 SWOLLEN = """CREATE TABLE note (text); CREATE INDEX by_text ON note (text);
     WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 400)
@@ -113,12 +113,12 @@ def test_what_is_committed_comes_along_from_a_live_or_a_crashed_program(source, 
 
 
 def after_each_copy(monkeypatch, act):
-    def compact(source, target, original=drafting.compact, **options):
+    def compact(source, target, original=copying.compact, **options):
         written = original(source, target, **options)
         act(target)
         return written
 
-    monkeypatch.setattr(drafting, "compact", compact)
+    monkeypatch.setattr(copying, "compact", compact)
 
 
 def test_a_source_that_changes_meanwhile_is_read_again(source, tmp_path, monkeypatch):
@@ -269,7 +269,7 @@ def test_ctrl_c_inside_a_statement_leaves_nothing(source, tmp_path, monkeypatch)
             signal.setitimer(signal.ITIMER_REAL, 0.01)
             db.execute("WITH n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT max(i) FROM n")
 
-    monkeypatch.setattr(drafting, "compact", compact)
+    monkeypatch.setattr(copying, "compact", compact)
     earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         shrink(source, tmp_path / "new.db")

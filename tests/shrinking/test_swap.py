@@ -18,7 +18,7 @@ import pytest
 
 from tests.shrinking.sql import ask, change
 from workbench import InputError, shrink, swap
-from workbench.shrinking import swapping
+from workbench.shrinking import swap as swapping
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses links, modes and signals")
 with_leases = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has leases")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.tuning import planted
 from workbench import record, tune
-from workbench.programs.recording import open_recording
+from workbench.recording.folder import open_recording
 
 
 def recorded(name, folder):

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from workbench import try_fix, tune
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 
 MARKERS = ("zqmarker", "86753091", "7a716d")
 

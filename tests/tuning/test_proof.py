@@ -10,7 +10,7 @@ import pytest
 
 from tests.tuning.conftest import OPENING
 from workbench import try_fix, tune
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 
 INDEX = "CREATE INDEX by_owner ON notes(owner)"
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT, command, needs_node
 from workbench import record, tune
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 
 INDEX = "CREATE INDEX by_owner ON notes(owner)"
 FOR_HOURS = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1e13)

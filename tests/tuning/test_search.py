@@ -9,8 +9,7 @@ import pytest
 
 from tests.tuning.advisors import experts_advice, following, recorded
 from workbench import tune
-from workbench.tuning.candidates import candidates_for
-from workbench.tuning.planner import Index, Planner
+from workbench.tuning.candidates import Index, Planner, candidates_for
 
 ADVICE = {
     "Logins": {"users(lower(email))"},

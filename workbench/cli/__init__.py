@@ -8,9 +8,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from workbench.cli import diagnosis, gate, lab, measuring, programs, shrinking, sources, tuning
-from workbench.errors import InputError
-from workbench.text import printable
+from workbench.base.errors import InputError
+from workbench.base.text import printable
+from workbench.cli import gate, programs, sources, studies
+from workbench.cli.files import diagnose, scrub, shrink, swap, try_fix
+from workbench.cli.programs import tune
+from workbench.cli.studies import list_studies, report, run
 
 app = typer.Typer(
     help="Measure what T3 Code or any SQLite program costs, how that grows, and why.",
@@ -21,16 +24,16 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "report": measuring.report,
+    "report": report,
     "record": programs.record,
-    "tune": tuning.tune,
-    "diagnose": diagnosis.diagnose,
-    "shrink": shrinking.shrink,
-    "swap": shrinking.swap,
-    "try-fix": diagnosis.try_fix,
-    "scrub": diagnosis.scrub,
-    "list": measuring.list_studies,
-    "run": measuring.run,
+    "tune": tune,
+    "diagnose": diagnose,
+    "shrink": shrink,
+    "swap": swap,
+    "try-fix": try_fix,
+    "scrub": scrub,
+    "list": list_studies,
+    "run": run,
     "compare": gate.compare,
     "check": gate.check,
     "history": gate.history,
@@ -42,7 +45,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 for name, command in _COMMANDS.items():
     # Options after the first word of a recorded command are that command's.
     app.command(name, context_settings={"allow_interspersed_args": name != "record"})(command)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+    studies.lab
+)
 
 
 def _show_version(wanted: bool) -> None:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.measuring import measure
+from workbench.base.errors import InputError, unknown
 from workbench.cli.options import Checkout, Fresh, HeapCauses, Jobs, Node, Scheduler, output
-from workbench.errors import InputError, unknown
+from workbench.cli.studies import measure
 
 if TYPE_CHECKING:
     from workbench.results.verdict import Verdict
@@ -106,8 +106,8 @@ def check(
         raise unknown("budgeted study", study, budgeted)
     chosen = [budget for budget in every if budget.study in (studies or budgeted)]
     if results is None:
-        from workbench.experiment.budgeted import plans_for
         from workbench.experiment.checkouts import Checkouts
+        from workbench.experiment.plan import plans_for
 
         plans, chosen = plans_for(chosen)
         measured = measure(
@@ -140,7 +140,7 @@ def history(
     ),
 ) -> None:
     """Chart each metric by revision, and mark where it stepped."""
-    from workbench.files import new_file
+    from workbench.base.files import new_file
     from workbench.reports.history import history_html
     from workbench.results.history import History
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.errors import InputError
-from workbench.text import printable, scalar
+from workbench.base.errors import InputError
+from workbench.base.text import printable, scalar
 
 if TYPE_CHECKING:
     from workbench.results.table import Results
@@ -67,7 +67,7 @@ def remark(text: str) -> None:
 
 
 def remark_on_recording(folder: Path) -> None:
-    from workbench.programs.recording import PRIVATE
+    from workbench.recording.folder import PRIVATE
 
     remark(f"The recording in {folder} is private: it {PRIVATE}. `workbench tune` replays it.")
 

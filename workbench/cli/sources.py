@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from workbench.base.errors import InputError
 from workbench.cli.options import SourceArgument, output, remark
-from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.t3.sources.reader import Source
+    from workbench.t3.files.reader import Source
 
 _NOT_FOR_T3 = (
     "This is not a database for T3: it lacks T3's receipts, migrations and logins. "
@@ -22,7 +22,7 @@ _NOT_FOR_T3 = (
 @contextmanager
 def reading(path: Path) -> Iterator["Source"]:
     """Opens a source, and once the work is done says on stderr what was odd about it."""
-    from workbench.t3.sources.reader import open_source
+    from workbench.t3.files.reader import open_source
 
     warn_if_stale(path)
     with open_source(path) as source:
@@ -31,7 +31,7 @@ def reading(path: Path) -> Iterator["Source"]:
 
 
 def warn_if_stale(path: Path) -> None:
-    from workbench.t3.sources.homes import stale_warning
+    from workbench.t3.files.homes import stale_warning
 
     if warning := stale_warning(path):
         remark(warning)
@@ -54,9 +54,9 @@ def replay(
 ) -> None:
     """Write a log's events and projections into a new database, for study and not for T3."""
     from workbench.experiment.variants import resolve_variant
-    from workbench.t3.pipeline.v1.projection.projector import Projection
-    from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
-    from workbench.t3.sources import replay as replaying
+    from workbench.t3.files import replay as replaying
+    from workbench.t3.pipeline.v1.projectors import Projection
+    from workbench.t3.pipeline.v1.variants import PROJECTIONS
 
     projection = resolve_variant(variant, PROJECTIONS.values(), Projection)
     with reading(source) as opened:
@@ -86,11 +86,11 @@ def snapshot(
     ] = None,
 ) -> None:
     """Print the JSON body that a client would get, byte for byte."""
-    from workbench.t3.measuring.bodies import body_for_a_client, wires_named
+    from workbench.t3.files.projected import projected
+    from workbench.t3.measuring.readings import body_for_a_client, wires_named
     from workbench.t3.pipeline.refusals import ThreadNotFound
-    from workbench.t3.pipeline.transport.jsontext import stringify
-    from workbench.t3.pipeline.v1.wire.variants import Attaches, Pages
-    from workbench.t3.sources.projected import projected
+    from workbench.t3.pipeline.transport.javascript import stringify
+    from workbench.t3.pipeline.v1.wire import Attaches, Pages
 
     if shell == (thread is not None):
         raise InputError("give either --thread ID or --shell")
@@ -118,10 +118,10 @@ def serve(
     """Serve T3's HTTP and WebSocket API over a private copy of a log, until Ctrl-C."""
     from threading import Event
 
+    from workbench.t3.files.reader import open_source
+    from workbench.t3.files.replay import private_copy
     from workbench.t3.pipeline.generations import service_over
     from workbench.t3.pipeline.transport.server import HOST, serving
-    from workbench.t3.sources.reader import open_source
-    from workbench.t3.sources.replay import private_copy
 
     warn_if_stale(source)
     with (

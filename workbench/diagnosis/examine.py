@@ -1,18 +1,112 @@
 """From any SQLite file to its diagnosis, with no knowledge of its program."""
 
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from types import ModuleType
+
+from workbench.base.text import counted, show_bytes, some
 from workbench.diagnosis import rules
-from workbench.diagnosis.applying import apply_rules, ranked
-from workbench.diagnosis.facts import look_inside
-from workbench.diagnosis.finding import Layout, Panel, Record
+from workbench.diagnosis.facts import FileFacts, look_inside
+from workbench.diagnosis.finding import FAINTEST, Finding, Layout, Panel, Record
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.reader import Reader, beside
 from workbench.diagnosis.result import Diagnosis
-from workbench.diagnosis.storage import Storage, list_trees, measure_pages
+from workbench.diagnosis.storage import (
+    MOST_COLUMNS,
+    Plan,
+    Storage,
+    list_trees,
+    measure_pages,
+    weigh_tables,
+)
 from workbench.diagnosis.tables import file_tables, ledger
-from workbench.diagnosis.unexamined import unexamined_in
-from workbench.diagnosis.weighing import Plan, weigh_tables
-from workbench.results.metrics import show_bytes
-from workbench.text import counted
+
+# Applying rules. A rule is a function from the facts about a file to its findings.
+
+# These can be views of the same bytes. One is dropped if a worse finding has shown those.
+_VIEWS = ("bulky-field", "repeated-content", "dominant-value", "bulky-table")
+
+
+def apply_rules(package: ModuleType, facts: object) -> Iterator[Finding]:
+    """Those in the `RULES` of each module of the package."""
+    for module in iter_modules(package.__path__, f"{package.__name__}."):
+        for rule in import_module(module.name).RULES:
+            yield from rule(facts)
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """The worst first, without those that are too faint or only repeat a worse one."""
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=lambda each: -each.weight):
+        if finding.weight >= FAINTEST and not any(_shows(each, finding) for each in kept):
+            kept.append(finding)
+    return kept
+
+
+def _shows(worse: Finding, finding: Finding) -> bool:
+    shown, own = worse.evidence, finding.evidence
+    if finding.cause not in _VIEWS or "type" in own or shown.get("table") != own.get("table"):
+        return False
+    if finding.cause == "bulky-table":
+        return "column" in shown and "type" not in shown
+    if finding.cause == "dominant-value":
+        is_same_rows = shown.get("bytes", 0) >= 0.7 * own["bytes"]
+        return is_same_rows or own["groups"][0] in shown.get("groups", ())
+    shorter, longer = sorted((shown.get("path", ""), own.get("path", "")), key=len)
+    return shown.get("column") == own.get("column") and longer.startswith(shorter)
+
+
+# What a diagnosis of a SQLite file did not see.
+
+QUERIES = (
+    "Queries. A file does not show which statements run, or which of them lack an index: "
+    "`workbench record --keep` and then `workbench tune` do."
+)
+_MOST_NAMED = 8
+
+
+def listed(names: Iterable[str]) -> str:
+    return some(list(names), _MOST_NAMED)
+
+
+def unexamined_in(facts: FileFacts) -> Iterator[str]:
+    reader, trees = facts.reader, facts.storage.trees
+    in_use = "the file is in use"
+    if reader.path != reader.source and Path(f"{reader.source}-journal").exists():
+        yield "An unfinished transaction, if the -journal file holds one. It was undone on a copy."
+    if skipped := listed(facts.tree(t.name) for t in trees if t.is_table and t.rows is None):
+        why = in_use if reader.in_use else "of damage, or a collation that SQLite lacks"
+        yield f"Rows, because {why}: {skipped}."
+    if partial := listed(facts.tree(t.name) for t in trees if t.is_damaged and t.rows):
+        yield f"Rows on or behind damaged pages, which the totals leave out: {partial}."
+    if unweighed := listed(facts.tree(tree.name) for tree in trees if tree.disk_bytes is None):
+        if reader.ask("SELECT 1 FROM dbstat LIMIT 0") is None:
+            yield (
+                "Sizes on disk, because this SQLite lacks dbstat. Tables are judged by their "
+                "content, and the room that indexes take is unknown."
+            )
+        else:
+            yield f"Sizes on disk, because {in_use if reader.in_use else 'of damage'}: {unweighed}."
+    if facts.storage.passes_check is None:
+        yield "SQLite's own quick_check, which is one long read and needs every module."
+    judged = list(facts.judged_profiles())
+    if sampled := listed(facts.tree(each.tree.name) for each in judged if each.sampled_rows):
+        yield f"Rows outside the sample, which --full reads: {sampled}."
+    if wide := listed(facts.tree(t.name) for t in trees if len(t.column_bytes) > MOST_COLUMNS):
+        yield f"The inside of all but the {MOST_COLUMNS:,} largest columns of: {wide}."
+    if opaque := listed(
+        f"{facts.tree(profile.tree.name)}.{facts.column(name)}"
+        for profile in judged
+        for name, column in profile.columns.items()
+        if facts.share(column.binary_bytes) >= 0.05
+    ):
+        yield f"The inside of binary values, which are not JSON text: {opaque}."
+    yield QUERIES
+
+
+# From any SQLite file to its diagnosis, with no knowledge of its program.
 
 
 def examine_file(reader: Reader, name: str, names: Names, *, full: bool) -> Diagnosis:

@@ -3,12 +3,12 @@
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
+from workbench.base.progress import progress_bar
 from workbench.diagnosis.catalog import VirtualTable, virtual_tables
 from workbench.diagnosis.content.profile import Profile, profile_of
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.reader import Reader
 from workbench.diagnosis.storage import Storage, Tree
-from workbench.progress import progress_bar
 
 _LEAST_GLANCED_SHARE = 0.03
 

@@ -1,14 +1,37 @@
-"""What an examination of a file yields: findings, their evidence, and the tables behind them."""
+"""What an examination of a file yields: findings, their evidence, and how much each matters."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
-from workbench.diagnosis.grading import severity_of
-from workbench.results.metrics import label, show, unit_of
+from workbench.base.text import show
+from workbench.results.metrics import label, unit_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# How much a finding matters. Rules fade in over a range, so no file sits on a cliff's edge.
+
+LEAST_BYTES = 500_000  # from here on, a share of a file counts in full
+FAINTEST = 0.01  # the least weight that is reported
+_SEVERITIES = ((1.001, "critical"), (0.4, "high"), (0.15, "medium"), (0, "low"))
+
+
+def grade(value: float, start: float, full: float) -> float:
+    """0 up to `start`, 1 from `full`, and rising by the same step for each doubling between."""
+    return min(math.log(value / start) / math.log(full / start), 1) if value > start else 0
+
+
+def sizeable(size: float) -> float:
+    return grade(size, LEAST_BYTES / 2, LEAST_BYTES)
+
+
+def _severity_of(weight: float) -> str:
+    return next((name for least, name in _SEVERITIES if weight >= least), "low")
+
+
+# What an examination of a file yields: findings, their evidence, and the tables behind them.
 
 Record = dict[str, Any]  # one row of a table, whose columns are its own
 
@@ -83,7 +106,7 @@ class Finding:
     severity: str = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "severity", severity_of(self.weight))
+        object.__setattr__(self, "severity", _severity_of(self.weight))
 
     @property
     def queries(self) -> list[str]:

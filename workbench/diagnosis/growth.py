@@ -8,14 +8,14 @@ from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
 
+from workbench.base.errors import InputError
+from workbench.base.files import read_json
+from workbench.base.text import show, show_bytes
+from workbench.base.validation import Number, Text, complaint, format_version, validated
 from workbench.diagnosis.finding import Record, Table
 from workbench.diagnosis.names import ANY_KEY, MARKED_THREAD, NUMBERED
 from workbench.diagnosis.result import FORMAT, Diagnosis
 from workbench.diagnosis.tables import MOST_ROWS
-from workbench.errors import InputError
-from workbench.files import read_json
-from workbench.results.metrics import show, show_bytes
-from workbench.validation import Number, Text, complaint, format_version, validated
 
 _DAY_SECONDS = 86_400
 _SPANS = ((_DAY_SECONDS, "days"), (3600, "hours"), (60, "minutes"), (0, "seconds"))

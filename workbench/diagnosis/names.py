@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from zlib import crc32
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.text import printable
 from workbench.sqlite.values import is_known_name
-from workbench.text import printable
 
 ANY_KEY, ANY_ITEM = "*", "[]"
 ANONYMOUS_SOURCE = "an anonymous source"

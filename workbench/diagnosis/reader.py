@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from workbench.base.text import quoted
 from workbench.sqlite.files import connect_read_only, is_in_use
-from workbench.text import quoted
 
 _PAGE_ROWS, _PAGE_BYTES = 500, 8 * 2**20
 _LONGEST_LIVE_READ_SECONDS, _PAUSE_SECONDS = 0.25, 0.002

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.experiment.plan import Plan
-from workbench.experiment.sources import Alias
+from workbench.experiment.study import Alias
 from workbench.plugins import Hook
 from workbench.results.table import Results
 

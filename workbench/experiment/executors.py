@@ -1,21 +1,27 @@
-"""Where a sweep's points run: processes on this machine, or a Dask cluster."""
+"""Where a sweep's points run, and in which order."""
 
 import gc
 import os
+import random
 import signal
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from workbench.errors import InputError
-from workbench.files import scratch_directory
+from workbench.base.errors import InputError
+from workbench.base.files import scratch_directory
+from workbench.base.progress import progress_bar
+from workbench.experiment.task import Outcome, Task
+from workbench.results.row import is_size
+
+# Where a sweep's points run: processes on this machine, or a Dask cluster.
 
 
 class LocalProcesses(Executor):
@@ -92,3 +98,66 @@ def dask_cluster(address: str) -> Iterator[Executor]:
         if any(threads > 1 for threads in client.nthreads().values()):
             raise InputError(f"{address}: start the workers with --nthreads 1")
         yield client.get_executor(pure=False)
+
+
+# The order in which points start, so that workers neither repeat work nor wait for the last.
+
+
+def in_running_order(tasks: Sequence[Task]) -> list[Task]:
+    """Shuffled, since neighbours share a fixture and would each build it at once.
+
+    Points at a parameter's largest size start early, or one would run on alone at the end.
+    """
+    values: dict[tuple[str, str], set[float]] = {}
+    for key, size in (each for task in tasks for each in _sizes(task)):
+        values.setdefault(key, set()).add(size)
+    largest = {(key, max(sizes)) for key, sizes in values.items() if len(sizes) > 1}
+    draw = random.Random(0).random
+    return sorted(tasks, key=lambda task: draw() * (1 if largest.isdisjoint(_sizes(task)) else 0.7))
+
+
+def _sizes(task: Task) -> Iterator[tuple[tuple[str, str], float]]:
+    for name, value in task.params.items():
+        if is_size(value):
+            yield (task.study, name), float(value)
+
+
+# Runs tasks on any executor: the exact ones side by side, then the timed ones alone.
+
+Finished = Callable[[Task, Outcome], None]
+
+
+def run_tasks(tasks: Sequence[Task], executor: Executor | None, finished: Finished) -> None:
+    """Without an executor, tasks run in this process, where a debugger can follow them."""
+    exact = in_running_order([task for task in tasks if not task.timed])
+    batches = [exact, *([task] for task in tasks if task.timed)]
+    with progress_bar("Measuring", len(tasks), "points") as bar:
+        for batch in batches:
+            for task, outcome in _run_batch(batch, executor):
+                finished(task, outcome)
+                bar.update()
+
+
+def _run_batch(batch: list[Task], executor: Executor | None) -> Iterator[tuple[Task, Outcome]]:
+    if executor is None:
+        yield from ((task, task.run()) for task in batch)
+        return
+    running, lost = {executor.submit(Task.run, task): task for task in batch}, []
+    try:
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                task, error = running.pop(future), future.exception()
+                if error is None or isinstance(error, InputError):
+                    yield task, future.result()
+                elif len(batch) > 1:
+                    lost.append(task)
+                else:
+                    yield task, Outcome(failure=f"its worker was lost ({type(error).__name__})")
+    except BaseException:
+        if not isinstance(executor, LocalProcesses):  # which are killed instead
+            for future in running:
+                future.cancel()
+        raise
+    # A dying process takes its neighbours' points with it. Run alone, only the culprit fails again.
+    for task in lost:
+        yield from _run_batch([task], executor)

@@ -1,17 +1,19 @@
-"""From what a user asked for to the points that will be measured."""
+"""From what a user asked for, or what budgets need, to the points that will be measured."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from workbench.errors import InputError, unknown
-from workbench.experiment.catalog import find_study, studies
-from workbench.experiment.references import references_to
+from workbench.base.errors import InputError, unknown
+from workbench.experiment.catalog import find_study, references_to, studies
 from workbench.experiment.study import Study
 from workbench.experiment.variants import Variant, resolve_variant, resolve_variants
-from workbench.results.reproduce import ON_A_CHECKOUT
+from workbench.results.budgets import Budget
+from workbench.results.change import ON_A_CHECKOUT, RECORDED
 from workbench.results.row import Params, Setting, describe, several
+
+# From what a user asked for to the points that will be measured.
 
 _MOST_WRITTEN_BYTES = 16 * 10**9
 
@@ -31,7 +33,7 @@ class Plan:
                 yield variant, params
 
 
-def study_on_source(study: Study) -> Study:
+def _study_on_source(study: Study) -> Study:
     if study.on_source is None:
         raise InputError(f"study {study.name!r} makes its own workload, and takes no source")
     return replace(study, **study.on_source)
@@ -46,7 +48,7 @@ def make_plan(
     on_source: bool = False,
 ) -> Plan:
     asked = study, *(several(variants) if variants else ())
-    study = study_on_source(find_study(study)) if on_source else find_study(study)
+    study = _study_on_source(find_study(study)) if on_source else find_study(study)
     if variants and study.needs_checkout:
         raise InputError(f"the variants of {study.name} are its checkouts; name one as NAME=PATH")
     given = {name: several(values) for name, values in (settings or {}).items()}
@@ -126,3 +128,41 @@ def _takes(study: Study, variant: str) -> bool:
 def _variants(study: Study, given: list[object]) -> list[Variant]:
     found = (v for each in given for v in resolve_variants(each, study.variants, study.job))
     return list({id(variant): variant for variant in found}.values())
+
+
+# What has to be measured before a set of budgets can be judged.
+
+
+def plans_for(budgets: Sequence[Budget]) -> tuple[list[Plan], list[Budget]]:
+    """A plan for each study, and the budgets with any `module:name` turned into its row's name."""
+    plans: dict[str, Plan] = {}
+    named = []
+    for budget in budgets:
+        if budget.study == RECORDED:
+            raise budget.error("is for `record`: save its --json, and give that file to `check`")
+        try:
+            study = find_study(budget.study)
+            settable = {each.name for each in study.parameters}
+            settings = {name: value for name, value in budget.params.items() if name in settable}
+            plan = make_plan(
+                budget.study, None if study.needs_checkout else budget.variant, settings
+            )
+        except InputError as error:
+            raise budget.error(f"cannot be measured: {error}") from None
+        variant = budget.variant and (plan.variants[0].name if plan.variants else budget.variant)
+        named.append(replace(budget, study=plan.study.name, variant=variant))
+        plans[budget.study] = _merged(plans.get(budget.study, plan), plan)
+    return list(plans.values()), named
+
+
+def _merged(one: Plan, other: Plan) -> Plan:
+    known = {each.name for each in one.variants}
+    return replace(
+        one,
+        variants=[*one.variants, *(each for each in other.variants if each.name not in known)],
+        values={
+            name: list(dict.fromkeys([*values, *other.values[name]]))
+            for name, values in one.values.items()
+        },
+        references={**one.references, **other.references},
+    )

@@ -3,14 +3,87 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
-from typing import Any, Self, TypedDict
+from typing import Any, Generic, Protocol, Self, TypedDict
 
-from workbench.errors import InputError, unknown
-from workbench.experiment.point import Point
+from typing_extensions import TypeVar
+
+from workbench.base.errors import InputError, unknown
+from workbench.base.files import staged
 from workbench.experiment.variants import Job, Variant
+from workbench.plugins import Hook
 from workbench.results.metrics import PROBED, Metric
 from workbench.results.row import Params, Row, Setting, is_size, require_usable
+
+# What a sweep needs of a user's own file. A subject knows how to read one.
+
+Alias = Callable[[str], str]  # hides a thread's id
+
+
+class SourceThread(Protocol):
+    """One part of a source, copied into a database of its own."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def path(self) -> Path: ...
+    @property
+    def log_head(self) -> int:
+        """The sequence of the source's last event."""
+
+    @property
+    def has_whole_log(self) -> bool:
+        """If not, its tables are right, but its events would not rebuild them."""
+
+    def suits(self, variant: Variant) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    threads: Mapping[str, SourceThread]
+    remarks: list[str]
+
+
+Sampler = Callable[[Path, Path, Sequence[str], Alias | None], Sample]
+_SAMPLER = Hook[Sampler | None]("sample_source", None)
+
+
+def sample_of(source: Path, scratch: Path, wanted: Sequence[str], alias: Alias | None) -> Sample:
+    for sampler in filter(None, _SAMPLER.of_each()):
+        return sampler(source, scratch, wanted, alias)
+    raise InputError(f"{source}: nothing that is installed reads a source")
+
+
+# What a study's `measure` is given: one variant, at one setting of each parameter.
+
+V = TypeVar("V", bound=Variant, covariant=True, default=Variant)
+
+
+@dataclass(frozen=True)
+class Point(Generic[V]):
+    """`point[name]` is a parameter's value."""
+
+    variant: V
+    params: Params
+    scratch: Path  # an empty folder for this point alone
+    shared: Path  # a folder for the whole sweep
+    thread: SourceThread | None = None  # with a source, the part of it to measure
+
+    def __getitem__(self, name: str) -> Any:
+        return self.params[name]
+
+    def fixture(self, key: str, build: Callable[[Path], object]) -> Path:
+        """A file that `build` writes once for all of the sweep's points. Do not change it."""
+        path = self.shared / hashlib.sha256(key.encode()).hexdigest()[:24]
+        if not path.exists():
+            with staged(path) as draft:
+                build(draft)
+        return path
+
+
+# What a study is.
 
 
 @dataclass(frozen=True)

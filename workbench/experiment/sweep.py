@@ -8,21 +8,17 @@ from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 
-from workbench.errors import InputError
-from workbench.experiment import notes
+from workbench.base.errors import InputError
+from workbench.base.files import new_file, scratch_directory
 from workbench.experiment.catalog import built_in_modules, find_study
 from workbench.experiment.checkouts import Checkouts, check_checkouts, run_on_checkouts
-from workbench.experiment.executors import local_processes
-from workbench.experiment.gathering import gathered
-from workbench.experiment.journal import Journal
-from workbench.experiment.notes import Measured
+from workbench.experiment.executors import local_processes, run_tasks
+from workbench.experiment.gathering import Measured, gathered, resumed, without_profiles
 from workbench.experiment.plan import Plan, make_plan
-from workbench.experiment.runner import run_tasks
-from workbench.experiment.sources import Alias, Sample, SourceThread, sample_of
-from workbench.experiment.study import Study
+from workbench.experiment.resume import Journal
+from workbench.experiment.study import Alias, Sample, SourceThread, Study, sample_of
 from workbench.experiment.task import Outcome, Task
 from workbench.experiment.variants import Variant
-from workbench.files import new_file, scratch_directory
 from workbench.results import environment
 from workbench.results.row import Note, describe, several
 from workbench.results.table import Results
@@ -128,10 +124,10 @@ def _run_points(
     about = _runtime(measured) | (environment.release() if alias else environment.revision())
     about |= {"source": sample.name} if source else {}
     remarks = [Note("source", "", remark) for remark in sample.remarks] + left_out
-    remarks += [note for plan in plans for note in notes.resumed(plan.study.name, reused)]
+    remarks += [note for plan in plans for note in resumed(plan.study.name, reused)]
     if profiles:
         _save_profiles(measured, profiles)
-        remarks += notes.without_profiles(measured)
+        remarks += without_profiles(measured)
     return gathered(plans, measured, about, remarks, alias)
 
 

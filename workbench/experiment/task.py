@@ -1,24 +1,69 @@
 """One point's work, in a form that can travel to another process or machine."""
 
+import os
+import sys
 import tempfile
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 
-from workbench.errors import InputError
-from workbench.experiment.file_versions import FileVersions, loaded_code
-from workbench.experiment.point import Point
-from workbench.experiment.sources import SourceThread
-from workbench.experiment.study import Answer, Measure, Prediction, Reading, ViewerFile
+from workbench import bundled
+from workbench.base.disk_space import explaining_space, temporary_folder
+from workbench.base.errors import InputError
+from workbench.experiment import IMPORTED_NS
+from workbench.experiment.study import (
+    Answer,
+    Measure,
+    Point,
+    Prediction,
+    Reading,
+    SourceThread,
+    ViewerFile,
+)
 from workbench.experiment.variants import Variant
-from workbench.probes.sqlite.callers import is_plumbing
+from workbench.probes.python.callers import is_plumbing
 from workbench.results.environment import runtime
 from workbench.results.metrics import Metric
 from workbench.results.row import Params, Row
-from workbench.space import explaining_space, temporary_folder
+
+# Which files a measurement depended on, in a form that shows any later change to them.
+
+FileVersions = dict[str, list[int] | None]
+
+_first_seen: FileVersions = {}
+
+
+def file_versions(paths: Iterable[str | Path]) -> FileVersions:
+    """The change time is there because, unlike the modification time, no copy preserves it."""
+    found: FileVersions = {}
+    for path in map(str, paths):
+        try:
+            status = os.stat(path)  # noqa: PTH116
+            found[path] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        except (OSError, ValueError):
+            found[path] = None
+    return found
+
+
+def _loaded_code() -> FileVersions | None:
+    """None if a file had changed since this process began, when it may be running older code."""
+    files = {
+        file
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] not in sys.stdlib_module_names
+        and isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+    }
+    files |= {sys.executable, *map(str, bundled.DATA.glob("profiles/*"))}
+    # One look at each is enough: whoever reuses a measurement checks these against the files.
+    _first_seen.update(file_versions(files - _first_seen.keys()))
+    found = {file: _first_seen[file] for file in files}
+    return None if any(each and max(each[1:]) > IMPORTED_NS for each in found.values()) else found
+
+
+# One point's work, in a form that can travel to another process or machine.
 
 _runtime = cache(runtime)  # which reads two packages' metadata
 
@@ -73,7 +118,7 @@ class Task:
                 for each in found
                 if isinstance(each, ViewerFile) and self.profiled and (text := each.render())
             },
-            code=loaded_code(),
+            code=_loaded_code(),
             predictions=[self._row(each) for each in readings if isinstance(each, Prediction)],
             measured_at=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
         )

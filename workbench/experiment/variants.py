@@ -7,7 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Protocol
 
-from workbench.errors import InputError, unknown
+from workbench.base.errors import InputError, unknown
 
 Job = type | tuple[type, ...] | None  # the Protocol that a variant must meet, or any of several
 

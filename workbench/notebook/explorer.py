@@ -1,23 +1,186 @@
 """The explorer: controls for any study, its chart, and what makes up each point."""
 
 import html
+import io
+import shutil
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from tempfile import mkdtemp
 from time import monotonic
 from typing import Any
 
 import ipywidgets as widgets
+from matplotlib.figure import Figure
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.text import scalar, show
+from workbench.display.html import render
+from workbench.display.theme import themed
 from workbench.experiment.catalog import find_study, studies
-from workbench.experiment.plan import make_plan
-from workbench.experiment.study import Study
+from workbench.experiment.plan import Plan, make_plan
+from workbench.experiment.study import Observation, Parameter, Point, Study, ViewerFile
 from workbench.experiment.sweep import sweep
-from workbench.notebook import showing
-from workbench.notebook.controls import controls_for, labelled, settings_of, smaller_sweeps
-from workbench.notebook.points import MeasuredPoints
-from workbench.notebook.showing import Settings
-from workbench.results.row import Row
+from workbench.experiment.variants import Variant
+from workbench.results import charts
+from workbench.results.metrics import show_setting
+from workbench.results.row import Params, Row, Setting, describe, is_size
 from workbench.results.table import Results
+
+# The explorer's controls, and the sweep that they ask for.
+
+_QUICK_SIZES = 3
+
+
+def _labelled(description: str, width: str = "27em") -> dict[str, Any]:
+    style = {"description_width": "9em"}
+    return {"description": description, "style": style, "layout": {"width": width}}
+
+
+def _controls_for(study: Study) -> list[widgets.Widget]:
+    """The first size is swept, and every other parameter is held at one value."""
+    sizes = [each for each in study.parameters if is_size(each.quick[0])]
+    return [_control(each, each in sizes[:1]) for each in study.parameters]
+
+
+def _settings_of(controls: list[widgets.Widget]) -> dict[str, Any]:
+    return {
+        each.description: [scalar(text) for text in each.value.split(",") if text.strip()]
+        for each in controls
+    }
+
+
+def _smaller_sweeps(settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """With only the smallest size, then the two smallest, and so on, short of all of them."""
+    swept = (name for name, values in settings.items() if all(map(is_size, values)) and values[1:])
+    if name := next(swept, None):
+        sizes = sorted(settings[name])
+        yield from (settings | {name: sizes[:count]} for count in range(1, len(sizes)))
+
+
+def _control(parameter: Parameter, is_swept: bool) -> widgets.Widget:
+    values = [show_setting(each) for each in parameter.quick]
+    options = {"tooltip": parameter.about, **_labelled(parameter.name)}
+    if parameter.closed or isinstance(parameter.quick[0], bool):
+        return widgets.Dropdown(options=values, **options)
+    text = ", ".join(values[: _QUICK_SIZES if is_swept else 1])
+    return widgets.Text(text, continuous_update=False, **options)
+
+
+# Points that were measured once, so that a sweep which overlaps an earlier one does less.
+
+
+class MeasuredPoints:
+    """Kept in this process, so sweep with `jobs=1`. A failed or stopped point is not kept."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, list[Observation]] = {}
+        # New points often share a history with old ones. It is removed when this is collected.
+        self._fixtures = Path(mkdtemp(prefix="workbench-"))
+        weakref.finalize(self, shutil.rmtree, self._fixtures, ignore_errors=True)
+
+    def covers(self, plan: Plan) -> bool:
+        return all(_key(plan.study, *point) in self._known for point in plan.points())
+
+    def reusing(self, study: Study) -> Study:
+        """The study with this memory, and without timings, which take longer than all the rest."""
+
+        def measure(point: Point[Any]) -> list[Observation]:
+            key = _key(study, point.variant, point.params)
+            if key not in self._known:
+                # A viewer's file would keep the point's whole trace alive.
+                found = study.measure(replace(point, shared=self._fixtures))
+                self._known[key] = [each for each in found if not isinstance(each, ViewerFile)]
+            return self._known[key]
+
+        return replace(study, measure=measure, time=None)
+
+
+def _key(study: Study, variant: Variant, params: Params) -> object:
+    return study.name, type(variant), variant.name, *params.items()
+
+
+# What the explorer shows of a sweep: which metric, its chart, and what that chart leaves out.
+
+_MOST_CAUSES = 12
+
+Settings = Mapping[str, Sequence[Setting]]
+
+
+def _opening_metric(study: Study, results: Results) -> str:
+    """One that has causes if any does, and among equals the one that the study charts first."""
+    measured = [str(each) for each in results.distinct("metric")]
+    charted = [each for view in study.views for each in view.metrics if each in measured]
+    explained = {row.metric for row in results.rows if row.causes}
+    return min([*charted, *measured], key=lambda metric: metric not in explained)
+
+
+def what_is_left_out(
+    study: Study, variants: Sequence[str], settings: Settings, results: Results, metric: str
+) -> Iterator[str]:
+    """A sentence for each thing that was asked for and is not in the chart."""
+    shown = results.where(metric=metric)
+    drawn = {row.variant for row in shown.rows if row.value is not None}
+    for name in (each for each in variants if each not in drawn):
+        if name in results.distinct("variant"):
+            yield f"{name} is not drawn: it has no {metric}."
+        elif _applies(study, name, settings):
+            yield f"{name} is not drawn: it gave no measurement."
+        else:
+            yield f"{name} is not drawn: {_what_it_needs(study, name, settings)}."
+    if shown.rows and len(charts.legible(shown).rows) < len(shown.rows):
+        yield "Only the largest size is drawn, since so many lines could not be told apart."
+
+
+def _applies(study: Study, name: str, settings: Settings) -> bool:
+    points = [dict(zip(settings, each, strict=True)) for each in product(*settings.values())]
+    return any(
+        study.applies is None or study.applies(variant, params)
+        for variant, params in product(study.variants, points)
+        if variant.name == name
+    )
+
+
+def _what_it_needs(study: Study, name: str, settings: Settings) -> str:
+    for parameter in study.parameters:
+        for value in parameter.quick:
+            if _applies(study, name, {**settings, parameter.name: [value]}):
+                return f"it needs other settings, such as {describe({parameter.name: value})}"
+    return "it does not apply to these settings"
+
+
+def chart_png(results: Results, metric: str) -> bytes:
+    image = io.BytesIO()
+    figure, results = Figure(), charts.legible(results.where(metric=metric))
+    charts.plot(results, metric, ax=charts.captioned_axes(figure, results))
+    with themed():
+        figure.savefig(image, format="png", dpi=130)
+    return image.getvalue()
+
+
+def _points_by_label(results: Results, metric: str) -> dict[str, Row]:
+    """Costliest first, and those with causes before those without."""
+    shown = results.where(metric=metric)
+    varying = [name for name in shown.parameters() if len(shown.distinct(name)) > 1]
+
+    def label(row: Row) -> str:
+        at = describe({name: value for name, value in row.params.items() if name in varying})
+        return f"{row.variant} {at}".rstrip() + f": {show(row.value, row.unit)}"
+
+    ranked = sorted(shown.rows, key=lambda row: (not row.causes, -(row.value or 0)))
+    return {label(row): row for row in ranked}
+
+
+def _causes_html(row: Row) -> str:
+    parts = list(row.causes.items())[:_MOST_CAUSES]
+    lines = [(name, show(part, row.unit), part / (row.value or 1)) for name, part in parts]
+    return render("causes.html", lines=lines)
+
+
+# The explorer.
 
 # A slow sweep draws what it has so far. Drawing takes time too, so it does not do so at every size.
 _PATIENCE_SECONDS, _SECONDS_BETWEEN_CHARTS = 0.4, 5
@@ -35,11 +198,11 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         built_in = {each.name: each for each in studies() if not each.needs_checkout}
         self._studies = built_in | {study.name: study}
         self.study = widgets.Dropdown(
-            options=[*self._studies], value=study.name, **labelled("study")
+            options=[*self._studies], value=study.name, **_labelled("study")
         )
-        self.variants = widgets.SelectMultiple(**labelled("variants"))
-        self.metric = widgets.Dropdown(**labelled("metric"))
-        self.point = widgets.Dropdown(**labelled("open a point", "54em"))
+        self.variants = widgets.SelectMultiple(**_labelled("variants"))
+        self.metric = widgets.Dropdown(**_labelled("metric"))
+        self.point = widgets.Dropdown(**_labelled("open a point", "54em"))
         self.settings, self.status, self.causes = widgets.VBox(), widgets.HTML(), widgets.HTML()
         self.again = widgets.Button(description="Measure again")
         self.chart = widgets.Image(format="png", layout={"max_width": "760px"})
@@ -59,7 +222,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         names = tuple(dict.fromkeys(variant.name for variant in study.variants))
         self.variants.options, self.metric.options = names, ()
         self.variants.value, self.variants.rows = names, len(names) + 1
-        self.settings.children = controls_for(study)
+        self.settings.children = _controls_for(study)
         for control in self.settings.children:
             control.observe(self._update, "value")
         self._is_updating = False
@@ -91,14 +254,14 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self.chart.value, self.causes.value = b"", ""
 
     def _show(self, study: Study) -> None:
-        variants, settings = self.variants.value, settings_of(self.settings.children)
+        variants, settings = self.variants.value, _settings_of(self.settings.children)
         if study.needs_checkout:
             raise InputError(f"{study.name} needs a checkout: use sweep(..., checkout=PATH).")
         if not variants:
             raise InputError("Choose at least one variant.")
         plan = make_plan(study, variants, settings)
         due = monotonic() + _PATIENCE_SECONDS
-        for part in smaller_sweeps(settings):
+        for part in _smaller_sweeps(settings):
             with suppress(InputError):  # none of the variants may apply to it
                 results = self._sweep(study, part)
                 if monotonic() > due and not self._points.covers(plan):
@@ -124,13 +287,13 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         lines = [*remarks, study.question, *(note.text for note in results.notes)]
         if metrics := results.distinct("metric"):
             chosen = self.metric.value
-            metric = chosen if chosen in metrics else showing.opening_metric(study, results)
+            metric = chosen if chosen in metrics else _opening_metric(study, results)
             self.metric.options, self.metric.value = metrics, metric
-            lines += showing.left_out(study, self.variants.value, settings, results, metric)
-            self.chart.value = self._charts.get((key, metric)) or showing.chart_png(results, metric)
+            lines += what_is_left_out(study, self.variants.value, settings, results, metric)
+            self.chart.value = self._charts.get((key, metric)) or chart_png(results, metric)
             if not _has_failures(results):
                 self._charts[key, metric] = self.chart.value
-            self._rows = showing.points_by_label(results, metric)
+            self._rows = _points_by_label(results, metric)
             self.point.options, self.point.index = list(self._rows), 0
             self._open_point()
             self._findings.layout.display = None
@@ -138,7 +301,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
     def _open_point(self, _: object = None) -> None:
         if row := self._rows.get(self.point.value):
-            self.causes.value = showing.causes_html(row)
+            self.causes.value = _causes_html(row)
 
 
 def _has_failures(results: Results) -> bool:

@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from workbench.probes.sql import record_sql
-from workbench.probes.trace import SqlTrace
+from workbench.probes.sql_trace import SqlTrace
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -2,13 +2,12 @@
 
 import html
 
-from workbench.results.display.headlines import sentence
-from workbench.results.display.terminal_causes import causes_text
+from workbench.base.text import printable, show
 from workbench.results.growth import Growth, growths
-from workbench.results.metrics import show
+from workbench.results.headlines import sentence
+from workbench.results.pivot import causes_text
 from workbench.results.row import Row, Setting
 from workbench.results.table import Results
-from workbench.text import printable
 
 _SHAPES = {
     "flat": "stays flat",

@@ -1,8 +1,15 @@
-"""The wire probe: which fields a JSON body's bytes are in."""
+"""The wire probes: the bytes that cross a socket, and which fields of a JSON body they are in."""
 
+import socket
+import socketserver
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache, lru_cache
+from threading import Lock, Thread
+
+# The wire probe: which fields a JSON body's bytes are in.
 
 
 def bytes_by_field(
@@ -40,3 +47,51 @@ def bytes_by_field(
 
     visit(value, "", 0)
     return {path or "(top level)": size for path, size in sizes.most_common()}
+
+
+# The socket probe: a relay on loopback that counts the bytes that really cross it.
+
+_HOST = "127.0.0.1"
+
+
+@dataclass
+class SocketTraffic:
+    """TCP payload from the server. A byte is counted before it is passed on."""
+
+    port: int = 0  # connect here in place of the server's
+    downstream_bytes: int = 0
+
+
+@contextmanager
+def record_socket(server_port: int) -> Iterator[SocketTraffic]:
+    traffic, counting = SocketTraffic(), Lock()
+
+    def count(size: int) -> None:
+        with counting:
+            traffic.downstream_bytes += size
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            with socket.create_connection((_HOST, server_port)) as server:
+                upstream = Thread(target=_pump, args=(self.request, server, int), daemon=True)
+                upstream.start()
+                _pump(server, self.request, count)
+                upstream.join()
+
+    with socketserver.ThreadingTCPServer((_HOST, 0), Relay) as relay:
+        relay.daemon_threads, traffic.port = True, relay.server_address[1]
+        Thread(target=relay.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield traffic
+        finally:
+            relay.shutdown()
+
+
+def _pump(source: socket.socket, sink: socket.socket, count: Callable[[int], object]) -> None:
+    with suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        while data := source.recv(2**16):
+            count(len(data))
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

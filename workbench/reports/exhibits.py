@@ -1,20 +1,59 @@
 """A study's view as a part of the report: its finding, its charts and its numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from workbench.display.theme import svg, themed
 from workbench.experiment.study import View
 from workbench.reports import sentences
-from workbench.reports.pictures import Picture, picture
-from workbench.results.display.charts import caption
-from workbench.results.display.designs import Design, designs_in
-from workbench.results.display.looks import Look
-from workbench.results.display.marks import draw_marks, lines_along, panel_height
-from workbench.results.display.pivot import Pivot, pivot
-from workbench.results.display.trust import trust
+from workbench.results.charts import caption, draw_marks, lines_along, panel_height
+from workbench.results.headlines import Design, designs_in, trust
+from workbench.results.looks import Look
+from workbench.results.pivot import Pivot, pivot
 from workbench.results.row import Row, is_size
 from workbench.results.table import Results
+
+# Charts for a page. Each is as narrow as a phone, and its title is text that the page wraps.
+
+_INCHES_WIDE, _CHARACTER_INCHES = 4.4, 0.082
+
+
+class Picture(NamedTuple):
+    title: str
+    svg: Markup
+    note: str = ""
+
+
+def picture(draw: Callable[[Axes], str], inches_high: float, note: str = "") -> Picture:
+    with themed():
+        figure = Figure(figsize=(_INCHES_WIDE, inches_high))
+        title = draw(ax := figure.add_axes((0, 0, 1, 1)))
+        _make_room_for_labels(ax, inches_high)
+    return Picture(title, svg(figure), note)
+
+
+def _make_room_for_labels(ax: Axes, inches_high: float) -> None:
+    """By counting characters. Matplotlib's own layout would take most of a report's drawing."""
+    low, high = sorted(ax.get_ylim())
+    ticks = [each for each in ax.get_yticklabels() if low <= each.get_position()[1] <= high]
+    line_ends = [each for each in ax.texts if each.get_transform() is ax.transAxes]
+    left, right = (
+        _CHARACTER_INCHES * max((len(each.get_text()) for each in texts), default=0)
+        for texts in (ticks, line_ends)
+    )
+    left += 0.35 if ax.get_ylabel() else 0.1
+    right, bottom, top = max(right + 0.1, 0.3), 0.5, 0.35 if ax.get_legend() else 0.1
+    width, height = 1 - (left + right) / _INCHES_WIDE, 1 - (bottom + top) / inches_high
+    ax.set_position((left / _INCHES_WIDE, bottom / inches_high, width, height))
+
+
+# A study's view as a part of the report.
 
 _DASHES = "Dashed lines are fitted curves."
 

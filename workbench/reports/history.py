@@ -4,12 +4,12 @@ from itertools import groupby
 
 from matplotlib.figure import Figure
 
-from workbench.results.display.history import draw_history
-from workbench.results.display.theme import svg, themed
-from workbench.results.display.verdicts import cause_part, grouped, where
+from workbench.display.html import render
+from workbench.display.theme import svg, themed
+from workbench.results.charts import draw_history
 from workbench.results.history import History
 from workbench.results.row import Row
-from workbench.templating import render
+from workbench.results.verdict import cause_part, grouped, where
 
 
 def history_html(history: History) -> str:

@@ -1,24 +1,114 @@
 """The report: one HTML file that needs no network, and the results behind it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from markupsafe import Markup
 
-from workbench.diagnosis.display import diagnosis_html, shown
-from workbench.diagnosis.result import Diagnosis
-from workbench.diagnosis.size_breakdown import charts_of
-from workbench.errors import InputError
-from workbench.experiment.study import Study
-from workbench.files import staged
-from workbench.reports.cards import card
-from workbench.reports.frame import frame_of
-from workbench.reports.pictures import picture
-from workbench.reports.sections import section
+from workbench.base.errors import InputError
+from workbench.base.files import staged
+from workbench.diagnosis.charts import charts_of
+from workbench.diagnosis.result import Diagnosis, diagnosis_html, shown
+from workbench.display.html import render
+from workbench.experiment.study import Study, View
+from workbench.reports.exhibits import Exhibit, Picture, chart, exhibit, held, picture
+from workbench.reports.frame import Headline, frame_of
+from workbench.reports.sentences import filled, finding, points_of
+from workbench.results.headlines import Design, designs_in
+from workbench.results.looks import Look, looks_of
+from workbench.results.row import Note, is_size
 from workbench.results.table import Results
-from workbench.templating import render
 
-PAGE, DATA = "index.html", "results.json"
+# The first screen: each headline question, with one sentence, a few figures and one chart.
+
+
+class Figure(NamedTuple):
+    role: str
+    variant: str
+    color: str
+    value: str
+    aside: str
+
+
+@dataclass(frozen=True)
+class Card:
+    headline: Headline
+    finding: str
+    figures: list[Figure]
+    picture: Picture
+
+
+def card(results: Results, headline: Headline) -> Card | None:
+    """None unless every variant that it compares was measured at one point."""
+    own, view, roles = results.where(study=headline.study), headline.view, headline.roles
+    if not own.rows:
+        return None
+    rows = [row for row in held(own, view).rows if row.variant in roles]
+    points = points_of(rows, view)
+    last = {r.variant: r for point in points[:1] for r in point if r.metric == view.metrics[0]}
+    if last.keys() != roles.keys():
+        return None
+    looks = looks_of(own.rows)
+    figures = [
+        Figure(
+            role,
+            variant,
+            looks[variant].color,
+            last[variant].shown,
+            filled(headline.asides.get(variant, ""), points),
+        )
+        for variant, role in roles.items()
+    ]
+    charted = [row for row in rows if row.metric == view.metrics[0]]
+    return Card(headline, finding(rows, view), figures, chart(charted, view.along, looks, roles))
+
+
+# One study in the report: its exhibits, the variants in them, and its notes.
+
+
+@dataclass(frozen=True)
+class Section:
+    study: Study
+    exhibits: list[Exhibit]
+    designs: list[tuple[str, Design]]  # by variant
+    looks: Mapping[str, Look]
+    notes: list[Note]
+    table: list[list[str]]  # the header first
+
+    @property
+    def generations(self) -> list[str]:
+        return sorted({design.generation for _, design in self.designs})
+
+    def first_seen_in(self, place: int) -> list[tuple[str, Design]]:
+        earlier = [each for exhibit in self.exhibits[:place] for each in exhibit.designs]
+        return [each for each in self.exhibits[place].designs if each not in earlier]
+
+
+def section(results: Results, study: Study) -> Section:
+    own = results.where(study=study.name)
+    looks = looks_of(own.rows)
+    views = (study.views or [_default_view(own)]) if own.rows and not study.tabulate else []
+    return Section(
+        study,
+        [each for view in views if (each := exhibit(own, view, looks))],
+        designs_in(own.rows),
+        looks,
+        [note for note in results.notes if note.study == study.name],
+        study.tabulate(own.rows) if study.tabulate else [],
+    )
+
+
+def _default_view(results: Results) -> View:
+    sizes = [name for name in results.parameters() if is_size(results.distinct(name)[0])]
+    along = next(iter(sizes or results.parameters()), "")
+    return View([str(metric) for metric in results.distinct("metric")][:4], along, "")
+
+
+# The report.
+
+_PAGE, DATA = "index.html", "results.json"
 _MOST_ROWS = 15
 _SIGNATURE = b'<meta name="generator" content="projection-workbench">'
 
@@ -46,7 +136,7 @@ def check_destination(folder: Path) -> None:
         (p for p in (folder, *folder.parents) if p.exists() and not p.is_dir()), None
     ):
         raise InputError(f"{blocker}: not a folder")
-    page, data = folder / PAGE, folder / DATA
+    page, data = folder / _PAGE, folder / DATA
     if page.is_file():
         with page.open("rb") as file:
             if _SIGNATURE in file.read(400):
@@ -66,10 +156,10 @@ def write_report(
     html = report_html(results, studies, diagnosis)
     check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    with staged(folder / PAGE) as page, staged(folder / DATA) as data:
+    with staged(folder / _PAGE) as page, staged(folder / DATA) as data:
         page.write_text(html, encoding="utf-8", errors="replace")
         data.write_text(results.to_json(), encoding="utf-8")
-    return folder / PAGE
+    return folder / _PAGE
 
 
 def _diagnosed(diagnosis: Diagnosis) -> dict[str, object]:

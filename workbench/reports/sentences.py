@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from workbench.base.text import show
 from workbench.experiment.study import View
-from workbench.results.display.designs import design_of
-from workbench.results.display.headlines import (
+from workbench.results.growth import Growth
+from workbench.results.headlines import (
+    design_of,
     listed,
     place,
     sentence,
@@ -17,8 +19,6 @@ from workbench.results.display.headlines import (
     short,
     value_of,
 )
-from workbench.results.growth import Growth
-from workbench.results.metrics import show
 from workbench.results.row import Row, describe, is_size, largest_cause
 
 _LONGEST_CAUSE = 240

@@ -9,18 +9,30 @@ from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
 from workbench import bundled
-from workbench.errors import InputError
-from workbench.files import read_toml
-from workbench.results.change import Change, errors_of, not_accepted, unmeasured, without_work
-from workbench.results.fit import Shape
-from workbench.results.growth import growths
-from workbench.results.metrics import show
-from workbench.results.reproduce import reproduce
+from workbench.base.errors import InputError
+from workbench.base.files import read_toml
+from workbench.base.text import counted, show
+from workbench.base.validation import (
+    CLOSED,
+    Number,
+    Scalar,
+    Text,
+    complaint,
+    format_version,
+    validated,
+)
+from workbench.results.change import (
+    Change,
+    errors_of,
+    not_accepted,
+    reproduce,
+    unmeasured,
+    without_work,
+)
+from workbench.results.growth import Shape, growths
 from workbench.results.row import Params, Row, describe, several
 from workbench.results.table import Results
 from workbench.results.verdict import Verdict
-from workbench.text import counted
-from workbench.validation import CLOSED, Number, Scalar, Text, complaint, format_version, validated
 
 FORMAT = 1
 DEFAULT = bundled.DATA / "budgets.toml"

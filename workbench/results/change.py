@@ -1,14 +1,17 @@
-"""What a gate found: each problem with its causes."""
+"""What a gate found: each problem with its causes, and how to measure it again."""
 
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
-from workbench.errors import unknown
+from workbench.base.errors import unknown
 from workbench.results.document import Document
-from workbench.results.metrics import PROBED
-from workbench.results.row import OTHER_CAUSES, Row, cause_changes, describe, unnamed
+from workbench.results.metrics import PROBED, show_setting
+from workbench.results.row import OTHER_CAUSES, Row, Setting, cause_changes, describe, unnamed
+
+# What a gate found: each problem with its causes.
 
 # From worst to best. An error comes first because it makes any cost meaningless.
 ChangeKind = Literal[
@@ -169,3 +172,50 @@ def leading(parts: Mapping[str, float], sign: float = 1) -> list[tuple[str, floa
     """The named parts that push furthest in one direction."""
     pushing = [each for each in parts.items() if each[1] * sign > 0 and each[0] != OTHER_CAUSES]
     return sorted(pushing, key=lambda each: -abs(each[1]))[:_MOST_CAUSES]
+
+
+# The command, or the line of Python, that measures some rows again.
+
+IN_PYTHON_ONLY = "__main__"  # the module of whatever was defined in a cell or a script
+
+ON_A_CHECKOUT = "--checkout"  # the reference of a study whose variants are checkouts
+RECORDED = "record"  # the study of a program that was measured from outside
+
+Settings = dict[str, list[Setting]]
+
+
+def reproduce(results: Document, *rows: Row) -> str:
+    study, variant = rows[0].study, rows[0].variant
+    if "::" in study:
+        return shlex.join(["pytest", study, "--benchmark-json", "benchmarks.json"])
+    settings: Settings = {
+        name: values
+        for name in results.settable.get(study, rows[0].params)
+        if (values := list(dict.fromkeys(row.params[name] for row in rows if name in row.params)))
+    }
+    flags = [word for name, values in settings.items() for word in _set(name, values)]
+    if study == RECORDED and (command := results.environment.get("command")):
+        return f"{shlex.join(['workbench', 'record', *flags])} -- {command}"
+    about = results.environment_of(variant)
+    if results.references.get(study) == ON_A_CHECKOUT:
+        flags += ["--source", about["source"]] if "source" in about else []
+        return shlex.join(
+            ["workbench", "run", study, "--checkout", about.get("checkout", "PATH"), *flags]
+        )
+    study, variant = (results.references.get(name, name) for name in (study, variant))
+    source = results.environment.get("source")
+    if any(each.startswith(f"{IN_PYTHON_ONLY}:") for each in (study, variant)):
+        given = {name: each if len(each) > 1 else each[0] for name, each in settings.items()}
+        named = (f"{k}={v!r}" for k, v in (given | ({"source": source} if source else {})).items())
+        return f"sweep({', '.join([_in_python(study), f'variant={_in_python(variant)}', *named])})"
+    flags += ["--source", source] if source else []
+    return shlex.join(["workbench", "run", study, "--variant", variant, *flags])
+
+
+def _set(name: str, values: list[Setting]) -> list[str]:
+    return ["--set", f"{name}={','.join(map(show_setting, values))}"]
+
+
+def _in_python(reference: str) -> str:
+    module, _, name = reference.partition(":")
+    return name if module == IN_PYTHON_ONLY else repr(reference)

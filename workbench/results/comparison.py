@@ -1,30 +1,94 @@
 """Two sets of results: what got worse, and what accounts for it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from workbench.errors import InputError
-from workbench.results.answers import about_answers, changed_answers
+from workbench.base.errors import InputError, unknown
+from workbench.base.text import counted, some
 from workbench.results.change import (
     Change,
     ChangeKind,
     errors_of,
     not_accepted,
+    reproduce,
     unmeasured,
     without_work,
 )
-from workbench.results.document import scenario_key
+from workbench.results.document import Document, scenario_key
 from workbench.results.judge import Judge, Pair
 from workbench.results.metrics import PROBED
-from workbench.results.row import Row, several
+from workbench.results.row import Answers, Row, describe, several
 from workbench.results.table import Results
-from workbench.results.variant_pair import one_variant_each
 from workbench.results.verdict import Verdict
 from workbench.sqlite.text import tokens, verb_of
-from workbench.text import counted, some
+
+# Whether two runs computed the same thing. If not, a lower cost may only be work left undone.
+
+
+def _changed_answers(base: Document, new: Document, skipped: Collection[str]) -> Iterator[Change]:
+    earlier = {_key(each): each.digests for each in base.answers if each.study not in skipped}
+    for answers in new.answers:
+        for aspect, digest in earlier.get(_key(answers), {}).items():
+            row = Row(answers.study, answers.variant, answers.params, aspect, None, "")
+            if aspect not in answers.digests:
+                yield Change("missing", row, "is an answer that only the baseline has")
+            elif answers.digests[aspect] != digest:
+                text = "is not what the baseline computed"
+                yield Change("different answer", row, text, reproduce=reproduce(new, row))
+
+
+def _about_answers(base: Document, new: Document) -> Iterator[str]:
+    if base.rows and bool(base.answers) != bool(new.answers):
+        side = "new results hold" if base.answers else "baseline holds"
+        yield f"The {side} no answers, so only costs were compared."
+
+
+def _key(answers: Answers) -> tuple[str, str, str]:
+    return answers.study, answers.variant, describe(dict(sorted(answers.params.items())))
+
+
+# Two variants, cut out of their results and given one name, so that their rows match.
+
+
+def _one_variant_each(
+    base: Results, new: Results, variants: Sequence[str]
+) -> tuple[Results, Results]:
+    names = variants.split(",") if isinstance(variants, str) else list(variants)
+    if len(names) != 2:
+        raise InputError(f"give two variants to compare, such as before,after; not {len(names)}")
+    first, second = (name.strip() for name in names)
+    if base is new and first == second:
+        raise InputError(f"comparing {first} with itself would prove nothing")
+    base, new = _only(base, first, second), _only(new, second, second)
+    if not base.rows:
+        raise InputError(f"{first} has no rows to compare with: {base.notes[0].text}")
+    return base, new
+
+
+def _only(results: Results, variant: str, shown_as: str) -> Results:
+    rows = [replace(row, variant=shown_as) for row in results.rows if row.variant == variant]
+    answers = [replace(a, variant=shown_as) for a in results.answers if a.variant == variant]
+    failures = [
+        note
+        for note in results.notes
+        if note.kind == "failure"
+        and (variant == "default" or note.text.startswith(f"{variant} at "))
+    ]
+    if not rows and not failures:
+        raise unknown("variant", variant, results.distinct("variant"))
+    return replace(
+        results,
+        rows=tuple(rows),
+        answers=tuple(answers),
+        notes=tuple(failures),
+        environment=results.environment_of(variant),
+    )
+
+
+# Two sets of results.
 
 _MOST_NAMED = 4
 
@@ -51,7 +115,7 @@ def compare(
     base = _loaded(base)
     new = base if new is None else _loaded(new)
     if variants is not None:
-        base, new = one_variant_each(base, new, variants)
+        base, new = _one_variant_each(base, new, variants)
     rescripted, errors = _changed_scenarios(base, new), list(errors_of(new))
     pairs, gone = _match([row for row in base.rows if row.study not in rescripted], new.rows)
     compared = sum(old is not None for old, _ in pairs)
@@ -65,7 +129,7 @@ def compare(
     judge = Judge(base, new, tolerance, "regression" if fail_on_timings else "slower")
     found = [
         *errors,
-        *changed_answers(base, new, rescripted),
+        *_changed_answers(base, new, rescripted),
         *judge.growth_changes(pairs),
         *(change for old, row in pairs for change in judge.value_changes(old, row)),
         *_not_compared(pairs, gone, new.rows),
@@ -77,7 +141,7 @@ def compare(
     remarks = [
         *judge.rules(),
         *about_accepting,
-        *about_answers(base, new),
+        *_about_answers(base, new),
         *([f"Not measured at some points: {some(unseen, _MOST_NAMED)}."] if unseen else []),
         *(f"The scenario of {study} changed, so it has no baseline." for study in rescripted),
         *([] if base.rows else ["There is no baseline."]),

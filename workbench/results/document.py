@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-from workbench.errors import unknown
+from workbench.base.errors import unknown
 from workbench.results.row import Answers, Note, Row, Setting
 
 FORMAT = 1

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.results.change import Change, errors_of
 from workbench.results.comparison import compare
 from workbench.results.environment import NO_REVISION
@@ -84,7 +84,7 @@ class History:
         return steps
 
     def plot(self, metric: str, *, ax: "Axes | None" = None, **wanted: Setting) -> "Axes":
-        from workbench.results.display.history import plot_history
+        from workbench.results.charts import plot_history
 
         return plot_history(self, metric, wanted, ax)
 

@@ -1,21 +1,121 @@
 """Whether a value, or the shape of a series, has really changed."""
 
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 
+from workbench.base.text import show, show_change
 from workbench.plugins import Hook
-from workbench.results.change import Change, ChangeKind
+from workbench.results.change import Change, ChangeKind, reproduce
 from workbench.results.environment import REPLAY_SQLITE
-from workbench.results.fit import UNCLEAR
-from workbench.results.growth import growths
-from workbench.results.key_order import change_beyond_key_order, plan_changed
-from workbench.results.metrics import show, show_change
-from workbench.results.ranks import p_value
-from workbench.results.reproduce import reproduce
-from workbench.results.row import Row
+from workbench.results.growth import UNCLEAR, growths
+from workbench.results.row import OTHER_CAUSES, Row
 from workbench.results.table import Results
+from workbench.sqlite.text import tokens, verb_of
+
+# The Mann-Whitney test: do two sets of timings differ by more than their own scatter?
+
+
+def p_value(first: Sequence[float], second: Sequence[float]) -> float:
+    """Two-sided, by the normal approximation with corrections for ties and continuity."""
+    pairs, total = len(first) * len(second), len(first) + len(second)
+    if not pairs:
+        return 1.0
+    ordered = sorted(second)
+    wins = sum(bisect_left(ordered, each) + bisect_right(ordered, each) for each in first) / 2
+    ties = sum(count**3 - count for count in Counter([*first, *second]).values())
+    variance = pairs / 12 * (total + 1 - ties / (total * (total - 1)))
+    if variance <= 0:
+        return 1.0
+    return 2 * NormalDist().cdf(-max(abs(wins - pairs / 2) - 0.5, 0) / math.sqrt(variance))
+
+
+# How far SQLite's counters move when only the order of keys does, as with UUIDs.
+#
+# The same statements over the same rows take other steps in three ways:
+#
+# - A search of an index compares one entry past its last match, unless the index ends there. -
+# `ORDER BY … LIMIT` keeps the best rows so far, and how often it replaces one is chance. - Pages
+# split elsewhere, and a search's matches may lie on one page or on two.
+#
+# So each statement gets an allowance of its own, and a large suite hides nothing in a small one.
+
+_METRICS = ("vm_steps", "pages_touched")
+# The least that a search costs. In a loop: the next outer row, its key's column and affinity, the
+# seek and the comparison, and for a match its use, the next entry and the comparison that ends it.
+_STEPS_PER_SEARCH = 8
+_PAGES_PER_SPLIT = 8  # the page, its neighbours and its parent, read and written
+# Of a sum of independent moves, whose spread grows as the root of their number.
+_STANDARD_DEVIATIONS = 3
+# These search once for each row or value. So does a change of rows, for each foreign key.
+_REPEATED_SEARCH = {"JOIN", "IN", "OR", "EXISTS", "UNION", "EXCEPT", "INTERSECT"}
+_CHANGES_ROWS = {"UPDATE", "DELETE", "REPLACE"}
+
+
+def _change_beyond_key_order(old: Row, new: Row, calls: Row | None) -> float:
+    """The change in value, less that of each statement which stayed within its allowance.
+
+    `calls` is the row of statements at the same point. A built-in study fixes its keys, or
+    declares a tolerance.
+    """
+    change = (new.value or 0) - (old.value or 0)
+    if new.metric not in _METRICS or new.subject or not (old.causes and new.causes):
+        return change
+    shared = (old.causes.keys() & new.causes.keys()) - {OTHER_CAUSES}
+    moves = {name: new.causes[name] - old.causes[name] for name in shared}
+    real = sum(
+        move
+        for name, move in moves.items()
+        if move and (_plan_changed(old, new, name) or abs(move) > _allowance(old, name, calls))
+    )
+    # The others were cut off, or have another name now, as a table with a random name does.
+    rest = change - sum(moves.values())
+    allowed = min(
+        math.hypot(*(_allowance(row, name, calls) for name in row.causes.keys() - shared))
+        for row in (old, new)
+    )
+    return real + (rest if abs(rest) > allowed else 0)
+
+
+def _plan_changed(old: Row, new: Row, statement: str) -> bool:
+    plans = old.plans.get(statement), new.plans.get(statement)
+    return all(plans) and plans[0] != plans[1]
+
+
+def _allowance(row: Row, statement: str, counts: Row | None) -> float:
+    cost, verb = row.causes[statement], verb_of(statement)
+    if cost <= 0 or not (verb or statement == OTHER_CAUSES):
+        return 0
+    known: Mapping[str, float] = counts.causes if counts and verb else {}
+    is_pages = row.metric == "pages_touched"
+    calls = max(known.get(statement, cost if is_pages else cost / _STEPS_PER_SEARCH), 1)
+    if not verb:
+        return _STANDARD_DEVIATIONS * math.sqrt(calls)
+    syntax = [token.syntax for token in tokens(statement)]
+    if is_pages:
+        writes = not {"INSERT", *_CHANGES_ROWS}.isdisjoint(syntax)
+        splits = _STANDARD_DEVIATIONS * math.sqrt(calls) if writes else 0
+        return min(calls, cost / 2) + _PAGES_PER_SPLIT * splits
+    plan = row.plans.get(statement, ())
+    repeats = (
+        not (_REPEATED_SEARCH | _CHANGES_ROWS).isdisjoint(syntax)
+        or syntax.count("FROM") > 1
+        or ("FROM" in syntax and "," in syntax[syntax.index("FROM") :][:5])
+        or len(plan) > 1  # a view hides its joins
+    )
+    allowed = max(calls, cost / _STEPS_PER_SEARCH) if repeats else calls
+    sorts = not plan or any("TEMP B-TREE" in step for step in plan)
+    if sorts and "ORDER" in syntax and "LIMIT" in syntax:
+        allowed += _STANDARD_DEVIATIONS * math.sqrt(calls * cost)
+    return allowed
+
+
+# Whether a value, or the shape of a series, has really changed.
 
 _HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
 _TIME_TOLERANCE, _SIGNIFICANCE = 0.1, 0.01
@@ -57,7 +157,7 @@ class Judge:
         return {row.point: row for row in self.new.rows if row.metric == "statements"}
 
     def _move(self, old: Row, row: Row) -> float:
-        return change_beyond_key_order(old, row, self._calls.get(row.point))
+        return _change_beyond_key_order(old, row, self._calls.get(row.point))
 
     def rules(self) -> Iterator[str]:
         timings = "fail" if self.slower == "regression" else "are shown, and do not fail,"
@@ -140,7 +240,7 @@ class Judge:
                 weight=abs(rise) / (min(abs(before), abs(after)) + 1),
                 sign=rise,
             ).explained([row], [old])
-            if name := next((n for n, _ in change.causes if plan_changed(old, row, n)), None):
+            if name := next((n for n, _ in change.causes if _plan_changed(old, row, n)), None):
                 was, now = ("; ".join(each.plans[name]) for each in (old, row))
                 change = replace(change, text=f"{change.text}; a plan was {was}, and is {now}")
             yield change

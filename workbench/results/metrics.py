@@ -1,10 +1,10 @@
-"""What a metric is: its unit, how far it can be trusted, and how to print it."""
+"""What a metric is: its unit, its name in words, and how far it can be trusted."""
 
 import re
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
-from workbench.errors import unknown
+from workbench.base.errors import unknown
 
 Kind = Literal["exact", "heap", "time"]
 Direction = Literal["lower", "higher"]
@@ -17,10 +17,6 @@ _LABELS = {
     "retained_bytes": "retained heap bytes",
     "peak_bytes": "peak heap bytes",
     "elapsed_ns": "time",
-}
-_SCALES = {
-    "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")),
-    "ns": ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns")),
 }
 
 
@@ -81,32 +77,6 @@ def unit_of(metric: str) -> str:
 def label(name: str) -> str:
     """A metric or a parameter, in words."""
     return _LABELS.get(name, name.replace("_", " "))
-
-
-def show(value: float | None, unit: str = "count") -> str:
-    """Counts in full; sizes and times to three figures, in decimal units."""
-    if value is None:
-        return "missing"
-    if unit in _SCALES:
-        rounded = float(f"{value:.3g}")
-        factor, suffix = next(
-            (scale for scale in _SCALES[unit] if abs(rounded) >= scale[0]), _SCALES[unit][-1]
-        )
-        return f"{rounded / factor:g} {suffix}"
-    number = f"{value:,.0f}" if value % 1 == 0 or abs(value) >= 100 else f"{value:.3g}"
-    return number if unit in ("count", "ratio", "") else f"{number} {unit}"
-
-
-def show_bytes(count: float) -> str:
-    return show(count, "bytes")
-
-
-def show_change(before: float, after: float, unit: str = "count") -> str:
-    """Such as `5.9 kB → 5.92 kB, +17 B (+0.3%)`."""
-    sign = "+" if after > before else "−" if after < before else ""
-    share = f" ({sign}{abs(after / before - 1):,.1%})" if before else ""
-    ends = f"{show(before, unit)} → {show(after, unit)}"
-    return f"{ends}, {sign}{show(abs(after - before), unit)}{share}"
 
 
 def show_setting(value: object) -> str:

@@ -6,9 +6,10 @@ from functools import cached_property
 from statistics import quantiles
 from typing import Any, Self
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.text import show
 from workbench.plugins import Hook
-from workbench.results.metrics import Direction, Kind, Metric, label, show, show_setting
+from workbench.results.metrics import Direction, Kind, Metric, label, show_setting
 
 Setting = str | int | float | bool
 Params = Mapping[str, Setting]

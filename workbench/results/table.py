@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from workbench.errors import InputError
-from workbench.files import new_file
+from workbench.base.errors import InputError
+from workbench.base.files import new_file
 from workbench.results.document import COLUMNS, Document, cell
 from workbench.results.growth import Growth, growths
 from workbench.results.row import Row, Setting, describe
@@ -66,17 +66,17 @@ class Results(Document):
 
     def plot(self, metric: str, along: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Lines along a numeric parameter, or bars along any other, by variant."""
-        from workbench.results.display.charts import plot
+        from workbench.results.charts import plot
 
         return plot(self, metric, along, ax)
 
     def __repr__(self) -> str:
-        from workbench.results.display.terminal import results_text
+        from workbench.results.pivot import results_text
 
         return results_text(self)
 
     def _repr_html_(self) -> str:
-        from workbench.results.display.html import results_html
+        from workbench.results.pivot import results_html
 
         return results_html(self)
 

@@ -1,13 +1,17 @@
-"""Connections whose long statements show progress, and can be stopped by Ctrl-C."""
+"""Connections to a stranger's schema, whose long statements show progress and can be stopped."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.files import sqlite_uri
-from workbench.progress import progress_bar
+from workbench.base.files import sqlite_uri
+from workbench.base.progress import progress_bar
 from workbench.sqlite.files import MAX_VALUE_BYTES, readable, version_of
+
+# Connections whose long statements show progress, and can be stopped by Ctrl-C.
 
 _STEPS_BETWEEN_SIGNALS = 20_000
 
@@ -71,3 +75,53 @@ def _connected(uri: str, label: str) -> Iterator[sqlite3.Connection]:
             if error_name(error) == "SQLITE_INTERRUPT":
                 raise KeyboardInterrupt from None
             raise
+
+
+# Stand-ins for the functions and collations that a schema names, and only its application has.
+#
+# VACUUM copies rows and index entries as they are, in order. It needs those names only to exist.
+# Nothing may be deleted or inserted through a connection that has stand-ins.
+
+_BUILT_IN_COLLATIONS = ("BINARY", "NOCASE", "RTRIM")
+_NO_SUCH_FUNCTION = re.compile(r"no such function: (.+)", re.DOTALL)
+_DEFINITIONS = "SELECT sql FROM sqlite_master WHERE rootpage > 0 AND sql NOTNULL ORDER BY type DESC"
+
+
+@dataclass(frozen=True)
+class StandIns:
+    functions: list[str]
+    collations: list[str]
+
+
+def stand_in(db: sqlite3.Connection) -> StandIns:
+    definitions = db.execute(_DEFINITIONS).fetchall()
+    # Once the schema is read, this lists the collations that it names, defined or not.
+    listed = db.execute("PRAGMA collation_list").fetchall()
+    found = StandIns([], [name for _, name in listed if name.upper() not in _BUILT_IN_COLLATIONS])
+    with closing(sqlite3.connect(":memory:")) as trial:
+        for (definition,) in definitions:
+            _define(trial, found)
+            while (name := _lacking(trial, definition)) and name not in found.functions:
+                found.functions.append(name)
+                _define(trial, found)
+    _define(db, found)
+    return found
+
+
+def _lacking(trial: sqlite3.Connection, definition: str) -> str | None:
+    try:
+        trial.execute(definition)
+    except sqlite3.Error as error:
+        return found[1] if (found := _NO_SUCH_FUNCTION.match(str(error))) else None
+    return None
+
+
+def _define(db: sqlite3.Connection, stand_ins: StandIns) -> None:
+    for name in stand_ins.functions:
+        db.create_function(name, -1, _refuse_to_compute, deterministic=True)
+    for name in stand_ins.collations:
+        db.create_collation(name, lambda stored, new: -1)  # each entry goes after those before it
+
+
+def _refuse_to_compute(*_: object) -> None:
+    raise NotImplementedError

@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from textwrap import indent
 
-from workbench.results.display.terminal import table_text
-from workbench.results.metrics import show_bytes
-from workbench.shrinking.swapping import Swap
-from workbench.templating import render
-from workbench.text import counted, printable
+from workbench.base.text import counted, printable, show_bytes
+from workbench.display.html import render
+from workbench.display.text import table_text
+from workbench.shrinking.swap import Swap
 
 FORMAT = 1
 

@@ -16,10 +16,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.errors import InputError
-from workbench.files import scratch_directory, sqlite_uri
-from workbench.place import Place
-from workbench.space import OutOfSpace, is_out_of_space
+from workbench.base.disk_space import OutOfSpace, is_out_of_space
+from workbench.base.errors import InputError
+from workbench.base.files import scratch_directory, sqlite_uri
+from workbench.base.place import Place
 
 MAX_VALUE_BYTES = 256 * 2**20
 JOURNALS = ("-wal", "-journal")

@@ -1,11 +1,11 @@
-from .reporting.colours import LOOKS as LOOKS
-from .reporting.designs import introduce as introduce
+from .files.threads import sample_source as sample_source
 from .reporting.frame import report_frame as report_frame
 from .reporting.presentation import LABELS as LABELS
+from .reporting.presentation import LOOKS as LOOKS
 from .reporting.presentation import STUDY_ORDER as STUDY_ORDER
+from .reporting.presentation import introduce as introduce
 from .reporting.presentation import is_over_by_design as is_over_by_design
 from .reporting.presentation import trust as trust
-from .reporting.transfer_impact import comment_sections as comment_sections
-from .reporting.transfer_result import import_results as import_results
+from .reporting.transfer import comment_sections as comment_sections
+from .reporting.transfer import import_results as import_results
 from .server.runner import measure_checkouts as measure_checkouts
-from .sources.sample import sample_source as sample_source

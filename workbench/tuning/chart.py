@@ -5,13 +5,12 @@ from textwrap import fill
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from workbench.results.display.looks import AFTER, BEFORE, BETWEEN
-from workbench.results.display.theme import themed
-from workbench.results.metrics import label, show, unit_of
-from workbench.text import printable
-from workbench.tuning.findings import Findings
-from workbench.tuning.outline import PRICED
-from workbench.tuning.proof import Proof
+from workbench.base.text import printable, show
+from workbench.display.theme import themed
+from workbench.results.looks import AFTER, BEFORE, BETWEEN
+from workbench.results.metrics import label, unit_of
+from workbench.tuning.findings import PRICED, Findings
+from workbench.tuning.replays import Proof
 
 _LABEL_WIDTH, _LABEL_LINES = 46, 3
 

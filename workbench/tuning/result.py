@@ -6,12 +6,10 @@ from dataclasses import asdict
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from workbench.results.display import markdown
-from workbench.results.display.terminal import table_text
-from workbench.templating import render
-from workbench.text import printable
-from workbench.tuning.findings import Findings
-from workbench.tuning.outline import Section, outline, pasteable, prices
+from workbench.base.text import printable
+from workbench.display.html import render
+from workbench.display.text import markdown_code, markdown_prose, markdown_table, table_text
+from workbench.tuning.findings import Findings, Section, outline, pasteable, prices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,11 +78,11 @@ def _markdown(section: Section) -> list[str]:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", section.sql))])
         parts.append(f"{fence}sql\n{_lines(section.sql)}\n{fence}")
     if section.table:
-        parts.append(markdown.table(section.table[0], section.table[1:]))
+        parts.append(markdown_table(section.table[0], section.table[1:]))
     for heading, items in section.lists.items():
         lines = []
         for item in items:
-            lines.append(f"- {markdown.code(item.name)}")
-            lines += [f"  - {markdown.prose(detail)}" for detail in item.details]
+            lines.append(f"- {markdown_code(item.name)}")
+            lines += [f"  - {markdown_prose(detail)}" for detail in item.details]
         parts += [f"{heading}:", "\n".join(lines)]
-    return [*parts, *map(markdown.prose, section.notes)]
+    return [*parts, *map(markdown_prose, section.notes)]

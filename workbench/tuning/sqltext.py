@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 from workbench.sqlite.text import NOTHING, Token, folded, tokens, verb_of
 
 WRITING_VERBS = ("INSERT", "REPLACE", "UPDATE", "DELETE")

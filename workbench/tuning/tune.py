@@ -5,21 +5,19 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from workbench.errors import InputError
-from workbench.files import scratch_directory
-from workbench.programs.recording import Recording, open_recording
-from workbench.progress import progress_bar
-from workbench.text import counted
+from workbench.base.errors import InputError
+from workbench.base.files import scratch_directory
+from workbench.base.progress import progress_bar
+from workbench.base.text import counted
+from workbench.recording.folder import Recording, open_recording
 from workbench.tuning.change import UNPRICED_PRAGMAS, Change, Rewrite
-from workbench.tuning.fidelity import not_replayed, remarks_on
 from workbench.tuning.masking import MASK, Masker
-from workbench.tuning.proof import Proof, prove
-from workbench.tuning.replays import Replays
+from workbench.tuning.replays import Proof, Replays, not_replayed, prove, remarks_on
 from workbench.tuning.result import Tuning
 from workbench.tuning.search import Found, search
 from workbench.tuning.sqltext import is_empty, require_text
+from workbench.tuning.steps import transcribe
 from workbench.tuning.stopping import Stopper, stoppable
-from workbench.tuning.transcribe import transcribe
 
 
 def tune(

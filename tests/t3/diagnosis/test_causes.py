@@ -6,12 +6,12 @@ import pytest
 from sqlalchemy import select
 
 from workbench import Scribe, diagnose, write_incident
-from workbench.diagnosis.display import NOTHING_FOUND
-from workbench.diagnosis.unexamined import QUERIES
+from workbench.diagnosis.examine import QUERIES
+from workbench.diagnosis.result import NOTHING_FOUND
 from workbench.t3.diagnosis import facts
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.tables import messages
-from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.workloads.fixtures_v2 import author_of
 from workbench.t3.workloads.incidents import INCIDENTS
 from workbench.t3.workloads.render_v2 import answer_update

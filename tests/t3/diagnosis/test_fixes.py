@@ -6,15 +6,13 @@ import pytest
 
 from workbench import Scribe, diagnose, write_incident
 from workbench.t3.measuring import fixes
-from workbench.t3.measuring.fixes.checking import WrongAnswer
-from workbench.t3.measuring.fixes.storing import Step
+from workbench.t3.measuring.fixes import Step, WrongAnswer
 from workbench.t3.pipeline.transport.packing import Packer
-from workbench.t3.pipeline.v1 import streams
+from workbench.t3.pipeline.v1 import projection, streams
 from workbench.t3.pipeline.v1.delivery import Delivery, HeldText
-from workbench.t3.pipeline.v1.projection import cursors
-from workbench.t3.pipeline.v1.projection.t3 import Routed
-from workbench.t3.pipeline.v1.wire.variants import Raw
-from workbench.t3.pipeline.v2.wire import variants as v2
+from workbench.t3.pipeline.v1.projection import Routed
+from workbench.t3.pipeline.v1.wire import Raw
+from workbench.t3.pipeline.v2 import wire as v2
 from workbench.t3.workloads.fixtures_v2 import author_of, command_item
 from workbench.t3.workloads.scribe import numbered
 
@@ -63,7 +61,7 @@ def test_the_next_delta_is_not_aimed_at_another_threads_message(scribe):
 
 def test_a_catch_up_that_only_moves_cursors_is_refused(scribe):
     events, design = list(numbered(answer(scribe))), Routed()
-    design.bootstrap = lambda db: cursors.move_all(db, len(events), events[-1].occurred_at)
+    design.bootstrap = lambda db: projection.move_cursors(db, len(events), events[-1].occurred_at)
     with pytest.raises(WrongAnswer):
         fixes.ONE_PASS.measure(events, design)
 

@@ -14,16 +14,15 @@ from hypothesis import strategies as st
 from tests.support import replay_costs, write_log
 from tests.t3.pipeline.v1.timelines import timelines
 from workbench import Scribe, diagnose, open_source, workload
+from workbench.t3.files.scrub import Filler, Scrubber, blank, filler_number
+from workbench.t3.files.vocabulary import WORDS
 from workbench.t3.pipeline.generations import to_json
-from workbench.t3.pipeline.transport.jsontext import encode
+from workbench.t3.pipeline.transport.javascript import encode
 from workbench.t3.pipeline.v1.requests import is_stale
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.sources.scrub.filler import Filler, blank, number
-from workbench.t3.sources.scrub.scrubber import Scrubber
+from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.workloads.fixtures_v2 import fork_of, plain_thread
 from workbench.t3.workloads.render_v2 import as_stored
 from workbench.t3.workloads.scribe import numbered
-from workbench.t3.workloads.vocabulary import WORDS
 
 MARK, NUMBER = "zqmark", 73_914_682
 EXTRA = {
@@ -154,7 +153,7 @@ def test_filler_is_as_long_in_json(text):
 
 @given(st.floats(allow_nan=False, allow_infinity=False), st.text(" \n\t\xa0"))
 def test_so_are_numbers_and_blanks(value, spaces):
-    assert len(encode([number(value), blank(spaces)])) == len(encode([value, spaces]))
+    assert len(encode([filler_number(value), blank(spaces)])) == len(encode([value, spaces]))
 
 
 def test_short_ids_stay_distinct_and_a_growing_text_still_grows():

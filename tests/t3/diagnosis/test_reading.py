@@ -10,8 +10,8 @@ import pytest
 
 from tests.support import log_text
 from workbench import diagnose
-from workbench.diagnosis.display import NOTHING_FOUND
 from workbench.diagnosis.reader import Reader
+from workbench.diagnosis.result import NOTHING_FOUND
 from workbench.t3.measuring.histories import build_history
 
 TOTALS = "SELECT count(*), sum(length(CAST(payload_json AS BLOB))) FROM orchestration_events"

@@ -9,10 +9,10 @@ from tests.shrinking.sql import ask, change
 from workbench import Scribe
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.v2.author import Author
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild
+from workbench.t3.pipeline.v2.upkeep import rebuild
+from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.server.own_database import copy_away
-from workbench.t3.server.yard import private_yard
+from workbench.t3.server.scratch import private_yard
 
 V2, EVENTS = "orchestration_v2_projection_", "orchestration_events"
 MARKER = "zebra"  # in whatever must not come along

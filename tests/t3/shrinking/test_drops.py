@@ -9,12 +9,10 @@ from workbench import InputError, Scribe, VerificationFailed, shrink, swap, thre
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v2.author import Author
-from workbench.t3.pipeline.v2.read.projection import thread_projection
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.upkeep.legacy import import_shells, import_transcript
-from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild
-from workbench.t3.pipeline.v2.upkeep.verify import verify
-from workbench.t3.shrinking import snapshots
+from workbench.t3.pipeline.v2.timeline import thread_projection
+from workbench.t3.pipeline.v2.upkeep import import_shells, import_transcript, rebuild, verify
+from workbench.t3.pipeline.v2.writer import Store
+from workbench.t3.shrinking import verifying
 from workbench.t3.shrinking.shrink import T3
 
 V2 = "orchestration_v2_projection_"
@@ -403,7 +401,7 @@ def test_a_dangling_reference_to_an_event_is_caught(v2, copy, monkeypatch, holde
 
 def test_a_dangling_reference_to_a_thread_is_caught(v2, copy, monkeypatch):
     change(v2, "CREATE TABLE workflow_steps AS SELECT 'deleted' AS thread_id")
-    monkeypatch.setattr("workbench.t3.shrinking.needs.mentioned_threads", lambda _: ())
+    monkeypatch.setattr("workbench.t3.shrinking.threads.mentioned_threads", lambda _: ())
     with pytest.raises(VerificationFailed, match="workflow_steps refers to what was dropped"):
         shrink(v2, copy, drop="deleted")
 
@@ -440,7 +438,7 @@ def plan_also(monkeypatch, removals):
     ],
 )
 def test_a_wrong_plan_is_caught(request, copy, monkeypatch, largest, generation, removals, fault):
-    monkeypatch.setattr(snapshots, "LARGEST_SNAPSHOT_BYTES", largest)
+    monkeypatch.setattr(verifying, "LARGEST_SNAPSHOT_BYTES", largest)
     source = request.getfixturevalue(generation)
     plan_also(monkeypatch, removals)
     with pytest.raises(VerificationFailed, match=fault) as raised:
@@ -452,7 +450,7 @@ def test_a_wrong_plan_is_caught(request, copy, monkeypatch, largest, generation,
 def test_the_report_counts_what_was_compared_and_never_passes_on_nothing(v1, copy, monkeypatch):
     said = " ".join(shrink(v1, copy, drop="superseded").verified)
     assert "snapshot is the same for 1 kept thread." in said and "same for 2 kept threads" in said
-    monkeypatch.setattr(snapshots, "LARGEST_SNAPSHOT_BYTES", 0)
+    monkeypatch.setattr(verifying, "LARGEST_SNAPSHOT_BYTES", 0)
     said = " ".join(shrink(v1, copy.with_stem("rows"), drop="superseded").verified)
     assert "snapshot is the same" not in said and "same for 3 kept threads" in said
     change(v1, "UPDATE projection_threads SET deleted_at = 'now'")

@@ -6,17 +6,17 @@ from contextlib import closing
 import pytest
 
 from workbench import Scribe, sweep, write_incident
-from workbench.t3.measuring.fixes import pruning
-from workbench.t3.measuring.fixes.checking import WrongAnswer
+from workbench.t3.measuring import fixes
+from workbench.t3.measuring.fixes import WrongAnswer
 from workbench.t3.measuring.histories import build_history
 from workbench.t3.pipeline.clock import ManualClock
 from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.v1.model.slim import Slim
+from workbench.t3.pipeline.v1.model import Slim
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.t3 import Routed
-from workbench.t3.pipeline.v2.wire.shell_stream import ShellStreams
-from workbench.t3.pipeline.v2.wire.variants import Bounded
-from workbench.t3.studies.faults.incidents.cases import CASES
+from workbench.t3.pipeline.v1.projection import Routed
+from workbench.t3.pipeline.v2.streams import ShellStreams
+from workbench.t3.pipeline.v2.wire import Bounded
+from workbench.t3.studies.faults.incidents import CASES
 from workbench.t3.workloads.fixtures import nine_days
 from workbench.t3.workloads.incidents import INCIDENTS
 
@@ -105,14 +105,14 @@ def test_pruning_goes_by_state_and_age_and_not_by_name(path):
         clock = ManualClock()
         a, b, c, d = (Scribe(name, clock=clock) for name in ("old-but-used", "b", "c", "d"))
         yield from (a.created(), b.created())
-        clock.advance(pruning.IDLE_DAYS * 86_400)
+        clock.advance(fixes.IDLE_DAYS * 86_400)
         yield from (a.prompt("prompt"), c.created(), d.created())
         yield c.event("thread.archived", archivedAt=c.now, updatedAt=c.now)
         yield d.event("thread.deleted", deletedAt=d.now)
 
     build_history(path, events())
     with Database.open(path) as db:
-        assert (pruning.idle_threads(db), sorted(pruning.closed_threads(db))) == (["b"], ["c", "d"])
+        assert (fixes.idle_threads(db), sorted(fixes.closed_threads(db))) == (["b"], ["c", "d"])
 
 
 @pytest.mark.parametrize("name", ["dead-threads-at-boot", "no-retention"])
@@ -123,6 +123,6 @@ def test_pruning_saves_nothing_where_every_thread_is_in_use(path, name):
 
 
 def test_pruning_that_leaves_a_threads_rows_behind_is_refused(path, monkeypatch):
-    monkeypatch.setattr(pruning, "OWNERS", pruning.OWNERS[:1])
+    monkeypatch.setattr(fixes, "OWNERS", fixes.OWNERS[:1])
     with pytest.raises(WrongAnswer, match="in part"):
-        CASES["no-retention"].measure(write_incident("no-retention", path), pruning.idle_threads)
+        CASES["no-retention"].measure(write_incident("no-retention", path), fixes.idle_threads)

@@ -4,7 +4,7 @@ import pytest
 
 from workbench import sweep
 from workbench.t3.pipeline.store.database import Statement
-from workbench.t3.pipeline.v2.store.entities import ITEMS
+from workbench.t3.pipeline.v2.tables import ITEMS
 from workbench.t3.studies.faults.invariants import sidebar
 from workbench.t3.studies.faults.invariants.rule import RULES
 from workbench.t3.studies.faults.invariants.study import IDS, scoreboard, tally

@@ -8,22 +8,26 @@ from dataclasses import replace
 import pytest
 
 from workbench import sweep
-from workbench.t3.pipeline.background import recovery, relay, settlement
-from workbench.t3.pipeline.background.git import Repositories, Status
-from workbench.t3.pipeline.background.navigation import Badges, Bootstraps
+from workbench.t3.pipeline.background import relay, settlement, startup
+from workbench.t3.pipeline.background.polling import Badges, Bootstraps, Repositories, Status
 from workbench.t3.pipeline.background.relay import Publisher
 from workbench.t3.pipeline.background.settlement import Settlement
 from workbench.t3.pipeline.store.database import Statement
-from workbench.t3.pipeline.v2 import delivery, service
-from workbench.t3.pipeline.v2.client.actions import Actions
-from workbench.t3.pipeline.v2.client.thread_state import ThreadState
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
-from workbench.t3.pipeline.v2.read import shell, window
-from workbench.t3.pipeline.v2.store import positions, sequences
-from workbench.t3.pipeline.v2.upkeep import rebuild, verify
-from workbench.t3.pipeline.v2.wire import selection, shell_stream, stripping, variants
-from workbench.t3.pipeline.v2.wire.shell_stream import ShellStreams
-from workbench.t3.pipeline.v2.wire.thread_stream import ThreadStreams
+from workbench.t3.pipeline.v2 import (
+    commands,
+    sequences,
+    service,
+    shell,
+    streams,
+    stripping,
+    timeline,
+    upkeep,
+    wire,
+    writer,
+)
+from workbench.t3.pipeline.v2.client import Actions, ThreadState
+from workbench.t3.pipeline.v2.commands import Orchestrator
+from workbench.t3.pipeline.v2.streams import ShellStreams, ThreadStreams
 from workbench.t3.studies.faults.invariants.rule import RULES
 from workbench.t3.studies.faults.invariants.study import IDS
 
@@ -121,17 +125,17 @@ def reads_first(real, self):
     real(self)
 
 
-EMPTY_WINDOW = sets(window.window_projection, turnItems=[], visibleTurnItems=[], messages=[])
-NO_PAGE = skips(variants.history_page, {"items": [], "nextCursor": None})
+EMPTY_WINDOW = sets(timeline.window_projection, turnItems=[], visibleTurnItems=[], messages=[])
+NO_PAGE = skips(wire.history_page, {"items": [], "nextCursor": None})
 NO_SNAPSHOT = skips(ThreadStreams.snapshot, {"kind": "snapshot"})
 NO_REPLAY = skips(ThreadStreams.replay, [])
 NO_SIDEBAR = skips(shell.shell_rows, [])
 NO_COMMANDS = skips(Orchestrator.dispatch, 0)
 NO_HIGH_WATER = skips(sequences.high_water, 0)
-NO_RECOVERY = skips(recovery.candidates, {})
+NO_RECOVERY = skips(startup.candidates, {})
 NO_CANDIDATES = skips(settlement.candidates, [])
 NO_SENDS = skips(relay.post)
-WRONG_ORDER = spoils(selection.bounded_snapshot, in_projection(backwards(ROWS)))
+WRONG_ORDER = spoils(wire.bounded_snapshot, in_projection(backwards(ROWS)))
 OFF_BY_ONE = spoils(sequences.high_water, lambda sequence: sequence and sequence - 1)
 WRONG_STATE = sets(relay.awareness, threadTitle="Another thread")
 
@@ -140,22 +144,22 @@ SABOTAGE = {
     "W1": (EMPTY_WINDOW, WRONG_ORDER),
     "W2": (
         NO_PAGE,
-        instead(variants.history_page, lambda real, *a: real(*a) | {"nextCursor": a[2]}),
+        instead(wire.history_page, lambda real, *a: real(*a) | {"nextCursor": a[2]}),
     ),
     "W3": (
         EMPTY_WINDOW,
         spoils(
-            selection._keeping,
+            wire._keeping,
             lambda p: p | {"messages": [m for m in p["messages"] if m["id"] != "next"]},
         ),
     ),
-    "W4": (NO_PAGE, spoils(selection.page, backwards("items"))),
+    "W4": (NO_PAGE, spoils(wire.older_page, backwards("items"))),
     "W5": (
         skips(ThreadState.merge),
         instead(ThreadState.merge, lambda real, self, page: real(self, backwards("items")(page))),
     ),
-    "W6": (NO_SNAPSHOT, sets(selection.bounded_snapshot, historyCursor=None)),
-    "W7": (NO_SNAPSHOT, spoils(variants.whole, in_projection(backwards(ROWS)))),
+    "W6": (NO_SNAPSHOT, sets(wire.bounded_snapshot, historyCursor=None)),
+    "W7": (NO_SNAPSHOT, spoils(wire.whole, in_projection(backwards(ROWS)))),
     "W8": (EMPTY_WINDOW, WRONG_ORDER),
     "W9": (
         NO_REPLAY,
@@ -168,13 +172,13 @@ SABOTAGE = {
         EMPTY_WINDOW,
     ),
     "W12": (EMPTY_WINDOW, skips(stripping.indicates_failure, True)),
-    "W13": (skips(service._diff, {}), instead(positions.positioned, stores_stripped)),
-    "W14": (skips(shell_stream.shell_snapshot, {"projects": []}), sets(shell.shell_rows, id="x")),
+    "W13": (skips(service._diff, {}), instead(writer.positioned, stores_stripped)),
+    "W14": (skips(streams.shell_snapshot, {"projects": []}), sets(shell.shell_rows, id="x")),
     "W15": (NO_SIDEBAR, sets(shell.shell_rows, latestVisibleMessage={"text": "~"})),
     "W16": (skips(ShellStreams.missed, []), sets(shell.shell_rows, status="idle")),
     "W17": (
         NO_COMMANDS,
-        skips(delivery.dispatch_mode, delivery.QUEUE),
+        skips(commands.dispatch_mode, commands.QUEUE),
         instead(Orchestrator.dispatch, takes_no_lock),
     ),
     "W18": (NO_COMMANDS, commands_with(checkpointId="checkpoint:run-2:thread")),
@@ -189,13 +193,13 @@ SABOTAGE = {
         skips(sequences.read_rows, []),
         spoils(sequences.read_rows, lambda rows: (row | {"sequence": 1} for row in rows)),
     ),
-    "B5": (NO_RECOVERY, spoils(recovery.threads_to_recover, lambda ids: ids[1:])),
-    "B6": (NO_RECOVERY, spoils(recovery.threads_to_recover, lambda ids: [*ids, "done"])),
-    "B7": (skips(verify.unreadable, []), skips(verify._readers, ["sound"])),
+    "B5": (NO_RECOVERY, spoils(startup.threads_to_recover, lambda ids: ids[1:])),
+    "B6": (NO_RECOVERY, spoils(startup.threads_to_recover, lambda ids: [*ids, "done"])),
+    "B7": (skips(upkeep.unreadable, []), skips(upkeep._readers, ["sound"])),
     "B8": (
-        instead(rebuild.rebuild, lambda _, db, at: db.value(Statement("SELECT 1"))),
-        instead(rebuild.rebuild_from, drops_messages),
-        instead(rebuild.rebuild_from, commits_each_page),
+        instead(upkeep.rebuild, lambda _, db, at: db.value(Statement("SELECT 1"))),
+        instead(upkeep.rebuild_from, drops_messages),
+        instead(upkeep.rebuild_from, commits_each_page),
     ),
     "B9": (NO_CANDIDATES, sets(settlement.candidates, pendingBackgroundTasks=[])),
     "B10": (NO_CANDIDATES, sets(settlement.candidates, latestRunId="run-1:old")),

@@ -7,12 +7,11 @@ from hypothesis import given
 from tests.t3.pipeline.v1.timelines import timelines
 from workbench import Slim, check_parity, sweep
 from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.v1 import model as full
 from workbench.t3.pipeline.v1.events import decode
-from workbench.t3.pipeline.v1.model import full
-from workbench.t3.pipeline.v1.model.variants import FULL, MODELS, SLIM
 from workbench.t3.pipeline.v1.requests import REQUEST_KINDS
-from workbench.t3.studies.memory.parity.shrink import outline
-from workbench.t3.studies.memory.parity.witness import OPEN_REQUESTS, Witness
+from workbench.t3.pipeline.v1.variants import FULL, MODELS, SLIM
+from workbench.t3.studies.memory.parity import OPEN_REQUESTS, Witness, outline
 from workbench.t3.workloads.timelines import SCRIPTED_NOW, history_import, scripted, with_prompt
 
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)

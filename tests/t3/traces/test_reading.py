@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.t3.traces.support import rows, streaming
-from workbench.errors import InputError
-from workbench.t3.traces import columns
+from workbench.base.errors import InputError
+from workbench.t3.traces import spans
 from workbench.t3.traces.examine import examine_trace, is_trace
 
 NAME = "server.trace.ndjson"
@@ -91,7 +91,7 @@ def test_what_could_not_be_read_is_told_with_its_place(tmp_path):
 
 
 def test_only_the_newest_spans_of_a_huge_trace_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(columns, "MOST_SPANS", 100)
+    monkeypatch.setattr(spans, "MOST_SPANS", 100)
     found = examined(tmp_path / NAME, WHOLE)
     assert found.totals["spans"] == 100 and "The oldest 170 spans" in " ".join(found.unexamined)
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.t3.traces.support import SUMMARY, Script, streaming
-from workbench.diagnosis.display import diagnosis_text
-from workbench.results.display.theme import svg
+from workbench.diagnosis.result import diagnosis_text
+from workbench.display.theme import svg
 from workbench.t3.traces.names import operation_name, statement_shape
 
 THREAD = "7c9e6679-7425-40de-944b-e07fc1f90ae7"

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support import log_text
 from workbench import InputError, workload
-from workbench.files import read_toml
-from workbench.t3.pipeline.transport.jsontext import encode
+from workbench.base.files import read_toml
+from workbench.t3.pipeline.transport.javascript import encode
 from workbench.t3.pipeline.v1.events import decode
-from workbench.t3.workloads import profiles
+from workbench.t3.workloads import synthetic
 from workbench.t3.workloads.text import Text
 
 
@@ -21,7 +21,7 @@ def test_a_seed_fixes_every_byte():
     assert log_text(small(seed=1)) == log_text(small(seed=1)) != log_text(small(seed=2))
 
 
-@pytest.mark.parametrize("profile", profiles.names())
+@pytest.mark.parametrize("profile", synthetic.names())
 def test_every_profile_makes_events_in_t3s_shapes(profile):
     assert all(decode(event).payload == event.payload for event in small(profile))
 
@@ -36,7 +36,7 @@ def test_streaming_and_buffering_store_the_same_text():
 
 
 def test_a_whole_light_install_has_its_profiles_means():
-    profile, counts, size = profiles.load_profile("light"), Counter(), 0
+    profile, counts, size = synthetic.load_profile("light"), Counter(), 0
     for event in workload("light").events():
         counts[event.type] += 1
         size += (
@@ -53,9 +53,9 @@ def test_text_compresses_about_five_times(kind):
     assert 4 < len(text) / len(gzip.compress(text, 6)) < 6.5
 
 
-@pytest.mark.parametrize("profile", profiles.names())
+@pytest.mark.parametrize("profile", synthetic.names())
 def test_every_bundled_number_is_sourced_or_labelled_as_assumed(profile):
-    for key, entry in read_toml(profiles.FOLDER / f"{profile}.toml").items():
+    for key, entry in read_toml(synthetic.FOLDER / f"{profile}.toml").items():
         assert key in ("format", "extends", "delivery") or entry.keys() & {"source", "assumed"}
 
 

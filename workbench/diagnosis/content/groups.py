@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from workbench.diagnosis.content.paths import Path
+from workbench.diagnosis.content.json_paths import Path
 from workbench.diagnosis.names import is_like_a_key
 from workbench.diagnosis.reader import as_text
 from workbench.sqlite.values import is_common_word

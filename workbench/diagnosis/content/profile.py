@@ -7,16 +7,14 @@ from heapq import nlargest
 from itertools import islice
 from typing import Any
 
+from workbench.base.text import quoted
 from workbench.diagnosis.catalog import Link, links_of
 from workbench.diagnosis.content.column import Column, ColumnReader
-from workbench.diagnosis.content.fates import Test, tests_of
+from workbench.diagnosis.content.dead_rows import Test, tests_of
 from workbench.diagnosis.content.groups import Grouper, Groups, Label
-from workbench.diagnosis.content.paths import Paths
+from workbench.diagnosis.content.json_paths import Paths
 from workbench.diagnosis.reader import Reader
-from workbench.diagnosis.sampling import ROW_BYTES, Sample
-from workbench.diagnosis.storage import Tree
-from workbench.diagnosis.weighing import MOST_COLUMNS, added, column_sizes
-from workbench.text import quoted
+from workbench.diagnosis.storage import MOST_COLUMNS, ROW_BYTES, Sample, Tree, added, column_sizes
 
 _LEAST_SHARE, _LARGEST_NEIGHBOUR = 0.02, 2_000_000
 MAPS = ("answers",)  # in which a question is the key of its answer

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from workbench.base.text import counted, show_bytes
 from workbench.diagnosis.content.column import Band, Column
-from workbench.diagnosis.content.paths import Path, dominant, subtrees
+from workbench.diagnosis.content.json_paths import Path, dominant, subtrees
 from workbench.diagnosis.content.profile import Profile
 from workbench.diagnosis.facts import FileFacts
-from workbench.diagnosis.finding import Evidence, Finding
-from workbench.diagnosis.grading import grade, sizeable
+from workbench.diagnosis.finding import Evidence, Finding, grade, sizeable
 from workbench.diagnosis.names import ANY_ITEM
-from workbench.diagnosis.wording import (
+from workbench.diagnosis.tables import (
     THEN_SHRINK,
     condition,
     field_name,
@@ -20,8 +20,6 @@ from workbench.diagnosis.wording import (
     path_name,
     place,
 )
-from workbench.results.metrics import show_bytes
-from workbench.text import counted
 
 _HASH = re.compile(r"(?i)hash|digest|checksum|fingerprint|sha\d*$")
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
+from workbench.base.text import show_bytes
 from workbench.diagnosis.catalog import Index, VirtualTable, indexes_named_in_sql, indexes_of
 from workbench.diagnosis.facts import FileFacts
-from workbench.diagnosis.finding import Finding
-from workbench.diagnosis.grading import grade, sizeable
-from workbench.diagnosis.wording import THEN_SHRINK, part
-from workbench.results.metrics import show_bytes
+from workbench.diagnosis.finding import Finding, grade, sizeable
+from workbench.diagnosis.tables import THEN_SHRINK, part
 from workbench.sqlite.text import folded
 
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from statistics import median
 
-from workbench.diagnosis.content.fates import DEAD, ORPHANED, Test
+from workbench.base.text import counted
+from workbench.diagnosis.content.dead_rows import DEAD, ORPHANED, Test
 from workbench.diagnosis.content.groups import Group
 from workbench.diagnosis.content.profile import Profile, Tally
 from workbench.diagnosis.facts import FileFacts
-from workbench.diagnosis.finding import Evidence, Finding
-from workbench.diagnosis.grading import grade, sizeable
-from workbench.diagnosis.wording import (
+from workbench.diagnosis.finding import Evidence, Finding, grade, sizeable
+from workbench.diagnosis.tables import (
     THEN_SHRINK,
     condition,
     group_evidence,
@@ -18,7 +18,6 @@ from workbench.diagnosis.wording import (
     part,
     place,
 )
-from workbench.text import counted
 
 _VERBOSE = (b"trace", b"debug", b"verbose", b"silly")
 _SHARES_OF_THE_FILE = {DEAD: (0.2, 0.4), ORPHANED: (0.03, 0.1)}

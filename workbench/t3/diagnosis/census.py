@@ -1,24 +1,196 @@
 """One pass over the log, which counts every event and parses each payload once."""
 
 import heapq
+import json
+import math
 import random
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
 from itertools import accumulate, pairwise
 from operator import sub
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from workbench.diagnosis.content.huge import HUGE_BYTES
-from workbench.diagnosis.content.paths import Node
-from workbench.diagnosis.reader import FIRST_ROWID, Reader, Rows
-from workbench.progress import progress_bar
-from workbench.t3.diagnosis.contents import ALWAYS_TAKEN_BYTES, Contents, most_of
-from workbench.t3.diagnosis.required import Absences, Required, required_of
+from workbench.base.progress import progress_bar
+from workbench.diagnosis.content.json_paths import (
+    HUGE_BYTES,
+    WINDOW_BYTES,
+    Node,
+    Paths,
+    Repeats,
+    Split,
+    is_escaped,
+    split_huge,
+)
+from workbench.diagnosis.content.profile import MAPS
+from workbench.diagnosis.names import Names
+from workbench.diagnosis.reader import FIRST_ROWID, Reader, Rows, as_text
+from workbench.t3.diagnosis.events import (
+    ACTIVITY,
+    ITEM,
+    Absences,
+    Amplification,
+    Required,
+    Subject,
+    classify,
+    required_of,
+)
 from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.diagnosis.series import Amplification
-from workbench.t3.diagnosis.subjects import Subject, classify
 from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.transport.jsontext import DECODER
+from workbench.t3.pipeline.transport.javascript import DECODER
+from workbench.t3.pipeline.v1.tables import threads
+from workbench.t3.pipeline.v1.wire import SLIMMED
+from workbench.t3.pipeline.v2.stripping import strip_item
+from workbench.t3.pipeline.v2.tables import THREADS
+
+# Which JSON paths hold the bytes, and which strings are stored again and again.
+#
+# Splitting a payload takes far longer than parsing it, so a large log is sampled. An event of
+# `stride` bytes or more is always taken. A smaller one is taken with a chance in proportion to its
+# size, and then stands for `stride` bytes.
+
+_BULKY_BYTES, _ALWAYS_TAKEN_BYTES = 16_000, 1_000_000
+_DOMINANT = 0.6
+_LEAVES_PER_STRIDE = 400_000
+
+
+@dataclass(slots=True)
+class Estimate:
+    bytes: float = 0
+    variance: float = 0
+
+    @property
+    def error(self) -> int:
+        """Two standard errors, which cover about 95% of samples."""
+        return round(2 * math.sqrt(self.variance))
+
+
+@dataclass(slots=True)
+class Bulk:
+    """Bulky events that owe their size to one path."""
+
+    events: float = 0
+    stored_bytes: float = 0
+    wire_bytes: float = 0
+    largest: tuple[int, int, bytes] = (0, 0, b"")  # its size, sequence and thread
+
+    def add(self, other: "Bulk") -> None:
+        self.events += other.events
+        self.stored_bytes += other.stored_bytes
+        self.wire_bytes += other.wire_bytes
+        self.largest = max(self.largest, other.largest)
+
+
+class Contents:
+    """Its totals by path are there after `close`."""
+
+    def __init__(self, names: Names, stride: int) -> None:
+        self.names, self.stride, self.sampled = names, stride, 0
+        self.paths: defaultdict[str, Estimate] = defaultdict(Estimate)
+        self.by_subject: Counter[tuple[Subject, str]] = Counter()
+        self.bulk: defaultdict[tuple[Subject, str], Bulk] = defaultdict(Bulk)
+        self.repeated: Counter[tuple[Subject, str]] = Counter()
+        self.too_deep: list[int] = []
+        self._tree, self._repeats, self._leaves = Paths(names.known.keys, MAPS), Repeats(), 0
+        self._sizes: defaultdict[Subject, dict[Node, float]] = defaultdict(dict)
+        self._variances: defaultdict[Node, float] = defaultdict(float)
+        self._repeated: defaultdict[tuple[Subject, Node], float] = defaultdict(float)
+        self._bulk: defaultdict[tuple[Subject, Node], Bulk] = defaultdict(Bulk)
+
+    def read_huge(self, raw: bytes) -> tuple[Any, Split]:
+        """The payload is abridged. Raises ValueError unless it is JSON."""
+        split = self._new_split(raw)
+        return split_huge(raw, split), split
+
+    def split(self, raw: bytes, payload: Any) -> Split:
+        split = self._new_split(raw)
+        split.add(payload, self._tree.root)
+        self._leaves += split.visited
+        return split
+
+    def add(
+        self, subject: Subject, thread: bytes, sequence: int, size: int, payload: Any, split: Split
+    ) -> int:
+        """Returns the event's size on the wire, if it is bulky."""
+        self.sampled += 1
+        self.too_deep += [sequence] if split.is_too_deep else []
+        weight, sizes = self._weight(size), self._sizes[subject]
+        scale = weight * size / sum(split.parts.values())  # for spaces, and unusual escapes
+        for node, part in split.parts.items():
+            sizes[node] = sizes.get(node, 0) + part * scale
+        for node, part in split.parts.items() if weight > 1 else ():
+            self._variances[node] += (part * scale) ** 2 * (1 - 1 / weight)
+        for node, again in split.repeated.items():
+            self._repeated[subject, node] += again
+        if self.stride and self._leaves >= _LEAVES_PER_STRIDE:  # the payloads are dense
+            self.stride, self._leaves = 2 * self.stride, 0
+        if size < _BULKY_BYTES:
+            return size
+        wire_bytes = _wire_bytes(subject, payload, size)
+        bulk = Bulk(weight, weight * size, weight * wire_bytes, (size, sequence, thread))
+        self._bulk[subject, _most_of(split)].add(bulk)
+        return wire_bytes
+
+    def name(self, node: Node | None) -> str:
+        return self.names.path(self._tree.path_of(node), self._tree.is_field) if node else ""
+
+    def close(self) -> None:
+        for subject, sizes in self._sizes.items():
+            for node, size in sizes.items():
+                self.paths[path := self.name(node)].bytes += size
+                self.by_subject[subject, path] += round(size)
+        for node, variance in self._variances.items():
+            self.paths[self.name(node)].variance += variance
+        for (subject, node), size in self._repeated.items():
+            self.repeated[subject, self.name(node)] += round(size)
+        for (subject, node), bulk in self._bulk.items():
+            self.bulk[subject, self.name(node)].add(bulk)
+
+    def _weight(self, size: int) -> float:
+        return max(self.stride / size, 1) if size < _ALWAYS_TAKEN_BYTES else 1
+
+    def _new_split(self, raw: bytes) -> Split:
+        weight = self._weight(len(raw) or 1)
+        return Split(
+            self._tree, self._repeats, weight, is_escaped=is_escaped(raw), structures=False
+        )
+
+
+def _most_of(split: Split) -> Node:
+    """The deepest path that has most of the bytes."""
+    under: Counter[Node] = Counter()
+    for leaf, part in split.parts.items():
+        node: Node | None = leaf
+        while node:
+            under[node] += part
+            node = node.parent
+    most = _DOMINANT * under[split.paths.root]
+    return max((node for node in under if under[node] >= most), key=lambda node: node.depth)
+
+
+def _wire_bytes(subject: Subject, payload: Any, size: int) -> int:
+    try:
+        if subject[0] == ACTIVITY:
+            sent = payload | {"activity": SLIMMED.stream_activity(payload["activity"])}
+        elif subject[0] == ITEM:
+            sent = strip_item(payload)
+        else:
+            return size
+        length = _json_length(sent)
+    except (KeyError, TypeError, RecursionError):
+        return size
+    # If what was abridged is sent, the whole of it would be.
+    return size if size >= HUGE_BYTES and length >= WINDOW_BYTES / 2 else length
+
+
+def _json_length(value: object) -> int:
+    """In bytes, because the census reads each byte as one character."""
+    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+# One pass over the log, which counts every event and parses each payload once.
 
 RECENT_EVENTS, MOST_EXAMPLES = 2000, 10
 OVERSIZED_BYTES = 2_000_000
@@ -142,12 +314,12 @@ class Census:
             if sets_state:
                 self.states[thread] = _v2_state(payload) if is_v2 else _STATES[type]
             wire_bytes = size
-            if size > chance() * contents.stride or size >= ALWAYS_TAKEN_BYTES:
+            if size > chance() * contents.stride or size >= _ALWAYS_TAKEN_BYTES:
                 split = split or contents.split(raw, payload)
                 wire_bytes = contents.add(subject, thread, sequence, size, payload, split)
             del raw
             if len(largest) < MOST_EXAMPLES or size > largest[0].size or size >= OVERSIZED_BYTES:
-                node = most_of(split) if split else None
+                node = _most_of(split) if split else None
                 self._note_large(Large(size, sequence, thread, subject, node, wire_bytes))
 
     def _note_pages(self, rows: Rows) -> None:
@@ -180,3 +352,87 @@ def _v2_state(thread: Any) -> str:
     return (
         "deleted" if thread.get("deletedAt") else "archived" if thread.get("archivedAt") else "open"
     )
+
+
+# The census as rows that can be added up by any of their columns.
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Entry(NamedTuple):
+    thread: str  # empty for a project's events
+    state: str  # open, archived, deleted or project
+    subject: Subject
+    age_days: int | None  # before the newest event
+    is_v2: bool
+    is_legacy: bool  # a v1 event of a thread that v2 has taken over
+    epoch: int
+    events: int
+    bytes: int
+    last: int
+
+
+@dataclass
+class Total:
+    events: int = 0
+    bytes: int = 0
+    last: int = 0
+
+
+def total(entries: Iterable[Entry]) -> Total:
+    return totals(entries, lambda _: None).get(None, Total())
+
+
+def totals(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, Total]:
+    """Largest first."""
+    sums: dict[Key, Total] = {}
+    for entry in entries:
+        each = sums.setdefault(key(entry), Total())
+        each.events += entry.events
+        each.bytes += entry.bytes
+        each.last = max(each.last, entry.last)
+    return dict(sorted(sums.items(), key=lambda item: -item[1].bytes))
+
+
+def heaviest(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> Key:
+    return next(iter(totals(entries, key)))
+
+
+def entries_of(census: Census, reader: Reader) -> list[Entry]:
+    cells = [cell for cell, _ in census.cells]
+    days = {cell.day: _day(cell.day) for cell in cells}
+    newest = max(filter(None, days.values()), default=0)
+    in_v2 = {cell.thread for cell in cells if cell.is_v2}
+    # The tables may lag behind the log, or the log may have been pruned. Either can close a thread.
+    closed = closed_in_tables(reader, in_v2) | {
+        thread: state for thread, state in census.states.items() if state != "open"
+    }
+    return [
+        Entry(
+            as_text(cell.thread),
+            closed.get(cell.thread, "open") if cell.thread else "project",
+            cell.subject,
+            (day := days[cell.day]) and newest - day,
+            cell.is_v2,
+            cell.thread in in_v2 and not cell.is_v2,
+            cell.epoch,
+            *counts,
+        )
+        for cell, counts in census.cells
+    ]
+
+
+def _day(text: bytes) -> int | None:
+    with suppress(ValueError):
+        return date.fromisoformat(as_text(text)).toordinal()
+    return None
+
+
+def closed_in_tables(reader: Reader, in_v2: set[bytes]) -> dict[bytes, str]:
+    closed = {}
+    for table in (threads.name, THREADS.name):
+        columns = reader.select(table, dict.fromkeys(("deleted_at", "archived_at"), "NULL"))
+        for id, deleted, archived in reader.ask(f"SELECT thread_id, {columns} FROM {table}") or ():
+            if (deleted or archived) and (id in in_v2) == (table == THREADS.name):
+                closed[id] = "deleted" if deleted else "archived"
+    return closed

@@ -2,23 +2,110 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
-from workbench.files import scratch_directory
+from workbench.base.files import scratch_directory
+from workbench.diagnosis.reader import Reader, as_text
 from workbench.probes.sql import record_sql
-from workbench.t3.diagnosis.excerpts import Excerpts, self_contained
-from workbench.t3.measuring.bodies import THE_SAME_PACKED, WHAT_T3_SENDS, body_for_a_client
+from workbench.t3.diagnosis.schema import EVENTS
+from workbench.t3.files.database import event_of
+from workbench.t3.files.threads import made_up_creation
 from workbench.t3.measuring.fixes import model_bytes
 from workbench.t3.measuring.histories import scratch_pipeline
+from workbench.t3.measuring.readings import THE_SAME_PACKED, WHAT_T3_SENDS, body_for_a_client
+from workbench.t3.pipeline.generations import decode
+from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json, encode
-from workbench.t3.pipeline.v1.model.variants import MODELS
+from workbench.t3.pipeline.transport.javascript import Json, encode
 from workbench.t3.pipeline.v1.service import LONGEST_REPLAY, event_item
-from workbench.t3.pipeline.v1.wire.pages import STREAMED_TYPES
-from workbench.t3.pipeline.v1.wire.variants import SLIMMED
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.wire.thread_stream import Replays
-from workbench.t3.pipeline.v2.wire.variants import BOUNDED
+from workbench.t3.pipeline.v1.variants import MODELS
+from workbench.t3.pipeline.v1.wire import SLIMMED, STREAMED_TYPES
+from workbench.t3.pipeline.v2.events import CARRIES
+from workbench.t3.pipeline.v2.streams import Replays
+from workbench.t3.pipeline.v2.tables import THREADS
+from workbench.t3.pipeline.v2.timeline import fork_source
+from workbench.t3.pipeline.v2.wire import BOUNDED
+from workbench.t3.pipeline.v2.writer import Store
+from workbench.t3.workloads.scribe import numbered
+
+# Some of a log's events, to be replayed into a scratch database.
+
+_COLUMNS = dict.fromkeys(log.events.c.keys(), "''") | {log.GENERATION: "1"}
+# These would hide a thread from its clients, and so from being measured.
+_CLOSING = ("thread.archived", "thread.deleted")
+
+
+@dataclass(frozen=True)
+class Excerpts:
+    reader: Reader
+    most_events: int
+    most_bytes: float
+    skipped: set[int] = field(default_factory=set)  # events that do not have their type's shape
+
+    def divided(self, parts: int) -> "Excerpts":
+        """With no limit, still none: -1 stays -1."""
+        return replace(
+            self, most_events=self.most_events // parts, most_bytes=self.most_bytes / parts
+        )
+
+    def read(self, thread: str | None, last: int, first: int = 0) -> list[Event]:
+        """The newest events that fit, up to `last`: one thread's, or with None every thread's."""
+        return list(self._newest_first(thread, first, last))[::-1]
+
+    def of_thread(self, thread: str, last: int, first: int = 0) -> list[Event]:
+        """Only those of the generation that owns it."""
+        events = self.read(thread, last, first)
+        return [event for event in events if event.is_v2 == events[-1].is_v2]
+
+    def inherited(self, events: list[Event]) -> list[Event]:
+        """What a fork's ancestors had when these events of it ended."""
+        found: dict[str, list[Event]] = {}
+        last = events[-1].sequence
+        while (source := _forked_from(events)) and source not in found:
+            events = found[source] = self.of_thread(source, last)
+        return [event for each in reversed(found.values()) for event in each]
+
+    def _newest_first(self, thread: str | None, first: int, last: int) -> Iterator[Event]:
+        own = "+aggregate_kind = 'thread' AND ? IS NULL"
+        own = own if thread is None else "aggregate_kind = 'thread' AND stream_id = ?"
+        listing = f"""SELECT sequence FROM {EVENTS} WHERE {own} AND sequence BETWEEN ? AND ?
+            ORDER BY sequence DESC LIMIT ?"""
+        one = f"""SELECT {self.reader.select(EVENTS, _COLUMNS)} FROM {EVENTS}
+            WHERE sequence = ? AND length(CAST(payload_json AS BLOB)) <= ?"""
+        room = self.most_bytes
+        for (sequence,) in self.reader.ask(listing, thread, first, last, self.most_events) or ():
+            for cells in self.reader.ask(one, sequence, self.most_bytes, pause=False) or ():
+                row = dict(zip(_COLUMNS, cells, strict=True))
+                if (room := room - len(as_text(row["payload_json"]))) < 0:
+                    return
+                row |= {name: as_text(cell) for name, cell in row.items() if type(cell) is bytes}
+                try:
+                    if (event := decode(event_of(row))).type not in _CLOSING:
+                        yield event
+                except ValueError:
+                    self.skipped.add(sequence)
+
+
+def _forked_from(events: list[Event]) -> str | None:
+    threads = (
+        event.payload for event in events if event.is_v2 and CARRIES.get(event.type) is THREADS
+    )
+    return (fork_source(next(threads, {})) or {}).get("threadId")
+
+
+def self_contained(events: list[Event]) -> list[Event]:
+    """Renumbered, and with a made-up creation for each thread whose own is not among them."""
+    first_events = {event.aggregate_id: event for event in reversed(events)}
+    creations = [
+        made_up_creation(id, is_v2=first.is_v2)
+        for id, first in first_events.items()
+        if first.type != "thread.created"
+    ]
+    return list(numbered([*creations, *events]))
+
+
+# What clients and the command model would cost, read from tables or from replayed excerpts.
 
 MISSED_EVENTS = 100
 

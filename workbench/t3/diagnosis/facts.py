@@ -1,26 +1,182 @@
-"""Everything that was counted in one source, for the rules and the tables to read."""
+"""Everything that was counted in one of T3's files, for the rules and the tables to read."""
 
 import math
-from collections.abc import Callable
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
+from workbench.base.errors import InputError
+from workbench.base.files import scratch_directory
+from workbench.base.place import NOT_UTF_8, Place
+from workbench.base.progress import progress_bar
 from workbench.diagnosis.facts import FileFacts, look_inside
 from workbench.diagnosis.finding import Saving
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.reader import Reader, as_text, beside
-from workbench.diagnosis.storage import Storage, list_trees, measure_pages, used_bytes
-from workbench.diagnosis.weighing import SMALL_FILE_BYTES, Plan, weigh_tables
-from workbench.t3.diagnosis import backlog, schema
-from workbench.t3.diagnosis.census import Census
-from workbench.t3.diagnosis.contents import Contents
-from workbench.t3.diagnosis.excerpts import Excerpts, self_contained
-from workbench.t3.diagnosis.ledger import Entry, Total, entries_of, total, totals
-from workbench.t3.diagnosis.opening import Opened
-from workbench.t3.diagnosis.pruning import Pruned, pruned_threads
+from workbench.diagnosis.storage import (
+    SMALL_FILE_BYTES,
+    Plan,
+    Storage,
+    list_trees,
+    measure_pages,
+    used_bytes,
+    weigh_tables,
+)
+from workbench.t3.diagnosis import schema
+from workbench.t3.diagnosis.census import (
+    Census,
+    Contents,
+    Entry,
+    Total,
+    closed_in_tables,
+    entries_of,
+    total,
+    totals,
+)
+from workbench.t3.diagnosis.costs import Excerpts, self_contained
 from workbench.t3.diagnosis.schema import EVENTS
+from workbench.t3.files.database import T3Database
+from workbench.t3.files.gaps import gap_in
+from workbench.t3.files.reader import JsonLines, entry_of, recognise
 from workbench.t3.measuring.fixes import Fix
+from workbench.t3.pipeline.store import log
+from workbench.t3.pipeline.store.database import Database, create_schema
+from workbench.t3.pipeline.v1 import tables
+from workbench.t3.pipeline.v1.projection import ROUTED
+from workbench.t3.pipeline.v1.tables import TABLES, activities, cursors, messages
+from workbench.t3.pipeline.v2.tables import ITEMS, progress
+
+# Opens any source for diagnosis. A JSON Lines log is loaded into a scratch database first.
+
+
+@dataclass
+class Opened:
+    reader: Reader
+    is_database: bool
+    bad_lines: list[int] = field(default_factory=list)
+
+
+@contextmanager
+def open_for_diagnosis(path: Path, database: Reader | None) -> Iterator[Opened]:
+    if database:
+        yield Opened(database, is_database=True)
+        return
+    with ExitStack() as stack:
+        loaded = stack.enter_context(scratch_directory()) / "log.sqlite"
+        with (place := Place(path)).explaining():
+            lines = recognise(path, place, stack)
+            assert isinstance(lines, JsonLines)
+            bad_lines = _load(lines, loaded, place)
+        yield Opened(stack.enter_context(closing(Reader(loaded))), False, bad_lines)
+
+
+def _load(lines: JsonLines, target: Path, place: Place) -> list[int]:
+    """Returns the numbers of the lines that hold no event, or one that is there already."""
+    bad_lines, first_error = [], None
+    with Database.open(target) as db, progress_bar("Loading", lines.size, "B") as bar:
+        create_schema(db, [log.events], log.INDEXES[:2])
+        db.connection.exec_driver_sql(f"ALTER TABLE {EVENTS} ADD {log.GENERATION} DEFAULT 1")
+        with db.transaction():
+            for line in lines.lines(place, lambda reached: bar.update(reached - bar.n)):
+                try:
+                    log.append(db, entry_of(line).event)
+                except (ValueError, sqlite3.IntegrityError) as error:
+                    bad_lines.append(place.number)
+                    cause = NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else error
+                    first_error = first_error or place.error(cause)
+        if not log.head(db):
+            raise first_error or Place(place.path).error("the log holds no events")
+    return bad_lines
+
+
+# How far each projector is behind, which is what the next start-up has to replay.
+
+V2_PROJECTOR = "thread-projections"
+_HANDLERS = {f"projection.{name}": handlers for name, handlers in ROUTED.projectors.items()}
+_NOT_A_CURSOR = "event-log-"  # how far the log was pruned is kept in the same table
+KNOWN_PROJECTORS = frozenset({*_HANDLERS, V2_PROJECTOR})
+
+
+class Backlog(NamedTuple):
+    projector: str
+    cursor: int
+    behind: Total
+    needed_events: int | None  # those that it has a handler for, if we know its handlers
+
+
+def _read_cursors(reader: Reader) -> dict[str, int]:
+    """A projector that has no row starts from the beginning."""
+    found: dict[str, int] = {}
+    for table, columns, known in (
+        (cursors.name, "projector, last_applied_sequence", _HANDLERS),
+        (progress.name, "projection_name, last_sequence", [V2_PROJECTOR]),
+    ):
+        if (rows := reader.ask(f"SELECT {columns} FROM {table}")) is not None:
+            # A fork that dropped a projector's table has no use for its cursor.
+            is_whole = table == progress.name or {t.name for t in TABLES} <= reader.columns.keys()
+            found |= dict.fromkeys(known if is_whole else (), 0)
+            if is_whole or any(each.name in reader.columns for each in (activities, messages)):
+                found |= {
+                    as_text(name): at
+                    for name, at in rows
+                    if isinstance(at, int) and not as_text(name).startswith(_NOT_A_CURSOR)
+                }
+    return found
+
+
+def backlogs(positions: dict[str, int], entries: Sequence[Entry]) -> Iterator[Backlog]:
+    epochs = sorted(set(positions.values()))
+    for projector, cursor in positions.items():
+        epoch, is_v2 = epochs.index(cursor), projector == V2_PROJECTOR
+        behind = [each for each in entries if each.epoch > epoch and each.is_v2 == is_v2]
+        needed = None
+        if (handlers := _HANDLERS.get(projector)) is not None:
+            needed = sum(each.events for each in behind if as_text(each.subject[0]) in handlers)
+        yield Backlog(projector, cursor, total(behind), needed)
+
+
+# Threads whose events were pruned, so that only the file's tables tell how large they are.
+
+_MOST_CHECKED = 10
+_BULK = {"v1": tables.activities.name, "v2": ITEMS.name}
+
+
+class Pruned(NamedTuple):
+    is_v2: bool
+    is_open: bool
+    rows: int  # activities, or items
+    bytes: int  # of their payloads
+
+
+def _pruned_threads(reader: Reader, entries: list[Entry], last_sequence: int) -> dict[str, Pruned]:
+    """Among the heaviest in the tables, and heaviest first."""
+    if entries and total(entries).events >= last_sequence:
+        return {}
+    held = {
+        id: (generation, rows, size)
+        for generation, table in _BULK.items()
+        for id, rows, size in reader.ask(
+            f"SELECT thread_id, count(*), sum(length(CAST(payload_json AS BLOB))) FROM {table} "
+            "GROUP BY 1"
+        )
+        or ()
+    }
+    closed = closed_in_tables(reader, {id for id, each in held.items() if each[0] == "v2"})
+    heaviest = sorted(held, key=lambda id: (id in closed, -(held[id][2] or 0)))[:_MOST_CHECKED]
+    with suppress(InputError), closing(T3Database(reader.path, Place(reader.path))) as database:
+        return {
+            as_text(id): Pruned(held[id][0] == "v2", id not in closed, held[id][1], held[id][2])
+            for id in heaviest
+            if gap_in(database, as_text(id), held[id][0])
+        }
+    return {}
+
+
+# Everything that was counted in one source, for the rules and the tables to read.
 
 _SAMPLES, _LONGEST_STRIDE = 6000, 1_000_000
 T = TypeVar("T")
@@ -32,7 +188,7 @@ class Facts:
     file: FileFacts
     census: Census
     entries: list[Entry]
-    backlogs: list[backlog.Backlog]
+    backlogs: list[Backlog]
     missing_indexes: list[schema.MissingIndex]
     excerpts: Excerpts
     pruned: dict[str, Pruned]
@@ -95,7 +251,7 @@ class Facts:
 def gather(opened: Opened, names: Names, *, full: bool) -> Facts:
     reader = opened.reader
     # The head before the cursors: a live server's cursors are then never behind by accident.
-    head, positions = reader.last_rowid(EVENTS), backlog.read_cursors(reader)
+    head, positions = reader.last_rowid(EVENTS), _read_cursors(reader)
     used, covered = used_bytes(reader), schema.expected().covered
     stride = 0 if full or used <= SMALL_FILE_BYTES else used // _SAMPLES
     census = Census(Contents(names, min(stride, _LONGEST_STRIDE)), list(positions.values()))
@@ -113,10 +269,10 @@ def gather(opened: Opened, names: Names, *, full: bool) -> Facts:
     entries = entries_of(census, reader)
     facts = Facts(
         *(opened, look_inside(reader, names, storage, covered, skipped=[EVENTS]), census, entries),
-        list(backlog.backlogs(positions, entries)),
+        list(backlogs(positions, entries)),
         schema.missing_indexes(reader) if opened.is_database else [],
         Excerpts(reader, -1, math.inf) if full else _excerpts(reader, total(entries), bool(stride)),
-        pruned_threads(reader, entries, head or 0) if opened.is_database else {},
+        _pruned_threads(reader, entries, head or 0) if opened.is_database else {},
     )
     for id in facts.threads:  # so that anonymous threads are numbered by size
         names.thread(id)

@@ -5,11 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 
+from workbench.base.files import scratch_directory
+from workbench.base.text import quoted
 from workbench.diagnosis.reader import Reader, as_text
-from workbench.files import scratch_directory
 from workbench.t3.measuring.histories import build_v2
 from workbench.t3.pipeline.store import log
-from workbench.text import quoted
 
 EVENTS = log.events.name
 # T3 has these too, outside the pipeline.

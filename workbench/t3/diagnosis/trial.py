@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from workbench.files import scratch_directory
-from workbench.place import Place
+from workbench.base.files import scratch_directory
+from workbench.base.place import Place
 from workbench.sqlite.files import copy_database, explaining_sql
-from workbench.t3.sources.reader import open_source, recognise
-from workbench.t3.sources.replay import replay
-from workbench.tuning.trial import Attempt, Trial, run_trial
+from workbench.t3.files.reader import open_source, recognise
+from workbench.t3.files.replay import replay
+from workbench.tuning.try_fix import Attempt, Trial, run_trial
 
 
 def try_fix(

@@ -6,28 +6,26 @@ Most model earlier T3 code, and some are only our inference. Each rule says whic
 from pathlib import Path
 from typing import Any
 
-from workbench.t3.pipeline.background.git import Repositories, Status
-from workbench.t3.pipeline.background.navigation import Bootstraps
+from workbench.t3.pipeline.background.polling import Bootstraps, Repositories, Status
 from workbench.t3.pipeline.background.relay import Publisher
 from workbench.t3.pipeline.refusals import ThreadNotFound
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database, Row, Statement
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
-from workbench.t3.pipeline.v2.read.projection import OWN, records, thread_projection
-from workbench.t3.pipeline.v2.read.shell import ARCHIVED, shell_rows
-from workbench.t3.pipeline.v2.store.entities import THREADS
-from workbench.t3.pipeline.v2.store.indexes import IS_V2
-from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild_from
-from workbench.t3.pipeline.v2.wire.selection import size
-from workbench.t3.pipeline.v2.wire.shell_stream import ShellStreams, shell_snapshot
-from workbench.t3.pipeline.v2.wire.thread_stream import (
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.v2.commands import Orchestrator
+from workbench.t3.pipeline.v2.shell import ARCHIVED, shell_rows
+from workbench.t3.pipeline.v2.streams import (
     MOST_REPLAYED_BYTES,
+    ShellStreams,
     Subscription,
     ThreadStreams,
+    shell_snapshot,
 )
-from workbench.t3.pipeline.v2.wire.variants import Bounded
+from workbench.t3.pipeline.v2.tables import IS_V2, THREADS
+from workbench.t3.pipeline.v2.timeline import OWN, records, thread_projection
+from workbench.t3.pipeline.v2.upkeep import rebuild_from
+from workbench.t3.pipeline.v2.wire import Bounded, size
 
 _ANY_THREAD = "(:thread_id IS NULL OR stream_id = :thread_id)"
 _HIGH_WATER = Statement(

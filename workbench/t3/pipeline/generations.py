@@ -7,23 +7,23 @@ from workbench.t3.pipeline.clock import timestamp
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.transport.service import Service, limited_stream
 from workbench.t3.pipeline.transport.shapes import Trimmed, decoder
 from workbench.t3.pipeline.v1 import events as v1
-from workbench.t3.pipeline.v1 import queries
 from workbench.t3.pipeline.v1.engine import Engine
-from workbench.t3.pipeline.v1.payloads import PAYLOADS
+from workbench.t3.pipeline.v1.events import PAYLOADS
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection import cursors
+from workbench.t3.pipeline.v1.projection import move_cursors
 from workbench.t3.pipeline.v1.service import v1_service
+from workbench.t3.pipeline.v1.tables import THREAD_BY_ID
 from workbench.t3.pipeline.v2 import events as v2
-from workbench.t3.pipeline.v2.amendments import AMENDMENTS, amendment_of
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
+from workbench.t3.pipeline.v2.commands import Orchestrator
+from workbench.t3.pipeline.v2.events import AMENDMENTS, amendment_of
+from workbench.t3.pipeline.v2.sequences import high_water
 from workbench.t3.pipeline.v2.service import v2_service
-from workbench.t3.pipeline.v2.store.entities import THREADS
-from workbench.t3.pipeline.v2.store.sequences import high_water
-from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.tables import THREADS
+from workbench.t3.pipeline.v2.writer import Store
 
 _HAS_V2_ROW = Statement(f"SELECT 1 FROM {THREADS.name} WHERE thread_id = coalesce(:id, thread_id)")
 
@@ -75,12 +75,12 @@ def _mixed_service(store: Store) -> Service:
         def handle(given: Any) -> Any:
             fields = given if isinstance(given, Mapping) else {}
             thread_id = str(fields.get("threadId"))
-            legacy = db.one(queries.THREAD, {"thread_id": thread_id}) and not owned_by_v2(
+            legacy = db.one(THREAD_BY_ID, {"thread_id": thread_id}) and not owned_by_v2(
                 db, thread_id
             )
             if not legacy and not str(fields.get("type")).startswith("project."):
                 return second(given)
-            cursors.move_all(db, log.head(db), timestamp(store.clock()))
+            move_cursors(db, log.head(db), timestamp(store.clock()))
             return first(given)
 
         return handle

@@ -1,8 +1,12 @@
-"""What T3's figures are called, and what may be concluded from them."""
+"""What T3's figures and variants are called, how they look, and what may be concluded from them."""
 
 from collections.abc import Mapping
 
+from workbench.results.headlines import Design
+from workbench.results.looks import AFTER, BEFORE, BETWEEN, OTHERS, Look
 from workbench.results.row import Row
+
+# What T3's figures are called, and what may be concluded from them.
 
 # The three headline studies lead. Any study that is not named here follows these.
 STUDY_ORDER = """delta-cost snapshot-size retained-memory event-cost delivery parity transfer
@@ -52,3 +56,93 @@ def is_over_by_design(row: Row) -> bool:
 
 def scenario_text(scenario: Mapping[str, object]) -> str:
     return f"{scenario['id']} ({', '.join(f'{key}={scenario[key]}' for key in _SCENARIO_SIZES)})"
+
+
+# A design keeps its look in every chart: reds before T3's fix, blues after it, greens for ours.
+
+LOOKS = {
+    **dict.fromkeys(("rescan", "raw", "streaming", "naive", "unweighed", "before"), BEFORE),
+    **dict.fromkeys(("scoped", "stripped", "snapshot"), BETWEEN),
+    **dict.fromkeys(("routed", "slim", "resume", "buffered", "paged", "t3", "after"), AFTER),
+    **dict.fromkeys(("windowed", "v2"), OTHERS[0]),
+    "full": Look("#A8320A", "8", "--"),
+    "slimmed": OTHERS[1],
+    "bounded": Look("#1F4A9E", "<", ".."),
+    "lean": Look("#008F68", "*", "++++"),
+    "lean-paged": Look("#006B4E", "h", "**"),
+}
+
+
+# Each variant, for a reader who has never seen T3: whose design it is, and what it does.
+
+BEFORE_THE_FIX, AFTER_THE_FIX, _OURS = "T3 before its fix", "T3 today", "our design"
+_UNSHIPPED = "for comparison"
+
+_PROJECTIONS = {
+    "rescan": Design(
+        "v1", BEFORE_THE_FIX, "Every event makes it read the thread again, to sum it up."
+    ),
+    "scoped": Design("v1", "halfway through the fix", "An event updates only what it can affect."),
+    "routed": Design(
+        "v1", AFTER_THE_FIX, "Only the code that needs an event runs, in one transaction."
+    ),
+    "lean": Design("v1", _OURS, "Looks up what T3 scans, and stores streamed text only once."),
+    "v2": Design("v2", AFTER_THE_FIX, "Each update stores the whole text so far."),
+}
+_MODELS = {
+    "full": Design("v1", BEFORE_THE_FIX, "Keeps whole threads in memory, with their tool output."),
+    "slim": Design("v1", AFTER_THE_FIX, "Keeps only what is needed to accept or refuse a command."),
+    "lean": Design("v1", _OURS, "Keeps 64 threads in memory, and the rest in temporary tables."),
+}
+_V1_WIRES = {
+    "raw": Design("v1", BEFORE_THE_FIX, "Sends the whole thread, with all its tool output."),
+    "slimmed": Design("v1", "T3 today, if asked for it all", "Cuts tool output to a preview."),
+    "paged": Design("v1", AFTER_THE_FIX, "Sends the last ten turns, with previews."),
+    "lean": Design("v1", _OURS, "Packs what slimmed sends, so that nothing is said twice."),
+    "lean-paged": Design("v1", _OURS, "Packs what paged sends, so that nothing is said twice."),
+}
+_V2_WIRES = {
+    "raw": Design("v2", BEFORE_THE_FIX, "Sends the whole thread, with all its tool output."),
+    "stripped": Design("v2", _UNSHIPPED, "Sends the whole thread, without tool output."),
+    "windowed": Design("v2", _UNSHIPPED, "Sends the newest 75 rows or 1 MiB, with tool output."),
+    "bounded": Design("v2", AFTER_THE_FIX, "Sends the newest 75 rows, without tool output."),
+    "lean": Design("v2", _OURS, "Packs what bounded sends, so that nothing is said twice."),
+}
+_UPKEEP = {
+    "t3": Design("v2", AFTER_THE_FIX, "Looks only at the threads that need attention."),
+    "naive": Design("v2", _UNSHIPPED, "The obvious way, which mostly follows earlier T3 code."),
+}
+_BY_STUDY = {
+    **dict.fromkeys(("delta-cost", "event-cost"), (_PROJECTIONS,)),
+    **dict.fromkeys(("snapshot-size", "transfer"), (_V1_WIRES, _V2_WIRES)),
+    **dict.fromkeys(("v2-wire", "streamed-answer"), (_V2_WIRES,)),
+    **dict.fromkeys(("uptime", "parity"), (_MODELS,)),
+    **dict.fromkeys(("startup", "background"), (_UPKEEP,)),
+    "retained-memory": (_MODELS, _V2_WIRES),
+    "invariants": (_UPKEEP | {"t3": Design("v2", AFTER_THE_FIX, "Our model of what T3 does.")},),
+    "delivery": (
+        {
+            "streaming": Design("v1", "a setting of T3's", "Stores each piece as it arrives."),
+            "buffered": Design("v1", "T3's default", "Stores the text when the answer ends."),
+        },
+    ),
+    "reconnect": (
+        {
+            "resume": Design(
+                "v2", AFTER_THE_FIX, "Replays up to 128 events, or else sends a snapshot."
+            ),
+            "snapshot": Design("v2", _UNSHIPPED, "Always sends a snapshot."),
+            "unweighed": Design(
+                "v2", _UNSHIPPED, "Decodes all that was missed, then checks its size."
+            ),
+        },
+    ),
+}
+
+
+def introduce(row: Row) -> Design | None:
+    """None for a variant of the user's own."""
+    found = (each[row.variant] for each in _BY_STUDY.get(row.study, ()) if row.variant in each)
+    return next(
+        (e for e in found if row.params.get("generation", e.generation) == e.generation), None
+    )

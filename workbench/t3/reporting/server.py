@@ -7,16 +7,16 @@ from itertools import pairwise
 
 from markupsafe import Markup
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
+from workbench.base.text import show
+from workbench.display.html import render
 from workbench.results.change import with_rest
 from workbench.results.comparison import compare
-from workbench.results.display.verdicts import cause_part, grouped, where
 from workbench.results.document import Document
-from workbench.results.metrics import show
 from workbench.results.row import Row, cause_changes, describe
 from workbench.results.table import Results
+from workbench.results.verdict import cause_part, grouped, where
 from workbench.sqlite.text import tokens, verb_of
-from workbench.templating import render
 
 _MOST_CHANGES, _MOST_STATEMENTS = 12, 8
 _VERBS = {

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from workbench.errors import InputError
+from workbench.base.errors import InputError
 
 ONLY_ONE = "server"  # the variant, so that runs of different checkouts compare
 _ENTRY = Path("apps/server/src/bin.ts")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from workbench.t3.pipeline.transport import frames
-from workbench.t3.pipeline.transport.jsontext import Json, stringify
+from workbench.t3.pipeline.transport.javascript import Json, stringify
 from workbench.t3.pipeline.transport.loop import Loop, background_loop
 from workbench.t3.pipeline.transport.server import HOST
+from workbench.t3.pipeline.transport.service import ack_frame, interrupt_frame, request_frame
 from workbench.t3.server.faults import ServerFault, patience_seconds
 
 _EXCHANGE = {
@@ -76,18 +76,18 @@ class LiveClient:
         )
 
     def start(self, method: str, payload: Json) -> int:
-        self._send(frames.request(request_id := next(self._request_ids), method, payload))
+        self._send(request_frame(request_id := next(self._request_ids), method, payload))
         return request_id
 
     def next_chunk(self, request_id: int, timeout: float) -> list[Json]:
         frame = self._next_frame(request_id, timeout)
         if "values" not in frame:
             raise ServerFault("ended a thread's stream")
-        self._send(frames.ack(request_id))
+        self._send(ack_frame(request_id))
         return list(frame["values"])
 
     def cancel(self, request_id: int) -> None:
-        self._send(frames.interrupt(request_id))
+        self._send(interrupt_frame(request_id))
 
     def _send(self, frame: Json) -> None:
         self._loop.wait(lambda: self._socket.send_str(stringify(frame)))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.server.switchboard import Line
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.server.control_socket import Line
 
 MODEL = "gpt-5.4"
 _VERSION = "0.150.0"

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Protocol
 
 from workbench.t3.pipeline.clock import timestamp
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.server.codex import MODEL
 from workbench.t3.server.faults import ServerFault
 

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from workbench.probes.heap_snapshot import grown_by_holder, newest_object
+from workbench.probes.v8_heap import grown_by_holder, newest_object
 from workbench.t3.pipeline.clock import seeded_ids
 from workbench.t3.server.live import LiveServer
-from workbench.t3.server.thread import LiveThread, create_project
-from workbench.t3.server.turns import play
+from workbench.t3.server.thread import LiveThread, create_project, play
 
 COMMANDS, OUTPUT_BYTES = 20, 25_000
 _SNAPSHOT_PATIENCE = 5

@@ -4,22 +4,95 @@ A history is turns of 100 activities, and then a last turn that the measured ser
 which also starts its session. So it depends only on its size, and not on what else is measured.
 """
 
+import json
 import math
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
+from workbench.base.errors import PointFailed
+from workbench.base.text import quoted
 from workbench.t3.pipeline.clock import seeded_ids
-from workbench.t3.server.cloning import can_clone, clone_commands
 from workbench.t3.server.launch import Boot, Launcher
-from workbench.t3.server.thread import LiveThread, create_project
-from workbench.t3.server.turns import ACTIVITIES_PER_COMMAND, play
+from workbench.t3.server.thread import (
+    ACTIVITIES_PER_COMMAND,
+    LiveThread,
+    commands_of,
+    create_project,
+    play,
+)
 
-COMMANDS_PER_TURN, _IN_THE_LAST_TURN = 50, 2
+# Lengthening a v1 thread's turns by copying the rows that the server itself wrote for them.
+
+_EVENTS, _ACTIVITIES = "orchestration_events", "projection_thread_activities"
+_NEEDED = {
+    _EVENTS: {"sequence", "event_id", "stream_version", "command_id", "payload_json"},
+    _ACTIVITIES: {"activity_id", "turn_id", "kind", "payload_json", "created_at"},
+    "projection_state": {"last_applied_sequence"},
+}
+
+Row = dict[str, Any]
+
+
+def _can_clone(db: sqlite3.Connection) -> bool:
+    query = "SELECT name FROM pragma_table_info(?)"
+    return all(needed <= {n for (n,) in db.execute(query, [t])} for t, needed in _NEEDED.items())
+
+
+def _clone_commands(db: sqlite3.Connection, turns: Sequence[int]) -> None:
+    """Each turn has one command, and is to have so many. Columns that we do not know come along."""
+    db.row_factory = lambda cursor, row: dict(sqlite3.Row(cursor, row))
+    new_id = seeded_ids("clones")
+    events = {
+        json.loads(row["payload_json"]).get("activity", {}).get("id"): row
+        for row in db.execute(f"SELECT * FROM {_EVENTS}")
+    }
+    by_turn: dict[str, list[Row]] = {}
+    for row in db.execute(
+        f"SELECT * FROM {_ACTIVITIES} WHERE kind LIKE 'tool.%' ORDER BY created_at"
+    ):
+        by_turn.setdefault(row["turn_id"], []).append(row)
+    if len(by_turn) != len(turns):
+        raise PointFailed("the server streamed commands that it did not store")
+    last = db.execute(f"SELECT * FROM {_EVENTS} ORDER BY sequence DESC").fetchone()
+    added = 0
+    for number, (commands, activities) in enumerate(zip(turns, by_turn.values(), strict=True)):
+        played, *others = commands_of(f"turn {number}", commands)
+        for other in others:
+            fresh = dict(zip(played, other, strict=True))  # or the copies would compress too well
+            for activity in activities:
+                added += 1
+                event = events[activity["activity_id"]]
+                ids = {each: new_id() for each in (activity["activity_id"], event["event_id"])}
+                _insert(db, _ACTIVITIES, _swapped(activity, fresh | ids))
+                position = {key: last[key] + added for key in ("sequence", "stream_version")}
+                _insert(db, _EVENTS, _swapped(event, fresh | ids) | position)
+    head = last["sequence"] + added
+    db.execute("UPDATE projection_state SET last_applied_sequence = ?", [head])
+
+
+def _swapped(row: Row, swaps: dict[str, str]) -> Row:
+    def swap(value: Any) -> Any:
+        for old, new in swaps.items() if isinstance(value, str) else ():
+            value = value.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1])
+        return value
+
+    return {name: swap(value) for name, value in row.items()}
+
+
+def _insert(db: sqlite3.Connection, table: str, row: Row) -> None:
+    columns, marks = ", ".join(map(quoted, row)), ", ".join("?" * len(row))
+    db.execute(f"INSERT INTO {table} ({columns}) VALUES ({marks})", list(row.values()))
+
+
+# Threads with a history, made once for all the boots of a run.
+
+_COMMANDS_PER_TURN, _IN_THE_LAST_TURN = 50, 2
 _THREAD = seeded_ids("thread")()
 
 
@@ -27,8 +100,8 @@ def _turns(activities: int) -> list[int]:
     """The commands of each turn."""
     commands = math.ceil(activities / ACTIVITIES_PER_COMMAND)
     last = min(commands, _IN_THE_LAST_TURN)
-    full, rest = divmod(commands - last, COMMANDS_PER_TURN)
-    return [*[COMMANDS_PER_TURN] * full, *([rest] if rest else []), last]
+    full, rest = divmod(commands - last, _COMMANDS_PER_TURN)
+    return [*[_COMMANDS_PER_TURN] * full, *([rest] if rest else []), last]
 
 
 class Histories:
@@ -61,7 +134,7 @@ class Histories:
 
     def _seeded_turns(self, activities: int) -> int:
         earlier = _turns(activities)[:-1]
-        return len(earlier) if self._clones else earlier.count(COMMANDS_PER_TURN)
+        return len(earlier) if self._clones else earlier.count(_COMMANDS_PER_TURN)
 
     def _seed_or_keep_fault(self) -> None:
         try:
@@ -78,11 +151,11 @@ class Histories:
             create_project(server)
             thread, self._file_name = LiveThread.create(server, _THREAD), server.database.name
             with closing(server.connect()) as db:
-                self._clones = thread.dialect.name == "v1" and can_clone(db)
+                self._clones = thread.dialect.name == "v1" and _can_clone(db)
             wanted = set(map(self._seeded_turns, self._sizes))
             for done in range(max(wanted) + 1):
                 if done:
-                    commands = 1 if self._clones else COMMANDS_PER_TURN
+                    commands = 1 if self._clones else _COMMANDS_PER_TURN
                     play(thread, f"turn {done - 1}", commands=commands, deltas=1)
                 if done in wanted:
                     self._seeds[done] = self._launcher.yard.folder / f"seed-{done}.sqlite"
@@ -92,4 +165,4 @@ class Histories:
         path = shutil.copyfile(self._seeds[len(turns)], userdata / self._file_name)
         if self._clones:
             with closing(sqlite3.connect(path)) as db, db:
-                clone_commands(db, turns)
+                _clone_commands(db, turns)

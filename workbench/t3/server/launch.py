@@ -1,13 +1,14 @@
 """One boot of a server, on loopback and in a home of its own."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import socket
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,20 +16,68 @@ from subprocess import TimeoutExpired
 
 import aiohttp
 
-from workbench.errors import InputError, PointFailed
-from workbench.probes.sqlite.agent import node_preloading
+from workbench.base.errors import InputError, PointFailed
+from workbench.probes.python.agent import node_preloading
 from workbench.t3.pipeline.clock import seeded_ids
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.transport.server import HOST
-from workbench.t3.server import settings
 from workbench.t3.server.checkout import Checkout
 from workbench.t3.server.client import logged_in
 from workbench.t3.server.codex import Codex
+from workbench.t3.server.control_socket import Switchboard, switchboard
 from workbench.t3.server.faults import ServerFault, explained, patience_seconds
-from workbench.t3.server.live import LiveServer
-from workbench.t3.server.probe import TIMER_TABLE, Probe
-from workbench.t3.server.switchboard import Switchboard, switchboard
-from workbench.t3.server.yard import Process, Yard, script
+from workbench.t3.server.live import TIMER_TABLE, LiveServer, Probe
+from workbench.t3.server.scratch import Process, Yard, script
+
+# What keeps a server private: its settings, its environment, and the check that they took.
+
+_REAL_PROVIDERS = ("claudeAgent", "cursor", "grok", "opencode")
+_STREAMING = ("enableLegacyTokenStreaming", "enableAssistantStreaming")  # v1's name, and v2's
+
+
+def private_settings(stand_in: Path, providers: Iterable[str]) -> Json:
+    return {
+        **dict.fromkeys(_STREAMING, True),
+        "enableProviderUpdateChecks": False,
+        "automaticGitFetchInterval": 0,
+        "providerHealthRefreshInterval": 0,
+        "providers": {
+            "codex": {"binaryPath": str(stand_in)},
+            **{name: {"enabled": False} for name in providers},
+        },
+    }
+
+
+def _providers_left_on(taken: Json, stand_in: Path) -> list[str]:
+    """One invalid value makes T3 discard the whole file, without a word."""
+    providers = taken.get("providers", {})
+    if providers.get("codex", {}).get("binaryPath") != str(stand_in):
+        raise ServerFault("did not take our settings, and would run the real Codex")
+    if taken.get("enableProviderUpdateChecks"):
+        raise ServerFault("did not take our settings, and would check for updates")
+    if {taken[name] for name in _STREAMING if name in taken} == {False}:
+        raise ServerFault("did not take our settings, and would not stream")
+    return [name for name, each in providers.items() if name != "codex" and each.get("enabled")]
+
+
+def private_environment(checkout: Checkout, home: Path) -> dict[str, str]:
+    """Built from nothing, so that none of the user's credentials or T3 variables reaches it."""
+    programs = filter(None, (checkout.node, checkout.command[0], shutil.which("git")))
+    folders = [*(str(Path(each).parent) for each in programs), os.defpath]
+    return {
+        "HOME": str(home / "user"),
+        "TMPDIR": str(home / "tmp"),
+        "PATH": os.pathsep.join(dict.fromkeys(folders)),
+        "SHELL": "/bin/sh",
+        # Turns write checkpoints into any repository that holds their workspace.
+        "GIT_CEILING_DIRECTORIES": str(home.parent),
+        "T3CODE_TELEMETRY_ENABLED": "false",
+        "T3CODE_TAILSCALE_SERVE": "false",
+        "T3CODE_TRACE_MIN_LEVEL": "None",
+    }
+
+
+# One boot of a server, on loopback and in a home of its own.
 
 _READY = re.compile(r"T3 Code server is ready\..*?Token: (\S+)\s", re.DOTALL)
 # An answer of a shape that we do not know ends in one of the last three.
@@ -52,7 +101,7 @@ class Launcher:
     yard: Yard
     versions: dict[str, str] = field(default_factory=dict)  # of the last boot
     blocked_hosts: set[str] = field(default_factory=set)
-    _providers: list[str] = field(default_factory=lambda: list(settings.REAL_PROVIDERS))
+    _providers: list[str] = field(default_factory=lambda: list(_REAL_PROVIDERS))
 
     @contextmanager
     def booted(self, boot: Boot) -> Iterator[LiveServer]:
@@ -105,7 +154,7 @@ class Launcher:
         relay = shlex.join([*script("relay.py"), str(board.port), board.greetings["codex"]])
         (home / "codex").write_text(f"#!/bin/sh\nexec {relay}\n", encoding="utf-8")
         (home / "codex").chmod(0o700)
-        wanted = json.dumps(settings.settings(home / "codex", disabled))
+        wanted = json.dumps(private_settings(home / "codex", disabled))
         (home / "base/userdata/settings.json").write_text(wanted, encoding="utf-8")
         if boot.fill:
             boot.fill(home / "base/userdata")
@@ -115,7 +164,7 @@ class Launcher:
     ) -> AbstractContextManager[Process]:
         setup = {"port": board.port, "greeting": board.greetings["probe"], "timers": TIMER_TABLE}
         setup |= {"folder": str(home / "journal"), "home": str(home), "records": boot.records_sql}
-        environment = settings.environment(self.checkout, home) | {
+        environment = private_environment(self.checkout, home) | {
             "NODE_OPTIONS": node_preloading(Path(__file__).with_name("preload.cjs")),
             "WORKBENCH_SERVER": json.dumps(setup),
         }
@@ -128,7 +177,7 @@ class Launcher:
         return self.yard.running(command, environment, home / "log")
 
     def _check_settings(self, taken: Json, home: Path, disabled: list[str]) -> None:
-        left_on = settings.providers_left_on(taken, home / "codex")
+        left_on = _providers_left_on(taken, home / "codex")
         if set(left_on) & set(disabled):
             raise ServerFault(f"did not take our settings, and left {', '.join(left_on)} on")
         if left_on:

@@ -13,22 +13,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.errors import InputError
-from workbench.place import Place
-from workbench.shrinking.contents import stored_tables
-from workbench.shrinking.removing import suspended_triggers
+from workbench.base.errors import InputError
+from workbench.base.place import Place
+from workbench.base.text import quoted
+from workbench.shrinking.copying import suspended_triggers
+from workbench.shrinking.verifying import stored_tables
 from workbench.sqlite.files import connect_read_only, copy_database, database_in, explaining_sql
-from workbench.t3.pipeline.transport.jsontext import Json, stringify
-from workbench.t3.pipeline.v2.amendments import AMENDMENTS
-from workbench.t3.pipeline.v2.events import CARRIES
+from workbench.t3.files.known_schema import HISTORY_COLUMNS, MESSAGE_SEARCH
+from workbench.t3.pipeline.transport.javascript import Json, stringify
+from workbench.t3.pipeline.v2 import tables
+from workbench.t3.pipeline.v2.events import AMENDMENTS, CARRIES
 from workbench.t3.pipeline.v2.statuses import one_of
-from workbench.t3.pipeline.v2.store import entities as e
 from workbench.t3.server.dialects import SELECTION
-from workbench.t3.server.yard import Yard
-from workbench.t3.sources.known_schema import HISTORY_COLUMNS, MESSAGE_SEARCH
-from workbench.text import quoted
+from workbench.t3.server.scratch import Yard
 
-_EVENTS, _V1_THREADS, _V2_THREADS = "orchestration_events", "projection_threads", e.THREADS.name
+_EVENTS, _V1_THREADS, _V2_THREADS = (
+    "orchestration_events",
+    "projection_threads",
+    tables.THREADS.name,
+)
 _KEPT_TABLES = HISTORY_COLUMNS.keys() - {"projection_thread_sessions"}
 # Of the columns that we know, these are reset too.
 _NOT_HISTORY = ("title_regeneration_request_id", "title_regeneration_started_at", "favicon_path")
@@ -36,7 +39,7 @@ _NOT_HISTORY = ("title_regeneration_request_id", "title_regeneration_started_at"
 # A path in these is only shown, and rewriting it would change the sizes that are to be measured.
 _TRANSCRIPTS = (
     *("projection_thread_activities", "projection_thread_messages"),
-    *(e.MESSAGES.name, e.ITEMS.name, e.PLANS.name),
+    *(tables.MESSAGES.name, tables.ITEMS.name, tables.PLANS.name),
 )
 _TRANSCRIPT_EVENTS = (
     *("thread.activity-appended", "thread.message-sent"),
@@ -56,10 +59,13 @@ _THREAD_FIELDS = frozenset(
 _ENDED = ("interrupted", "completed", "failed", "cancelled", "rolled_back", "superseded")
 # The statuses in which nothing is left to do. Any other becomes the first.
 _AT_REST = {
-    **dict.fromkeys((e.RUNS, e.ATTEMPTS, e.NODES, e.PROVIDER_TURNS, e.SUBAGENTS), _ENDED),
-    e.SESSIONS: ("stopped", "error"),
-    e.PROVIDER_THREADS: ("idle", "not_loaded", "archived", "closed", "error"),
-    e.REQUESTS: ("cancelled", "resolved", "expired"),
+    **dict.fromkeys(
+        (tables.RUNS, tables.ATTEMPTS, tables.NODES, tables.PROVIDER_TURNS, tables.SUBAGENTS),
+        _ENDED,
+    ),
+    tables.SESSIONS: ("stopped", "error"),
+    tables.PROVIDER_THREADS: ("idle", "not_loaded", "archived", "closed", "error"),
+    tables.REQUESTS: ("cancelled", "resolved", "expired"),
 }
 _CLEARED_FIELDS: Json = {
     "scripts": [],
@@ -72,7 +78,7 @@ _CLEARED_FIELDS: Json = {
 _RECORDS = {
     **CARRIES,
     **{name: each.entity for name, each in AMENDMENTS.items() if each.decode == each.entity.decode},
-    **{entity.name: entity for entity in e.ENTITIES},
+    **{entity.name: entity for entity in tables.ENTITIES},
 }
 _LONGEST_ID = 100
 _FILE_NAMES = ("state.sqlite", "statev2.sqlite")
@@ -144,14 +150,14 @@ class _Rewriter:
 def _at_rest(record: Json, kind: str | None) -> Json:
     entity = _RECORDS.get(kind or "")
     record = {key: _CLEARED_FIELDS.get(key, value) for key, value in record.items()}
-    if entity is e.THREADS and "id" in record:  # v1 has events of the same types, with no id
+    if entity is tables.THREADS and "id" in record:  # v1 has events of the same types, with no id
         return {key: value for key, value in record.items() if key in _THREAD_FIELDS}
     if entity in _AT_REST and record.get("status") not in _AT_REST[entity]:
         record["status"] = _AT_REST[entity][0]
     # A subagent's result that its parent has not had yet would start a turn there.
-    if entity is e.RUNS and isinstance(results := record.get("delegatedCompletion"), dict):
+    if entity is tables.RUNS and isinstance(results := record.get("delegatedCompletion"), dict):
         record["delegatedCompletion"] = results | {"disposition": "disposed", "delivery": None}
-    if entity is e.SUBAGENTS and record.get("origin") == "app_owned":
+    if entity is tables.SUBAGENTS and record.get("origin") == "app_owned":
         record["completionDelivery"] = {"state": "disposed", "observedByRunId": None}
     return record
 

@@ -8,18 +8,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from workbench.probes.sql import record_sql
-from workbench.probes.trace import SqlTrace
-from workbench.t3.measuring.bodies import WHAT_T3_SENDS, body_for_a_client
-from workbench.t3.measuring.readings import is_scan
+from workbench.probes.sql_trace import SqlTrace
+from workbench.t3.files.database import event_of
+from workbench.t3.measuring.readings import WHAT_T3_SENDS, body_for_a_client, is_scan
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.server.thread import LiveThread
-from workbench.t3.server.turns import DELTAS
-from workbench.t3.sources.database import event_of
+from workbench.t3.pipeline.v1.variants import PROJECTIONS
+from workbench.t3.pipeline.v2.writer import Store
+from workbench.t3.server.thread import DELTAS, LiveThread
 
 _MOST_EVENTS = 20_000
 _STRETCH = """FROM orchestration_events

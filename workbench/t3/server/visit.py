@@ -4,14 +4,45 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from workbench.experiment.study import Answer, Prediction, Reading
-from workbench.probes.trace import SqlTrace
+from workbench.experiment.study import Answer, OnSource, Parameter, Prediction, Reading, View
+from workbench.probes.sql_trace import SqlTrace
+from workbench.results.metrics import Metric
 from workbench.results.row import Params
 from workbench.t3.server.heap import Heap
 from workbench.t3.server.live import Window
 from workbench.t3.server.prediction import Model
-from workbench.t3.server.thread import LiveThread
-from workbench.t3.server.turns import play, require_stored, stream_an_answer, what_was_streamed
+from workbench.t3.server.thread import (
+    LiveThread,
+    play,
+    require_stored,
+    stream_an_answer,
+    what_was_streamed,
+)
+
+# What the studies of one thread share: their parameter, and how far their metrics repeat.
+
+ACTIVITIES = Parameter(
+    "activities",
+    quick=(4, 200, 2000),
+    full=(4, 30, 200, 2000, 14_000),
+    about="in the thread's history; a command makes two",
+    least=2,
+)
+# The server draws its own ids and reads the clock, which moves these a little from run to run.
+METRICS = (
+    Metric("vm_steps", tolerance=0.01),
+    Metric("bytes_read", "bytes", tolerance=0.01),
+    Metric("json_bytes", "bytes", tolerance=0.01),
+    Metric("gzip_bytes", "bytes", tolerance=0.05),
+    Metric("wal_bytes", "bytes", tolerance=0.15),
+)
+
+
+def on_own_threads(view: View) -> OnSource:
+    return {"parameters": (), "views": (View(view.metrics, "thread", view.about),)}
+
+
+# What a server study is given as its variant.
 
 _SQL = ("statements", "rows_read", "bytes_read", "vm_steps")
 

@@ -5,15 +5,14 @@ import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from workbench.shrinking.droppable import Checks, Plan
 from workbench.shrinking.result import Shrinkage
 from workbench.shrinking.shrink import shrink_file
-from workbench.shrinking.subject import Checks, Plan
-from workbench.t3.shrinking.layout import EVENTS, Layout
-from workbench.t3.shrinking.references import find_references
+from workbench.t3.files.homes import stale_warning
+from workbench.t3.shrinking.layout import EVENTS, Layout, find_references
 from workbench.t3.shrinking.superseded import drop_superseded_updates
 from workbench.t3.shrinking.threads import drop_threads
-from workbench.t3.shrinking.witness import Witness
-from workbench.t3.sources.homes import stale_warning
+from workbench.t3.shrinking.verifying import Witness
 
 _DROPS = {
     "deleted": "Deleted threads",

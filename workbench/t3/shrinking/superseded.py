@@ -1,23 +1,85 @@
 """Dropping updates that a later one replaces. A rebuild from the log gives the same threads."""
 
-from workbench.shrinking.subject import Plan
-from workbench.t3.pipeline.store.payload_sql import field
+import hashlib
+import json
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import cast
+
+from workbench.base.text import counted, some
+from workbench.shrinking.droppable import Plan
+from workbench.t3.pipeline.store.event import payload_field
+from workbench.t3.pipeline.v1.events import Activity
 from workbench.t3.pipeline.v1.requests import REQUEST_KINDS
+from workbench.t3.pipeline.v1.slimming import drop_superseded, nonblank
+from workbench.t3.pipeline.v1.tables import turns
+from workbench.t3.pipeline.v2 import tables
 from workbench.t3.pipeline.v2.events import CARRIES
 from workbench.t3.pipeline.v2.statuses import one_of
-from workbench.t3.pipeline.v2.store import entities as e
-from workbench.t3.pipeline.v2.store.schema import imports
-from workbench.t3.shrinking.hidden import hidden_activities
-from workbench.t3.shrinking.layout import ACTIVITIES, EVENTS, V1_THREADS, Layout
-from workbench.t3.shrinking.references import keep_what_is_pointed_at, newer_log, newer_schema
-from workbench.text import counted, some
+from workbench.t3.pipeline.v2.tables import imports
+from workbench.t3.shrinking.layout import (
+    ACTIVITIES,
+    EVENTS,
+    V1_THREADS,
+    Layout,
+    keep_what_is_pointed_at,
+    newer_log,
+    newer_schema,
+)
+
+# v1's stored activities that no snapshot shows, since a later one in their turn replaces them.
+
+_COLUMNS = "activity_id thread_id turn_id kind summary payload_json sequence created_at"
+# Activities with no turn are paged by time, and hide each other only on the same page.
+_CANDIDATES = f"""SELECT turn_id, CASE WHEN turn_id ISNULL THEN (
+        SELECT max(requested_at) FROM {turns.name}
+        WHERE thread_id = ?1 AND requested_at <= own.created_at) END AS page, activity_id
+    FROM {ACTIVITIES} AS own WHERE thread_id = ?1
+    AND kind IN ('tool.updated', 'tool.completed', 'context-window.updated')
+    ORDER BY turn_id, page, sequence, created_at, activity_id"""
+_ONE = f"""SELECT kind, CAST(summary AS BLOB), CAST(payload_json AS BLOB) FROM {ACTIVITIES}
+    WHERE activity_id = ?"""
+
+
+def hidden_activities(layout: Layout, thread_id: str) -> Iterator[str]:
+    if not layout.has(ACTIVITIES, _COLUMNS) or not layout.has(turns.name, "thread_id requested_at"):
+        return
+    (encoding,) = layout.db.execute("PRAGMA main.encoding").fetchone()
+    for (turn_id, _), rows in groupby(
+        layout.db.execute(_CANDIDATES, [thread_id]), itemgetter(0, 1)
+    ):
+        turn = [_outline(layout, id, turn_id, encoding) for *_, id in rows]
+        shown = {activity["id"] for activity in drop_superseded(turn)}
+        yield from (activity["id"] for activity in turn if activity["id"] not in shown)
+
+
+def _outline(layout: Layout, id: str, turn_id: str | None, encoding: str) -> Activity:
+    """Only what tells one tool call from another, since a turn's output may not fit in memory."""
+    kind, summary, text = layout.db.execute(_ONE, [id]).fetchone()
+    try:
+        payload, summary = json.loads(text.decode(encoding)), summary.decode(encoding)
+    except (ValueError, RecursionError, AttributeError):
+        payload, summary = None, ""  # it hides nothing, and stays
+    outline = None
+    if isinstance(payload, dict):
+        outline = {key: payload.get(key) for key in ("usedTokens", "title", "itemType")}
+        if isinstance(data := payload.get("data"), dict):
+            outline["data"] = {"toolCallId": data.get("toolCallId")}
+        if detail := nonblank(payload.get("detail")):
+            outline["detail"] = hashlib.sha256(detail.encode(errors="surrogatepass")).hexdigest()
+    fields = {"id": id, "turnId": turn_id, "kind": kind, "summary": summary, "payload": outline}
+    return cast(Activity, fields)
+
+
+# Dropping updates that a later one replaces.
 
 # Clients act on a deletion's type. A visit does not date its thread, so it replaces only visits.
 _VISITS = ["thread.visited", "thread.marked-unread"]
 _THREAD_STATES = [
     name
     for name, entity in CARRIES.items()
-    if entity is e.THREADS and name not in ("thread.created", "thread.deleted")
+    if entity is tables.THREADS and name not in ("thread.created", "thread.deleted")
 ]
 # Runs, attempts and the like keep every event: those are few, and record when each state began.
 _NEWEST_STAYS = ["plan.updated", "provider-session.updated"]
@@ -54,9 +116,9 @@ def drop_superseded_updates(layout: Layout, plan: Plan) -> None:
 
 def _find_replaced_records(layout: Layout) -> None:
     """Each of these v2 events holds its whole record, and so does the `newest` after it."""
-    id, is_state = field("id"), one_of("event_type", _THREAD_STATES)
+    id, is_state = payload_field("id"), one_of("event_type", _THREAD_STATES)
     # An update that lacks this field keeps the last one that had it.
-    is_sticky = f"{field(str(e.SUBAGENTS.sticky), 'json_type')} NOTNULL"
+    is_sticky = f"{payload_field(str(tables.SUBAGENTS.sticky), 'json_type')} NOTNULL"
     layout.db.execute(f"""CREATE TABLE plan.replaced AS SELECT sequence, type, newest FROM (
         SELECT sequence, type, may_go,
             min(sequence) OVER (PARTITION BY stream_id, type, id) AS first,
@@ -106,7 +168,7 @@ def _drop_activities(layout: Layout, plan: Plan) -> int:
     """v1's events for an activity that is written again, or that is hidden; and the hidden rows."""
     db = layout.db
     db.execute(f"""CREATE TABLE plan.appended AS SELECT sequence, stream_id,
-        {field("activity.id")} AS id, {field("activity.kind")} AS kind,
+        {payload_field("activity.id")} AS id, {payload_field("activity.kind")} AS kind,
         {layout.is_referenced(EVENTS)} AS stays FROM {EVENTS}
         WHERE {layout.is_v1} AND event_type = 'thread.activity-appended'
         AND NOT {layout.is_unapplied}""")

@@ -1,18 +1,61 @@
 """A picture of a trace: the operation that slows, if one does, and where the time went."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from workbench.diagnosis.charts import name_bars, ranking_inches
 from workbench.diagnosis.finding import Chart, Record
-from workbench.diagnosis.size_breakdown import name_bars, ranking_inches
-from workbench.results.display.headlines import short
-from workbench.results.display.looks import AFTER, BEFORE
-from workbench.results.display.theme import MUTED, format_axis
-from workbench.t3.traces.course import Course
+from workbench.display.theme import MUTED, format_axis
+from workbench.results.headlines import short
+from workbench.results.looks import AFTER, BEFORE
+from workbench.t3.traces.series import Series, stretch_medians
+from workbench.t3.traces.spans import Floats
+from workbench.t3.traces.timeline import NONE, Timeline, nearest
 from workbench.t3.traces.wording import duration
+
+# The few numbers that the chart needs of a slowing operation, so that its spans can be let go.
+
+_MOST_POINTS = 600
+
+
+class Points(NamedTuple):
+    at: Floats  # nanoseconds into the trace
+    ns: Floats
+
+
+@dataclass(frozen=True)
+class Course:
+    name: str
+    early_ns: float
+    late_ns: float
+    calls: Points  # spread evenly over all of them
+    medians: Points
+    sql: Points  # the median time in a call's statements
+
+
+def course_of(timeline: Timeline, series: Series) -> Course:
+    spans, calls = timeline.spans, series.calls
+    at, took = spans.start[calls] - spans.start[0], timeline.duration[calls]
+    call = nearest(timeline.parent, np.isin(np.arange(len(spans)), calls))
+    inside = (call != NONE) & (spans.statement > 0)
+    in_sql = np.bincount(call[inside], timeline.duration[inside], len(spans))[calls]
+    shown = np.linspace(0, len(calls) - 1, min(len(calls), _MOST_POINTS)).astype(int)
+    return Course(
+        timeline.label_of(calls[0]),
+        series.trend.early_ns,
+        series.trend.late_ns,
+        Points(at[shown].astype(float), took[shown].astype(float)),
+        Points(stretch_medians(at), stretch_medians(took)),
+        Points(stretch_medians(at), stretch_medians(in_sql.astype(np.int64))),
+    )
+
+
+# A picture of a trace.
 
 _BARS, _LONGEST_LABEL, _HEADROOM = 8, 48, 2.2
 _TIME_UNITS = ((3600e9, "hours"), (60e9, "minutes"), (1e9, "seconds"))

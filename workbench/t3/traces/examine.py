@@ -5,7 +5,7 @@ from pathlib import Path
 from workbench.diagnosis.finding import Chart, Layout
 from workbench.diagnosis.names import names_for
 from workbench.diagnosis.result import Diagnosis
-from workbench.t3.traces.rotation import holds_trace
+from workbench.t3.traces.files import holds_trace
 
 _ANONYMOUS_SOURCE = "an anonymous trace"
 _MOST_COURSES = 2
@@ -18,12 +18,10 @@ def is_trace(path: Path) -> bool:
 
 def examine_trace(path: Path, *, anonymous: bool, show_values: bool = False) -> Diagnosis:
     """Given any one of a trace's rotated files, or their folder, it reads them all."""
-    from workbench.t3.traces.course import course_of
+    from workbench.t3.traces.chart import course_of
     from workbench.t3.traces.facts import gather
     from workbench.t3.traces.findings import findings
-    from workbench.t3.traces.overview import overview, totals_of
-    from workbench.t3.traces.tables import tables_of
-    from workbench.t3.traces.unexamined import unexamined
+    from workbench.t3.traces.tables import overview, tables_of, totals_of, unexamined
 
     path = path.expanduser()
     facts = gather(path, names_for(anonymous=anonymous, show_values=show_values))

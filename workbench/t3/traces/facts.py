@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.diagnosis.names import Names
-from workbench.t3.traces.culprits import Culprit, culprits_among
 from workbench.t3.traces.names import masked_operations
-from workbench.t3.traces.reading import FileRead, Trace, read_trace
-from workbench.t3.traces.series import Series, follow
+from workbench.t3.traces.series import Culprit, Series, culprits_among, follow
+from workbench.t3.traces.spans import FileRead, Trace, read_trace
 from workbench.t3.traces.timeline import Timeline, timeline_of
 
 

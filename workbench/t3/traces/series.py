@@ -1,18 +1,167 @@
-"""The calls of each operation and statement, followed over the trace, and a verdict on each."""
+"""Following each operation over the trace: whether it slows, and which one is to blame."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from statistics import NormalDist
 
 import numpy as np
 
-from workbench.t3.traces.columns import OTHER, Ints
 from workbench.t3.traces.names import UNNAMED
-from workbench.t3.traces.pace import pace_between
-from workbench.t3.traces.span import TRANSACTION
-from workbench.t3.traces.timeline import Timeline, grouped
-from workbench.t3.traces.tree import NONE, nearest
-from workbench.t3.traces.trend import FEWEST_CALLS, LEAST_GROWTH, Trend, trend_of
-from workbench.t3.traces.verdict import Verdict, doubt
+from workbench.t3.traces.spans import OTHER, TRANSACTION, Flags, Floats, Ints
+from workbench.t3.traces.timeline import NONE, Timeline, ancestry, grouped, nearest, time_inside
+
+# Whether a series of durations rises. Medians and ranks only, so that no outlier decides.
+
+_STRETCHES = 8
+FEWEST_CALLS = 3 * _STRETCHES
+LEAST_GROWTH = 1.5  # timings of the same work differ by less than this, and often by nearly this
+_MOST_RANKED = 400
+_STEP_SHARE = 0.85
+
+
+@dataclass(frozen=True)
+class Trend:
+    early: slice  # the first quarter of the calls after any warm-up
+    late: slice  # the last quarter
+    early_ns: float
+    late_ns: float
+    lost_ns: float  # what the calls took beyond the early median, going by their stretch's
+    steadiness: float  # 1 if every stretch is slower than those before it, and -1 if faster
+    chance: float  # that calls in a random order would rise as much
+    is_step: bool  # whether nearly all of the rise came at once
+
+    @property
+    def growth(self) -> float:
+        return self.late_ns / max(self.early_ns, 1)
+
+
+def _trend_of(durations: Ints) -> Trend:
+    """They are in order of time, and there are at least `FEWEST_CALLS`."""
+    first = _after_warm_up(durations)
+    warm = durations[first:]
+    quarter, medians = len(warm) // 4, stretch_medians(warm)
+    early, late = slice(first, first + quarter), slice(len(durations) - quarter, None)
+    early_ns = float(np.median(durations[early]))
+    # A burst that fills only the last stretch must not pass for the whole quarter.
+    has_lasted = min(medians[-2:]) - early_ns > 0.25 * (max(medians[-2:]) - early_ns)
+    late_ns = float(np.median(durations[late]) if has_lasted else min(medians[-2:]))
+    # Over two stretches, since a step inside one leaves its median on the way up.
+    largest_jump = np.max(medians[2:] - medians[:-2])
+    return Trend(
+        early,
+        late,
+        early_ns,
+        late_ns,
+        float(np.maximum(medians - early_ns, 0).mean() * len(warm)),
+        _concordance(medians),
+        _chance_of_rise(warm),
+        bool(largest_jump > _STEP_SHARE * (medians[-1] - medians[0])),
+    )
+
+
+def stretch_medians(values: Ints) -> Floats:
+    return np.array([np.median(each) for each in np.array_split(values, _STRETCHES)])
+
+
+def _after_warm_up(durations: Ints) -> int:
+    """Slow first calls, from cold caches and code, would hide a rise that follows them."""
+    medians = stretch_medians(durations)
+    fastest = int(np.argmin(medians[:3]))
+    first = fastest * len(durations) // _STRETCHES
+    is_cold = medians[0] > LEAST_GROWTH * medians[fastest]
+    return min(first, len(durations) - FEWEST_CALLS) if is_cold else 0
+
+
+def _concordance(values: Floats) -> float:
+    """Kendall's tau against time."""
+    signs = np.sign(values[None, :] - values[:, None])
+    return float(np.triu(signs).sum() / math.comb(len(values), 2))
+
+
+def _chance_of_rise(durations: Ints) -> float:
+    """The Mann-Kendall test, on calls spread evenly over the series where there are many."""
+    count = min(len(durations), _MOST_RANKED)
+    spread = durations[np.linspace(0, len(durations) - 1, count).astype(int)].astype(float)
+    deviation = math.sqrt(2 * (2 * count + 5) / (9 * count * (count - 1)))
+    return NormalDist().cdf(-_concordance(spread) / deviation)
+
+
+# How the rest of the server changed while one operation slowed. A busy machine slows it all.
+
+_FEWEST_STEPS, _FEWEST_CALLS = 3, 6
+
+
+def _pace_between(timeline: Timeline, early: Ints, late: Ints, inside: Flags) -> float | None:
+    """The middle growth among the other steps that ran in both periods. None if too few did.
+
+    Means are compared, since a process that waits for a core has a few calls much longer.
+    """
+    others = ~inside & ~timeline.is_long_lived
+    before_steps, before = _means(timeline, early, others)
+    after_steps, after = _means(timeline, late, others)
+    _, in_before, in_after = np.intersect1d(before_steps, after_steps, return_indices=True)
+    if len(in_before) < _FEWEST_STEPS:
+        return None
+    return float(np.quantile(after[in_after] / before[in_before], 0.5, method="lower"))
+
+
+def _means(timeline: Timeline, calls: Ints, others: Flags) -> tuple[Ints, Floats]:
+    spans = timeline.spans
+    first, last = np.searchsorted(spans.start, [spans.start[calls[0]], spans.end[calls].max()])
+    places = first + np.flatnonzero(others[first:last])
+    steps, which, counts = np.unique(timeline.step[places], return_inverse=True, return_counts=True)
+    means = np.bincount(which, timeline.foreground[places]) / counts
+    is_usable = (counts >= _FEWEST_CALLS) & (means > 0)
+    return steps[is_usable], means[is_usable]
+
+
+# What a rise in a series of calls may amount to, and the reasons to doubt one.
+
+_LEAST_STEADINESS, _STEADINESS_ACROSS_THREADS = 0.5, 0.85
+# A rise matters if it adds this much to a call, or costs this share of the busy time. More is asked
+# of a statement, which is told by itself only when its operation was not seen to slow.
+_LEAST_ADDED_NS, _LEAST_ADDED_TO_SQL_NS, _LEAST_SHARE = 10**6, 10**7, 0.01
+
+
+class Verdict(StrEnum):
+    """The gravest first."""
+
+    SLOWS = "slows"
+    STEPS_UP = "steps up"
+    WITH_THE_REST = "slows with the rest"
+    SLIGHT = "slows, at little cost"
+    AFTER_RESTART = "slower after a restart or pause"
+    OTHER_THREADS = "slower in later threads"
+    UNCLEAR = "may be noise"
+    LEVEL = "no rise seen"
+
+
+def doubt(timeline: Timeline, calls: Ints, trend: Trend, chance: float) -> Verdict | None:
+    """Why the series alone gives no ground for a finding."""
+    if trend.growth < LEAST_GROWTH:
+        return Verdict.LEVEL
+    is_shaped = trend.is_step or trend.steadiness >= _LEAST_STEADINESS
+    if trend.chance > chance or not is_shaped:
+        return Verdict.UNCLEAR
+    if trend.is_step and timeline.run[calls[0]] != timeline.run[calls[-1]]:
+        return Verdict.AFTER_RESTART
+    # Threads differ in cost, and a user may happen to move on to dearer ones.
+    threads = timeline.thread[calls]
+    has_moved_on = np.isin(threads[trend.late], threads[trend.early]).mean() < 0.5
+    if has_moved_on and (trend.is_step or trend.steadiness < _STEADINESS_ACROSS_THREADS):
+        return Verdict.OTHER_THREADS
+    return None if is_costly(timeline, calls, trend) else Verdict.SLIGHT
+
+
+def is_costly(timeline: Timeline, calls: Ints, trend: Trend) -> bool:
+    least_added = _LEAST_ADDED_TO_SQL_NS if timeline.statement_of(calls[0]) else _LEAST_ADDED_NS
+    is_felt = trend.late_ns - trend.early_ns >= least_added
+    return is_felt or trend.lost_ns >= _LEAST_SHARE * timeline.busy_ns
+
+
+# The calls of each operation and statement, followed over the trace, and a verdict on each.
 
 _LEAST_STEP = 3  # one change of load can double a time, and leave it so
 _CHANCE = 0.002  # of any finding by luck in a whole trace, so its series share this
@@ -73,15 +222,134 @@ def _gravest(parts: list[Series]) -> Series:
 
 
 def _judged(timeline: Timeline, calls: Ints, chance: float) -> Series:
-    trend, threads = trend_of(timeline.duration[calls]), timeline.thread[calls]
+    trend, threads = _trend_of(timeline.duration[calls]), timeline.thread[calls]
     thread = int(threads[0]) if (threads == threads[0]).all() else 0
     if verdict := doubt(timeline, calls, trend, chance):
         return Series(calls, trend, verdict, thread=thread)
     is_alike = timeline.step == timeline.step[calls[0]]
     inside = nearest(timeline.parent, is_alike) != NONE
-    pace = pace_between(timeline, calls[trend.early], calls[trend.late], inside)
+    pace = _pace_between(timeline, calls[trend.early], calls[trend.late], inside)
     if trend.growth / max(pace or 1, 1) < (_LEAST_STEP if trend.is_step else LEAST_GROWTH):
         verdict = Verdict.WITH_THE_REST if (pace or 1) >= LEAST_GROWTH else Verdict.UNCLEAR
     else:
         verdict = Verdict.STEPS_UP if trend.is_step else Verdict.SLOWS
     return Series(calls, trend, verdict, pace, thread)
+
+
+# What ran inside an operation's early calls and its late ones, and so where the growth is.
+
+
+@dataclass(frozen=True)
+class Part:
+    """A statement, or an operation's self time. Its figures are for one call of the whole."""
+
+    example: int  # the place of one of its spans
+    early_runs: float
+    late_runs: float
+    early_ns: float
+    late_ns: float
+
+    @property
+    def added_ns(self) -> float:
+        return self.late_ns - self.early_ns
+
+    @property
+    def is_growing(self) -> bool:
+        return self.late_ns >= LEAST_GROWTH * self.early_ns
+
+    @property
+    def runs_more(self) -> bool:
+        return self.late_runs >= LEAST_GROWTH * self.early_runs
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    parts: list[Part]  # the one that added most comes first
+
+    def share(self, part: Part) -> float:
+        added = sum(max(each.added_ns, 0) for each in self.parts)
+        return max(part.added_ns, 0) / added if added else 0
+
+
+def _break_down(timeline: Timeline, series: Series) -> Breakdown:
+    early = _typical(timeline, series.calls[series.trend.early])
+    late = _typical(timeline, series.calls[series.trend.late])
+    period = np.zeros(len(timeline.spans), np.int64)
+    period[early], period[late] = 1, 2
+    call = nearest(timeline.parent, period > 0)
+    parts = []
+    for places in grouped(np.flatnonzero(call != NONE), timeline.step):
+        before, after = (places[period[call[places]] == each] for each in (1, 2))
+        runs = len(before) / len(early), len(after) / len(late)
+        early_ns = float(timeline.self_time[before].sum() / len(early))
+        late_ns = float(timeline.self_time[after].sum() / len(late))
+        parts.append(Part(int(places[0]), *runs, early_ns, late_ns))
+    return Breakdown(sorted(parts, key=lambda each: -each.added_ns))
+
+
+def _typical(timeline: Timeline, calls: Ints) -> Ints:
+    """Means add up, which medians do not; so the slowest and fastest fifths are left out."""
+    ordered = calls[np.argsort(timeline.duration[calls], kind="stable")]
+    return ordered[len(calls) // 5 : len(calls) - len(calls) // 5]
+
+
+# One slow function makes its callers slow, and whatever waits for them. Only it is blamed.
+
+_MOST_CULPRITS = 20
+
+
+@dataclass(frozen=True)
+class Culprit:
+    series: Series
+    breakdown: Breakdown
+    callers: list[Series] = field(default_factory=list)  # slowed by it, the outermost first
+    bystanders: list[Series] = field(default_factory=list)  # slowed while it ran
+
+
+def culprits_among(timeline: Timeline, followed: list[Series]) -> list[Culprit]:
+    """The costliest first."""
+    slowing = [each for each in followed if each.is_slowing]
+    # Shorter calls are inside longer ones. Statements come last, to be told with their operation.
+    slowing.sort(key=lambda each: (bool(timeline.statement_of(each.calls[0])), each.trend.late_ns))
+    found: list[Culprit] = []
+    for series in slowing:
+        if not _is_told_with(timeline, series, found):
+            found.append(Culprit(series, _break_down(timeline, series)))
+    for culprit in found:
+        culprit.callers.sort(key=lambda each: _rank_as_caller(timeline, each))
+        culprit.bystanders.sort(key=lambda each: -each.lost_ns)
+    return sorted(found, key=lambda each: -each.series.lost_ns)[:_MOST_CULPRITS]
+
+
+def _is_told_with(timeline: Timeline, series: Series, found: list[Culprit]) -> bool:
+    step = timeline.step[series.calls[0]]
+    if timeline.statement_of(series.calls[0]) and any(
+        timeline.step[part.example] == step for each in found for part in each.breakdown.parts
+    ):
+        return True
+    explained = [_explained_ns(timeline, series, each.series) for each in found]
+    if 2 * sum(explained) < series.trend.late_ns - series.trend.early_ns:
+        return False
+    culprit = found[int(np.argmax(explained))]
+    is_caller = any(
+        (timeline.step[above[np.isin(below, culprit.series.calls)]] == step).any()
+        for below, above in ancestry(timeline.parent)
+    )
+    (culprit.callers if is_caller else culprit.bystanders).append(series)
+    return True
+
+
+def _explained_ns(timeline: Timeline, series: Series, by: Series) -> float:
+    """How much less the series would have grown, without the other's time within its calls."""
+    alike = np.flatnonzero(timeline.step == timeline.step[by.calls[0]])
+    rest = timeline.duration[series.calls] - time_inside(timeline.spans, series.calls, alike)
+    early, late = series.trend.early, series.trend.late
+    whole = timeline.duration[series.calls]
+    added = [np.median(each[late]) - np.median(each[early]) for each in (whole, rest)]
+    return max(float(added[0] - added[1]), 0)
+
+
+def _rank_as_caller(timeline: Timeline, series: Series) -> tuple[bool, float]:
+    above = timeline.parent[series.calls]
+    is_outermost = (above == NONE) | timeline.is_long_lived[above]
+    return not is_outermost.any(), -series.lost_ns

@@ -1,18 +1,151 @@
-"""The tables of a trace's diagnosis."""
+"""A trace's totals, its tables, and what it does not show."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
+from workbench.base.text import counted, some
 from workbench.diagnosis.finding import Record, Table
-from workbench.t3.traces import time_tables
 from workbench.t3.traces.facts import Facts
-from workbench.t3.traces.trend import FEWEST_CALLS
+from workbench.t3.traces.files import missing_ages
+from workbench.t3.traces.names import UNNAMED
+from workbench.t3.traces.series import FEWEST_CALLS, Verdict, is_costly
+from workbench.t3.traces.spans import MOST_NAMES, MOST_SPANS, OTHER, TRANSACTION, Ints
+from workbench.t3.traces.timeline import Timeline, ancestry, grouped, restarts
+from workbench.t3.traces.wording import duration
+
+# A trace's totals, and the paragraph that opens its diagnosis.
+
+_MOST_NAMED = 3
+
+
+def totals_of(facts: Facts) -> Record:
+    timeline, spans, files = facts.timeline, facts.trace.spans, facts.trace.files
+    return {
+        "kind": "trace",
+        "files": len(files),
+        "trace_bytes": sum(each.bytes for each in files),
+        "spans": len(spans),
+        "statements": int(np.count_nonzero(spans.statement)),
+        "failed_spans": int(spans.has_failed.sum()),
+        "restarts": len(restarts(spans)),
+        "elapsed_ns": int(spans.end.max() - spans.start[0]),
+        "busy_ns": timeline.busy_ns,
+        "sql_ns": int(timeline.foreground[spans.statement > 0].sum()),
+    }
+
+
+def overview(facts: Facts, totals: Record, operations: Table) -> str:
+    names = [facts.file(each) for each in facts.trace.files]
+    files = f" from {len(names)} files, {names[0]} to {names[-1]}," if len(names) > 1 else ""
+    restarts = f" and {counted(totals['restarts'], 'restart')}" if totals["restarts"] else ""
+    sentences = [
+        f"A trace of T3's server{files} with {counted(totals['spans'], 'span')} over "
+        f"{duration(totals['elapsed_ns'])}{restarts}. A span is one timed call of an operation, "
+        "such as a request, a function or an SQL statement (sql.execute)."
+    ]
+    if totals["busy_ns"]:
+        most = (f"{r['operation']} ({r['percent']:.0f}%)" for r in operations.rows[:_MOST_NAMED])
+        sentences.append(
+            f"The server was busy, with a call under way, for {duration(totals['busy_ns'])}. "
+            f"The largest shares went to {', '.join(most)}."
+        )
+    if not facts.followed:
+        sentences.append("Nothing ran often enough to tell whether it slows.")
+    else:
+        slowing = sum(each.is_slowing for each in facts.followed)
+        sentences.append(
+            f"Of the operations and statements, {len(facts.followed):,} ran often enough to follow "
+            f"over time, and {slowing or 'none'} of those clearly slowed more than the rest."
+        )
+        if slowing > len(facts.culprits):
+            sentences.append(f"That comes down to {counted(len(facts.culprits), 'cause')}.")
+    return " ".join(sentences)
+
+
+# Where the time went: by operation, by statement, and in spans that only stay open.
+
+
+def _operations(timeline: Timeline) -> Table:
+    spans, count = timeline.spans, len(timeline.spans)
+    is_nested, statements = np.zeros(count, bool), np.zeros(count, np.int64)
+    for below, above in ancestry(timeline.parent):
+        is_nested[below] |= spans.operation[below] == spans.operation[above]
+        statements += np.bincount(above[spans.statement[below] > 0], minlength=count)
+    rows: list[Record] = [
+        {
+            "operation": spans.operations[spans.operation[calls[0]]],
+            "calls": len(calls),
+            "percent": _percent(timeline, calls),
+            "foreground_ns": int(timeline.foreground[calls].sum()),
+            "self_ns": int(timeline.self_time[calls].sum()),
+            "total_ns": int(timeline.duration[calls[~is_nested[calls]]].sum()),
+            "median_ns": int(np.median(timeline.duration[calls])),
+            "statements_per_call": round(float(statements[calls].mean()), 2),
+            "failed": int(spans.has_failed[calls].sum()),
+        }
+        for calls in grouped(np.flatnonzero(~timeline.is_long_lived), spans.operation)
+    ]
+    note = (
+        "Total time includes the spans inside an operation, and self time does not. Foreground "
+        "time also leaves out moments when a newer span was open, so it adds up to the busy time."
+    )
+    rows.sort(key=lambda row: -row["foreground_ns"])
+    return Table("Where the time went", rows, note)
+
+
+def _statements(timeline: Timeline) -> Table:
+    spans = timeline.spans
+    calls_of = np.bincount(spans.operation)
+    rows: list[Record] = []
+    for runs in grouped(np.flatnonzero(spans.statement), timeline.step):
+        calls = int(calls_of[timeline.owner[runs[0]]])
+        rows.append(
+            {
+                "statement": timeline.label_of(runs[0]),
+                "operation": timeline.operation_of(runs[0]),
+                "runs": len(runs),
+                "runs_per_call": round(len(runs) / calls, 3) if calls else None,
+                "total_ns": int(timeline.duration[runs].sum()),
+                "median_ns": int(np.median(timeline.duration[runs])),
+                "longest_ns": int(timeline.duration[runs].max()),
+            }
+        )
+    rows.sort(key=lambda row: -row["total_ns"])
+    note = "Each is listed under the nearest operation around it. Values are replaced by ?."
+    return Table("SQL statements", rows, note)
+
+
+def _long_lived(timeline: Timeline) -> Table:
+    spans = timeline.spans
+    rows: list[Record] = [
+        {
+            "operation": spans.operations[spans.operation[calls[0]]],
+            "calls": len(calls),
+            "open_ns": int(timeline.duration[calls].sum(dtype=float)),
+            "longest_ns": int(timeline.duration[calls].max()),
+        }
+        for calls in grouped(np.flatnonzero(timeline.is_long_lived), spans.operation)
+    ]
+    rows.sort(key=lambda row: -row["open_ns"])
+    note = "Staying open is not counted as busy time. The spans inside them are."
+    return Table("Connections, subscriptions and other long waits", rows, note)
+
+
+def _percent(timeline: Timeline, calls: Ints) -> float:
+    return round(100 * int(timeline.foreground[calls].sum()) / (timeline.busy_ns or 1), 1)
+
+
+# The tables of a trace's diagnosis.
 
 
 def tables_of(facts: Facts) -> dict[str, Table]:
     return {
-        "operations": time_tables.operations(facts.timeline),
+        "operations": _operations(facts.timeline),
         "trends": _trends(facts),
         "growth": _growth(facts),
-        "statements": time_tables.statements(facts.timeline),
-        "long_lived": time_tables.long_lived(facts.timeline),
+        "statements": _statements(facts.timeline),
+        "long_lived": _long_lived(facts.timeline),
         "files": _files(facts),
     }
 
@@ -72,3 +205,94 @@ def _files(facts: Facts) -> Table:
         for each in facts.trace.files
     ]
     return Table("Files read, oldest first", rows, "Bytes are counted after unzipping.")
+
+
+# What this trace, or any trace, does not show.
+
+_UNDECIDED = (Verdict.WITH_THE_REST, Verdict.AFTER_RESTART, Verdict.OTHER_THREADS, Verdict.UNCLEAR)
+
+
+def unexamined(facts: Facts) -> list[str]:
+    return [
+        *_unfollowed(facts),
+        *_undecided(facts),
+        *_unread(facts),
+        *_unseen_sql(facts),
+        "Whether a span computed or waited, as for a disk, Git or a provider: a trace has only "
+        "clock time. Nor does it have memory, work outside any span, or spans that never ended.",
+    ]
+
+
+def _unfollowed(facts: Facts) -> Iterator[str]:
+    timeline, spans = facts.timeline, facts.trace.spans
+    is_counted = ~timeline.is_long_lived & (spans.statement == 0)
+    calls = np.bincount(spans.operation[is_counted], minlength=len(spans.operations))
+    spent = np.bincount(spans.operation, timeline.foreground)
+    rare = np.flatnonzero((calls > 0) & (calls < FEWEST_CALLS))
+    if len(rare):
+        names = [spans.operations[each] for each in sorted(rare, key=lambda each: -spent[each])]
+        yield (
+            f"Growth in {counted(len(rare), 'operation')} with fewer than {FEWEST_CALLS} calls, "
+            f"too few to tell: {some(names, _MOST_NAMED)}."
+        )
+    _, runs = np.unique(timeline.step[spans.statement > 0], return_counts=True)
+    if few := int(np.sum(runs < FEWEST_CALLS)):
+        yield f"Growth in {counted(few, 'statement')} with fewer than {FEWEST_CALLS} runs."
+    if np.any(spans.named(TRANSACTION) & (timeline.owner == 0)):
+        yield "Growth in transactions outside any operation, other than in their statements."
+    if unnamed := int(spans.named(UNNAMED).sum()):
+        yield f"Growth in {counted(unnamed, 'span')} whose names may hold content: {UNNAMED}."
+    if timeline.is_long_lived.any():
+        yield "Self time and growth in connections, subscriptions and other long waits."
+    if timeline.orphans:
+        yield (
+            f"The callers of {counted(timeline.orphans, 'span')}, whose parents are not in these "
+            "files: still open, rotated away or never traced."
+        )
+
+
+def _undecided(facts: Facts) -> Iterator[str]:
+    rises = [
+        f"{facts.timeline.label_of(each.calls[0])} ({each.trend.growth:.1f} times)"
+        for each in facts.followed
+        if each.verdict in _UNDECIDED and is_costly(facts.timeline, each.calls, each.trend)
+    ]
+    if rises:
+        yield (
+            "The cause of rises that may come from noise, the machine's load, a restart or a "
+            f"change of thread: {some(rises, _MOST_NAMED)}."
+        )
+
+
+def _unread(facts: Facts) -> Iterator[str]:
+    trace, spans = facts.trace, facts.trace.spans
+    for file in trace.files:
+        if file.fault:
+            yield f"The rest of {facts.file(file)}: {file.fault}."
+        if file.bad_lines:
+            lines = counted(file.bad_lines, "cut-off or unreadable line")
+            yield f"{lines} in {facts.file(file)}; the first is line {file.first_bad_line:,}."
+    if ages := missing_ages([each.path for each in trace.files]):
+        numbers = some([f".{each}" if each else "the current one" for each in ages], _MOST_NAMED)
+        yield f"Files that are missing from the set: {numbers}."
+    if foreign := sum(each.foreign for each in trace.files):
+        yield f"{counted(foreign, 'record')} of other types, such as a browser's spans."
+    if trace.repeated:
+        yield f"Second copies of {counted(trace.repeated, 'span')}."
+    if trace.dropped:
+        yield f"The oldest {trace.dropped:,} spans: at most {MOST_SPANS:,} are kept."
+    if any(OTHER in each for each in (spans.operations, spans.statements, spans.threads)):
+        yield f"Operations, statements or threads past the first {MOST_NAMES:,}, shown as {OTHER}."
+
+
+def _unseen_sql(facts: Facts) -> Iterator[str]:
+    shapes = facts.trace.spans.statements[1:]
+    if not shapes:
+        yield "SQL: the trace has no statements."
+        return
+    yield "A statement's rows, values and plan, which a trace does not hold."
+    if any(each.endswith("…") for each in shapes):
+        yield (
+            "The ends of long statements: T3 keeps 200 characters. Two that begin alike in one "
+            "operation are counted as one."
+        )

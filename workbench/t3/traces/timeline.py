@@ -1,4 +1,4 @@
-"""What is worked out once about every span, for the tables and the rules to share."""
+"""Which span ran inside which, whose time it was, and in which run of the server."""
 
 import re
 from collections.abc import Iterator
@@ -7,14 +7,157 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.t3.traces.clock import foreground_times, self_times
-from workbench.t3.traces.columns import Flags, Ints, Spans
 from workbench.t3.traces.names import statement_label
-from workbench.t3.traces.runs import run_numbers
-from workbench.t3.traces.span import STATEMENT, TRANSACTION, WEBSOCKET
-from workbench.t3.traces.tree import NONE, ancestry, enclosing, named_parents, nearest
+from workbench.t3.traces.spans import STARTUP, STATEMENT, TRANSACTION, WEBSOCKET, Flags, Ints, Spans
 
-NO_OPERATION = "(no operation)"
+# Which span ran inside which.
+
+NONE = -1
+_DEEPEST = 200
+
+
+def _named_parents(spans: Spans) -> Ints:
+    """The place of the span that each names as its parent, if it is in the trace."""
+    ids, rank = np.unique(spans.id, return_inverse=True)
+    wanted = np.searchsorted(ids, spans.parent_id).clip(max=len(ids) - 1)
+    # Should an id come again after a restart, the latest span to start before the child has it.
+    places = np.arange(len(spans))
+    keys = np.sort(rank * len(spans) + places)
+    latest = np.searchsorted(keys, wanted * len(spans) + places) - 1
+    found = keys[np.maximum(latest, np.searchsorted(keys, wanted * len(spans)))] % len(spans)
+    return np.where((ids[wanted] == spans.parent_id) & (spans.parent_id != 0), found, NONE)
+
+
+def _enclosing(spans: Spans, named: Ints) -> Ints:
+    """A background job names the span that set it up, long after that ended. It is not inside."""
+    parent = np.where((named != NONE) & (spans.start <= spans.end[named]), named, NONE)
+    for depth, (below, _) in enumerate(ancestry(parent), start=1):
+        if depth > _DEEPEST:  # or in a circle
+            parent[below] = NONE
+            break
+    return parent
+
+
+def ancestry(parent: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Spans with their parents, then with their grandparents, and so on."""
+    below = np.flatnonzero(parent != NONE)
+    above = parent[below]
+    while len(below):
+        yield below, above
+        goes_on = parent[above] != NONE
+        below, above = below[goes_on], parent[above[goes_on]]
+
+
+def nearest(parent: Ints, wanted: Flags) -> Ints:
+    """For each span: itself if it is wanted, or else the closest wanted span that it is inside."""
+    found = np.where(wanted, np.arange(len(parent)), NONE)
+    for below, above in ancestry(parent):
+        is_new = (found[below] == NONE) & wanted[above]
+        found[below[is_new]] = above[is_new]
+    return found
+
+
+# Whose time it was, when spans nest and overlap.
+
+_BATCH = 20_000  # Python's own numbers take five times the room
+
+
+def _self_times(spans: Spans, parent: Ints) -> Ints:
+    """The time in which a span had no child open. Children that overlap count once."""
+    own: Ints = spans.end - spans.start
+    children = np.flatnonzero(parent != NONE)
+    children = children[np.argsort(parent[children], kind="stable")]
+    last, reached = NONE, 0
+    for batch in np.split(children, range(_BATCH, len(children), _BATCH)):
+        above = parent[batch]
+        starts = np.maximum(spans.start[batch], spans.start[above]).tolist()
+        ends = np.minimum(spans.end[batch], spans.end[above]).tolist()
+        covered = []
+        for each, start, end in zip(above.tolist(), starts, ends, strict=True):
+            start = max(start, reached) if each == last else start
+            covered.append(max(end - start, 0))
+            last, reached = each, max(start, end)
+        np.subtract.at(own, above, np.array(covered, np.int64))
+    return own
+
+
+def _foreground_times(spans: Spans, parent: Ints, counts: Flags) -> Ints:
+    """Each moment goes to the newest span then open, so no moment is counted twice.
+
+    The server does one thing at a time, and a span that waits is older than what it waits for.
+    """
+    times = np.zeros(len(spans), np.int64)
+    stack: list[tuple[int, int]] = []
+    now = 0
+
+    def advance(until: int) -> None:
+        nonlocal now
+        while stack and now < until:
+            newest, end = stack[-1]
+            if end > now:
+                times[newest] += min(end, until) - now
+                now = min(end, until)
+            if end <= until:
+                stack.pop()
+        now = until
+
+    depth = np.zeros(len(spans), np.int64)  # of two that start together, the inner is the newer
+    for below, _ in ancestry(parent):
+        depth[below] += 1
+    places = np.lexsort((depth, spans.start))
+    places = places[counts[places]]
+    for batch in np.split(places, range(_BATCH, len(places), _BATCH)):
+        columns = batch.tolist(), spans.start[batch].tolist(), spans.end[batch].tolist()
+        for place, start, end in zip(*columns, strict=True):
+            advance(start)
+            stack.append((place, end))
+    advance(int(spans.end.max()))
+    return times
+
+
+def time_inside(spans: Spans, outer: Ints, inner: Ints) -> Ints:
+    """For each outer span, the time covered by inner ones that start and end during it."""
+    inner = np.unique(inner)
+    if not len(inner):
+        return np.zeros(len(outer), np.int64)
+    starts, reached = spans.start[inner], np.maximum.accumulate(spans.end[inner])
+    fresh = reached - np.maximum(starts, np.concatenate(([0], reached[:-1])))
+    running = np.concatenate(([0], np.cumsum(fresh)))
+    first = np.searchsorted(starts, spans.start[outer])
+    last = np.searchsorted(reached, spans.end[outer], "right")
+    covered: Ints = running[np.maximum(first, last)] - running[first]
+    return covered
+
+
+# Where one run of the server ends and the next begins.
+
+_LONGEST_BOOT_NS, _SHORTEST_PAUSE_NS = 120 * 10**9, 60 * 10**9
+_USUAL_GAPS_IN_A_PAUSE = 50
+_SERVING = ("orchestration.command.", "ws.rpc.", "http.server")
+
+
+def restarts(spans: Spans) -> Ints:
+    """Their times. A server sets itself up before its start-up span opens, but serves nothing."""
+    starts: Ints = spans.start[spans.named(STARTUP)]
+    serving = spans.named(*(each for each in spans.operations if each.startswith(_SERVING)))
+    up_since = spans.start[serving].min(initial=spans.start[0] + _LONGEST_BOOT_NS)
+    is_restart = starts > up_since
+    is_restart[1:] = True
+    return np.compress(is_restart, starts)
+
+
+def _run_numbers(spans: Spans) -> Ints:
+    """A long silence ends a run too: the machine slept, or a start-up went untraced."""
+    gaps = spans.start[1:] - np.maximum.accumulate(spans.end)[:-1]
+    usual = np.median(gaps[gaps > 0]) if (gaps > 0).any() else 0
+    resumed = spans.start[1:][gaps > max(_SHORTEST_PAUSE_NS, _USUAL_GAPS_IN_A_PAUSE * usual)]
+    begun = np.union1d(restarts(spans), resumed)
+    return np.searchsorted(begun, spans.start, "right").astype(np.int64)
+
+
+# What is worked out once about every span, for the tables and the rules to share.
+
+_NO_OPERATION = "(no operation)"
 _LONG_NS, _LONG_SUBSCRIPTION_NS = 30 * 10**9, 10**9
 _SUBSCRIPTION = re.compile(r"(?:ws\.rpc|RpcServer)\.(?:.*\.)?(?:subscribe\w*|attach|connect)")
 
@@ -44,7 +187,7 @@ class Timeline:
         return np.where(spans.statement > 0, sql, spans.operation)
 
     def operation_of(self, place: int) -> str:
-        return self.spans.operations[self.owner[place]] or NO_OPERATION
+        return self.spans.operations[self.owner[place]] or _NO_OPERATION
 
     def statement_of(self, place: int) -> str:
         return self.spans.statements[int(self.spans.statement[place])]
@@ -56,9 +199,9 @@ class Timeline:
 
 
 def timeline_of(spans: Spans) -> Timeline:
-    named = named_parents(spans)
-    parent, duration = enclosing(spans, named), spans.end - spans.start
-    self_time = self_times(spans, parent)
+    named = _named_parents(spans)
+    parent, duration = _enclosing(spans, named), spans.end - spans.start
+    self_time = _self_times(spans, parent)
     is_long_lived = _long_lived(spans, parent, duration, self_time)
     owner = nearest(parent, ~spans.named(STATEMENT, TRANSACTION))
     in_thread = nearest(parent, spans.thread > 0)
@@ -68,11 +211,11 @@ def timeline_of(spans: Spans) -> Timeline:
         int(np.sum((named == NONE) & (spans.parent_id != 0))),
         duration,
         self_time,
-        foreground_times(spans, parent, ~is_long_lived),
+        _foreground_times(spans, parent, ~is_long_lived),
         is_long_lived,
         np.where(owner == NONE, 0, spans.operation[owner]),
         np.where(in_thread == NONE, 0, spans.thread[in_thread]),
-        run_numbers(spans),
+        _run_numbers(spans),
     )
 
 

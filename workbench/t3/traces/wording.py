@@ -1,6 +1,6 @@
 """Phrases that the findings, the overview and the chart share."""
 
-from workbench.results.metrics import show
+from workbench.base.text import show
 
 _MINUTE_NS = 60 * 10**9
 

@@ -11,11 +11,10 @@ from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.v1.delivery import BUFFERED
 from workbench.t3.workloads import steps
-from workbench.t3.workloads.profiles import load_profile
 from workbench.t3.workloads.render_v1 import render_v1
 from workbench.t3.workloads.render_v2 import render_v2
 from workbench.t3.workloads.scribe import Scribe, numbered
-from workbench.t3.workloads.synthetic import Synthetic
+from workbench.t3.workloads.synthetic import Synthetic, load_profile
 from workbench.t3.workloads.text import Text
 
 

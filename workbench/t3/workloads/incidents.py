@@ -9,13 +9,13 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from workbench.errors import unknown
-from workbench.files import new_file
+from workbench.base.errors import unknown
+from workbench.base.files import new_file
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.v1.bulk import build_history
+from workbench.t3.pipeline.v1.pipeline import build_history
 from workbench.t3.pipeline.v2.author import Author
-from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.workloads.fixtures import busy_threads, nine_days
 from workbench.t3.workloads.fixtures_v2 import PUBLISHED_TIME, author_of, command_item, plain_thread
 from workbench.t3.workloads.render_v2 import as_stored

@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v1.delivery import Delivery, HeldText
 from workbench.t3.workloads import steps
 from workbench.t3.workloads.scribe import Scribe, numbered

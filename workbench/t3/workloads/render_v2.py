@@ -7,11 +7,11 @@ from datetime import timedelta
 
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v1.delivery import STREAMING, Delivery
 from workbench.t3.pipeline.v2.author import Author
 from workbench.t3.pipeline.v2.events import ATTACHED, ITEM
-from workbench.t3.pipeline.v2.store.positions import PER_RUN
+from workbench.t3.pipeline.v2.writer import PER_RUN
 from workbench.t3.workloads import steps
 from workbench.t3.workloads.scribe import Scribe, numbered
 

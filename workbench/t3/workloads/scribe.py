@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.t3.pipeline.clock import ManualClock, NewId, seeded_ids, timestamp
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v1.requests import text_field
 
 PROJECT_ID = "project-1"

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from workbench.t3.pipeline.clock import ManualClock, timestamp
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v1.requests import APPROVAL, QUESTION, RequestKind
 from workbench.t3.workloads.scribe import Scribe
 

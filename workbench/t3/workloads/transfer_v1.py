@@ -1,19 +1,75 @@
-"""T3's scenario `thread-transfer-v1`: ten turns of history, then the turn that is measured.
-
-The counts, sizes and shapes are T3's. The words are ours.
-"""
+"""T3's scenario `thread-transfer-v1`, and the commands by which a provider's turn arrives."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import count
 
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.v1.delivery import BUFFERED
-from workbench.t3.workloads.provider import Provider
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.v1.delivery import BUFFERED, Delivery, HeldText
 from workbench.t3.workloads.scribe import Scribe
 from workbench.t3.workloads.text import Text
 
-THREAD_ID = "transfer-budget-thread"
+# The commands that a server dispatches as it hears from a provider.
+
+
+class Provider:
+    """Ids are built as T3 builds them, since they are much of what travels."""
+
+    def __init__(self, scribe: Scribe, first_number: int = 1) -> None:
+        self.scribe, self._numbers = scribe, count(first_number)
+
+    def next_id(self) -> str:
+        return f"scripted:{self.scribe.provider}:{self.scribe.thread_id}:{next(self._numbers)}"
+
+    def command(self, type: str, origin: str = "", **fields: object) -> Json:
+        scribe = self.scribe
+        scribe.clock.advance(scribe.tick)
+        origin = origin or f"provider:{self.next_id()}"
+        return {
+            "type": type,
+            "commandId": f"{origin}:{type.replace('.', '-')}:{scribe.new_id()}",
+            "threadId": scribe.thread_id,
+            **fields,
+            "createdAt": scribe.now,
+        }
+
+    def session(self, status: str, turn_id: str | None = None, origin: str = "") -> Json:
+        session = self.scribe.session(status, turn_id).payload["session"]
+        return self.command("thread.session.set", origin, session=session)
+
+    def activity(
+        self, kind: str, summary: str, payload: Json, turn_id: str, origin: str = ""
+    ) -> Json:
+        heard = self.scribe.new_id() if origin else self.next_id()
+        written = self.scribe.activity(kind, payload, turn_id, id=heard, summary=summary)
+        activity = written.payload["activity"]
+        return self.command(
+            "thread.activity.append", origin or f"provider:{heard}", activity=activity
+        )
+
+    def checkpoint(self, turn_id: str, turn_count: int, status: str, origin: str = "") -> Json:
+        written = self.scribe.checkpoint(turn_id, turn_count, status=status)
+        return self.command("thread.turn.diff.complete", origin, **written.payload)
+
+    def answer(self, turn_id: str, deltas: Iterable[str], delivery: Delivery) -> Iterator[Json]:
+        held, message = HeldText(delivery), {"messageId": f"assistant:{turn_id}", "turnId": turn_id}
+
+        def store(text: str) -> list[Json]:
+            type = "thread.message.assistant.delta"
+            return [self.command(type, **message, delta=text)] if text else []
+
+        for delta in deltas:
+            yield from store(held.add(delta))
+        yield from store(held.release())
+        yield self.command("thread.message.assistant.complete", **message)
+
+
+# T3's scenario `thread-transfer-v1`: ten turns of history, then the turn that is measured.
+#
+# The counts, sizes and shapes are T3's. The words are ours.
+
+_THREAD_ID = "transfer-budget-thread"
 SCENARIO: Json = {
     "id": "thread-transfer-v1",
     "historyTurns": 10,
@@ -33,15 +89,15 @@ CEILINGS = {
 _OUTPUT_BYTES, _ANSWER_CHARACTERS, _DELTA_CHARACTERS = 1000, 4096, 256
 
 
-def scribe_for(provider: str, turn: int) -> Scribe:
+def _scribe_for(provider: str, turn: int) -> Scribe:
     clock = ManualClock("2026-06-01T00:00:00.000Z")
     clock.advance(60 * turn)
     new_id = seeded_ids(f"{provider}:{turn}")
-    return Scribe(THREAD_ID, provider=provider, clock=clock, new_id=new_id, tick=0.001)
+    return Scribe(_THREAD_ID, provider=provider, clock=clock, new_id=new_id, tick=0.001)
 
 
 def history(provider: str) -> Iterator[Json]:
-    scribe = scribe_for(provider, 0)
+    scribe = _scribe_for(provider, 0)
     for type, event in (("project.create", scribe.project()), ("thread.create", scribe.created())):
         yield {"type": type, "commandId": type, **event.payload}
     sizes = SCENARIO["historyCommandToolsPerTurn"], SCENARIO["historyMcpResultBytes"]
@@ -57,7 +113,7 @@ def measured_turn(provider: str) -> Iterator[Json]:
 
 def _turn(name: str, turn: int, commands: int, result_bytes: int) -> Iterator[Json]:
     provider, text = (
-        Provider(scribe_for(name, turn), 30 * turn),
+        Provider(_scribe_for(name, turn), 30 * turn),
         Text(random.Random(f"{name}{turn}")),
     )
     turn_id = f"turn-{turn}"
@@ -68,7 +124,7 @@ def _turn(name: str, turn: int, commands: int, result_bytes: int) -> Iterator[Js
             "detail": "Checking what the snapshot and the stream each carry.",
         }
         yield provider.activity("tool.started", f"{title} started", about, turn_id)
-        data = {"threadId": THREAD_ID, "turnId": turn_id, "item": item | {"status": "completed"}}
+        data = {"threadId": _THREAD_ID, "turnId": turn_id, "item": item | {"status": "completed"}}
         yield provider.activity("tool.completed", title, about | {"data": data}, turn_id)
 
     prompt = {"messageId": f"user-{turn}", "text": f"Look at what turn {turn} sends to the client."}

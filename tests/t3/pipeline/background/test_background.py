@@ -3,17 +3,16 @@ from dataclasses import replace
 import pytest
 
 from workbench import Scribe
-from workbench.t3.pipeline.background import recovery
+from workbench.t3.pipeline.background import startup
 from workbench.t3.pipeline.background.settlement import PullRequest, Settings, Settlement
 from workbench.t3.pipeline.background.startup import start_up, tidy_up
 from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
-from workbench.t3.pipeline.v2.read.projection import thread_projection
-from workbench.t3.pipeline.v2.store.entities import RUNS
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.studies.faults.invariants.publishing import Scene
-from workbench.t3.workloads.fixtures_v2 import plain_thread
-from workbench.t3.workloads.installs import unfinished_threads
+from workbench.t3.pipeline.v2.commands import Orchestrator
+from workbench.t3.pipeline.v2.tables import RUNS
+from workbench.t3.pipeline.v2.timeline import thread_projection
+from workbench.t3.pipeline.v2.writer import Store
+from workbench.t3.studies.faults.invariants.background import Scene
+from workbench.t3.workloads.fixtures_v2 import plain_thread, unfinished_threads
 from workbench.t3.workloads.render_v2 import request
 
 DAY, BEFORE, AFTER = 86_400, "2026-06-19T00:00:00.000Z", "2026-06-20T01:00:00.000Z"
@@ -46,7 +45,7 @@ def test_start_up_mends_a_corrupt_row_by_rebuilding(bench):
 
 
 def test_each_kind_of_recovery_has_its_own_candidates(bench):
-    found = recovery.candidates(bench.store(unfinished_threads(), plain_thread("done", 10)).db)
+    found = startup.candidates(bench.store(unfinished_threads(), plain_thread("done", 10)).db)
     assert found == {
         "queued-runs": ["queued"],
         "runtime": ["asking", "connected", "queued", "running", "watching", "with-tasks"],

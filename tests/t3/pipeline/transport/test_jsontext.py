@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.t3.pipeline.transport.jsontext import MAX_DEPTH, encode, parse, stringify
+from workbench.t3.pipeline.transport.javascript import MAX_DEPTH, encode, parse, stringify
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**53), 2**53) | st.text(),

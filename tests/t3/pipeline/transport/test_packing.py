@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.t3.pipeline.transport.jsontext import encode, stringify
+from workbench.t3.pipeline.transport.javascript import encode, stringify
 from workbench.t3.pipeline.transport.packing import Packer, Unpacker
 
 # Few pieces, so that values repeat, extend each other and split surrogate pairs.

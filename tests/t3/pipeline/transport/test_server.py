@@ -12,9 +12,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from workbench import Scribe, scratch_pipeline
-from workbench.t3.measuring.meter import linked
+from workbench.t3.measuring.bench import linked
 from workbench.t3.pipeline.generations import service_over
-from workbench.t3.pipeline.transport import frames
+from workbench.t3.pipeline.transport import service
 from workbench.t3.pipeline.transport.server import LARGEST_FRAME, serving
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.service import v1_service
@@ -65,7 +65,7 @@ def receive(socket):
 
 
 def ask(socket, method, payload, request_id=1):
-    socket.send(json.dumps(frames.request(request_id, method, payload)))
+    socket.send(json.dumps(service.request_frame(request_id, method, payload)))
     return receive(socket)
 
 
@@ -119,7 +119,7 @@ def test_events_queue_behind_an_unacknowledged_chunk(dial):
     ask(socket, SUBSCRIBE, {"threadId": "thread-1"}, "stream")
     for number in (4, 5):
         assert ask(socket, DISPATCH, delta(number))["exit"]["value"] == {"sequence": number}
-    socket.send(json.dumps(frames.ack("stream")))
+    socket.send(json.dumps(service.ack_frame("stream")))
     assert [item["event"]["sequence"] for item in receive(socket)["values"]] == [4, 5]
 
 
@@ -136,8 +136,8 @@ def test_events_queue_behind_an_unacknowledged_chunk(dial):
 def test_a_bad_request_fails_alone(dial, method, payload, code):
     socket = dial()
     assert ask(socket, method, payload)["exit"]["cause"][0]["error"]["code"] == code
-    socket.send(json.dumps(frames.PING))
-    assert receive(socket) == frames.PONG
+    socket.send(json.dumps(service.PING))
+    assert receive(socket) == service.PONG
 
 
 @pytest.mark.parametrize(
@@ -156,17 +156,17 @@ def test_a_hundred_subscribers_lose_nothing_even_when_one_drops(dial):
     for socket in (dropped, *sockets):
         ask(socket, SUBSCRIBE, {"threadId": "thread-1"})
     for socket in sockets[::2]:
-        socket.send(json.dumps(frames.ack(1)))
+        socket.send(json.dumps(service.ack_frame(1)))
     dropped.socket.shutdown(2)
     writer = dial()
     sent = [ask(writer, DISPATCH, delta(n))["exit"]["value"]["sequence"] for n in range(20)]
     for socket in sockets[1::2]:
-        socket.send(json.dumps(frames.ack(1)))
+        socket.send(json.dumps(service.ack_frame(1)))
     for socket in sockets:
         seen = []
         while len(seen) < len(sent):
             seen += [item["event"]["sequence"] for item in receive(socket)["values"]]
-            socket.send(json.dumps(frames.ack(1)))
+            socket.send(json.dumps(service.ack_frame(1)))
         assert seen == sent
 
 

@@ -6,10 +6,9 @@ import pytest
 
 from workbench import workload
 from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.v1.bulk import build_history
-from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.cursors import CursorError
-from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.v1.pipeline import Pipeline, build_history
+from workbench.t3.pipeline.v1.projection import CursorError
+from workbench.t3.pipeline.v2.writer import Store
 
 
 def contents(path):

@@ -12,11 +12,10 @@ from workbench import Scribe, record_sql
 from workbench.t3.pipeline.clock import ManualClock, timestamp
 from workbench.t3.pipeline.refusals import Blocked, Refusal, Rejected
 from workbench.t3.pipeline.store import log, receipts
-from workbench.t3.pipeline.v1.commands.decider import COMMANDS, InvalidCommand
+from workbench.t3.pipeline.v1.decider import COMMANDS, InvalidCommand
 from workbench.t3.pipeline.v1.engine import Engine
-from workbench.t3.pipeline.v1.model.variants import MODELS
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.t3.pipeline.v1.variants import MODELS, PROJECTIONS
 
 LATER = "2027-01-01T00:00:00.000Z"
 PROMPT = {"message": {"messageId": "m", "text": "Go."}}

@@ -6,15 +6,15 @@ from hypothesis import given
 from tests.t3.pipeline.v1.timelines import tangled_timelines, timelines
 from workbench import Ordered, Scribe, check_parity, scratch_pipeline
 from workbench.t3.pipeline.refusals import Rejected
+from workbench.t3.pipeline.v1 import lean_model
 from workbench.t3.pipeline.v1.engine import Engine
-from workbench.t3.pipeline.v1.model import lean
-from workbench.t3.pipeline.v1.model.variants import LEAN, SLIM, fold_all
 from workbench.t3.pipeline.v1.requests import RESOLVING_KINDS, open_requests
+from workbench.t3.pipeline.v1.variants import LEAN_MODEL, SLIM, fold_all
 
 
 @given(timelines() | tangled_timelines())
 def test_decisions_are_the_full_models_even_with_one_thread_in_memory(events):
-    with patch.object(lean, "THREADS_IN_MEMORY", 1):
+    with patch.object(lean_model, "THREADS_IN_MEMORY", 1):
         assert check_parity("full", "lean", events)
 
 
@@ -22,7 +22,7 @@ def test_decisions_are_the_full_models_even_with_one_thread_in_memory(events):
 def engine(scribe):
     others = (Scribe(f"other-{number}").created() for number in range(100))
     with scratch_pipeline([scribe.project(), scribe.created(), *others]) as pipeline:
-        yield Engine(pipeline, LEAN)
+        yield Engine(pipeline, LEAN_MODEL)
 
 
 def settle(engine, command_id):
@@ -32,7 +32,7 @@ def settle(engine, command_id):
 def test_a_request_still_blocks_a_thread_that_has_left_memory(engine, scribe):
     engine.commit([scribe.activity("approval.requested", {"requestId": "r"})])
     engine.commit(Scribe(f"other-{n}", new_id=scribe.new_id).prompt(f"m{n}") for n in range(100))
-    assert len(engine.state["threads"]) == lean.THREADS_IN_MEMORY
+    assert len(engine.state["threads"]) == lean_model.THREADS_IN_MEMORY
     with pytest.raises(Rejected, match="open request"):
         settle(engine, "c")
 

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from tests.support import read_tables
 from tests.t3.pipeline.v1.timelines import tangled_timelines, timelines
 from workbench import Scribe, record_sql, scratch_pipeline, thread_snapshot
-from workbench.files import scratch_directory
+from workbench.base.files import scratch_directory
 from workbench.t3.pipeline.clock import seeded_ids
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.v1 import projection
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection import cursors
-from workbench.t3.pipeline.v1.projection.t3 import ROUTED
-from workbench.t3.pipeline.v1.projection.variants import LEAN
+from workbench.t3.pipeline.v1.projection import ROUTED
+from workbench.t3.pipeline.v1.variants import LEAN_PROJECTION
 from workbench.t3.studies.sql.event_cost import kind_of_event
 from workbench.t3.workloads.fixtures import every_event_type
 
@@ -38,10 +38,17 @@ def tables_after(*stretches, rebuilt=False):
 @given(any_timeline, st.integers(0, 30))
 def test_live_rebuilt_or_taking_over_lean_writes_routeds_rows(events, cut):
     expected = tables_after((ROUTED, events))
-    assert tables_after((LEAN, events)) == expected
-    assert tables_after((LEAN, events[:cut]), (LEAN, events[cut:]), rebuilt=True) == expected
+    assert tables_after((LEAN_PROJECTION, events)) == expected
+    assert (
+        tables_after((LEAN_PROJECTION, events[:cut]), (LEAN_PROJECTION, events[cut:]), rebuilt=True)
+        == expected
+    )
     middle = slice(cut // 2, cut)
-    turns = (LEAN, events[: cut // 2]), (ROUTED, events[middle]), (LEAN, events[cut:])
+    turns = (
+        (LEAN_PROJECTION, events[: cut // 2]),
+        (ROUTED, events[middle]),
+        (LEAN_PROJECTION, events[cut:]),
+    )
     assert tables_after(*turns) == expected
 
 
@@ -113,10 +120,10 @@ def test_only_a_revert_costs_more_in_a_longer_thread(variant, only_reverts):
 
 
 def test_a_live_event_is_refused_while_one_cursor_lags(tmp_path, scribe):
-    with Pipeline(tmp_path / "db", LEAN) as pipeline:
+    with Pipeline(tmp_path / "db", LEAN_PROJECTION) as pipeline:
         pipeline.apply(scribe.created())
-        cursors.move(pipeline.db, "threads", 0, scribe.now)
-        with pytest.raises(cursors.CursorError):
+        projection.move_cursor(pipeline.db, "threads", 0, scribe.now)
+        with pytest.raises(projection.CursorError):
             pipeline.apply(scribe.prompt("m"))
         assert log.head(pipeline.db) == 1
 
@@ -124,11 +131,11 @@ def test_a_live_event_is_refused_while_one_cursor_lags(tmp_path, scribe):
 def test_a_failed_rebuild_keeps_whole_pages_and_resumes(tmp_path, scribe):
     events = [scribe.created(), *(scribe.delta("m", "x") for _ in range(700))]
     broken = replace(scribe.prompt("p"), payload={})
-    with Pipeline(tmp_path / "db", LEAN) as pipeline:
+    with Pipeline(tmp_path / "db", LEAN_PROJECTION) as pipeline:
         pipeline.append([*events, broken])
         with pytest.raises(ValueError, match="threadId"):
             list(pipeline.catch_up())
-        assert cursors.lowest(pipeline.db) == log.PAGE_ROWS
+        assert projection.lowest_cursor(pipeline.db) == log.PAGE_ROWS
     with Database.open(tmp_path / "db") as db:
         (message,) = thread_snapshot(db, "thread-1")["thread"]["messages"]
     assert message["text"] == "x" * (log.PAGE_ROWS - 1)

@@ -6,10 +6,10 @@ from hypothesis import given
 from tests.t3.pipeline.v1.timelines import timelines
 from workbench import scratch_pipeline
 from workbench.t3.pipeline.v1.events import decode
-from workbench.t3.pipeline.v1.model.boot import load_state
-from workbench.t3.pipeline.v1.model.variants import FULL, MODELS, SLIM
+from workbench.t3.pipeline.v1.model import load_state
 from workbench.t3.pipeline.v1.requests import open_requests
-from workbench.t3.studies.memory.parity.witness import Witness
+from workbench.t3.pipeline.v1.variants import FULL, MODELS, SLIM
+from workbench.t3.studies.memory.parity import Witness
 
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 

@@ -11,8 +11,8 @@ from workbench import Paged, Scribe, scratch_pipeline, sweep, thread_snapshot, w
 from workbench.t3.pipeline.refusals import Refusal
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.service import v1_service
-from workbench.t3.pipeline.v1.wire.slimming import slim_payload
-from workbench.t3.pipeline.v1.wire.variants import RAW
+from workbench.t3.pipeline.v1.slimming import slim_payload
+from workbench.t3.pipeline.v1.wire import RAW
 from workbench.t3.workloads.render_v1 import with_prompts_on_their_pages
 from workbench.t3.workloads.scribe import numbered
 

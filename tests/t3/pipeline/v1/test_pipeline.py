@@ -5,12 +5,12 @@ from hypothesis import given
 
 from tests.support import read_tables
 from tests.t3.pipeline.v1.timelines import timelines
-from workbench.files import scratch_directory
+from workbench.base.files import scratch_directory
 from workbench.t3.pipeline.store import log
+from workbench.t3.pipeline.v1 import projection
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection import cursors, t3
-from workbench.t3.pipeline.v1.projection.t3 import RESCAN, ROUTED, SCOPED
-from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.t3.pipeline.v1.projection import RESCAN, ROUTED, SCOPED
+from workbench.t3.pipeline.v1.variants import PROJECTIONS
 
 each_variant = pytest.mark.parametrize("variant", PROJECTIONS.values(), ids=PROJECTIONS)
 
@@ -56,7 +56,7 @@ def test_a_failing_projector_leaves_no_event_row_or_cursor_changed(path, scribe,
 def test_a_live_event_is_refused_while_a_cursor_lags(path, scribe):
     with Pipeline(path) as pipeline:
         pipeline.append([scribe.created()])
-        with pytest.raises(cursors.CursorError, match="event 2: projects is at 0"):
+        with pytest.raises(projection.CursorError, match="event 2: projects is at 0"):
             pipeline.apply(scribe.prompt("m"))
         assert log.head(pipeline.db) == 1
 
@@ -64,7 +64,7 @@ def test_a_live_event_is_refused_while_a_cursor_lags(path, scribe):
 def test_loading_steps_over_a_gap_that_a_live_event_may_not(path, scribe):
     with Pipeline(path) as pipeline:
         pipeline.load([replace(scribe.created(), sequence=40)])
-        with pytest.raises(cursors.CursorError):
+        with pytest.raises(projection.CursorError):
             pipeline.apply(replace(scribe.prompt("m"), sequence=50))
         assert pipeline.apply(scribe.prompt("m")).sequence == 41
 
@@ -75,13 +75,13 @@ def test_bootstrap_resumes_from_any_cursor(path, scribe, variant):
     with Pipeline(path, variant) as pipeline:
         pipeline.load(events[:3])
         pipeline.append(events[3:])
-        cursors.move(pipeline.db, "threads", 0, scribe.now)
+        projection.move_cursor(pipeline.db, "threads", 0, scribe.now)
         assert list(pipeline.catch_up())[-1] == 5
     assert read_tables(path) == live_tables(events, variant)
 
 
 def test_one_bootstrap_stops_at_its_limit_so_catching_up_repeats_it(path, scribe, monkeypatch):
-    monkeypatch.setattr(t3, "BOOTSTRAP_LIMIT", 4)
+    monkeypatch.setattr(projection, "BOOTSTRAP_LIMIT", 4)
     with Pipeline(path) as pipeline:
         pipeline.append(scribe.delta("m", "x") for _ in range(10))
         assert list(pipeline.catch_up()) == [4, 8, 10]

@@ -5,7 +5,7 @@ import pytest
 from tests.support import read_tables
 from workbench import Scribe
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.t3.pipeline.v1.variants import PROJECTIONS
 from workbench.t3.workloads.fixtures import every_event_type
 
 

@@ -2,10 +2,9 @@ import pytest
 
 from workbench import Scribe, scratch_pipeline, thread_snapshot
 from workbench.t3.pipeline.refusals import ThreadNotFound
-from workbench.t3.pipeline.v1.wire.slimming import slim_payload
-from workbench.t3.pipeline.v1.wire.snapshots import shell_snapshot
-from workbench.t3.pipeline.v1.wire.superseded import drop_superseded
-from workbench.t3.pipeline.v1.wire.variants import RAW
+from workbench.t3.pipeline.v1.slimming import drop_superseded, slim_payload
+from workbench.t3.pipeline.v1.snapshots import shell_snapshot
+from workbench.t3.pipeline.v1.wire import RAW
 
 
 def slim(data, item_type="command_execution"):

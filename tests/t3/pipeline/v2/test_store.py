@@ -9,17 +9,14 @@ from workbench import record_memory, workload
 from workbench.t3.measuring.readings import traced
 from workbench.t3.pipeline.refusals import ThreadNotFound
 from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.v2.read.projection import thread_projection
-from workbench.t3.pipeline.v2.read.shell import shell_row, shell_rows
-from workbench.t3.pipeline.v2.store import sequences
-from workbench.t3.pipeline.v2.store.entities import SESSIONS
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.upkeep.compaction import compact
-from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild
-from workbench.t3.pipeline.v2.upkeep.verify import verify
-from workbench.t3.pipeline.v2.wire.variants import opening
-from workbench.t3.workloads.fixtures_v2 import command_item, fork_of, plain_thread
-from workbench.t3.workloads.installs import shared_log
+from workbench.t3.pipeline.v2 import sequences
+from workbench.t3.pipeline.v2.shell import shell_row, shell_rows
+from workbench.t3.pipeline.v2.tables import SESSIONS
+from workbench.t3.pipeline.v2.timeline import thread_projection
+from workbench.t3.pipeline.v2.upkeep import compact, rebuild, verify
+from workbench.t3.pipeline.v2.wire import opening
+from workbench.t3.pipeline.v2.writer import Store
+from workbench.t3.workloads.fixtures_v2 import command_item, fork_of, plain_thread, shared_log
 from workbench.t3.workloads.render_v2 import answer_update, session
 
 

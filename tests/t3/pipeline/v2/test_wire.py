@@ -7,19 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.files import scratch_directory
+from workbench.base.files import scratch_directory
 from workbench.t3.measuring.bench import Bench
 from workbench.t3.pipeline.transport.client import RemoteError
-from workbench.t3.pipeline.v2.client.actions import Actions
-from workbench.t3.pipeline.v2.client.shell_state import ShellState
-from workbench.t3.pipeline.v2.client.thread import ThreadView
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
-from workbench.t3.pipeline.v2.read.projection import thread_projection
-from workbench.t3.pipeline.v2.wire.enrichment import Enrichment
-from workbench.t3.pipeline.v2.wire.shell_stream import ShellStreams
-from workbench.t3.pipeline.v2.wire.stripping import strip_item
-from workbench.t3.pipeline.v2.wire.thread_stream import ThreadStreams
-from workbench.t3.pipeline.v2.wire.variants import BOUNDED, WIRES, opening, whole
+from workbench.t3.pipeline.v2.client import Actions, ShellState, ThreadView
+from workbench.t3.pipeline.v2.commands import Orchestrator
+from workbench.t3.pipeline.v2.streams import Enrichment, ShellStreams, ThreadStreams
+from workbench.t3.pipeline.v2.stripping import strip_item
+from workbench.t3.pipeline.v2.timeline import thread_projection
+from workbench.t3.pipeline.v2.wire import BOUNDED, WIRES, opening, whole
 from workbench.t3.workloads.fixtures_v2 import command_item, finished_turn, fork_of, plain_thread
 from workbench.t3.workloads.render_v2 import answer_update, provider_turn, session
 

@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, Unpack
 
-from workbench.diagnosis.finding import Finding
-from workbench.diagnosis.grading import FAINTEST, sizeable
-from workbench.results.metrics import show_bytes
-from workbench.t3.diagnosis.evidence import LogEvidence, about
-from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.diagnosis.series import Family, Series
-from workbench.t3.diagnosis.subjects import ACTIVITY, ITEM, Subject
-from workbench.t3.diagnosis.wording import (
+from workbench.base.text import counted, show_bytes
+from workbench.diagnosis.finding import FAINTEST, Finding, sizeable
+from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Family, Series, Subject
+from workbench.t3.diagnosis.evidence import (
+    LogEvidence,
+    about,
     large_share,
     largest_path,
     many,
@@ -20,8 +18,8 @@ from workbench.t3.diagnosis.wording import (
     reaches,
     shrink_command,
 )
+from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.measuring import fixes
-from workbench.text import counted
 
 _TOKEN_BYTES, _LONG_MESSAGE_BYTES = 100, 16_000
 

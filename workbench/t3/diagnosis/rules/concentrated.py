@@ -3,18 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from workbench.diagnosis.finding import Finding, Saving
-from workbench.diagnosis.grading import grade
-from workbench.results.metrics import show_bytes
-from workbench.t3.diagnosis.census import OVERSIZED_BYTES
-from workbench.t3.diagnosis.evidence import LogEvidence, about
+from workbench.base.text import show_bytes
+from workbench.diagnosis.finding import Finding, Saving, grade
+from workbench.t3.diagnosis.census import OVERSIZED_BYTES, Total, heaviest, totals
+from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Subject
+from workbench.t3.diagnosis.evidence import (
+    LogEvidence,
+    about,
+    large_share,
+    largest_path,
+    many,
+    named,
+    part,
+    reaches,
+)
 from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.diagnosis.ledger import Total, heaviest, totals
 from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.diagnosis.subjects import ACTIVITY, ITEM, Subject
-from workbench.t3.diagnosis.wording import large_share, largest_path, many, named, part, reaches
-from workbench.t3.measuring.fields import KNOWN_KEYS
 from workbench.t3.measuring.fixes import SCOPED_SUMMARIES, STRIPPING
+from workbench.t3.measuring.readings import KNOWN_KEYS
 
 _LARGE_BYTES, _MANY_ROWS = 10_000_000, 5000
 _DISTINCT_ACTIVITIES = f"""SELECT count(DISTINCT json_extract(payload_json, '$.activity.id'))

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from statistics import median
 
-from workbench.diagnosis.finding import Finding
-from workbench.diagnosis.grading import LEAST_BYTES
-from workbench.results.metrics import show_bytes
-from workbench.t3.diagnosis.evidence import LogEvidence, about
-from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.diagnosis.ledger import Total, heaviest, total, totals
-from workbench.t3.diagnosis.wording import (
+from workbench.base.text import show_bytes
+from workbench.diagnosis.finding import LEAST_BYTES, Finding
+from workbench.t3.diagnosis.census import Total, heaviest, total, totals
+from workbench.t3.diagnosis.evidence import (
+    LogEvidence,
+    about,
     large_share,
     largest_path,
     named,
@@ -17,7 +16,8 @@ from workbench.t3.diagnosis.wording import (
     reaches,
     shrink_command,
 )
-from workbench.t3.measuring.fixes.pruning import IDLE_DAYS
+from workbench.t3.diagnosis.facts import Facts
+from workbench.t3.measuring.fixes import IDLE_DAYS
 
 _LEAST_DAYS = 4
 _PRUNE = f"{shrink_command('deleted', 'archived')} writes a copy without them."

@@ -3,19 +3,14 @@
 from collections.abc import Iterator
 from operator import itemgetter
 
-from workbench.diagnosis.finding import Finding
-from workbench.diagnosis.grading import FAINTEST, grade
-from workbench.results.metrics import show_bytes
-from workbench.t3.diagnosis.backlog import V2_PROJECTOR
-from workbench.t3.diagnosis.census import MOST_EXAMPLES
-from workbench.t3.diagnosis.evidence import LogEvidence, about
-from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.diagnosis.ledger import totals
+from workbench.base.text import counted, show_bytes, some
+from workbench.diagnosis.finding import FAINTEST, Finding, grade
+from workbench.t3.diagnosis.census import MOST_EXAMPLES, totals
+from workbench.t3.diagnosis.evidence import LogEvidence, about, many
+from workbench.t3.diagnosis.facts import V2_PROJECTOR, Facts
 from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.diagnosis.wording import many
 from workbench.t3.measuring.fixes import ONE_PASS
 from workbench.t3.pipeline.store.log import PAGE_ROWS
-from workbench.text import counted, some
 
 _REPLAYED_EVENTS, _MOST_SLIPS = 100, 2
 _OTHER_SCHEMA = "The keys of some v2 events, which follow another schema than the one we know."

@@ -10,10 +10,10 @@ from urllib.parse import quote, urlsplit
 from workbench.t3.pipeline.clock import Cancel, Timer
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json, encode
-from workbench.t3.pipeline.v1 import queries
-from workbench.t3.pipeline.v2.read.shell import shell_row
-from workbench.t3.pipeline.v2.store.writer import Store
+from workbench.t3.pipeline.transport.javascript import Json, encode
+from workbench.t3.pipeline.v1.tables import PROJECT_BY_ID
+from workbench.t3.pipeline.v2.shell import shell_row
+from workbench.t3.pipeline.v2.writer import Store
 
 _THREAD_TRIGGERS = """
     created archived unarchived deleted metadata-updated pull-request-synced model-selection-updated
@@ -47,7 +47,7 @@ def post(link: Link, thread_id: str, state: Json | None) -> None:
 
 def awareness(db: Database, thread_id: str) -> Json | None:
     row = shell_row(db, thread_id)
-    project = row and db.one(queries.PROJECT, {"project_id": row["projectId"]})
+    project = row and db.one(PROJECT_BY_ID, {"project_id": row["projectId"]})
     if not row or not project or row["archivedAt"]:
         return None
     asking = (row["pendingRuntimeRequest"] or {}).get("kind", "auth_refresh")

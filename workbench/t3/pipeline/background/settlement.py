@@ -10,12 +10,17 @@ from typing import NamedTuple, Protocol
 
 from workbench.t3.pipeline.clock import Timer, parse_timestamp
 from workbench.t3.pipeline.store.database import Database, Statement
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
-from workbench.t3.pipeline.v2.read.background_work import BackgroundWork
-from workbench.t3.pipeline.v2.read.shell import LATEST_PROMPT_AT, LATEST_RUN, OWN, latest_run_fields
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.v2.commands import Orchestrator
+from workbench.t3.pipeline.v2.shell import (
+    LATEST_PROMPT_AT,
+    LATEST_RUN,
+    OWN,
+    BackgroundWork,
+    latest_run_fields,
+)
 from workbench.t3.pipeline.v2.statuses import ACTIVE_RUN, one_of
-from workbench.t3.pipeline.v2.store.entities import REQUESTS, RUNS, THREADS
+from workbench.t3.pipeline.v2.tables import REQUESTS, RUNS, THREADS
 
 _SWEEP_SECONDS, _LOOKUPS_AT_ONCE, _QUEUED_WITHIN = 60, 8, timedelta(minutes=2)
 _RUN_TIMES = ("latestRunRequestedAt", "latestRunStartedAt", "latestRunCompletedAt")

@@ -3,15 +3,85 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.t3.pipeline.background.recovery import threads_to_recover
 from workbench.t3.pipeline.clock import timestamp
-from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.v2.read.projection import thread_projection
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.upkeep import legacy
-from workbench.t3.pipeline.v2.upkeep.compaction import compact
-from workbench.t3.pipeline.v2.upkeep.rebuild import rebuild
-from workbench.t3.pipeline.v2.upkeep.verify import unreadable, verify
+from workbench.t3.pipeline.store.database import Database, Statement
+from workbench.t3.pipeline.v2 import tables
+from workbench.t3.pipeline.v2.statuses import ACTIVE_RUN, IS_BUSY_BACKGROUND, UNFINISHED_RUN, one_of
+from workbench.t3.pipeline.v2.tables import bindings, outbox
+from workbench.t3.pipeline.v2.timeline import thread_projection
+from workbench.t3.pipeline.v2.upkeep import (
+    compact,
+    import_shells,
+    import_transcript,
+    pending_transcripts,
+    rebuild,
+    unreadable,
+    verify,
+)
+from workbench.t3.pipeline.v2.writer import Store
+
+# Which threads need attention after a restart. Only ids are read, and no finished history.
+
+
+def _field(path: str, function: str = "json_extract", column: str = "payload_json") -> str:
+    """One corrupt row must not fail the whole statement."""
+    return f"CASE WHEN json_valid({column}) THEN {function}({column}, '$.{path}') END"
+
+
+def _runs(where: str) -> str:
+    return f"SELECT thread_id FROM {tables.RUNS.name} WHERE {where}"
+
+
+_UNFINISHED = one_of("status", UNFINISHED_RUN)
+_PARENT = _field("lineage.parentThreadId", column="thread.payload_json")
+_LIVE = f"""SELECT * FROM {tables.PROVIDER_THREADS.name}
+    WHERE status = 'active' OR {_field("pendingBackgroundTasks", "json_array_length")} > 0"""
+_KINDS = {
+    "queued-runs": f"""archived_at IS NULL AND thread_id IN (
+        {_runs(f"{_UNFINISHED} AND status = 'queued'")}
+        EXCEPT {_runs(f"{_UNFINISHED} AND {one_of('status', ACTIVE_RUN)}")})""",
+    "runtime": f"""thread_id IN (
+        WITH live AS ({_LIVE})
+        {_runs(_UNFINISHED)}
+        UNION SELECT thread_id FROM {tables.REQUESTS.name} WHERE status = 'pending'
+        UNION SELECT binding.thread_id FROM {tables.SESSIONS.name} JOIN {bindings.name} binding
+            USING (provider_session_id) WHERE status NOT IN ('stopped', 'error')
+        UNION SELECT thread_id FROM live
+        UNION SELECT thread_id FROM {tables.NODES.name}
+            WHERE node_id IN (SELECT owner_node_id FROM live)
+        UNION SELECT thread_id FROM {tables.SUBAGENTS.name}
+            WHERE provider_thread_id IN (SELECT provider_thread_id FROM live)
+        UNION SELECT thread_id FROM {tables.ITEMS.name} item WHERE {IS_BUSY_BACKGROUND}
+            AND NOT EXISTS ({_runs("run_id = item.run_id AND status = 'rolled_back'")})
+        UNION SELECT thread_id FROM {outbox.name} WHERE status IN ('pending', 'running'))""",
+    "delegated-completions": f"""thread_id IN (
+        {_runs(f"{_field('delegatedCompletion.delivery', 'json_type')} = 'object'")})""",
+    "subagent-results": f"""{_field("forkedFrom.type")} = 'node'
+        AND {_field("lineage.relationshipToParent")} = 'subagent'
+        AND NOT (SELECT {_UNFINISHED} FROM {tables.RUNS.name}
+            WHERE thread_id = thread.thread_id ORDER BY ordinal DESC LIMIT 1)
+        AND NOT EXISTS (SELECT 1 FROM {tables.TRANSFERS.name} WHERE type = 'subagent_result'
+            AND source_thread_id = thread.thread_id
+            AND target_thread_id = {_PARENT})""",
+}
+_CANDIDATES = {
+    kind: Statement(
+        f"""SELECT thread_id FROM {tables.THREADS.name} thread WHERE deleted_at IS NULL AND {where}
+        ORDER BY updated_at, thread_id"""
+    )
+    for kind, where in _KINDS.items()
+}
+
+
+def candidates(db: Database) -> dict[str, list[str]]:
+    return {kind: [id for (id,) in db.run(query)] for kind, query in _CANDIDATES.items()}
+
+
+def threads_to_recover(db: Database) -> list[str]:
+    return list(dict.fromkeys(id for ids in candidates(db).values() for id in ids))
+
+
+# What a v2 server does before it is ready, and what it leaves for afterwards.
 
 
 class StillInvalid(RuntimeError):
@@ -31,7 +101,7 @@ def start_up(
     choose: Callable[[Database], list[str]] = threads_to_recover,
 ) -> Started:
     """Recovery here ends with reading each candidate: no provider runs, so none is restarted."""
-    db, imported = store.db, legacy.import_shells(store)
+    db, imported = store.db, import_shells(store)
     if rebuilt := not verify(db, find_unreadable).valid:
         rebuild(db, timestamp(store.clock()))
         if not (verdict := verify(db, find_unreadable)).valid:
@@ -42,6 +112,6 @@ def start_up(
 
 def tidy_up(store: Store) -> int:
     """Import the waiting transcripts, then compact. Returns how many events that removed."""
-    for thread_id in legacy.pending_transcripts(store):
-        legacy.import_transcript(store, thread_id)
+    for thread_id in pending_transcripts(store):
+        import_transcript(store, thread_id)
     return compact(store.db)

@@ -1,9 +1,4 @@
-"""One SQLite connection, and statements that are compiled once.
-
-SQLAlchemy Core builds every statement at import. Running them through its `Connection` would take
-as long again as SQLite does, so they go to the driver's cursor, and the engine's cursor events are
-fired here: any listener sees them as it would see Core's own.
-"""
+"""One SQLite connection, and the few shapes of table and statement that T3 is made of."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,14 +6,40 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import ClauseElement, SelectBase, StaticPool, create_engine, event, text
+from sqlalchemy import (
+    ClauseElement,
+    Column,
+    ColumnElement,
+    Index,
+    Integer,
+    SelectBase,
+    StaticPool,
+    Table,
+    Text,
+    and_,
+    bindparam,
+    create_engine,
+    delete,
+    event,
+    literal,
+    select,
+    text,
+)
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.schema import CreateIndex, CreateTable
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from workbench.files import sqlite_uri
-from workbench.probes.sqlite.hub import unwatched
-from workbench.probes.sqlite.settings import use_node_defaults
-from workbench.t3.pipeline.transport.jstext import well_formed
+from workbench.base.files import sqlite_uri
+from workbench.probes.python.hub import unwatched
+from workbench.sqlite.settings import use_node_defaults
+from workbench.t3.pipeline.transport.javascript import well_formed
+
+# One SQLite connection, and statements that are compiled once.
+#
+# SQLAlchemy Core builds every statement at import. Running them through its `Connection` would take
+# as long again as SQLite does, so they go to the driver's cursor, and the engine's cursor events
+# are fired here: any listener sees them as it would see Core's own.
 
 # Plumbing: whoever asks where a statement came from wants the caller of this module.
 __tracebackhide__ = True
@@ -166,3 +187,76 @@ def connect(uri: str) -> sqlite3.Connection:
     return sqlite3.connect(
         uri, uri=True, cached_statements=_CACHED_STATEMENTS, check_same_thread=False
     )
+
+
+# The few statement shapes that T3's repositories are made of.
+
+
+def matching(table: Table, *columns: str) -> ColumnElement[bool]:
+    return and_(*(table.c[column] == bindparam(column) for column in columns))
+
+
+def select_by(table: Table, *columns: str, order: tuple[str, ...] = ()) -> Statement:
+    return Statement(
+        select(table).where(matching(table, *columns)).order_by(*(table.c[name] for name in order))
+    )
+
+
+def delete_by(table: Table, *columns: str) -> Statement:
+    return Statement(delete(table).where(matching(table, *columns)))
+
+
+def upsert(table: Table, *, on: tuple[str, ...] = (), guard: tuple[str, ...] = ()) -> Statement:
+    """Write a whole row. An existing one is left alone unless its `guard` columns are the same."""
+    keys = on or tuple(table.primary_key.columns.keys())
+    columns = [column.name for column in table.c if column is not table.autoincrement_column]
+    statement = insert(table).values({name: bindparam(name) for name in columns})
+    same_owner = [table.c[name] == statement.excluded[name] for name in guard]
+    return Statement(
+        statement.on_conflict_do_update(
+            index_elements=keys,
+            set_={name: statement.excluded[name] for name in columns if name not in keys},
+            where=and_(*same_owner) if guard else None,
+        )
+    )
+
+
+# A brief way to declare T3's tables, and to create them with their indexes in a fixed order.
+
+
+def key_column(name: str) -> Column[Any]:
+    # T3 declares text keys without NOT NULL, which SQLite does not imply.
+    return Column(name, Text, primary_key=True, nullable=True)
+
+
+def serial_column(name: str) -> Column[Any]:
+    return Column(name, Integer, primary_key=True, nullable=True)
+
+
+def texts(*names: str, default: str | None = None) -> list[Column[Any]]:
+    return [Column(name, Text, nullable=False, server_default=default) for name in names]
+
+
+def integers(*names: str, default: int | None = None) -> list[Column[Any]]:
+    value = None if default is None else literal(default)
+    return [Column(name, Integer, nullable=False, server_default=value) for name in names]
+
+
+def nullables(*names: str) -> list[Column[Any]]:
+    return [Column(name, Text) for name in names]
+
+
+def index(table: Table, name: str, *columns: str, unique: bool = False) -> Index:
+    return Index(name, *(table.c[column] for column in columns), unique=unique)
+
+
+def create_schema(db: Database, tables: Iterable[Table], indexes: Iterable[Index]) -> None:
+    """`MetaData.create_all` orders indexes by chance, and SQLite breaks ties by that order."""
+    existing = set(db.connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars())
+    with db.transaction():
+        for table in tables:
+            if table.name not in existing:
+                db.connection.execute(CreateTable(table))
+        for each in indexes:
+            if each.name not in existing:
+                db.connection.execute(CreateIndex(each))

@@ -1,11 +1,13 @@
-"""The envelope of a stored event."""
+"""A stored event: its envelope, and SQL that looks inside its payload."""
 
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
+
+# The envelope of a stored event.
 
 Payload = TypeVar("Payload", covariant=True, default=Any)
 
@@ -30,3 +32,11 @@ class Event(Generic[Payload]):
     def is_v2(self) -> bool:
         """Project events keep v1's shape in both generations."""
         return self.generation == 2 and self.aggregate_kind == "thread"
+
+
+# SQL that looks inside a row's `payload_json`, which in someone's own file may be broken.
+
+
+def payload_field(path: str, function: str = "json_extract") -> str:
+    """NULL if the payload is broken."""
+    return f"CASE WHEN json_valid(payload_json) THEN {function}(payload_json, '$.{path}') END"

@@ -24,11 +24,19 @@ from sqlalchemy import (
 )
 from sqlalchemy import text as text_clause
 
-from workbench.t3.pipeline.store.database import Database, Row, Statement
+from workbench.t3.pipeline.store.database import (
+    Database,
+    Row,
+    Statement,
+    index,
+    integers,
+    matching,
+    nullables,
+    serial_column,
+    texts,
+)
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.store.rows import matching
-from workbench.t3.pipeline.store.schema import index, integer, nullable, serial, text
-from workbench.t3.pipeline.transport.jsontext import stringify
+from workbench.t3.pipeline.transport.javascript import stringify
 
 PAGE_ROWS = 500
 PAGE_BYTES = 8 * 2**20
@@ -36,13 +44,13 @@ PAGE_BYTES = 8 * 2**20
 events = Table(
     "orchestration_events",
     MetaData(),
-    serial("sequence"),
+    serial_column("sequence"),
     Column("event_id", Text, nullable=False, unique=True),
-    *text("aggregate_kind", "stream_id"),
-    *integer("stream_version"),
-    *text("event_type", "occurred_at"),
-    *nullable("command_id", "causation_event_id", "correlation_id"),
-    *text("actor_kind", "payload_json", "metadata_json"),
+    *texts("aggregate_kind", "stream_id"),
+    *integers("stream_version"),
+    *texts("event_type", "occurred_at"),
+    *nullables("command_id", "causation_event_id", "correlation_id"),
+    *texts("actor_kind", "payload_json", "metadata_json"),
     sqlite_autoincrement=True,
 )
 

@@ -3,18 +3,25 @@
 from sqlalchemy import MetaData, Table
 
 from workbench.t3.pipeline.refusals import Rejected
-from workbench.t3.pipeline.store.database import Row
-from workbench.t3.pipeline.store.rows import select_by, upsert
-from workbench.t3.pipeline.store.schema import index, integer, key, nullable, text
+from workbench.t3.pipeline.store.database import (
+    Row,
+    index,
+    integers,
+    key_column,
+    nullables,
+    select_by,
+    texts,
+    upsert,
+)
 
 receipts = Table(
     "orchestration_command_receipts",
     MetaData(),
-    key("command_id"),
-    *text("aggregate_kind", "aggregate_id", "accepted_at"),
-    *integer("result_sequence"),
-    *text("status"),
-    *nullable("error"),
+    key_column("command_id"),
+    *texts("aggregate_kind", "aggregate_id", "accepted_at"),
+    *integers("result_sequence"),
+    *texts("status"),
+    *nullables("error"),
 )
 
 INDEXES = (

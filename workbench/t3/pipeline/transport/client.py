@@ -9,11 +9,11 @@ from typing import Any
 
 import aiohttp
 
-from workbench.t3.pipeline.transport import frames
-from workbench.t3.pipeline.transport.jsontext import Json, stringify
+from workbench.t3.pipeline.transport.javascript import Json, stringify
 from workbench.t3.pipeline.transport.loop import Loop, background_loop
 from workbench.t3.pipeline.transport.packing import Unpacker, is_packed
 from workbench.t3.pipeline.transport.server import HOST
+from workbench.t3.pipeline.transport.service import ack_frame, request_frame
 
 _PATIENCE_SECONDS = 120
 
@@ -57,13 +57,13 @@ class Client:
     def start(self, method: str, payload: object) -> int:
         """Send a request, and return its id without waiting."""
         request_id = next(self.request_ids)
-        self.send(frames.request(request_id, method, payload))
+        self.send(request_frame(request_id, method, payload))
         return request_id
 
     def next_chunk(self, request_id: int) -> list[Json]:
         """Wait for a stream's next items, and acknowledge them."""
         values: list[Json] = self._next_frame(request_id)["values"]
-        self.send(frames.ack(request_id))
+        self.send(ack_frame(request_id))
         return self._unpackers[request_id].unpack(values[0]) if is_packed(values[0]) else values
 
     def send(self, frame: Json) -> None:

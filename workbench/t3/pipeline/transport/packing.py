@@ -22,8 +22,7 @@ from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
 
-from workbench.t3.pipeline.transport import jstext
-from workbench.t3.pipeline.transport.jsontext import MAX_SAFE_INTEGER, Json
+from workbench.t3.pipeline.transport.javascript import MAX_SAFE_INTEGER, Json, paired
 
 KEY = "packed"
 _SHAPES, _SHORT_STRINGS, _LONG_TEXTS = 1024, 999, 8
@@ -88,7 +87,7 @@ class Packer(_Memory):
                 row.append({"rows": [self._row(item) for item in leaf]} if leaf else [])
                 continue
             if isinstance(leaf, str) and not leaf.isascii():
-                leaf = jstext.paired(leaf)  # as the other end will read it
+                leaf = paired(leaf)  # as the other end will read it
             row.append(cell := self._cell(leaf, last.get(slot)))
             last[slot] = leaf
             if isinstance(leaf, str):

@@ -1,16 +1,81 @@
-"""What a generation offers to the server: routes, methods, and the streams that methods return."""
+"""What a server and its clients agree on: routes, methods, RPC frames and encodings."""
 
+import gzip
 import math
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import brotli
+
 from workbench.t3.pipeline.refusals import Refusal
-from workbench.t3.pipeline.transport.jsontext import Json, encode
+from workbench.t3.pipeline.transport.javascript import Json, encode
 from workbench.t3.pipeline.transport.packing import Packer
 
+# The RPC frames on `/ws`: one JSON object to a text message.
+
+RequestId = int | str
+
+PING, PONG = {"_tag": "Ping"}, {"_tag": "Pong"}
+
+
+def request_frame(request_id: RequestId, method: str, payload: object) -> Json:
+    trace = {"traceId": "0" * 32, "spanId": "0" * 16, "sampled": True, "headers": []}
+    return {"_tag": "Request", "id": request_id, "tag": method, "payload": payload, **trace}
+
+
+def chunk_frame(request_id: RequestId, values: list[Json]) -> Json:
+    return {"_tag": "Chunk", "requestId": request_id, "values": values}
+
+
+def ack_frame(request_id: RequestId) -> Json:
+    return {"_tag": "Ack", "requestId": request_id}
+
+
+def interrupt_frame(request_id: RequestId) -> Json:
+    return {"_tag": "Interrupt", "requestId": request_id}
+
+
+def success_frame(request_id: RequestId, value: object) -> Json:
+    return {"_tag": "Exit", "requestId": request_id, "exit": {"_tag": "Success", "value": value}}
+
+
+def failure_frame(request_id: RequestId, code: str, message: str) -> Json:
+    cause = [{"_tag": "Fail", "error": {"code": code, "message": message}}]
+    return {"_tag": "Exit", "requestId": request_id, "exit": {"_tag": "Failure", "cause": cause}}
+
+
+# HTTP content encodings, at the settings of T3's server.
+
+DEFLATE_LEVEL = 6
+_BROTLI_QUALITY = 4
+_SMALLEST_COMPRESSED_BODY = 1024
+
+# In the server's order of preference.
+ENCODERS: dict[str, Callable[[bytes], bytes]] = {
+    "br": lambda body: brotli.compress(body, quality=_BROTLI_QUALITY),
+    "gzip": lambda body: gzip.compress(body, DEFLATE_LEVEL, mtime=0),
+    "deflate": lambda body: zlib.compress(body, DEFLATE_LEVEL),
+}
+
+
+def negotiate(body: bytes, accept_encoding: str) -> tuple[bytes, str | None]:
+    """The body as it is sent to a client with this header, and its content encoding if any."""
+    offers = (
+        offer.replace(" ", "").partition(";q=") for offer in accept_encoding.lower().split(",")
+    )
+    accepted = {name: not marker or bool(weight.strip("0.")) for name, marker, weight in offers}
+    for name, compress in ENCODERS.items():
+        if len(body) >= _SMALLEST_COMPRESSED_BODY and accepted.get(name, accepted.get("*")):
+            return compress(body), name
+    return body, None
+
+
+# What a generation offers to the server: routes, methods, and the streams that methods return.
+
 SYNCHRONIZED = {"kind": "synchronized"}
-MOST_HELD_ITEMS, MOST_HELD_BYTES = 1000, 8 * 2**20
+_MOST_HELD_ITEMS, _MOST_HELD_BYTES = 1000, 8 * 2**20
 
 
 class SubscriberTooSlow(Refusal):
@@ -67,7 +132,7 @@ class Stream:
 
 
 def limited_stream() -> Stream:
-    return Stream(MOST_HELD_ITEMS, MOST_HELD_BYTES)
+    return Stream(_MOST_HELD_ITEMS, _MOST_HELD_BYTES)
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,11 @@ from typing import (
     is_typeddict,
 )
 
-from workbench.t3.pipeline.transport import jstext
-from workbench.t3.pipeline.transport.jsontext import MAX_SAFE_INTEGER, Json
+from workbench.t3.pipeline.transport.javascript import MAX_SAFE_INTEGER, WHITESPACE, Json, trim
 
 Decoder = Callable[[Any], Any]
 
-Trimmed = Annotated[str, jstext.trim]
+Trimmed = Annotated[str, trim]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +112,7 @@ def _edges(hint: Any) -> str | None:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (NotRequired, Union, UnionType):
         return _edges(arguments[0])
-    return "" if hint is str else jstext.WHITESPACE if hint == Trimmed else None
+    return "" if hint is str else WHITESPACE if hint == Trimmed else None
 
 
 def record_decoder(hints: Mapping[str, Any]) -> Decoder:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from workbench.t3.pipeline.transport import jstext
+from workbench.t3.pipeline.transport.javascript import utf16_length
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class HeldText:
 
     def add(self, delta: str) -> str:
         self._deltas.append(delta)
-        self._units += jstext.length(delta)
+        self._units += utf16_length(delta)
         return self.release() if self._units > self._limit else ""
 
     def release(self) -> str:

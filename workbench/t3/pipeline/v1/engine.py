@@ -8,19 +8,16 @@ from sqlalchemy import bindparam, func, select
 from workbench.t3.pipeline.clock import Clock, NewId, random_id, timestamp, wall_clock
 from workbench.t3.pipeline.refusals import Refusal, Rejected
 from workbench.t3.pipeline.store import log, receipts
-from workbench.t3.pipeline.store.database import Row, Statement
+from workbench.t3.pipeline.store.database import Row, Statement, matching
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.store.rows import matching
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.v1.commands.decider import aggregate_of, decide, decode_command
-from workbench.t3.pipeline.v1.commands.decision import require
-from workbench.t3.pipeline.v1.model.boot import load_state
-from workbench.t3.pipeline.v1.model.state import CommandModel
-from workbench.t3.pipeline.v1.model.variants import SLIM
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.v1.decider import aggregate_of, decide, decode_command, require
+from workbench.t3.pipeline.v1.model import CommandModel, load_state
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.requests import QUESTION
+from workbench.t3.pipeline.v1.snapshots import activity_object
 from workbench.t3.pipeline.v1.tables import activities
-from workbench.t3.pipeline.v1.wire import objects
+from workbench.t3.pipeline.v1.variants import SLIM
 
 Subscriber = Callable[[Event], None]
 
@@ -100,7 +97,7 @@ class Engine:
             # The model may have evicted the question, or lost it in a restart.
             key = {"thread_id": aggregate_id, "request_id": command["requestId"]}
             row = self.db.one(_NEWEST_OF_QUESTION, key)
-            request = objects.activity(row) if row else None
+            request = activity_object(row) if row else None
         state = self.model.recall(self.state, command)
         events = decide(state, command, self.clock(), self.new_id, request)
         require(events, "the command changes nothing")

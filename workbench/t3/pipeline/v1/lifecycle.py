@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 
 Change = Callable[[Json], Json]
 

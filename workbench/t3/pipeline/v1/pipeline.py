@@ -7,14 +7,20 @@ from typing import Self, TypeVar
 
 from sqlalchemy import Engine, select
 
-from workbench.t3.pipeline.store import log, receipts, schema
-from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.store import log, receipts
+from workbench.t3.pipeline.store.database import Database, create_schema
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.v1 import streams, tables
 from workbench.t3.pipeline.v1.events import decode
-from workbench.t3.pipeline.v1.projection import cursors
-from workbench.t3.pipeline.v1.projection.projector import Projection
-from workbench.t3.pipeline.v1.projection.t3 import ROUTED
+from workbench.t3.pipeline.v1.projection import (
+    ROUTED,
+    CursorError,
+    Routed,
+    check_cursors,
+    lowest_cursor,
+    move_cursors,
+)
+from workbench.t3.pipeline.v1.projectors import Projection
 
 T = TypeVar("T")
 
@@ -25,7 +31,7 @@ class Pipeline:
     def __init__(self, path: Path, projection: Projection = ROUTED, *, durable: bool = False):
         self.db = Database.open(path, durable=durable)
         self.projection = projection
-        schema.create(
+        create_schema(
             self.db,
             (log.events, receipts.receipts, *tables.TABLES),
             (*log.INDEXES, *receipts.INDEXES, *tables.INDEXES),
@@ -54,12 +60,12 @@ class Pipeline:
 
     def load(self, events: Iterable[Event]) -> None:
         """Apply events as if live, many to a commit, stepping the cursors over any gap."""
-        position = cursors.lowest(self.db)
+        position = lowest_cursor(self.db)
         for batch in batches(events):
             with self.db.transaction():
                 for event in batch:
                     if event.sequence > position + 1:
-                        cursors.move_all(self.db, event.sequence - 1, event.occurred_at)
+                        move_cursors(self.db, event.sequence - 1, event.occurred_at)
                     position = self.record(event).sequence
 
     def append(self, events: Iterable[Event]) -> None:
@@ -70,12 +76,12 @@ class Pipeline:
 
     def catch_up(self) -> Iterator[int]:
         """Repeat bootstrap until no cursor lags, yielding the lowest one after each round."""
-        position, head = cursors.lowest(self.db), log.v1_head(self.db)
+        position, head = lowest_cursor(self.db), log.v1_head(self.db)
         while position < head:
             self.projection.bootstrap(self.db)
-            before, position = position, cursors.lowest(self.db)
+            before, position = position, lowest_cursor(self.db)
             if position <= before:
-                raise cursors.CursorError(f"bootstrap is stuck at event {position} of {head}")
+                raise CursorError(f"bootstrap is stuck at event {position} of {head}")
             yield position
 
     def close(self) -> None:
@@ -94,3 +100,30 @@ def batches(events: Iterable[T]) -> Iterator[Iterator[T]]:
     remaining = iter(events)
     for first in remaining:
         yield chain([first], islice(remaining, _EVENTS_PER_COMMIT - 1))
+
+
+# Building a v1 history that nobody measures, with the tables that `routed` would leave.
+
+
+def build_history(path: Path, events: Iterable[Event]) -> None:
+    """Always as `routed`: under `rescan`, building a history takes quadratic time."""
+    with Pipeline(path, projection := _InBulk()) as pipeline:
+        pipeline.load(events)
+        projection.move_cursors(pipeline.db)
+
+
+class _InBulk(Routed):
+    """No savepoint and no cursor writes for each event, which would take as long as the rest."""
+
+    _last: Event | None = None
+
+    def project(self, db: Database, event: Event) -> None:
+        if self._last is None or event.sequence <= self._last.sequence:
+            self.move_cursors(db)
+            check_cursors(db, event.sequence)
+        self._notify(db, event)
+        self._last = event
+
+    def move_cursors(self, db: Database) -> None:
+        if self._last:
+            move_cursors(db, self._last.sequence, self._last.occurred_at)

@@ -7,16 +7,15 @@ from typing import NotRequired, TypedDict
 from workbench.t3.pipeline.clock import timestamp
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.transport.packing import Packed
 from workbench.t3.pipeline.transport.service import SYNCHRONIZED, Service, Stream
 from workbench.t3.pipeline.transport.shapes import Trimmed, decoder
-from workbench.t3.pipeline.v1.commands.decider import decode_command
+from workbench.t3.pipeline.v1.decider import decode_command
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.events import decode, to_json
-from workbench.t3.pipeline.v1.wire.pages import STREAMED_TYPES, checked_limit
-from workbench.t3.pipeline.v1.wire.snapshots import shell_snapshot, thread_snapshot
-from workbench.t3.pipeline.v1.wire.variants import SLIMMED, Wire, attach
+from workbench.t3.pipeline.v1.snapshots import shell_snapshot, thread_snapshot
+from workbench.t3.pipeline.v1.wire import SLIMMED, STREAMED_TYPES, Wire, attach, checked_limit
 
 LONGEST_REPLAY = 1000
 

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 
 from workbench.t3.pipeline.store.database import Database, Row, Statement
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.transport.jstext import trim, well_formed
+from workbench.t3.pipeline.transport.javascript import Json, trim, well_formed
 from workbench.t3.pipeline.v1.tables import messages
 
 _TABLE = "lean_streams"

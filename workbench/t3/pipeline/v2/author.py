@@ -4,7 +4,7 @@ from typing import Any
 
 from workbench.t3.pipeline.clock import Clock, NewId, timestamp
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v2.events import ITEM, new_event
 from workbench.t3.pipeline.v2.statuses import TERMINAL_ITEM
 

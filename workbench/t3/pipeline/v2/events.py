@@ -1,13 +1,85 @@
-"""v2 events as JSON, and the entity that each type carries whole."""
+"""v2's events, and the entity that each type carries whole or amends."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NotRequired, TypedDict
 
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.transport.shapes import ShapeError, decoder, record_decoder
-from workbench.t3.pipeline.v2.amendments import AMENDMENTS
-from workbench.t3.pipeline.v2.store import entities
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.transport.shapes import Decoder, ShapeError, decoder, record_decoder
+from workbench.t3.pipeline.v2.tables import (
+    ATTEMPTS,
+    CHECKPOINTS,
+    HANDOFFS,
+    ITEMS,
+    MESSAGES,
+    NODES,
+    PLANS,
+    PROVIDER_THREADS,
+    PROVIDER_TURNS,
+    REQUESTS,
+    RUNS,
+    SCOPES,
+    SESSIONS,
+    SUBAGENTS,
+    THREADS,
+    TRANSFERS,
+    Entity,
+)
+
+# Event types that later builds of T3 and its forks add, and how each changes one stored record.
+#
+# No release fixes their payloads, so one of another shape is treated as an unknown type would be.
+
+_CANCELLED = "restartCancelledBackgroundWork"
+
+
+@dataclass(frozen=True)
+class Amendment:
+    entity: Entity
+    decode: Decoder
+    apply: Callable[[Json, Json], Json]  # to the stored record, given the decoded payload
+    names_record_in: str | None = None  # a field of the payload; otherwise it is the thread
+
+
+def _link_key(link: object) -> list[str]:
+    fields = link if isinstance(link, dict) else {}
+    return [str(fields.get(name)).lower() for name in ("host", "repository", "number")]
+
+
+def _replace_link(thread: Json, link: Json) -> Json:
+    if not isinstance(links := thread.get("pullRequests"), list):
+        return thread
+    updated = [link if _link_key(each) == _link_key(link) else each for each in links]
+    return thread | {"pullRequests": updated}
+
+
+_WHOLE_THREAD = Amendment(THREADS, THREADS.decode, lambda _, thread: thread)
+AMENDMENTS = {
+    "thread.tags-updated": _WHOLE_THREAD,
+    "thread.guest-share-updated": _WHOLE_THREAD,
+    "thread.pull-request-link-updated": Amendment(
+        THREADS, record_decoder({"host": str, "repository": str, "number": int}), _replace_link
+    ),
+    "run.background-work-cancelled": Amendment(
+        RUNS,
+        record_decoder({"runId": str, _CANCELLED: list}),
+        lambda run, note: run | {_CANCELLED: note[_CANCELLED]},
+        names_record_in="runId",
+    ),
+}
+
+
+def amendment_of(event: Event) -> Amendment | None:
+    try:
+        if amendment := AMENDMENTS.get(event.type):
+            amendment.decode(event.payload)
+    except ShapeError:
+        return None
+    return amendment
+
+
+# v2 events as JSON, and the entity that each type carries whole.
 
 _THREAD_EVENTS = """
     created archived unarchived deleted settled unsettled snoozed unsnoozed pinned unpinned visited
@@ -17,22 +89,22 @@ _THREAD_EVENTS = """
 CARRIES = {
     f"{subject}.{verb}": entity
     for subject, verbs, entity in (
-        ("thread", _THREAD_EVENTS, entities.THREADS),
-        ("run", "created updated", entities.RUNS),
-        ("run-attempt", "created updated", entities.ATTEMPTS),
-        ("turn-item", "updated", entities.ITEMS),
-        ("node", "updated", entities.NODES),
-        ("subagent", "updated", entities.SUBAGENTS),
-        ("provider-session", "attached updated", entities.SESSIONS),
-        ("provider-thread", "updated", entities.PROVIDER_THREADS),
-        ("provider-turn", "updated", entities.PROVIDER_TURNS),
-        ("runtime-request", "updated", entities.REQUESTS),
-        ("message", "updated", entities.MESSAGES),
-        ("plan", "updated", entities.PLANS),
-        ("checkpoint-scope", "created", entities.SCOPES),
-        ("checkpoint", "captured", entities.CHECKPOINTS),
-        ("context-handoff", "updated", entities.HANDOFFS),
-        ("context-transfer", "created updated", entities.TRANSFERS),
+        ("thread", _THREAD_EVENTS, THREADS),
+        ("run", "created updated", RUNS),
+        ("run-attempt", "created updated", ATTEMPTS),
+        ("turn-item", "updated", ITEMS),
+        ("node", "updated", NODES),
+        ("subagent", "updated", SUBAGENTS),
+        ("provider-session", "attached updated", SESSIONS),
+        ("provider-thread", "updated", PROVIDER_THREADS),
+        ("provider-turn", "updated", PROVIDER_TURNS),
+        ("runtime-request", "updated", REQUESTS),
+        ("message", "updated", MESSAGES),
+        ("plan", "updated", PLANS),
+        ("checkpoint-scope", "created", SCOPES),
+        ("checkpoint", "captured", CHECKPOINTS),
+        ("context-handoff", "updated", HANDOFFS),
+        ("context-transfer", "created updated", TRANSFERS),
     )
     for verb in verbs.split()
 }

@@ -7,19 +7,17 @@ from typing import Any
 from workbench.t3.pipeline.clock import Timer, loop_timer
 from workbench.t3.pipeline.refusals import Refusal
 from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.transport.packing import Packed
 from workbench.t3.pipeline.transport.service import Service
 from workbench.t3.pipeline.transport.shapes import record_decoder
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
-from workbench.t3.pipeline.v2.read.projection import OWN, get_thread, records
-from workbench.t3.pipeline.v2.read.shell import ARCHIVED
-from workbench.t3.pipeline.v2.store.entities import RUNS
-from workbench.t3.pipeline.v2.upkeep.legacy import import_transcript
-from workbench.t3.pipeline.v2.wire.enrichment import Enrichment
-from workbench.t3.pipeline.v2.wire.shell_stream import ShellStreams
-from workbench.t3.pipeline.v2.wire.thread_stream import ThreadStreams
-from workbench.t3.pipeline.v2.wire.variants import BOUNDED, WireV2, history_page, opening, whole
+from workbench.t3.pipeline.v2.commands import Orchestrator
+from workbench.t3.pipeline.v2.shell import ARCHIVED
+from workbench.t3.pipeline.v2.streams import Enrichment, ShellStreams, ThreadStreams
+from workbench.t3.pipeline.v2.tables import RUNS
+from workbench.t3.pipeline.v2.timeline import OWN, get_thread, records
+from workbench.t3.pipeline.v2.upkeep import import_transcript
+from workbench.t3.pipeline.v2.wire import BOUNDED, WireV2, history_page, opening, whole
 
 ENVIRONMENT = "/.well-known/t3/environment"
 THREAD = "/api/orchestration/threads/{threadId}"

@@ -6,11 +6,11 @@ from functools import reduce
 from itertools import islice
 from pathlib import Path
 
-from workbench.experiment.point import Point
 from workbench.experiment.study import (
     Answer,
     Observation,
     Parameter,
+    Point,
     Reading,
     Study,
     View,
@@ -19,25 +19,31 @@ from workbench.experiment.study import (
 from workbench.probes.memory import HeapUse, record_memory
 from workbench.probes.timing import Timer
 from workbench.results.metrics import sizes
-from workbench.t3.measuring.generations import GENERATION, by_generation, of_its_generation
 from workbench.t3.measuring.histories import is_users_own, newest_thread, v2_copy
-from workbench.t3.measuring.model_sizes import heap_readings, json_readings
-from workbench.t3.measuring.packed_events import arriving, creations, pack, split
+from workbench.t3.measuring.model_sizes import (
+    arriving,
+    creations,
+    heap_readings,
+    json_readings,
+    pack,
+    split,
+)
+from workbench.t3.measuring.readings import GENERATION, by_generation, of_its_generation
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.generations import generation_of
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.v1.model.state import CommandModel, empty_state
-from workbench.t3.pipeline.v1.model.variants import MODELS
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.v1.model import CommandModel, empty_state
 from workbench.t3.pipeline.v1.requests import open_requests
+from workbench.t3.pipeline.v1.variants import MODELS
 from workbench.t3.pipeline.v2.author import Author
-from workbench.t3.pipeline.v2.store.sequences import high_water
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.wire.thread_stream import ThreadStreams
-from workbench.t3.pipeline.v2.wire.variants import BOUNDED, RAW, WireV2, opening
-from workbench.t3.studies.memory.parity.witness import as_the_decider_sees
+from workbench.t3.pipeline.v2.sequences import high_water
+from workbench.t3.pipeline.v2.streams import ThreadStreams
+from workbench.t3.pipeline.v2.wire import BOUNDED, RAW, WireV2, opening
+from workbench.t3.pipeline.v2.writer import Store
+from workbench.t3.studies.memory.parity import as_the_decider_sees
 from workbench.t3.workloads.fixtures import busy_threads
 from workbench.t3.workloads.fixtures_v2 import busy_v2_threads
 from workbench.t3.workloads.render_v2 import request

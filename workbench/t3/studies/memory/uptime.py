@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import reduce
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Answer, Observation, Parameter, Reading, Study, View
+from workbench.experiment.study import Answer, Observation, Parameter, Point, Reading, Study, View
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts, sizes
 from workbench.t3.measuring.model_sizes import json_readings
 from workbench.t3.pipeline.store.database import Database, connect
 from workbench.t3.pipeline.v1.events import decode
-from workbench.t3.pipeline.v1.model.state import CommandModel, empty_state
-from workbench.t3.pipeline.v1.model.variants import MODELS
-from workbench.t3.studies.memory.parity.witness import as_the_decider_sees
+from workbench.t3.pipeline.v1.model import CommandModel, empty_state
+from workbench.t3.pipeline.v1.variants import MODELS
+from workbench.t3.studies.memory.parity import as_the_decider_sees
 from workbench.t3.workloads.fixtures import nine_days
 
 

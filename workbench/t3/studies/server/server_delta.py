@@ -2,15 +2,9 @@
 
 from collections.abc import Iterator
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import (
-    Observation,
-    Study,
-    View,
-)
-from workbench.t3.server.declared import ACTIVITIES, METRICS, on_own_threads
-from workbench.t3.server.turns import DELTA_BYTES, DELTAS
-from workbench.t3.server.visit import ThreadVisit
+from workbench.experiment.study import Observation, Point, Study, View
+from workbench.t3.server.thread import DELTA_BYTES, DELTAS
+from workbench.t3.server.visit import ACTIVITIES, METRICS, ThreadVisit, on_own_threads
 
 
 def measure(point: Point[ThreadVisit]) -> Iterator[Observation]:

@@ -2,14 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import (
-    Observation,
-    Parameter,
-    Reading,
-    Study,
-    View,
-)
+from workbench.experiment.study import Observation, Parameter, Point, Reading, Study, View
 from workbench.results.metrics import Metric
 from workbench.t3.server.heap import COMMANDS, OUTPUT_BYTES
 from workbench.t3.server.visit import HeapVisit

@@ -2,19 +2,10 @@
 
 from collections.abc import Iterator
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import (
-    Answer,
-    Observation,
-    Prediction,
-    Reading,
-    Study,
-    View,
-)
-from workbench.t3.measuring.fields import json_bytes_by_field, json_reading
-from workbench.t3.server.declared import ACTIVITIES, METRICS, on_own_threads
-from workbench.t3.server.turns import require_stored
-from workbench.t3.server.visit import ThreadVisit
+from workbench.experiment.study import Answer, Observation, Point, Prediction, Reading, Study, View
+from workbench.t3.measuring.readings import json_bytes_by_field, json_reading
+from workbench.t3.server.thread import require_stored
+from workbench.t3.server.visit import ACTIVITIES, METRICS, ThreadVisit, on_own_threads
 
 
 def measure(point: Point[ThreadVisit]) -> Iterator[Observation]:

@@ -2,15 +2,9 @@
 
 from collections.abc import Iterator
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import (
-    Observation,
-    Study,
-    View,
-)
-from workbench.t3.server.declared import ACTIVITIES, METRICS, on_own_threads
-from workbench.t3.server.turns import play, require_stored, what_was_streamed
-from workbench.t3.server.visit import ThreadVisit
+from workbench.experiment.study import Observation, Point, Study, View
+from workbench.t3.server.thread import play, require_stored, what_was_streamed
+from workbench.t3.server.visit import ACTIVITIES, METRICS, ThreadVisit, on_own_threads
 
 _COMMANDS, _DELTAS = 2, 5
 

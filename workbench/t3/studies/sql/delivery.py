@@ -4,20 +4,19 @@ import random
 from collections.abc import Iterator
 from itertools import islice
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Answer, Parameter, Reading, Study, View
+from workbench.experiment.study import Answer, Parameter, Point, Reading, Study, View
 from workbench.probes.disk import record_disk
 from workbench.results.metrics import Metric, counts, sizes
 from workbench.t3.pipeline.clock import seeded_ids
 from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.transport.jsontext import encode
-from workbench.t3.pipeline.v1 import queries
+from workbench.t3.pipeline.transport.javascript import encode
 from workbench.t3.pipeline.v1.delivery import DELIVERIES, Delivery
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.workloads.provider import Provider
+from workbench.t3.pipeline.v1.tables import MESSAGES_OF_THREAD
 from workbench.t3.workloads.scribe import Scribe
 from workbench.t3.workloads.text import Text
+from workbench.t3.workloads.transfer_v1 import Provider
 
 _COMMANDS_PER_CHECKPOINT = 100  # or the WAL of a long answer would fill gigabytes
 
@@ -36,7 +35,7 @@ def measure(point: Point[Delivery]) -> Iterator[Reading | Answer]:
                     engine.dispatch(command)
             wal_bytes += disk.wal_bytes
         payloads = [len(encode(event.payload)) for event in log.read(pipeline.db, start)]
-        messages = pipeline.db.all(queries.MESSAGES, {"thread_id": scribe.thread_id})
+        messages = pipeline.db.all(MESSAGES_OF_THREAD, {"thread_id": scribe.thread_id})
     totals = {"events": len(payloads), "stored_bytes": sum(payloads), "wal_bytes": wal_bytes}
     yield from (Reading(metric, total) for metric, total in totals.items())
     yield from (Reading(f"{metric}_per_byte", total / size) for metric, total in totals.items())

@@ -2,19 +2,29 @@
 
 from collections.abc import Callable, Iterator
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Observation, Parameter, Reading, Study, View, ViewerFile
+from workbench.experiment.study import (
+    Observation,
+    Parameter,
+    Point,
+    Reading,
+    Study,
+    View,
+    ViewerFile,
+)
 from workbench.probes.disk import DiskWrites, find_causes, record_disk
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.results.metrics import counts
-from workbench.t3.measuring.generations import GENERATION, of_its_generation
-from workbench.t3.measuring.histories import is_users_own
-from workbench.t3.measuring.mid_answer import V2Updates, streaming
-from workbench.t3.measuring.readings import sql_readings, table_answers
+from workbench.t3.measuring.histories import V2Updates, is_users_own, streaming
+from workbench.t3.measuring.readings import (
+    GENERATION,
+    of_its_generation,
+    sql_readings,
+    table_answers,
+)
 from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.v1.projection.projector import Projection
-from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.t3.pipeline.v1.projectors import Projection
+from workbench.t3.pipeline.v1.variants import PROJECTIONS
 
 _DISK_DELTAS, _SAMPLES, _SAMPLE_NS, _MOST_PER_SAMPLE = 20, 7, 3_000_000, 10
 

@@ -9,26 +9,24 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Answer, Parameter, Reading, Study, View
+from workbench.experiment.study import Answer, Parameter, Point, Reading, Study, View
 from workbench.probes.sql import record_sql
-from workbench.results.display.headlines import listed
 from workbench.results.growth import growths
+from workbench.results.headlines import listed
 from workbench.results.metrics import counts
 from workbench.results.row import Row
+from workbench.t3.files.vocabulary import WORDS
 from workbench.t3.measuring.histories import activities_copy, continuing, is_users_own
 from workbench.t3.measuring.readings import sql_readings, table_answers
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.v1.bulk import build_history
-from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.projector import Projection
-from workbench.t3.pipeline.v1.projection.t3 import ROUTED
-from workbench.t3.pipeline.v1.projection.variants import PROJECTIONS
+from workbench.t3.pipeline.v1.pipeline import Pipeline, build_history
+from workbench.t3.pipeline.v1.projection import ROUTED
+from workbench.t3.pipeline.v1.projectors import Projection
 from workbench.t3.pipeline.v1.tables import threads, turns
+from workbench.t3.pipeline.v1.variants import PROJECTIONS
 from workbench.t3.workloads.fixtures import every_event_type
-from workbench.t3.workloads.vocabulary import WORDS
 
 
 def measure(point: Point[Projection]) -> Iterator[Reading | Answer]:

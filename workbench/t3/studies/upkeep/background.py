@@ -4,22 +4,19 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Parameter, Reading, Study, View
+from workbench.experiment.study import Parameter, Point, Reading, Study, View
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts
 from workbench.t3.measuring import naive
 from workbench.t3.measuring.bench import Bench, NotMeasured, WatchedGit
 from workbench.t3.measuring.readings import sql_readings
-from workbench.t3.pipeline.background.git import Repositories
-from workbench.t3.pipeline.background.navigation import Bootstraps
+from workbench.t3.pipeline.background.polling import Bootstraps, Repositories
 from workbench.t3.pipeline.background.relay import Publisher
 from workbench.t3.pipeline.background.settlement import Settlement, candidates
 from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
-from workbench.t3.workloads.fixtures_v2 import plain_thread
-from workbench.t3.workloads.installs import finished_threads, loopback_relay
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.v2.commands import Orchestrator
+from workbench.t3.workloads.fixtures_v2 import finished_threads, loopback_relay, plain_thread
 
 _MINUTES = 60
 

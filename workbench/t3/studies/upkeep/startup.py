@@ -4,20 +4,18 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Answer, Observation, Parameter, Reading, Study, View
+from workbench.experiment.study import Answer, Observation, Parameter, Point, Reading, Study, View
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts
 from workbench.results.row import describe
 from workbench.t3.measuring import naive
 from workbench.t3.measuring.histories import v2_copy
 from workbench.t3.measuring.readings import sql_readings
-from workbench.t3.pipeline.background.recovery import threads_to_recover
-from workbench.t3.pipeline.background.startup import start_up
+from workbench.t3.pipeline.background.startup import start_up, threads_to_recover
 from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.upkeep.verify import unreadable
-from workbench.t3.workloads.installs import finished_threads, unfinished_threads
+from workbench.t3.pipeline.v2.upkeep import unreadable
+from workbench.t3.pipeline.v2.writer import Store
+from workbench.t3.workloads.fixtures_v2 import finished_threads, unfinished_threads
 from workbench.t3.workloads.render_v2 import as_stored
 
 

@@ -3,22 +3,20 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Parameter, Reading, Study, View
+from workbench.experiment.study import Parameter, Point, Reading, Study, View
 from workbench.probes.memory import record_memory
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts
 from workbench.results.row import describe
-from workbench.t3.measuring.fields import json_reading
 from workbench.t3.measuring.histories import v2_copy
 from workbench.t3.measuring.naive import DecodesThenMeasures
-from workbench.t3.measuring.readings import events_decoded
+from workbench.t3.measuring.readings import events_decoded, json_reading
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
-from workbench.t3.pipeline.transport.jsontext import Json
-from workbench.t3.pipeline.v2.store.sequences import high_water
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.wire.thread_stream import ThreadStreams
-from workbench.t3.pipeline.v2.wire.variants import BOUNDED
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.v2.sequences import high_water
+from workbench.t3.pipeline.v2.streams import ThreadStreams
+from workbench.t3.pipeline.v2.wire import BOUNDED
+from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.workloads.fixtures_v2 import author_of, command_item, plain_thread
 from workbench.t3.workloads.render_v2 import as_stored
 

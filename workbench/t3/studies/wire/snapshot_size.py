@@ -5,33 +5,34 @@ from functools import partial
 
 from sqlalchemy import func, select
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Answer, Observation, Parameter, Reading, Study, View
+from workbench.experiment.study import Answer, Observation, Parameter, Point, Reading, Study, View
 from workbench.probes.memory import record_memory
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import sizes
 from workbench.results.row import Params, describe
-from workbench.t3.measuring.bodies import ALL_WIRES
-from workbench.t3.measuring.fields import json_reading
-from workbench.t3.measuring.generations import GENERATION, by_generation, of_its_generation
 from workbench.t3.measuring.histories import history_copy, newest_thread, v2_copy
-from workbench.t3.measuring.readings import stored_bytes_by_type
+from workbench.t3.measuring.readings import (
+    ALL_WIRES,
+    GENERATION,
+    by_generation,
+    json_reading,
+    of_its_generation,
+    stored_bytes_by_type,
+)
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.compression import ENCODERS
-from workbench.t3.pipeline.transport.jsontext import Json, encode
+from workbench.t3.pipeline.transport.javascript import Json, encode
 from workbench.t3.pipeline.transport.packing import as_sent
+from workbench.t3.pipeline.transport.service import ENCODERS
 from workbench.t3.pipeline.v1.delivery import DELIVERIES
+from workbench.t3.pipeline.v1.snapshots import thread_snapshot
 from workbench.t3.pipeline.v1.tables import threads, turns
-from workbench.t3.pipeline.v1.wire.snapshots import thread_snapshot
-from workbench.t3.pipeline.v1.wire.variants import Pages, Wire, attach
-from workbench.t3.pipeline.v2.read.projection import OWN, records
-from workbench.t3.pipeline.v2.read.timeline import identity
-from workbench.t3.pipeline.v2.wire.variants import WireV2, opening
+from workbench.t3.pipeline.v1.wire import Pages, Wire, attach
+from workbench.t3.pipeline.v2.timeline import OWN, identity, records
+from workbench.t3.pipeline.v2.wire import WireV2, opening
 from workbench.t3.workloads.fixtures import forking, one_thread
-from workbench.t3.workloads.profiles import load_profile
 from workbench.t3.workloads.render_v1 import with_prompts_on_their_pages
-from workbench.t3.workloads.synthetic import RENDERERS
+from workbench.t3.workloads.synthetic import RENDERERS, load_profile
 
 _SEQUENCES = {"snapshotSequence", "threadSequence"}
 

@@ -4,16 +4,15 @@ import random
 from collections.abc import Iterator
 from functools import partial
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Answer, Observation, Parameter, Reading, Study, View
+from workbench.experiment.study import Answer, Observation, Parameter, Point, Reading, Study, View
 from workbench.results.metrics import sizes
-from workbench.t3.measuring.meter import linked
+from workbench.t3.measuring.bench import linked
 from workbench.t3.pipeline.clock import ManualClock
-from workbench.t3.pipeline.v2.client.thread import ThreadView
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
+from workbench.t3.pipeline.v2.client import ThreadView
+from workbench.t3.pipeline.v2.commands import Orchestrator
 from workbench.t3.pipeline.v2.service import v2_service
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.wire.variants import BOUNDED, LEAN, WireV2
+from workbench.t3.pipeline.v2.wire import BOUNDED, LEAN, WireV2
+from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.workloads.fixtures_v2 import author_of
 from workbench.t3.workloads.render_v2 import answer_update
 from workbench.t3.workloads.text import Text

@@ -4,23 +4,21 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Parameter, Reading, Study, View
+from workbench.experiment.study import Parameter, Point, Reading, Study, View
 from workbench.results.metrics import counts, sizes
-from workbench.t3.measuring.fields import json_reading
+from workbench.t3.measuring.bench import linked
 from workbench.t3.measuring.histories import v2_copy
-from workbench.t3.measuring.meter import linked
+from workbench.t3.measuring.readings import json_reading
 from workbench.t3.pipeline.clock import ManualClock
-from workbench.t3.pipeline.transport import frames
-from workbench.t3.pipeline.transport.jsontext import Json
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.transport.packing import as_sent
-from workbench.t3.pipeline.v2.client.actions import Actions
-from workbench.t3.pipeline.v2.orchestrator import Orchestrator
+from workbench.t3.pipeline.transport.service import chunk_frame
+from workbench.t3.pipeline.v2.client import Actions
+from workbench.t3.pipeline.v2.commands import Orchestrator
 from workbench.t3.pipeline.v2.service import v2_service
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.wire.selection import size
-from workbench.t3.pipeline.v2.wire.thread_stream import event_item
-from workbench.t3.pipeline.v2.wire.variants import WIRES, WireV2, for_the_wire
+from workbench.t3.pipeline.v2.streams import event_item
+from workbench.t3.pipeline.v2.wire import WIRES, WireV2, for_the_wire, size
+from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.workloads.fixtures_v2 import in_memory, long_thread
 
 
@@ -35,7 +33,7 @@ def _opening(wire: WireV2) -> Iterator[Reading]:
     for frame, item in (("snapshot", snapshot), ("event", event)):
         item = as_sent(wire, item)
         yield Reading("object_bytes", size(item), at={"frame": frame})
-        yield json_reading(frames.chunk(0, [item]), "rpc_bytes", {"frame": frame})
+        yield json_reading(chunk_frame(0, [item]), "rpc_bytes", {"frame": frame})
     yield Reading("rows", len(snapshot["projection"]["visibleTurnItems"]), at={"frame": "snapshot"})
 
 

@@ -8,21 +8,16 @@ from workbench.t3.measuring import naive
 from workbench.t3.measuring.bench import Bench
 from workbench.t3.measuring.readings import traced
 from workbench.t3.pipeline.store.database import Database, Statement
-from workbench.t3.pipeline.transport.jsontext import Json, stringify
-from workbench.t3.pipeline.v2.client.shell_state import ShellState
-from workbench.t3.pipeline.v2.read.shell import shell_row
-from workbench.t3.pipeline.v2.store.entities import ITEMS, MESSAGES
-from workbench.t3.pipeline.v2.store.sequences import application_high_water
-from workbench.t3.pipeline.v2.store.writer import Store
-from workbench.t3.pipeline.v2.wire.enrichment import Enrichment
-from workbench.t3.pipeline.v2.wire.selection import size
-from workbench.t3.pipeline.v2.wire.shell_stream import ShellStreams, shell_snapshot
+from workbench.t3.pipeline.transport.javascript import Json, stringify
+from workbench.t3.pipeline.v2.client import ShellState
+from workbench.t3.pipeline.v2.sequences import application_high_water
+from workbench.t3.pipeline.v2.shell import shell_row
+from workbench.t3.pipeline.v2.streams import Enrichment, ShellStreams, shell_snapshot
+from workbench.t3.pipeline.v2.tables import ITEMS, MESSAGES
+from workbench.t3.pipeline.v2.wire import size
+from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.studies.faults.invariants.rule import RuleResult, rule
-from workbench.t3.workloads.fixtures_v2 import (
-    PUBLISHED_TIME,
-    command_item,
-    plain_thread,
-)
+from workbench.t3.workloads.fixtures_v2 import PUBLISHED_TIME, command_item, plain_thread
 
 Shell = Callable[[Database], Json]
 Dropped = tuple[str, ...]  # the indexes that a design lacks

@@ -5,17 +5,14 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NamedTuple
 
-from workbench.experiment.point import Point
-from workbench.experiment.study import Parameter, Reading, Study
-from workbench.results.metrics import Metric, label, show
+from workbench.base.text import show
+from workbench.experiment.study import Parameter, Point, Reading, Study
+from workbench.results.metrics import Metric, label
 from workbench.results.row import Row
 from workbench.t3.measuring.bench import Bench, NotMeasured
 from workbench.t3.studies.faults.invariants.rule import RULES
 
-_MODULES = """
-    snapshots resuming bodies sidebar dispatch sequences start_up settling polling publishing
-"""
-for _module in _MODULES.split():
+for _module in ("threads", "sidebar", "store", "background"):
     import_module(f"{__package__}.{_module}")  # each registers its rules
 
 IDS = tuple(sorted(RULES, key=lambda id: (id[0] != "W", int(id[1:]))))

@@ -1,0 +1,1 @@
+"""How anything is shown: as text, Markdown, HTML or a chart."""

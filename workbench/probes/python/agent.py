@@ -1,0 +1,131 @@
+"""Watches a whole program that knows nothing of the workbench, from its start to its exit."""
+
+import atexit
+import os
+import sqlite3
+from collections.abc import Callable
+from functools import partial
+from json import loads
+from pathlib import Path
+from typing import Any
+
+from workbench.probes.python import children
+from workbench.probes.python.call_log import VERSIONS, ConnectionJournal, Journal
+from workbench.probes.python.counts_file import INTACT, CountsFile
+from workbench.probes.python.cpython import Method, Patches, leave_traceback, seen_through
+from workbench.probes.python.hub import has_counters, keep_journal, refresh, watching
+from workbench.probes.python.native import NativeWatch
+from workbench.probes.python.portable import HIDDEN
+from workbench.probes.python.sink import METRICS
+
+NODE_PROBE = Path(__file__).parents[1] / "node"
+
+
+def node_preloading(script: Path) -> str:
+    """For `NODE_OPTIONS`, which has its own quoting."""
+    return '--require "{}"'.format(str(script).replace("\\", "\\\\").replace('"', '\\"'))
+
+
+def variables(counts: Path, journal: Path, *, keeps: bool) -> dict[str, str]:
+    """What puts the probes into every Python and Node process."""
+    startup = str(Path(__file__).parents[1] / "startup")
+    return {
+        "PYTHONPATH": startup,
+        "NODE_OPTIONS": node_preloading(NODE_PROBE / "preload.cjs"),
+        "WORKBENCH_STARTUP": startup,
+        "WORKBENCH_LEDGERS": str(counts),
+        "WORKBENCH_JOURNAL": str(journal),
+        "WORKBENCH_KEEP": str(journal) if keeps else "",
+    }
+
+
+def start() -> None:
+    folder, journal = (Path(os.environ[f"WORKBENCH_{name}"]) for name in ("LEDGERS", "JOURNAL"))
+    keeps = bool(os.environ.get("WORKBENCH_KEEP"))
+    counts, probe = CountsFile(folder, journal / INTACT), Patches()
+    counts.environment = VERSIONS
+    probe.enter_context(watching(counts, ()))
+    if keeps:
+        _start_journal(Journal(journal, partial(_tell_of_fault, counts)), probe)
+    ours = variables(folder, journal, keeps=keeps)
+    children.on_every_start(children.following(ours, partial(counts.miss, METRICS)), probe)
+    _restore_environment()
+    atexit.register(probe.close)  # registered first, and so run last
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=counts.start_afresh)
+
+
+def _restore_environment() -> None:
+    """A child that was given an environment of its own is to find just that."""
+    for name, value in loads(os.environ.pop(children.ORIGINALS, "{}")).items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _tell_of_fault(counts: CountsFile, fault: Exception) -> None:
+    code = getattr(fault, "strerror", None) or getattr(fault, "sqlite_errorname", None)
+    counts.note("journal_fault", code or type(fault).__name__)
+
+
+def _start_journal(journal: Journal, patches: Patches) -> None:
+    if not has_counters():
+        return journal.write({"op": "gap", "name": f"SQL from a process where {HIDDEN}"})
+    keep_journal(journal)
+    connection, replaced = sqlite3.Connection, ConnectionJournal.replaced
+    patches.wrap(connection, "create_function", _noting_answers)
+    patches.wrap(connection, "backup", _afterwards(replaced, of_target=True))
+    patches.wrap(connection, "blobopen", _afterwards(lambda journal: journal.gap("blob I/O")))
+    if hasattr(connection, "deserialize"):
+        patches.wrap(connection, "deserialize", _afterwards(replaced))
+    return None
+
+
+def _journal_of(connection: sqlite3.Connection) -> ConnectionJournal | None:
+    watch = refresh(connection)
+    return watch.journal if isinstance(watch, NativeWatch) else None
+
+
+def _noting_answers(original: Method) -> Method:
+    @seen_through
+    def create_function(connection: sqlite3.Connection, /, *given: Any, **named: Any) -> Any:
+        name = given[0] if given else named.get("name")
+        compute = given[2] if len(given) > 2 else named.get("func")
+        if callable(compute) and type(name) is str and (journal := _journal_of(connection)):
+            is_deterministic = named.get("deterministic") in (True, 1)
+            noted = journal.noting(name, compute, is_deterministic=is_deterministic)
+            if len(given) > 2:
+                given = *given[:2], noted, *given[3:]
+            else:
+                named["func"] = noted
+        try:
+            return original(connection, *given, **named)
+        except BaseException as error:
+            leave_traceback(error)
+            raise
+
+    return create_function
+
+
+def _afterwards(
+    tell: Callable[[ConnectionJournal], None], *, of_target: bool = False
+) -> Callable[[Method], Method]:
+    """For the methods that write without a statement."""
+
+    def wrapper_of(original: Method) -> Method:
+        @seen_through
+        def method(connection: sqlite3.Connection, /, *given: Any, **named: Any) -> Any:
+            try:
+                result = original(connection, *given, **named)
+            except BaseException as error:
+                leave_traceback(error)
+                raise
+            written = (given[0] if given else named["target"]) if of_target else connection
+            if not named.get("readonly") and (journal := _journal_of(written)):
+                tell(journal)
+            return result
+
+        return method
+
+    return wrapper_of

@@ -1,0 +1,217 @@
+"""Totals by statement and caller, in a file mapped into memory: they outlive a killed process.
+
+Each process has two files in the folder. `.counts` is an array of slots, and `.jsonl` says which
+statement each slot is for, and what could not be seen. No descriptor is kept open, since the
+program may close it and be given its number for a file of its own.
+"""
+
+import ctypes
+import mmap
+import os
+from _thread import RLock
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from json import dumps, loads
+from os import close, open, unlink, write  # now, since the program's tests may mock anything
+from pathlib import Path
+
+from workbench.probes.python.callers import is_the_programs
+from workbench.probes.python.other_drivers import why_unseen
+from workbench.probes.python.sink import METRICS, Sink, StatementInfo, StatementTotals, merged
+
+INTACT = "intact"  # a file that a probe deletes when it breaks, which works on a full disk too
+_APPEND = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_CHUNK_BYTES, _MOST_SLOTS = 2**16, 2**16
+_OVERFLOW = StatementInfo("(other statements)", (), "")
+_RECENT_READS, _LEAST_ROWS = 6, 5
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_int64) for name in (*METRICS, "ended_ns", "per_row_of", "per_row_calls")
+    ]
+
+
+_CHUNK_SLOTS = _CHUNK_BYTES // ctypes.sizeof(_Slot)
+
+
+@dataclass(slots=True)
+class _Entry:
+    index: int
+    slot: _Slot
+    statement: StatementInfo
+    is_read: bool
+    rows_before: int = 0  # its latest call
+    followers: dict[int, int] = field(default_factory=dict)  # calls since then, by index
+
+
+def append_line(path: str, line: str) -> None:
+    file = open(path, _APPEND, 0o600)
+    try:
+        _write_whole(file, f"{line}\n".encode())
+    finally:
+        close(file)
+
+
+def _write_whole(file: int, data: bytes) -> None:
+    while data:
+        data = data[write(file, data) :]
+
+
+def _mapped_chunk(path: str, offset: int) -> "ctypes.Array[_Slot]":
+    """Its bytes are written first. On a full disk, touching a hole would kill the process."""
+    file, chunk = open(path, _APPEND, 0o600), _Slot * _CHUNK_SLOTS
+    try:
+        _write_whole(file, bytes(_CHUNK_BYTES))
+        if os.name == "nt":
+            return chunk.from_buffer(mmap.mmap(file, _CHUNK_BYTES, offset=offset))
+        map_file = ctypes.CDLL(None).mmap  # Python's own would keep a descriptor
+        map_file.restype = ctypes.c_ssize_t
+        access, size = mmap.PROT_READ | mmap.PROT_WRITE, ctypes.c_size_t(_CHUNK_BYTES)
+        address = map_file(None, size, access, mmap.MAP_SHARED, file, ctypes.c_long(offset))
+        if address == -1:
+            raise OSError("the counts could not be mapped")
+        return chunk.from_address(address)
+    finally:
+        close(file)
+
+
+class CountsFile(Sink):
+    def __init__(self, folder: Path, intact: Path | None = None) -> None:
+        super().__init__()
+        self._folder, self._intact = folder, intact and str(intact)
+        self.environment: dict[str, str] = {}  # written with the first statement
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """A forked child must not add to its parent's files."""
+        self._path = f"{self._folder}{os.sep}{os.getpid()}-{os.urandom(4).hex()}"
+        self._chunk: ctypes.Array[_Slot] | None = None
+        self._entries: dict[tuple[str, str], _Entry] = {}  # by fingerprint and caller
+        self._latest: dict[str, _Entry] = {}  # by fingerprint
+        self._reads: list[_Entry] = []  # the latest last
+        self._told: set[object] = set()
+        self._adding = RLock()
+
+    def begin(self, statement: StatementInfo) -> _Slot:
+        entry = self._entries.get((statement.fingerprint, statement.caller))
+        if entry is None or (statement.plan and entry.statement.plan != statement.plan):
+            entry = self._add(statement)
+        entry.slot.statements += 1
+        self._latest[entry.statement.fingerprint] = entry
+        self._follow(entry)
+        return entry.slot
+
+    def miss(self, metrics: Iterable[str], reason: str) -> None:
+        self.note("unseen", dict.fromkeys(metrics, reason))
+
+    def other_driver(self, module: str) -> None:
+        self.note("driver", module)
+
+    def note(self, key: str, value: object) -> None:
+        if (line := dumps({key: value})) in self._told:
+            return
+        self._told.add(line)
+        try:
+            append_line(f"{self._path}.jsonl", line)
+        except OSError as error:
+            if not self._intact or is_the_programs(error):
+                raise
+            self.is_stopped = True
+            with suppress(OSError):
+                unlink(self._intact)  # noqa: PTH108
+
+    def ran_during(self, read: StatementInfo, rows: int, calls: Mapping[str, int]) -> None:
+        """For a read that is entered after the calls that were made between its rows."""
+        parent = self._latest.get(read.fingerprint)
+        for entry in (self._latest.get(name) for name in calls if calls[name] == rows):
+            if parent and entry and rows >= max(_LEAST_ROWS, entry.slot.per_row_calls):
+                entry.slot.per_row_of, entry.slot.per_row_calls = parent.index, rows
+
+    def _follow(self, entry: _Entry) -> None:
+        """Notice a statement that runs exactly once for each row of a recent read."""
+        slot, reads = entry.slot, self._reads
+        for read in reads:
+            if read is not entry:
+                calls = read.followers[entry.index] = read.followers.get(entry.index, 0) + 1
+                if calls >= _LEAST_ROWS:
+                    rows = read.slot.rows_read - read.rows_before
+                    if calls == rows and calls > slot.per_row_calls:
+                        slot.per_row_of, slot.per_row_calls = read.index, calls
+                    elif calls > rows == slot.per_row_calls and slot.per_row_of == read.index:
+                        slot.per_row_calls = 0  # it only passed that number on its way
+        if entry.is_read:
+            entry.rows_before, entry.followers = slot.rows_read, {}
+            if not reads or reads[-1] is not entry:
+                others = [each for each in reads if each is not entry]
+                self._reads = [*others, entry][-_RECENT_READS:]
+
+    def _add(self, statement: StatementInfo) -> _Entry:
+        with self._adding:
+            key = statement.fingerprint, statement.caller
+            if key not in self._entries and len(self._entries) >= _MOST_SLOTS - 1:
+                statement, key = _OVERFLOW, (_OVERFLOW.fingerprint, "")
+            if (entry := self._entries.get(key)) is None:
+                index, is_read = len(self._entries), key[0][:4].upper() in ("SELE", "WITH")
+                entry = _Entry(index, self._new_slot(index), statement, is_read)
+            elif statement is _OVERFLOW:
+                return entry
+            fields = [*key, statement.plan, statement.counts_a_table]
+            append_line(f"{self._path}.jsonl", dumps({"slot": entry.index, "statement": fields}))
+            entry.statement, self._entries[key] = statement, entry
+            return entry
+
+    def _new_slot(self, index: int) -> _Slot:
+        if self._chunk is None or not index % _CHUNK_SLOTS:
+            self.note("environment", self.environment)
+            self._chunk = _mapped_chunk(f"{self._path}.counts", index * ctypes.sizeof(_Slot))
+        slot: _Slot = self._chunk[index % _CHUNK_SLOTS]
+        return slot
+
+
+@dataclass
+class Counts:
+    """What the files of all of a command's processes hold."""
+
+    totals: list[StatementTotals] = field(default_factory=list)
+    unseen: dict[str, str] = field(default_factory=dict)  # why, by metric
+    environment: dict[str, str] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+    journal_fault: str = ""  # why a recording that was asked for is not whole
+
+
+def read_counts(folder: Path) -> Counts:
+    found, drivers, parts = Counts(), set(), list[StatementTotals]()
+    for path in sorted(folder.glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns):
+        statements: dict[int, StatementInfo] = {}
+        # A line with no end was being written when its process was killed, or the disk was full.
+        for text in path.read_text(encoding="utf-8").split("\n")[:-1]:
+            try:
+                line = loads(text)
+            except ValueError:
+                line = {"unseen": dict.fromkeys(METRICS, "the probe could not write its counts")}
+            found.unseen |= line.get("unseen", {})
+            found.environment |= line.get("environment", {})
+            found.remarks += [line["remark"]] if "remark" in line else []
+            found.journal_fault = line.get("journal_fault", found.journal_fault)
+            drivers |= {line["driver"]} if "driver" in line else set()
+            if "statement" in line:
+                fingerprint, caller, plan, counts = line["statement"]
+                statements[line["slot"]] = StatementInfo(fingerprint, tuple(plan), caller, counts)
+        parts += _totals(path.with_suffix(".counts"), statements)
+    found.totals = merged(parts)
+    if reason := why_unseen(drivers, saw_statements=bool(found.totals)):
+        found.unseen |= dict.fromkeys(METRICS, reason)
+    return found
+
+
+def _totals(path: Path, statements: dict[int, StatementInfo]) -> Iterable[StatementTotals]:
+    counts = path.read_bytes() if statements else b""
+    for index, statement in statements.items():
+        slot = _Slot.from_buffer_copy(counts, index * ctypes.sizeof(_Slot))
+        totals = StatementTotals(statement, *(getattr(slot, metric) for metric in METRICS))
+        if slot.per_row_calls:
+            totals.per_row_of = statements[slot.per_row_of].fingerprint
+            totals.per_row_calls = slot.per_row_calls
+        yield totals

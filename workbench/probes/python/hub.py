@@ -1,0 +1,157 @@
+"""The one probe of a process. It is installed while any sink watches, and removed afterwards."""
+
+import gc
+import sqlite3
+from _thread import RLock
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from workbench.probes.python.call_log import Journal
+from workbench.probes.python.cpython import (
+    Method,
+    Patches,
+    callback_field,
+    connection_at,
+    from_the_programs_line,
+    handle_of,
+    keeping_swallowed,
+    leave_traceback,
+    seen_through,
+    stored_methods,
+)
+from workbench.probes.python.cursors import CursorWrappers
+from workbench.probes.python.library import library
+from workbench.probes.python.native import WATCHES, NativeWatch
+from workbench.probes.python.other_drivers import noticing_other_drivers
+from workbench.probes.python.portable import HIDDEN, PortableWatch
+from workbench.probes.python.sink import METRICS, Sink
+from workbench.probes.python.watch import Watch, find_callbacks
+
+# Each waits for the connection's mutex while it holds Python's lock.
+_SETTERS = """set_trace_callback set_authorizer set_progress_handler create_function
+    create_aggregate create_window_function create_collation""".split()
+
+_sinks: list[Sink] = []
+_ignored: Counter[int] = Counter()  # by the `id` of a connection
+_patches, _changing = Patches(), RLock()
+_journal: Journal | None = None
+
+
+@contextmanager
+def watching(sink: Sink, connections: Iterable[sqlite3.Connection]) -> Iterator[None]:
+    """`connections` are the sink's that are open already. Any other is found when it is used."""
+    with _changing:
+        if not _sinks:
+            _install()
+        _sinks.append(sink)
+    try:
+        if not has_counters():
+            sink.miss(["pages_touched"], HIDDEN)
+            if any(name.startswith("execute") for _, name in stored_methods()):
+                sink.miss(METRICS, f"{HIDDEN}, and `execute` was looked up before the probe began")
+        deque(map(refresh, connections), maxlen=0)  # with no name left to keep the last one alive
+        yield
+    finally:
+        with _changing:
+            _sinks.remove(sink)
+            for address, watch in list(WATCHES.items()):
+                if sink in watch.sinks and address in WATCHES:
+                    refresh(connection_at(address))
+            if not _sinks:
+                _patches.close()
+
+
+@contextmanager
+def unwatched(connection: sqlite3.Connection) -> Iterator[None]:
+    """For an instrument's own queries."""
+    _ignored[id(connection)] += 1
+    try:
+        refresh(connection)
+        yield
+    finally:
+        _ignored[id(connection)] -= 1
+        if not _ignored[id(connection)]:
+            del _ignored[id(connection)]
+        refresh(connection)
+
+
+def keep_journal(journal: Journal) -> None:
+    """From now on, and before any connection is watched."""
+    global _journal
+    _journal = journal
+
+
+def open_connections() -> Iterator[sqlite3.Connection]:
+    kinds = [sqlite3.Connection]
+    for kind in kinds:
+        kinds.extend(kind.__subclasses__())
+    yield from (each for each in gc.get_referrers(*kinds) if type(each) in kinds)
+
+
+def refresh(connection: sqlite3.Connection) -> Watch | None:
+    """Bring a connection's watch into line with the sinks that want it now."""
+    address = id(connection)
+    live = [] if address in _ignored else _sinks.copy()
+    sinks = [sink for sink in live if not sink.is_stopped and sink.wants(address)]
+    watch = WATCHES.get(address)
+    if watch is None and sinks and issubclass(type(connection), sqlite3.Connection):
+        found, own_trace = library(), callback_field("set_trace_callback")
+        if found is None or own_trace is None:
+            return PortableWatch(connection, sinks)
+        if handle_of(connection):
+            watch = WATCHES.setdefault(address, NativeWatch(connection, found, own_trace, _journal))
+    if watch is not None:
+        watch.report_to(sinks)
+    return watch if sinks else None
+
+
+def _watch_of(connection: sqlite3.Connection) -> Watch | None:
+    watch = WATCHES.get(id(connection))
+    return watch if watch is not None and watch.sinks else refresh(connection)
+
+
+def has_counters() -> bool:
+    return library() is not None and callback_field("set_trace_callback") is not None
+
+
+def _install() -> None:
+    has_counters()  # its checks open connections, which no sink is to see
+    find_callbacks()
+    stored_methods.cache_clear()
+    with Patches() as patches:
+        patches.enter_context(keeping_swallowed())
+        patches.enter_context(noticing_other_drivers(_tell_of_driver))
+        CursorWrappers(_watch_of).install(patches)
+        for name in vars(sqlite3.Connection).keys() & set(_SETTERS):
+            patches.wrap(sqlite3.Connection, name, _setter)
+        _patches.enter_context(patches.pop_all())
+
+
+def _tell_of_driver(module: str) -> None:
+    for sink in _sinks.copy():
+        sink.other_driver(module)
+
+
+def _setter(original: Method) -> Method:
+    """Takes the mutex first, which another thread of ours may hold, and keeps our trace."""
+
+    @seen_through
+    def setter(connection: sqlite3.Connection, /, *given: Any, **named: Any) -> Any:
+        method = from_the_programs_line(original) if named else original
+        watch = WATCHES.get(id(connection))
+        try:
+            if watch is not None:
+                watch.lock()
+            method(connection, *given, **named)
+            if watch is not None and original.__name__ == "set_trace_callback":
+                watch.take_trace() if watch.sinks else WATCHES.pop(id(connection))
+        except BaseException as error:
+            leave_traceback(error)
+            raise
+        finally:
+            if watch is not None:
+                watch.unlock()
+
+    return setter

@@ -1,0 +1,285 @@
+"""A watch that reads SQLite's own counters, as its trace reports each statement's start and end."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from ctypes import byref, c_int, c_void_p, py_object, pythonapi
+from functools import partial
+from weakref import ref
+
+from workbench.probes.python import library as c
+from workbench.probes.python.call_log import ConnectionJournal, Journal
+from workbench.probes.python.cpython import (
+    CallbackField,
+    called_from_c,
+    connection_at,
+    cursors_of,
+    handle_of,
+    seen_through,
+    statement_of,
+    stored_methods,
+)
+from workbench.probes.python.sink import Sink, shape_of
+from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run
+
+_EVENTS = c.TRACE_STATEMENT | c.TRACE_PROFILE | c.TRACE_CLOSE
+_set_trace_callback = sqlite3.Connection.set_trace_callback  # before it is wrapped
+
+WATCHES: dict[int, "NativeWatch"] = {}  # by the `id` of each one's connection
+
+
+class NativeWatch(Watch):
+    """Every method holds the connection's own mutex. That also prevents a deadlock: otherwise one
+    thread could wait for the mutex with Python's lock, while the trace waited the other way round.
+    """
+
+    def __init__(
+        self,
+        connection: sqlite3.Connection,
+        library: c.Library,
+        own_trace: CallbackField,
+        journal: Journal | None,
+    ) -> None:
+        super().__init__(id(connection), ())
+        self._handle = c_void_p(handle_of(connection))
+        self._library, self._own_trace = library, own_trace
+        mutex = c_void_p(library.mutex_of(self._handle))
+        self.lock, self.unlock = partial(library.lock, mutex), partial(library.unlock, mutex)
+        self._count = c_int()
+        self._outputs = byref(self._count), byref(c_int())
+        self._running: dict[int, Run] = {}  # by statement
+        self._on_drop: dict[int, Callable[[], object]] = {}  # weak references to their cursors
+        self._ended = UNCOUNTED  # last. If the schema had changed, SQLite runs it again unannounced
+        self._current = UNCOUNTED  # whose pages are being touched
+        self._is_asking = self._is_closed = False
+        self._application = own_trace.read(self.address)
+        self.journal = (
+            ConnectionJournal(journal, library, self._handle, self.ask) if journal else None
+        )
+        self.keeps_values = journal is not None
+
+    def report_to(self, sinks: Sequence[Sink]) -> None:
+        try:
+            self.lock()
+            self._turn_to(UNCOUNTED)
+            for statement in self._statements():
+                steps = self._library.statement_status(statement, c.VM_STEPS, 1)
+                self.charge(self._running.get(statement, UNCOUNTED), 0, 0, steps, 0)
+                if steps and statement in self._running:
+                    self._check_for_unseen_rows(statement)
+                if not self.sinks and self._library.is_busy(statement):
+                    sql = c.text_at(self._library.sql(statement))
+                    run = self._running[statement] = Run(sql, shape_of(sql))
+                    run.has_begun, run.statement = True, statement
+            self.sinks = sinks
+            if self.journal and not sinks:
+                self.journal.close(is_closing=self._is_closed)
+            self.take_trace() if sinks else self._release_trace()
+        finally:
+            self.unlock()
+
+    def take_trace(self) -> None:
+        """A connection has one trace, so ours passes each statement on to the application's."""
+        WATCHES[self.address] = self
+        self._application = self._own_trace.read(self.address)
+        self._library.trace(self._handle, _EVENTS, _CALLBACK, self.address)
+
+    def _release_trace(self) -> None:
+        # Only its own thread may set a connection's callback. Otherwise ours goes on passing on.
+        with suppress(sqlite3.ProgrammingError):
+            if self._application is None or self._is_closed:
+                self._library.trace(self._handle, 0, None, None)
+            else:
+                _set_trace_callback(connection_at(self.address), self._application)
+            WATCHES.pop(self.address, None)
+            self._running.clear()
+            self._on_drop.clear()
+
+    def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
+        if self.journal and not run.has_begun:
+            self.journal.open(connection_at(self.address))
+        # What it takes to prepare a statement depends on a cache, and is not counted.
+        worker = run if run.has_begun else UNCOUNTED
+        if worker is not self._current:
+            self._turn_to(worker)
+
+    def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
+        if self._is_closed:
+            return
+        if self._running.get(run.statement) is run:
+            if self._on_drop.get(run.statement, int)() is not cursor:
+                self._end_when_dropped(run.statement, cursor)
+        elif run is self._ended and run.statement:
+            self._ended = UNCOUNTED
+            if not run.rows and self._library.is_busy(statement_of(cursor)):
+                self._running[run.statement] = run
+                self._end_when_dropped(run.statement, cursor)
+                if self.journal:
+                    self.journal.resumed()
+            else:
+                self._current = UNCOUNTED
+        if self.claims:  # a user-defined function ran this inside another statement
+            self._turn_to(self._running.get(self.claims[-1].statement, UNCOUNTED))
+        elif self.journal:
+            self.journal.returned(run, error)
+
+    def interrupted(self, cursor: sqlite3.Cursor) -> None:
+        if not self._is_closed and self._library.is_busy(statement := statement_of(cursor)):
+            self._end_when_dropped(statement, cursor)
+
+    def run_of(self, cursor: sqlite3.Cursor) -> Run:
+        return self._run_of(statement_of(cursor))
+
+    def ask(self, sql: str) -> list[list[str]] | None:
+        try:
+            self._is_asking = True
+            return self.unnoticed(partial(self._library.rows, self._handle, sql))
+        finally:
+            self._is_asking = False
+
+    @seen_through
+    def tell_the_application(self, statement: int) -> None:
+        if self._application is not None:
+            sql = self._library.sql_with_values(statement)
+            with suppress(Exception):  # as `sqlite3` does
+                self._application(sql)
+
+    def started(self, statement: int, text: int) -> None:
+        if text != self._library.sql(statement):
+            # A trigger, or a statement that SQLite runs for another, as full-text search does.
+            self._running.setdefault(statement, self._current)
+            return
+        run = self.claims[-1] if self.claims else None
+        is_in_script = run is not None and run.position is not None
+        if run is None or is_in_script or run.statement != statement:
+            run = self._recognised(run, statement, c.text_at(text))
+        self._running[statement] = run
+        if not run.has_begun:
+            run.statement = statement
+            self.begin(run, partial(self._as_planned, statement, run.sql))
+        self._turn_to(run)
+        if self.journal and run is not UNCOUNTED and len(self.claims) <= 1:
+            self.journal.started(run, is_in_script=is_in_script)
+
+    def ended(self, statement: int) -> None:
+        self._on_drop.pop(statement, None)
+        steps = self._library.statement_status(statement, c.VM_STEPS, 1)
+        run = self._run_of(statement)
+        if self._running.pop(statement, None) is None and run.shape:
+            self._current = run  # it ran again
+        self.charge(run, 0, 0, steps, self._pages() if run is self._current else 0)
+        if statement != run.statement:
+            return
+        self._ended = run
+        if self.journal:
+            self.journal.ended(run, was_read_out=run in self.claims)
+        if run is self._current and run not in self.claims:
+            self._current = UNCOUNTED
+        if not self.claims:
+            if run.shape:
+                self._check_for_unseen_rows(statement)
+            if self.journal:
+                self.journal.flush()
+
+    def closed(self) -> None:
+        self._is_closed = True
+        try:
+            self.report_to(())
+        finally:
+            WATCHES.pop(self.address, None)
+            for _ in self.claims:  # the program's own callback closed it, and its mutex will go
+                self.unlock()
+            self.lock = self.unlock = int
+
+    def _end_when_dropped(self, statement: int, cursor: sqlite3.Cursor) -> None:
+        """A cursor may be dropped while an exception is on its way up. Calling our trace then would
+        lose the exception, and crash Python. A weak reference's callback comes first, and is safe.
+        """
+        self._on_drop[statement] = ref(cursor, partial(self._dropped, statement))
+
+    @called_from_c
+    def _dropped(self, statement: int, reference: object) -> None:
+        if WATCHES.get(self.address) is not self:
+            return
+        try:
+            self.lock()
+            if self._on_drop.get(statement) is reference and statement in self._statements():
+                self._library.reset(statement)
+        finally:
+            self.unlock()
+
+    def _run_of(self, statement: int) -> Run:
+        again = self._ended if statement and statement == self._ended.statement else UNCOUNTED
+        return self._running.get(statement, again)
+
+    def _recognised(self, claim: Run | None, statement: int, sql: str) -> Run:
+        """The run of a statement that starts, which need not be the one that was asked for."""
+        if claim is None:  # `commit`, or a method that was looked up before we wrapped it
+            run = new_run(sql)
+            for cursor in cursors_of(connection_at(self.address)) if run.shape else ():
+                if statement_of(cursor) == statement:
+                    self._end_when_dropped(statement, cursor)
+            return run
+        if claim.position is None:
+            if claim.sql.startswith(sql) and not claim.has_begun:
+                return claim
+        elif (found := claim.sql.find(sql, claim.position)) >= 0:
+            claim.position, claim.statement = found + len(sql), statement
+            return new_run(sql)
+        # `sqlite3` adds a BEGIN or a COMMIT. Anything else is a virtual table's, as it connects.
+        return UNCOUNTED if shape_of(sql) else Run(sql, "")
+
+    def _as_planned(self, statement: int, sql: str) -> str:
+        """SQLite prepares a statement again when its plan depends on the values, as for `LIKE`."""
+        if self._library.statement_status(statement, c.TIMES_PREPARED_AGAIN, 0):
+            return self._library.sql_with_values(statement)
+        return sql
+
+    def _check_for_unseen_rows(self, statement: int) -> None:
+        stored = {(self.address, name) for name in ("fetchone", "fetchmany", "fetchall")}
+        if self.sinks and self._library.column_count(statement) and stored & stored_methods():
+            reason = "rows may be fetched by a method that was stored before the probe began"
+            self.miss(("rows_read", "bytes_read"), reason)
+
+    def _turn_to(self, run: Run) -> None:
+        if (pages := self._pages()) and self._current.shape:
+            self.charge(self._current, 0, 0, 0, pages)
+        self._current = run
+
+    def _pages(self) -> int:
+        """Since the last call. Hits plus misses, so that what is cached makes no difference."""
+        status, handle, count = self._library.connection_status, self._handle, self._count
+        now, highest = self._outputs
+        status(handle, c.CACHE_HITS, now, highest, 1)
+        hits = count.value
+        status(handle, c.CACHE_MISSES, now, highest, 1)
+        return hits + count.value
+
+    def _statements(self) -> Iterator[int]:
+        statement = None
+        while statement := self._library.next_statement(self._handle, statement):
+            yield statement
+
+
+@called_from_c
+@seen_through
+def _on_trace(event: int, address: int, statement: int, detail: int) -> int:
+    if (watch := WATCHES.get(address)) is None or watch._is_asking:
+        return 0
+    try:
+        if event == c.TRACE_STATEMENT:
+            if watch._application is not None:
+                watch.tell_the_application(statement)
+            if watch.sinks:
+                watch.started(statement, detail)
+        elif event == c.TRACE_PROFILE:
+            watch.ended(statement)
+        else:
+            watch.closed()
+    except Exception as fault:
+        watch.broke(fault)
+    return 0
+
+
+_CALLBACK = c.TraceCallback(_on_trace)
+pythonapi.Py_IncRef(py_object(_CALLBACK))  # a connection may call it while Python shuts down

@@ -1,0 +1,191 @@
+"""One watched connection: which call its work belongs to, and the sinks that hear of it."""
+
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from time import perf_counter_ns
+from typing import Any
+
+from workbench.probes.python.callers import caller, is_pool_upkeep, is_the_programs
+from workbench.probes.python.cpython import (
+    Method,
+    T,
+    callback_field,
+    raise_swallowed,
+    seen_through,
+    swallowed,
+)
+from workbench.probes.python.sink import (
+    Sink,
+    StatementInfo,
+    Tally,
+    changes_plans,
+    describe,
+    shape_of,
+)
+from workbench.sqlite.fingerprint import fingerprint, refused
+
+_MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach")
+_MOST_KNOWN = 20_000
+_CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1))
+
+
+class Run:
+    """One call of a statement or a script, while it runs. With no shape, it is not counted."""
+
+    __slots__ = ("has_begun", "position", "rows", "shape", "sql", "statement", "tallies", "values")
+
+    def __init__(self, sql: str, shape: str, position: int | None = None) -> None:
+        self.sql, self.shape, self.rows = sql, shape, 0
+        self.position = position  # how much of a script has started
+        self.has_begun, self.statement = False, 0
+        self.values: Any = ()  # that were last given for it
+        self.tallies: dict[Sink, Tally] = {}
+
+
+UNCOUNTED = Run("", "")
+UNCOUNTED.has_begun = True
+
+
+def new_run(sql: str) -> Run:
+    shape = shape_of(sql)
+    may_be_upkeep = shape.startswith(_MAY_BE_UPKEEP) or shape == "SELECT ?"
+    return Run(sql, "" if may_be_upkeep and is_pool_upkeep() else shape)
+
+
+class Watch(ABC):
+    def __init__(self, address: int, sinks: Sequence[Sink]) -> None:
+        self.address, self.sinks = address, sinks  # the address is the connection's `id`
+        self.claims: tuple[Run, ...] = ()  # of the methods under way, outermost first
+        self.lock: Callable[[], object] = int
+        self.unlock: Callable[[], object] = int
+        self.keeps_values = False
+
+    @abstractmethod
+    def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
+        """A cursor's method starts to work for this run."""
+
+    @abstractmethod
+    def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None: ...
+
+    def interrupted(self, cursor: sqlite3.Cursor) -> None:  # noqa: B027
+        """An exception is leaving a cursor's method, and may have cut `left` short."""
+
+    @abstractmethod
+    def run_of(self, cursor: sqlite3.Cursor) -> Run:
+        """The one whose rows it is fetching."""
+
+    @abstractmethod
+    def ask(self, sql: str) -> list[list[str]] | None:
+        """Run SQL of our own, of which the program is to notice nothing."""
+
+    @seen_through
+    def call(self, run: Run, method: Method, cursor: sqlite3.Cursor, *given: Any) -> Any:
+        """The lock and the claims are restored with no Python call, which a signal could cut."""
+        try:
+            self.lock()
+            outer = self.claims
+            try:
+                self.claims = (*outer, run)
+                try:
+                    self.entered(run, cursor)
+                except Exception as fault:
+                    self.broke(fault)
+                found = method(cursor, *given)
+            except BaseException as error:
+                self.claims = outer
+                self._leave(run, cursor, error)
+                raise
+            self.claims = outer
+            self._leave(run, cursor, None)
+            if swallowed:
+                raise_swallowed()
+            return found
+        except BaseException:
+            self.interrupted(cursor)
+            raise_swallowed()
+            raise
+        finally:
+            self.unlock()
+
+    def _leave(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
+        try:
+            self.left(run, cursor, error)
+            if not run.has_begun and run.shape:
+                self._begin_failed(run, error)
+        except Exception as fault:
+            self.broke(fault)
+
+    def broke(self, fault: Exception) -> None:
+        """Nothing that goes wrong in the probe may reach the program."""
+        if is_the_programs(fault):
+            raise fault
+        cause = getattr(fault, "strerror", None) or type(fault).__name__
+        sinks, self.sinks = self.sinks, ()
+        for sink in sinks:
+            sink.stop(f"the probe broke, and stopped measuring ({cause})")
+
+    def begin(self, run: Run, planned_sql: Callable[[], str] | None = None) -> None:
+        """Its statement is about to take its first step."""
+        run.has_begun = True
+        line = ""
+        for sink in self.sinks if run.shape else ():
+            if (known := sink.known.get(run.shape)) is None:
+                line = caller(is_patient=True)
+                if len(sink.known) >= _MOST_KNOWN or changes_plans(run.shape):
+                    sink.known.clear()
+                described = describe(planned_sql() if planned_sql else run.sql, self.ask)
+                known = sink.known[run.shape] = {"": described}
+            line = line or caller()
+            if (statement := known.get(line)) is None:
+                statement = known[line] = replace(known[""], caller=line)
+            run.tallies[sink] = sink.begin(statement)
+
+    def _begin_failed(self, run: Run, error: BaseException | None) -> None:
+        """A call that never took a step counts too."""
+        run.has_begun = True
+        was_prepared = error is None or type(error) is sqlite3.ProgrammingError
+        message = str(error) if isinstance(error, sqlite3.Error) else ""
+        for sink in self.sinks:
+            if known := sink.known.get(run.shape):
+                statement = replace(known[""], caller=caller())
+            elif was_prepared and "one statement" not in message:
+                statement = StatementInfo(fingerprint(run.sql), (), caller())
+            else:
+                statement = StatementInfo(refused(run.sql, message), (), caller())
+            run.tallies[sink] = sink.begin(statement)
+
+    def charge(self, run: Run, rows: int, size: int, steps: int, pages: int) -> None:
+        if not run.shape or not (rows or steps or pages):
+            return
+        run.rows += rows
+        for sink in self.sinks:
+            if (tally := run.tallies.get(sink)) is None:  # it began before this sink did
+                statement = StatementInfo(fingerprint(run.shape), (), caller())
+                tally = run.tallies[sink] = sink.begin(statement)
+            if rows:
+                tally.rows_read += rows
+                tally.bytes_read += size
+            else:
+                tally.vm_steps += steps
+                tally.pages_touched += pages
+            tally.ended_ns = perf_counter_ns()
+
+    def miss(self, metrics: Sequence[str], reason: str) -> None:
+        for sink in self.sinks:
+            sink.miss(metrics, reason)
+
+    def unnoticed(self, work: Callable[[], T]) -> T:
+        """The program's authorizer and progress handler are not called for it."""
+        for arguments in _CALLBACKS:
+            if field := callback_field(*arguments):
+                work = partial(field.muting, self.address, work)
+        return work()
+
+
+def find_callbacks() -> None:
+    """Before any connection is watched, since the search opens some."""
+    for each in _CALLBACKS:
+        callback_field(*each)

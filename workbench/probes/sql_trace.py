@@ -1,0 +1,178 @@
+"""What the SQL probe recorded, call by call and by statement."""
+
+import html
+import json
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from workbench.probes.python.sink import METRICS, StatementInfo, StatementTotals, merged
+from workbench.sqlite.fingerprint import abbreviate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Counts by statement, arranged for reading.
+
+
+def abbreviated(parts: Mapping[str, int]) -> dict[str, int]:
+    """From fingerprints to causes, largest first."""
+    named: Counter[str] = Counter()
+    for statement, part in parts.items():
+        named[abbreviate(statement)] += part
+    return dict((+named).most_common())
+
+
+def by_caller(totals: Iterable[StatementTotals], metric: str) -> dict[str, Counter[str]]:
+    """Each cause's part of a metric, by the line that ran it."""
+    parts = defaultdict[str, Counter[str]](Counter)
+    for each in totals:
+        lines = {line: getattr(part, metric) for line, part in each.by_caller.items()}
+        parts[abbreviate(each.statement.fingerprint)].update(lines)
+    return parts
+
+
+def gaps(unseen: Mapping[str, str]) -> list[str]:
+    """A sentence for each reason that some metrics are missing."""
+    return [
+        f"{', '.join(m for m in unseen if unseen[m] == reason)} not seen: {reason}"
+        for reason in dict.fromkeys(unseen.values())
+    ]
+
+
+def statements_frame(totals: Iterable[StatementTotals], measured: Container[str]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [
+        (
+            each.statement.fingerprint,
+            each.statements,
+            *(getattr(each, metric) if metric in measured else None for metric in METRICS[1:-1]),
+            "; ".join(each.statement.plan),
+            each.statement.caller,
+            each.pages_touched if "pages_touched" in measured else None,
+        )
+        for each in totals
+    ]
+    columns = ["fingerprint", "calls", *METRICS[1:-1], "plan", "caller", "pages_touched"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+# What the SQL probe recorded.
+
+
+@dataclass(slots=True)
+class Call:
+    statement: StatementInfo
+    started_ns: int
+    ended_ns: int = 0
+    rows_read: int = 0  # returned to the caller, not visited
+    bytes_read: int = 0
+    vm_steps: int = 0
+    pages_touched: int = 0
+
+
+# None if it was not seen. `Any` stands for that, so that code which names its own connection, and
+# therefore sees it whole, need not check.
+Total = int | Any
+
+
+@dataclass(repr=False)
+class SqlTrace:
+    """Every statement in order. `BEGIN`, `COMMIT` and savepoints are not statements here."""
+
+    calls: list[Call] = field(default_factory=list)
+    counts_vm_steps: bool = True
+    unseen: dict[str, str] = field(default_factory=dict)  # why, for each metric that is missing
+
+    @property
+    def statements(self) -> Total:
+        return self._total("statements")
+
+    @property
+    def rows_read(self) -> Total:
+        return self._total("rows_read")
+
+    @property
+    def bytes_read(self) -> Total:
+        return self._total("bytes_read")
+
+    @property
+    def vm_steps(self) -> int | None:
+        return self._total("vm_steps")
+
+    @property
+    def pages_touched(self) -> int | None:
+        return self._total("pages_touched")
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """Those that were measured."""
+        skipped = {*self.unseen, *(() if self.counts_vm_steps else ["vm_steps"])}
+        return tuple(name for name in METRICS if name not in skipped)
+
+    def _total(self, metric: str) -> int | None:
+        return sum(_part(call, metric) for call in self.calls) if metric in self.metrics else None
+
+    def causes(self, metric: str) -> dict[str, int]:
+        """Each statement's part of a metric, largest first."""
+        parts: Counter[str] = Counter()
+        for call in self.calls if metric in self.metrics else ():
+            parts[call.statement.fingerprint] += _part(call, metric)
+        return abbreviated(parts)
+
+    def totals(self) -> list[StatementTotals]:
+        """One for each distinct statement, in the order that they first ran."""
+        parts = (
+            StatementTotals(
+                call.statement,
+                1,
+                call.rows_read,
+                call.bytes_read,
+                call.vm_steps,
+                call.pages_touched,
+            )
+            for call in self.calls
+        )
+        return merged(parts)
+
+    def by_statement(self) -> "pd.DataFrame":
+        """One row for each distinct statement, in the order that they first ran."""
+        return statements_frame(self.totals(), self.metrics)
+
+    def chrome_trace(self) -> str:
+        """JSON that Perfetto opens: a span for each statement. The probe inflates the times."""
+        origin = self.calls[0].started_ns if self.calls else 0
+        spans = [
+            {
+                "name": abbreviate(call.statement.fingerprint),
+                "cat": "sql",
+                "ph": "X",
+                "pid": 1,
+                "tid": 1,
+                "ts": (call.started_ns - origin) / 1000,
+                "dur": max(call.ended_ns - call.started_ns, 0) / 1000,
+                "args": asdict(call.statement)
+                | {name: getattr(call, name) for name in self.metrics if name != "statements"},
+            }
+            for call in self.calls
+        ]
+        return json.dumps({"traceEvents": spans})
+
+    def __repr__(self) -> str:
+        totals = [f"{name} {getattr(self, name):,}" for name in self.metrics]
+        return f"<SqlTrace: {'; '.join(filter(None, [', '.join(totals), *gaps(self.unseen)]))}>"
+
+    def _repr_html_(self) -> str:
+        table = self.by_statement().rename(columns={"fingerprint": "statement"})
+        table["statement"] = table["statement"].map(abbreviate)
+        table["caller"] = table["caller"].map(lambda caller: ".".join(caller.split(".")[-2:]))
+        totals = " · ".join(f"{name} <b>{getattr(self, name):,}</b>" for name in self.metrics)
+        body = table.drop(columns="plan").to_html(index=False, border=0)
+        missing = "".join(f"<p><b>{html.escape(each)}.</b></p>" for each in gaps(self.unseen))
+        return f"<p>{totals}</p>{missing}{body}"
+
+
+def _part(call: Call, metric: str) -> int:
+    return 1 if metric == "statements" else int(getattr(call, metric))

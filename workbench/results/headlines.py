@@ -1,0 +1,150 @@
+"""What a set of rows shows, in words: its headline, its variants, and how far to trust it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from workbench.base.text import show
+from workbench.plugins import Hook
+from workbench.results.growth import UNCLEAR, Growth
+from workbench.results.metrics import show_setting, unit_of
+from workbench.results.row import Row, describe, is_size
+
+# What a set of rows shows, in a line. Charts take their titles from here.
+
+_UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def sentence(text: str) -> str:
+    return text if text.startswith("gzip") else text[:1].upper() + text[1:]
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def short(value: object, width: int = 38) -> str:
+    text = "".join(each if each.isprintable() else "?" for each in show_setting(value))
+    text = _UUID.sub(r"\1…", text)
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def setting(row: Row, name: str) -> str:
+    value = row.params[name]
+    return show(float(value), unit_of(name)) if is_size(value) else short(value)
+
+
+def place(row: Row, along: str) -> str:
+    """Such as " at 24 turns", or nothing if the row has no such parameter."""
+    if along not in row.params:
+        return ""
+    value, noun = setting(row, along), row.label(along)
+    if not is_size(row.params[along]):
+        return f" ({noun}: {value})"
+    if unit_of(along) == "bytes":
+        noun = re.sub(r"^bytes ", "", re.sub(r"^(.*) bytes$", r"of \1", noun))
+    return f" at {value} {noun}"
+
+
+def series_names(series: Sequence[Growth], names: Mapping[str, str]) -> list[str]:
+    """The variant, plus whatever else tells two series of one variant apart."""
+    varying = {
+        name
+        for one in series
+        for other in series
+        for name in one.held
+        if one.rows[0].variant == other.rows[0].variant and one.held[name] != other.held.get(name)
+    }
+    extras = (describe({k: v for k, v in each.held.items() if k in varying}) for each in series)
+    return [
+        names[each.rows[0].variant] + (f", {extra}" if extra else "")
+        for each, extra in zip(series, extras, strict=True)
+    ]
+
+
+def growth_headline(series: Sequence[Growth]) -> str:
+    """How the lines differ in shape, or else how far apart they end."""
+    variants_by_shape: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for each in series:
+        variants_by_shape[each.shape_in_words][each.rows[0].variant] = None
+    first, along = series[0].rows[0], series[0].along
+    if len(variants_by_shape) > 1 and "no clear shape" not in variants_by_shape:
+        parts = [f"{shape} for {listed(list(names))}" for shape, names in variants_by_shape.items()]
+        return f"{sentence(first.label())}, as {first.label(along)} grow: {'; '.join(parts)}"
+    largest = max(each.sizes[-1] for each in series)
+    ends = [each.rows[-1] for each in series if each.sizes[-1] == largest]
+    if len(series) == 1:
+        start, end = (f"{show(r.value, r.unit)}{place(r, along)}" for r in (first, ends[0]))
+        shape = "" if series[0].shape == UNCLEAR else f"{series[0].shape}, "
+        return f"{sentence(first.label())}: {shape}from {start} to {end}"
+    return f"{sentence(first.label())}{place(ends[0], along)}: {_extremes(ends)}"
+
+
+def bars_headline(rows: Sequence[Row], along: str) -> str:
+    worst = max(rows, key=value_of)
+    if len({show(row.value, row.unit) for row in rows}) == 1:
+        everywhere = " in every case" if len(rows) > 1 else ""
+        return f"{sentence(worst.label())}: {show(worst.value, worst.unit)}{everywhere}"
+    beside = [row for row in rows if row.params.get(along) == worst.params.get(along)]
+    return f"{sentence(worst.label())}{place(worst, along)}: {_extremes(beside)}"
+
+
+def value_of(row: Row) -> float:
+    return row.value or 0
+
+
+def _extremes(rows: Sequence[Row]) -> str:
+    most, least = max(rows, key=value_of), min(rows, key=value_of)
+    high, low = show(most.value, most.unit), show(least.value, least.unit)
+    if high == low:
+        return f"{high} for each" if len(rows) > 1 else high
+    if most.variant == least.variant:
+        return f"from {low} to {high}"
+    return f"{high} for {short(most.variant)}, down to {low} for {short(least.variant)}"
+
+
+# What a variant is, for a reader who has never met it. A subject introduces its own.
+
+
+class Design(NamedTuple):
+    generation: str  # of the subject
+    role: str  # whose it is, and whether it is shipped
+    about: str
+
+
+_INTRODUCE = Hook[Callable[[Row], Design | None]]("introduce", lambda _: None)
+
+
+def design_of(row: Row) -> Design | None:
+    return _INTRODUCE.of(row.subject)(row)
+
+
+def designs_in(rows: Iterable[Row]) -> list[tuple[str, Design]]:
+    return list({(row.variant, design): None for row in rows if (design := design_of(row))})
+
+
+# How far a figure can be trusted, in the words that go under its chart or table.
+
+_BY_KIND = {
+    "exact": "Exact count.",
+    "heap": "A heap size, which varies a little between runs.",
+    "time": "A timing on this machine.",
+}
+_TRUST = Hook[Callable[[Row], str]]("trust", lambda row: _BY_KIND[row.kind])
+
+
+def trust(row: Row) -> str:
+    return _TRUST.of(row.subject)(row)
+
+
+def footnote(rows: Sequence[Row]) -> str:
+    """For several metrics. The commonest sentence covers whichever are not named."""
+    metrics: dict[str, list[str]] = {}
+    if not (rows := [row for row in rows if row.value is not None]):
+        return "Nothing was measured."
+    for row in {row.metric: row for row in rows}.values():
+        metrics.setdefault(trust(row), []).append(row.metric)
+    usual = max(metrics, key=lambda sentence: len(metrics[sentence]))
+    named = [f"{', '.join(names)}: {each}" for each, names in metrics.items() if each != usual]
+    return " ".join([*named, f"The rest: {usual}" if named else usual])

@@ -1,0 +1,229 @@
+"""What a diagnosis knows of T3's events: what each is about, needs and repeats."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NotRequired, get_args, get_origin, is_typeddict
+
+from workbench.diagnosis.names import Names
+from workbench.t3.pipeline.transport.shapes import Default, fields, record_in
+from workbench.t3.pipeline.v1.events import PAYLOADS
+from workbench.t3.pipeline.v2.events import CARRIES
+from workbench.t3.pipeline.v2.tables import PREFIX
+
+# What an event is about: its kind, and the one message, call or record that it updates.
+
+ACTIVITY, MESSAGE, ITEM = b"thread.activity-appended", b"thread.message-sent", b"turn-item.updated"
+
+Subject = tuple[bytes, Any, Any]  # the event's type, its activity's or item's kind, and the tool's
+_DELTA: Subject = MESSAGE, "delta", None
+
+
+def classify(type: bytes, is_v2: bool, payload: Any) -> tuple[Subject, Hashable]:
+    """The second value is the same for events that update the same thing, and None for others."""
+    subject: Subject = type, None, None
+    try:
+        if type == MESSAGE:
+            found = (_DELTA if payload.get("streaming") else subject), payload.get("messageId")
+        elif type == ACTIVITY:
+            found = _activity(payload["activity"])
+        elif is_v2:
+            kind = payload.get("type") if type == ITEM else None
+            found = (type, kind, None), (type, payload.get("id"))
+        else:
+            return subject, None
+        hash(found)
+    except (KeyError, TypeError, AttributeError):
+        return subject, None  # a fork's own shape
+    return found
+
+
+def _activity(activity: Any) -> tuple[Subject, Hashable]:
+    kind, body = activity["kind"], activity.get("payload")
+    if type(body) is not dict:
+        return (ACTIVITY, kind, None), None
+    tool, turn = body.get("itemType"), activity.get("turnId")
+    if kind in ("tool.updated", "tool.completed"):
+        data = body["data"] if type(body.get("data")) is dict else {}
+        item = data["item"] if type(data.get("item")) is dict else {}
+        call = data.get("toolCallId") or body.get("toolCallId") or item.get("id")
+        return (ACTIVITY, kind, tool), (turn, call or (tool, str(body.get("detail"))[:200]))
+    about = kind == "context-window.updated" or body.get("taskId")
+    # An id that is made of the task's is that of a row, which each such activity overwrites.
+    id = activity.get("id")
+    is_the_tasks = isinstance(about, str) and isinstance(id, str) and about in id.split(":")
+    if is_the_tasks or (not about and str(kind).endswith(".progress")):
+        return (ACTIVITY, kind, tool), (kind, id)
+    return (ACTIVITY, kind, tool), (turn, kind, about) if about else None
+
+
+def described(subject: Subject, names: Names) -> dict[str, str]:
+    type, *kinds = subject
+    kind = " ".join(each if each == "delta" else names.word(each) for each in kinds if each)
+    return {"type": names.word(type.decode(errors="replace")), "kind": kind}
+
+
+# The keys that T3 requires of a payload. Valid JSON without one stops a replay all the same.
+#
+# Our pipeline reads an absent key as null. T3 does so only where its schema gives a default.
+
+_MOST_SEQUENCES = 10
+_HAVE_DEFAULTS = {"implementedAt", "implementationThreadId", "autoSettleDisabledAt", "payload"}
+# v2 keys that may be null, or that our pipeline does not read, by the end of their table's name.
+_ALSO_IN_V2 = {
+    "threads": "modelSelection branch worktreePath activeProviderThreadId lineage forkedFrom"
+    " archivedAt deletedAt",
+    "runs": "modelSelection providerThreadId userMessageId rootNodeId activeAttemptId startedAt"
+    " completedAt checkpointId contextHandoffId",
+    "run_attempts": "providerTurnId reason startedAt completedAt",
+    "nodes": "runId parentNodeId countsForRun providerThreadId providerTurnId nativeItemRef"
+    " runtimeRequestId checkpointScopeId startedAt completedAt",
+    "messages": "runId nodeId text attachments",
+    "turn_items": "runId nodeId providerThreadId providerTurnId nativeItemRef parentItemId title"
+    " startedAt completedAt",
+}
+
+
+@dataclass(frozen=True)
+class Required:
+    keys: frozenset[str]
+    inside: tuple[tuple[str, "Required"], ...] = ()  # objects, or lists of them
+
+    def absent_from(self, value: dict[str, Any]) -> list[str]:
+        absent = [] if value.keys() >= self.keys else sorted(self.keys - value.keys())
+        for key, required in self.inside:
+            member = value.get(key)
+            step, members = (f"{key}[]", member) if type(member) is list else (key, (member,))
+            for each in members:
+                if type(each) is dict and (found := required.absent_from(each)):
+                    absent += [f"{step}.{path}" for path in found]
+                    break
+        return absent
+
+
+@dataclass
+class Absence:
+    events: int = 0
+    sequences: list[int] = field(default_factory=list)  # the first few
+    last: int = 0
+    threads: Counter[bytes] = field(default_factory=Counter)
+
+
+class Absences(dict[tuple[bytes, bool], dict[str, Absence]]):
+    """By event type and whether it is v2's, and then by path."""
+
+    def add(self, type: tuple[bytes, bool], paths: list[str], sequence: int, thread: bytes) -> None:
+        for path in paths:
+            absence = self.setdefault(type, {}).setdefault(path, Absence())
+            absence.events += 1
+            absence.sequences += [sequence] if absence.events <= _MOST_SEQUENCES else []
+            absence.last = sequence
+            absence.threads[thread] += 1
+
+
+@cache
+def required_of(type: bytes, *, is_v2: bool) -> Required | None:
+    name = type.decode(errors="replace")
+    if not is_v2:
+        return _of_shape(PAYLOADS[name]) if name in PAYLOADS else None
+    if (entity := CARRIES.get(name)) is None:
+        return None
+    also = _ALSO_IN_V2.get(entity.name.removeprefix(PREFIX), "")
+    keys = (key for key, hint in entity.fields.items() if _is_required(key, hint))
+    return Required(frozenset((*keys, *also.split())))
+
+
+def _of_shape(shape: Any) -> Required:
+    hints = fields(shape)
+    records = ((key, record_in(hint)) for key, hint in hints.items())
+    inside = ((key, _of_shape(record)) for key, record in records if is_typeddict(record))
+    keys = frozenset(key for key, hint in hints.items() if _is_required(key, hint))
+    return Required(keys, tuple(each for each in inside if each[1].keys))
+
+
+def _is_required(key: str, hint: Any) -> bool:
+    has_default = key in _HAVE_DEFAULTS or any(isinstance(a, Default) for a in get_args(hint))
+    return get_origin(hint) is not NotRequired and not has_default
+
+
+# Amplification: how many events, and bytes, it took to store one message, call or record.
+
+_MOST_OPEN = 100_000
+_LEAST_UPDATES, _LEAST_AMPLIFICATION = 8, 4
+
+
+@dataclass(slots=True)
+class Series:
+    subject: Subject
+    thread: bytes
+    first: int
+    last: int = 0
+    events: int = 0
+    stored_bytes: int = 0
+    content_bytes: int = 0  # a message's text, or else the largest update
+    rewritten_bytes: int = 0  # calculated, not measured: the text so far, summed over its deltas
+
+
+@dataclass
+class Family:
+    """The series of one subject, added up."""
+
+    series: int = 0
+    events: int = 0
+    stored_bytes: int = 0
+    content_bytes: int = 0
+    rewritten_bytes: int = 0
+    members: dict[str, Series] = field(default_factory=dict)  # the worst by each measure
+
+    def add(self, series: Series) -> None:
+        self.series += 1
+        self.content_bytes += series.content_bytes
+        for measure in ("events", "stored_bytes", "rewritten_bytes"):
+            value = getattr(series, measure)
+            setattr(self, measure, getattr(self, measure) + value)
+            if value > getattr(self.members.get(measure), measure, -1):
+                self.members[measure] = series
+
+
+class Amplification:
+    def __init__(self) -> None:
+        self.streamed = Family()  # v1 messages, which deltas add to
+        self.superseded: defaultdict[Subject, Family] = defaultdict(Family)  # each update is whole
+        self._open: dict[Hashable, Series] = {}
+
+    def add(
+        self, subject: Subject, thread: bytes, key: Hashable, sequence: int, size: int, text: object
+    ) -> None:
+        key, ends = (thread, key), subject[1] == "tool.completed"
+        if (series := self._open.get(key)) is None:
+            if ends:
+                return
+            if len(self._open) >= _MOST_OPEN:
+                self.close(before=sorted(s.last for s in self._open.values())[_MOST_OPEN // 2])
+            series = self._open[key] = Series(subject, thread, sequence)
+        series.last = sequence
+        series.events += 1
+        series.stored_bytes += size
+        if series.subject[1] != "delta":
+            series.content_bytes = max(series.content_bytes, size)
+        elif subject[1] == "delta" and type(text) is str:
+            series.content_bytes += len(text)
+            series.rewritten_bytes += series.content_bytes
+        else:
+            ends = True
+        if ends:
+            self._retire(self._open.pop(key))
+
+    def close(self, before: float = float("inf")) -> None:
+        for key in [key for key, series in self._open.items() if series.last < before]:
+            self._retire(self._open.pop(key))
+
+    def _retire(self, series: Series) -> None:
+        if series.subject[1] == "delta":
+            self.streamed.add(series)
+        elif (
+            series.events >= _LEAST_UPDATES
+            and series.stored_bytes >= _LEAST_AMPLIFICATION * series.content_bytes
+        ):
+            self.superseded[series.subject].add(series)

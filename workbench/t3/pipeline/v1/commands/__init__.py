@@ -1,1 +1,0 @@
-"""Commands become events. `decider` lists them; nothing here does I/O."""

@@ -1,1 +1,0 @@
-"""Events become rows. `variants` assembles the projectors into T3's three designs."""

@@ -1,1 +1,0 @@
-"""Our own projection design. It writes the rows that `routed` writes, for less."""

@@ -1,1 +1,0 @@
-"""Rows become a thread, a window on it, or a sidebar row."""

@@ -1,1 +1,0 @@
-"""Events become rows: the tables, item positions, and the write path."""

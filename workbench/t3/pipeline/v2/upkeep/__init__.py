@@ -1,1 +1,0 @@
-"""What start-up does to the store: import, verify, rebuild and compaction."""

@@ -1,1 +1,0 @@
-"""What a v2 client is sent: stripped items, bounded snapshots, pages and streams."""

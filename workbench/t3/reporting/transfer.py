@@ -1,0 +1,173 @@
+"""The transfer sizes of T3's own CI: its result file, and the table that it posts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import with_config
+from typing_extensions import TypedDict
+
+from workbench.base.text import show
+from workbench.base.validation import CLOSED, Text, complaint, format_version, such_that, validated
+from workbench.display.text import markdown_code, markdown_table
+from workbench.results.change import Judgement
+from workbench.results.document import Document, scenario_key
+from workbench.results.row import Row, describe
+from workbench.t3.reporting.presentation import scenario_text
+
+# The file in which T3's own CI reports a thread's transfer sizes, as results.
+
+T3_METRICS = {
+    "total_wire_bytes": "totalWireBytes",
+    "snapshot_wire_bytes": "threadSnapshotWireBytes",
+    "live_wire_bytes": "measuredTurnWebSocketWireBytes",
+    "live_decoded_bytes": "measuredTurnWebSocketDecodedBytes",
+    "live_messages": "measuredTurnWebSocketMessages",
+    "snapshot_decoded_bytes": "threadSnapshotDecodedBytes",
+}
+_LARGEST_FILE = 64 * 1024
+
+
+Count = Annotated[int, such_that(lambda n: 0 <= n <= 10**9, "must be between 0 and 1,000,000,000")]
+
+
+class _Scenario(TypedDict):
+    id: Text
+    historyTurns: Count
+    historyCommandToolsPerTurn: Count
+    historyMcpResultBytes: Count
+    measuredCommandTools: Count
+    measuredMcpResultBytes: Count
+
+
+class _Ceiling(TypedDict):
+    totalWireBytes: Count
+    threadSnapshotWireBytes: Count
+    measuredTurnWebSocketWireBytes: Count
+    measuredTurnWebSocketDecodedBytes: Count
+    measuredTurnWebSocketMessages: Count
+
+
+class _Observed(_Ceiling):
+    threadSnapshotDecodedBytes: Count
+
+
+class _Provider(TypedDict):
+    observed: _Observed
+    ceiling: _Ceiling
+
+
+@with_config(CLOSED)
+class _File(TypedDict):
+    schemaVersion: Annotated[int, format_version(1)]
+    scenario: _Scenario
+    providers: dict[Text, _Provider]
+
+
+def import_results(root: dict[str, Any], path: Path) -> Document | None:
+    if "schemaVersion" not in root:
+        return None
+    if path.stat().st_size >= _LARGEST_FILE:
+        raise complaint(path, (), "of a T3 result file must be under 64 KiB")
+    file, rows = validated(_File, root, path), []
+    for provider, figures in file["providers"].items():
+        observed: Mapping[str, Any] = figures["observed"]
+        ceilings: Mapping[str, Any] = figures["ceiling"]
+        point = {"provider": provider, "generation": "v1"}
+        for metric, key in T3_METRICS.items():
+            measured = metric, observed[key], "count" if metric == "live_messages" else "bytes"
+            rows.append(
+                Row(
+                    "transfer", "slimmed", point, *measured, ceiling=ceilings.get(key), subject="t3"
+                )
+            )
+    return Document(tuple(rows), {scenario_key("transfer"): scenario_text(file["scenario"])})
+
+
+# The table that T3's own CI posts on a pull request, from our results or from theirs.
+
+_MOST_ROWS = 20
+_PROVIDERS = {"codex": "Codex", "claudeAgent": "Claude"}
+_TRANSFER_METRICS = {
+    "total_wire_bytes": "Total thread wire",
+    "snapshot_wire_bytes": "Thread snapshot wire",
+    "live_wire_bytes": "Live turn WebSocket wire",
+    "live_decoded_bytes": "Live turn WebSocket decoded",
+    "live_messages": "Live turn messages",
+}
+
+Pairs = Sequence[tuple[Row | None, Row]]
+
+
+def comment_sections(verdict: Judgement) -> Iterator[str]:
+    """A table for each of T3's current designs that was measured, or else for whatever was."""
+    designs: defaultdict[str, list[tuple[Row | None, Row]]] = defaultdict(list)
+    for old, row in verdict.pairs:
+        if row.study == "transfer" and "provider" in row.params:
+            held = {name: value for name, value in row.params.items() if name != "provider"}
+            designs[describe({"variant": row.variant, **held})].append((old, row))
+    usual = [name for name in designs if designs[name][0][1].variant in ("slimmed", "bounded")]
+    for number, name in enumerate((usual or list(designs))[:4]):
+        if number == 0:
+            yield "## Thread transfer impact"
+        yield from _transfer_section(name, designs[name], verdict)
+
+
+def _transfer_section(design: str, pairs: Pairs, verdict: Judgement) -> Iterator[str]:
+    def rank(pair: tuple[Row | None, Row]) -> tuple[bool, str, int]:
+        provider = str(pair[1].params["provider"])
+        return provider != "codex", provider, list(_TRANSFER_METRICS).index(pair[1].metric)
+
+    limited = sorted((pair for pair in pairs if pair[1].metric in _TRANSFER_METRICS), key=rank)
+    unchecked = (each for each in verdict.changes if each.kind in ("missing", "unseen"))
+    if not all(_is_within(row) for _, row in limited):
+        yield "❌ A metric is over its ceiling."
+    elif any(change.row.series == pairs[0][1].series for change in unchecked):
+        yield "⚠️ Not checked: some of the baseline's metrics are missing."
+    else:
+        yield "✅ Every metric is within its ceiling."
+    if not any(old for old, _ in limited):
+        yield "> There is no baseline from the same scenario."
+    for old, row in limited:
+        if old and None not in (old.ceiling, row.ceiling) and old.ceiling != row.ceiling:
+            change = f"{_amount(old.ceiling, row)} to {_amount(row.ceiling, row)}"
+            yield f"> The ceiling of {' '.join(_labels(row))} changed from {change}."
+    header = ["Provider", "Metric", "Main baseline", "This PR", "Impact", "PR ceiling", ""]
+    yield markdown_table(header, [_transfer_row(*pair) for pair in limited[:_MOST_ROWS]])
+    decoded = [row for _, row in pairs if row.metric == "snapshot_decoded_bytes"][:_MOST_ROWS]
+    sizes = ", ".join(f"{_labels(row)[0]} {_amount(row.value, row)}" for row in decoded)
+    scenario = f" of {markdown_code(verdict.scenario)}" if verdict.scenario else ""
+    yield f"{markdown_code(design)}{scenario}." + (f" Decoded snapshots: {sizes}." if sizes else "")
+
+
+def _transfer_row(old: Row | None, row: Row) -> list[str]:
+    before, impact = old.value if old else None, "—"
+    if before is not None and row.value is not None:
+        sign = "+" if row.value > before else "−" if row.value < before else ""
+        share = f" ({sign}{abs(row.value / before - 1):.1%})" if before else ""
+        impact = f"{sign}{_amount(abs(row.value - before), row)}{share}"
+    cells = _amount(before, row), _amount(row.value, row), impact, _amount(row.ceiling, row)
+    return [*_labels(row), *cells, "✅" if _is_within(row) else "❌"]
+
+
+def _is_within(row: Row) -> bool:
+    return row.ceiling is None or (row.value or 0) <= row.ceiling
+
+
+def _labels(row: Row) -> tuple[str, str]:
+    provider = str(row.params["provider"])
+    return _PROVIDERS.get(provider) or markdown_code(provider), _TRANSFER_METRICS.get(
+        row.metric, ""
+    )
+
+
+def _amount(value: float | None, row: Row) -> str:
+    """In binary units, as T3's own comment has them."""
+    if value is None:
+        return "—"
+    if row.unit != "bytes":
+        return show(value)
+    if value < 2**10:
+        return f"{value:.0f} B"
+    return f"{value / 2**10:.1f} KiB" if value < 2**20 else f"{value / 2**20:.2f} MiB"

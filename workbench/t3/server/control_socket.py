@@ -1,0 +1,61 @@
+"""Where our two helpers inside a server call us: the probe, and the stand-in for Codex.
+
+They connect to us, on loopback and with a secret, so the server itself opens no further port.
+"""
+
+import json
+import secrets
+import socket
+import socketserver
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from threading import Lock, Thread
+
+from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.transport.server import HOST
+
+
+class Line:
+    """One JSON object to a line, both ways."""
+
+    def __init__(self, link: socket.socket) -> None:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._link, self._incoming, self._sending = link, link.makefile("rb"), Lock()
+
+    def greeting(self) -> str:
+        return self._incoming.readline(200).decode(errors="replace").strip()
+
+    def send(self, message: Json) -> None:
+        with self._sending:
+            self._link.sendall(json.dumps(message).encode() + b"\n")
+
+    def __iter__(self) -> Iterator[Json]:
+        return map(json.loads, filter(bytes.strip, self._incoming))
+
+
+@dataclass(frozen=True)
+class Switchboard:
+    port: int
+    greetings: dict[str, str]  # what each role says first
+
+
+@contextmanager
+def switchboard(roles: Mapping[str, Callable[[Line], None]]) -> Iterator[Switchboard]:
+    greetings = {role: secrets.token_hex(16) for role in roles}
+    by_greeting = {greetings[role]: serve for role, serve in roles.items()}
+
+    class Caller(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            line = Line(self.request)
+            with suppress(OSError, ValueError):  # the server has gone, perhaps in mid-line
+                if serve := by_greeting.get(line.greeting()):
+                    serve(line)
+
+    with socketserver.ThreadingTCPServer((HOST, 0), Caller) as listener:
+        listener.daemon_threads = True
+        Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield Switchboard(listener.server_address[1], greetings)
+        finally:
+            listener.shutdown()

@@ -1,0 +1,253 @@
+"""What must be the same after any drop. It is noted from the original, and sought in the copy."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from workbench.base.text import counted, quoted
+from workbench.shrinking.connections import error_name, is_unsupported, reading
+from workbench.shrinking.droppable import Checks
+from workbench.shrinking.verifying import Digest, differing, digest, digest_query, rowid_column
+from workbench.t3.pipeline.refusals import Refusal
+from workbench.t3.pipeline.store.database import Database
+from workbench.t3.pipeline.store.event import payload_field
+from workbench.t3.pipeline.v1.events import Activity
+from workbench.t3.pipeline.v1.slimming import drop_superseded
+from workbench.t3.pipeline.v1.snapshots import thread_snapshot
+from workbench.t3.pipeline.v1.wire import Raw
+from workbench.t3.pipeline.v2 import tables
+from workbench.t3.pipeline.v2.tables import bindings
+from workbench.t3.pipeline.v2.timeline import thread_projection
+from workbench.t3.shrinking.layout import (
+    ACTIVITIES,
+    EVENTS,
+    V1_TABLES,
+    V1_THREADS,
+    V2_THREADS,
+    Layout,
+    find_references,
+    mentioned_threads,
+)
+from workbench.t3.shrinking.superseded import hidden_activities
+
+# A digest of each thread: of its snapshot, or else of the rows that a snapshot is made from.
+
+LARGEST_SNAPSHOT_BYTES = 16 * 2**20  # as stored. A snapshot is built in memory
+
+_OWN = "thread_id = ?1"
+_V2_ROWS = dict.fromkeys((entity.name for entity in tables.ENTITIES), _OWN) | {
+    tables.SESSIONS.name: f"""provider_session_id IN (
+        SELECT provider_session_id FROM {bindings.name} WHERE {_OWN})""",
+    tables.PROVIDER_THREADS.name: f"""{_OWN}
+        OR owner_node_id IN (SELECT node_id FROM {tables.NODES.name} WHERE {_OWN})
+        OR provider_thread_id IN (
+            SELECT provider_thread_id FROM {tables.SUBAGENTS.name} WHERE {_OWN})""",
+    tables.TRANSFERS.name: "source_thread_id = ?1 OR target_thread_id = ?1",
+}
+
+
+class _Unslimmed(Raw):
+    """The activities that a client is sent, with the whole of their payloads."""
+
+    def snapshot_activities(self, activities: list[Activity]) -> list[Activity]:
+        return drop_superseded(activities)
+
+
+class Snapshots:
+    def __init__(self, layout: Layout, model: Database) -> None:
+        self._layout, self._model = layout, model
+        self._v2_digests: dict[str, list[Digest]] = {}
+        sources = f"SELECT thread_id, {payload_field('forkedFrom.threadId')} FROM {V2_THREADS}"
+        has_v2 = layout.has(V2_THREADS, "thread_id payload_json")
+        self._forked_from: dict[str, str | None] = dict(
+            layout.db.execute(sources) if has_v2 else ()
+        )
+
+    def fits_in_memory(self, thread_id: str) -> bool:
+        line = self._line(thread_id) or [thread_id]
+        return sum(self._stored_bytes[each] for each in line) <= LARGEST_SNAPSHOT_BYTES
+
+    def of_snapshot(self, thread_id: str) -> Digest | None:
+        """None if it has none: an archived v1 thread, a broken row, or a schema that we lack."""
+        try:
+            with suppress(
+                Refusal, ValueError, LookupError, TypeError, AttributeError, RecursionError
+            ):
+                if thread_id not in self._forked_from:
+                    return digest(
+                        [json.dumps(thread_snapshot(self._model, thread_id, _Unslimmed()))]
+                    )
+                snapshot = json.dumps(thread_projection(self._model, thread_id))
+                return digest([snapshot, *self._v1_rows(thread_id)])  # which an import may yet read
+        except sqlite3.Error as error:
+            if error_name(error) and not is_unsupported(error):
+                raise
+        return None
+
+    def of_rows(self, thread_id: str) -> Digest:
+        inherited = map(self._v2_rows, self._line(thread_id))
+        return digest(repr(each) for each in (self._v1_rows(thread_id), *inherited))
+
+    def _line(self, thread_id: str | None) -> list[str]:
+        """A v2 thread, and those that it was forked from."""
+        line: list[str] = []
+        while thread_id is not None and thread_id in self._forked_from and thread_id not in line:
+            line.append(thread_id)
+            thread_id = self._forked_from[thread_id]
+        return line
+
+    def _v1_rows(self, thread_id: str) -> list[Digest]:
+        db, hidden = self._layout.db, set(hidden_activities(self._layout, thread_id))
+        db.create_function("is_hidden", 1, hidden.__contains__)
+        shown = {ACTIVITIES: f"{_OWN} AND NOT is_hidden(activity_id)"} if hidden else {}
+        return [self._rows(table, shown.get(table, _OWN), thread_id) for table in V1_TABLES]
+
+    def _v2_rows(self, thread_id: str) -> list[Digest]:
+        if thread_id not in self._v2_digests:
+            self._v2_digests[thread_id] = [
+                self._rows(*each, thread_id) for each in _V2_ROWS.items()
+            ]
+        return self._v2_digests[thread_id]
+
+    def _rows(self, table: str, where: str, thread_id: str) -> Digest:
+        if table not in self._layout.columns:
+            return digest([])
+        if rowid_column(self._layout.db, table):  # only rowids are sorted, and not whole rows
+            where = f"rowid IN (SELECT rowid FROM {table} WHERE {where}) ORDER BY rowid"
+        return digest_query(self._layout.db, f"SELECT * FROM {table} WHERE {where}", thread_id)
+
+    @cached_property
+    def _stored_bytes(self) -> Counter[str]:
+        sizes = Counter[str]()
+        for table in filter(self._layout.has, (*V1_TABLES, *_V2_ROWS)):
+            columns = map(quoted, self._layout.columns[table])
+            size = " + ".join(f"total(length(CAST({each} AS BLOB)))" for each in columns)
+            query = f"SELECT thread_id, {size} FROM {table} GROUP BY thread_id"
+            sizes.update(dict(self._layout.db.execute(query)))
+        return sizes
+
+
+# What must be the same after any drop.
+
+_POINTERS = "SELECT target, place, thread_id, sequence FROM temp.pointer WHERE is_sure"
+
+
+class Witness:
+    def __init__(self, original: Path, drops: Sequence[str]) -> None:
+        with _opened(original) as (layout, snapshots):
+            states = layout.thread_states()
+            self._must_stay = {id for id, own in states.items() if own.isdisjoint(drops)}
+            small = filter(snapshots.fits_in_memory, states)
+            self._snapshots = {id: found for id in small if (found := snapshots.of_snapshot(id))}
+            self._rows = {id: snapshots.of_rows(id) for id in states if id not in self._snapshots}
+            self._stream_ends = {id: _stream_end(layout, id) for id in states}
+            self._start_up, self._unimported = _start_up(layout), _unimported(layout)
+            find_references(layout)
+            self._pointers = layout.db.execute(_POINTERS).fetchall()
+            self._mentions = set(mentioned_threads(layout))
+            self._threads, self._broken_keys = set(states), _broken_keys(layout)
+
+    def _dangling(self, layout: Layout) -> Counter[str]:
+        """By table, the references that stayed although what they lead to did not."""
+        gone = self._threads - layout.thread_states().keys()
+        query = f"SELECT 1 FROM {EVENTS} WHERE sequence = ?"
+
+        def exists(sequence: int) -> bool:
+            return bool(layout.db.execute(query, [sequence]).fetchall())
+
+        dangling = _broken_keys(layout) - self._broken_keys
+        for target, table, thread_id, sequence in self._pointers:
+            holder_stays = thread_id not in gone if sequence is None else exists(sequence)
+            dangling[table] += holder_stays and not exists(target)
+        for holder, needed, table in self._mentions:
+            dangling[table] += holder not in gone and needed in gone
+        return +dangling
+
+    def check(self, copy: Path) -> Checks:
+        with _opened(copy) as (layout, snapshots):
+            kept = layout.thread_states().keys()
+            built = kept & self._snapshots.keys()
+            faults = {
+                "is missing, and was not named": self._must_stay - kept,
+                "has another snapshot": [
+                    *(id for id in built if snapshots.of_snapshot(id) != self._snapshots[id]),
+                    *(id for id in kept - built if snapshots.of_rows(id) != self._rows.get(id)),
+                ],
+                "lacks its newest event": [
+                    id for id in kept if _stream_end(layout, id) != self._stream_ends.get(id)
+                ],
+                "would be imported from v1 again": _unimported(layout) - self._unimported,
+            }
+            dangling = self._dangling(layout)
+            changed = differing(self._start_up, _start_up(layout))
+        checks = _in_words(len(built), len(kept) - len(built))
+        checks.failed += [
+            f"a thread {fault} ({len(ids):,} in all)" for fault, ids in faults.items() if ids
+        ]
+        checks.failed += [f"{table} refers to what was dropped" for table in dangling]
+        checks.failed += [f"it differs in {what}" for what in changed]
+        return checks
+
+
+def _in_words(snapshots: int, others: int) -> Checks:
+    checks = Checks(["T3's start-up finds nothing new to apply, rebuild or import."])
+    checks.verified.append("No id, sequence or foreign key that stays leads to what was dropped.")
+    if snapshots:
+        checks.verified.append(f"The snapshot is the same for {counted(snapshots, 'kept thread')}.")
+    if others:
+        checks.verified.append(
+            f"The rows behind the snapshot are the same for {counted(others, 'kept thread')} whose "
+            "snapshot was not built, being archived in v1, very large or unreadable."
+        )
+    if not snapshots + others:
+        checks.unchecked.append("Snapshots: the copy has no thread to compare.")
+    return checks
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Layout, Snapshots]]:
+    with reading(path, "Comparing threads") as db, Database(lambda: db) as model:
+        layout = Layout(db)
+        yield layout, Snapshots(layout, model)
+
+
+def _broken_keys(layout: Layout) -> Counter[str]:
+    broken, query = Counter[str](), "SELECT count(*) FROM pragma_foreign_key_check(?)"
+    for table in layout.columns:
+        with suppress(sqlite3.OperationalError):  # a key that its parent has no index for
+            (broken[table],) = layout.db.execute(query, [table]).fetchone()
+    return broken
+
+
+def _stream_end(layout: Layout, thread_id: str) -> object:
+    """A client resumes from the sequence, and T3 numbers the next event from the version."""
+    query = f"""SELECT max(sequence), max(stream_version) FROM {EVENTS}
+        WHERE aggregate_kind = 'thread' AND stream_id = ?"""
+    return layout.db.execute(query, [thread_id]).fetchone()
+
+
+def _start_up(layout: Layout) -> dict[str, object]:
+    unapplied = f"SELECT count(*) FROM {EVENTS} WHERE {layout.is_unapplied}"
+    head = None if layout.is_shared else layout.number(f"SELECT max(sequence) FROM {EVENTS}")
+    return {
+        "the events that T3 has yet to apply": layout.number(unapplied),
+        "the end of the log": (head, layout.v1_applied, layout.v2_applied == layout.v2_head),
+        "which threads the log creates": _created(layout) ^ _threads(layout, V2_THREADS),
+    }
+
+
+def _unimported(layout: Layout) -> set[str]:
+    return _threads(layout, V1_THREADS) - _created(layout)
+
+
+def _created(layout: Layout) -> set[str]:
+    created = f"{layout.is_v2} AND event_type = 'thread.created'"
+    return layout.ids(f"SELECT stream_id FROM {EVENTS} WHERE {created}")
+
+
+def _threads(layout: Layout, table: str) -> set[str]:
+    return layout.ids(f"SELECT thread_id FROM {table}") if layout.has(table) else set()

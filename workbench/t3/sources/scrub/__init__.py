@@ -1,1 +1,0 @@
-"""A log with the same events, structure and sizes as another, and none of its content."""

@@ -1,1 +1,0 @@
-"""Reported incidents and their fixes. `cases` pairs them, and `study` reports on them."""

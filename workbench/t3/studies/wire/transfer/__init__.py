@@ -1,1 +1,0 @@
-"""What opening a thread and watching one turn cost, counted at a real socket."""

@@ -1,0 +1,180 @@
+"""Trying an index or a rewritten query on a copy of someone's database."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median, quantiles
+
+from workbench.base.disk_space import OutOfSpace, is_out_of_space
+from workbench.base.errors import InputError
+from workbench.base.text import counted, printable, show, show_change
+from workbench.probes.sql import record_sql
+from workbench.probes.timing import Timer
+from workbench.recording.replay import stay_in_the_copy
+from workbench.sqlite.settings import use_node_defaults
+from workbench.sqlite.text import verb_of
+from workbench.tuning.costs import Digest
+from workbench.tuning.masking import Masker
+from workbench.tuning.safety import Schema, risks_of
+from workbench.tuning.sqltext import indexes_named_by, is_empty, require_text
+from workbench.tuning.stopping import Stopper, stoppable
+
+_LEAST_RUNS, _MOST_RUNS, _PATIENCE_SECONDS = 3, 30, 2
+_READING, _REACHING_OUT = ("SELECT", "WITH", "VALUES"), ("ATTACH", "PRAGMA", "EXPLAIN")
+_INTEGERS = range(-(2**63), 2**63)
+
+
+@dataclass(frozen=True)
+class Run:
+    plan: tuple[str, ...]
+    rows: int
+    vm_steps: int
+    elapsed_ns: float  # the median
+    samples_ns: tuple[int, ...]
+
+    def __str__(self) -> str:
+        low, _, high = quantiles(self.samples_ns, method="inclusive")
+        elapsed = f"{show(self.elapsed_ns, 'ns')} ±{(high - low) / 2 / self.elapsed_ns:.0%}"
+        summary = f"{self.vm_steps:,} VM steps, {counted(self.rows, 'row')}, {elapsed}"
+        return "\n  ".join(
+            [f"{summary} over {len(self.samples_ns)} runs", *map(printable, self.plan)]
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    before: Run
+    after: Run
+    same_rows: bool  # in any order
+    identical: bool  # in the same order, and under the same column names
+    same_columns: bool
+    risks: tuple[str, ...]  # what an index could break in other statements
+
+    def __repr__(self) -> str:
+        if self.identical:
+            verdict = "identical"
+        elif not self.same_rows:
+            verdict = "DIFFERENT"
+        elif self.same_columns:
+            verdict = "the same, but in another order"
+        else:
+            verdict = "DIFFERENT: a column has another name, which AS can give back"
+        risks = "".join(f"\nNot recommended: {printable(risk)}" for risk in self.risks)
+        empty = (
+            " There are none, so that proves little."
+            if self.identical and not self.after.rows
+            else ""
+        )
+        steps = show_change(self.before.vm_steps, self.after.vm_steps)
+        unchanged = " The plan did not change." if self.before.plan == self.after.plan else ""
+        return (
+            f"Before: {self.before}\nAfter: {self.after}\n"
+            f"VM steps: {steps}.{unchanged}\nThe rows are {verdict}.{empty}{risks}"
+        )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What a user asks to have tried. It is checked before anything is copied."""
+
+    query: str
+    indexes: Sequence[str]
+    rewrite: str | None
+    values: dict[str, object]
+
+    def __post_init__(self) -> None:
+        if not self.indexes and self.rewrite is None:
+            raise InputError("give an index or a rewritten query to try")
+        given = [("the query", self.query), *(("the index", sql) for sql in self.indexes)]
+        for what, sql in given if self.rewrite is None else [*given, ("the rewrite", self.rewrite)]:
+            require_text(what, sql)
+            if is_empty(sql):
+                raise InputError(f"{what} holds no SQL")
+        for name, value in self.values.items():
+            if isinstance(value, int) and value not in _INTEGERS:
+                raise InputError(f"the value of {name} is too large for SQLite's 64-bit integers")
+            if isinstance(value, str) and value.encode(errors="replace").decode() != value:
+                raise InputError(f"the value of {name} is not UTF-8 text")
+
+
+def run_trial(copy: Path, attempt: Attempt, *, show_values: bool) -> Trial:
+    """`copy` is changed, and must be one that can be thrown away."""
+    return stoppable(partial(_trial, copy, attempt, Masker(show_values)))
+
+
+def _trial(copy: Path, attempt: Attempt, masker: Masker, stopper: Stopper) -> Trial:
+    driver = stopper.watch(sqlite3.connect(copy, isolation_level=None))
+    query, rewrite, schemas = attempt.query, attempt.rewrite, (Schema(), Schema())
+    try:
+        use_node_defaults(driver)
+        driver.text_factory = partial(bytes.decode, errors="surrogateescape")
+        driver.set_authorizer(stay_in_the_copy)
+        schemas[0].read("", driver)
+        masker.names |= schemas[0].names()
+        with _reading(driver), _explained("the query", query, masker, reads_only=True):
+            before, old, old_names = _run(driver, query, attempt.values)
+        for statement in attempt.indexes:
+            with _explained("the index", statement, masker, reads_only=False):
+                driver.execute(statement)
+        schemas[1].read("", driver)
+        what, query = ("the rewrite", rewrite) if rewrite else ("the query", query)
+        with _reading(driver), _explained(what, query, masker, reads_only=True):
+            after, new, new_names = _run(driver, query, attempt.values)
+    finally:
+        stopper.close(driver)
+    same_columns, risks = old_names == new_names, risks_of(*schemas, indexes_named_by(query))
+    identical = same_columns and old.ordered == new.ordered
+    same_rows = old.unordered == new.unordered
+    return Trial(before, after, same_rows, identical, same_columns, tuple(risks))
+
+
+@contextmanager
+def _reading(driver: sqlite3.Connection) -> Iterator[None]:
+    """An authorizer cannot tell a write: to open a virtual table, SQLite prepares some."""
+
+    def set_query_only(value: str) -> None:
+        driver.set_authorizer(None)
+        driver.execute(f"PRAGMA query_only = {value}")
+        driver.set_authorizer(stay_in_the_copy)
+
+    set_query_only("ON")
+    yield
+    set_query_only("OFF")
+
+
+@contextmanager
+def _explained(what: str, sql: str, masker: Masker, *, reads_only: bool) -> Iterator[None]:
+    rule = "it may only read" if reads_only else "it may only change the copy's tables"
+    verb = verb_of(sql)
+    if verb in _REACHING_OUT or (reads_only and verb and verb not in _READING):
+        raise InputError(f"{what}: {rule}")
+    try:
+        yield
+    except sqlite3.Error as error:
+        if is_out_of_space(error):
+            raise OutOfSpace from None
+        is_refused = "authoriz" in str(error) or "readonly database" in str(error)
+        raise InputError(f"{what}: {rule if is_refused else masker.message(error, sql)}") from None
+
+
+def _run(
+    driver: sqlite3.Connection, query: str, values: dict[str, object]
+) -> tuple[Run, Digest, object]:
+    """Also its answer, and the names of its columns."""
+    answer = Digest().read(cursor := driver.execute(query, values))
+    plan = tuple(step[-1] for step in driver.execute(f"EXPLAIN QUERY PLAN {query}", values))
+    with record_sql(driver) as trace:
+        for _ in driver.execute(query, values):
+            pass
+    timer, deadline = Timer(), time.monotonic() + _PATIENCE_SECONDS
+    samples = timer.samples_ns
+    while len(samples) < (_MOST_RUNS if time.monotonic() < deadline else _LEAST_RUNS):
+        with timer.sample():
+            for _ in driver.execute(query, values):
+                pass
+    run = Run(plan, answer.rows, trace.vm_steps or 0, median(samples), tuple(samples))
+    return run, answer, cursor.description
