@@ -9,7 +9,7 @@ from workbench.results.row import is_size
 
 
 def test_every_size_of_the_model_has_a_limit_that_its_defaults_keep():
-    for study in (each for each in studies() if not each.needs_checkout):
+    for study in (each for each in studies() if not each.is_live):
         make_plan(study, full=True)
         for parameter in (each for each in study.parameters if is_size(each.quick[0])):
             with pytest.raises(InputError, match=f"{parameter.name} must be .* up to"):

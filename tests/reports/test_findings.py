@@ -86,7 +86,7 @@ def test_a_small_part_of_the_growth_is_no_cause(part, is_named):
 def test_every_sentence_of_every_study_can_be_said(baseline):
     """A misspelt name would silence it. The baseline has no heap sizes."""
     page = words(report_html(baseline, studies()))
-    views = (view for study in studies() if not study.needs_checkout for view in study.views)
+    views = (view for study in studies() if not study.is_live for view in study.views)
     written = [each for view in views for each in view.finding if "peak_bytes" not in each]
     patterns = (".+?".join(map(re.escape, re.split(r"\{.*?\}", each))) for each in written)
     assert len(written) > 20 and [each for each in patterns if not re.search(each, page)] == []

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from workbench.base.errors import InputError, unknown
-from workbench.cli.options import Checkout, Fresh, HeapCauses, Jobs, Node, Scheduler, output
+from workbench.cli.options import (
+    Checkout,
+    Fresh,
+    HeapCauses,
+    Jobs,
+    Node,
+    Scheduler,
+    live_options,
+    output,
+)
 from workbench.cli.studies import measure
 
 if TYPE_CHECKING:
@@ -106,12 +115,11 @@ def check(
         raise unknown("budgeted study", study, budgeted)
     chosen = [budget for budget in every if budget.study in (studies or budgeted)]
     if results is None:
-        from workbench.experiment.checkouts import Checkouts
         from workbench.experiment.plan import plans_for
 
         plans, chosen = plans_for(chosen)
         measured = measure(
-            plans, None, Checkouts(checkout or (), node, heap_causes), jobs, scheduler, fresh=fresh
+            plans, None, live_options(checkout, node, heap_causes), jobs, scheduler, fresh=fresh
         )
     else:
         measured = Results.load(results)

@@ -56,6 +56,12 @@ Scheduler = Annotated[
 ]
 
 
+def live_options(
+    checkout: list[str] | None, node: str | None, heap_causes: bool
+) -> dict[str, object]:
+    return {"checkout": checkout, "node": node, "heap_causes": heap_causes}
+
+
 def output(text: str) -> None:
     """UTF-8 on stdout, whatever the locale."""
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ from workbench.cli.options import (
     SourceOption,
     Variants,
     exit_on_failures,
+    live_options,
     output,
     parse_settings,
     remark,
@@ -38,8 +39,7 @@ from workbench.cli.sources import warn_if_stale
 
 if TYPE_CHECKING:
     from workbench.diagnosis.result import Diagnosis
-    from workbench.experiment.checkouts import Checkouts
-    from workbench.experiment.plan import Plan
+    from workbench.experiment.plan import SweepPlan
     from workbench.results.table import Results
 
 # The commands that run studies.
@@ -64,12 +64,11 @@ def report(
     heap_causes: HeapCauses = False,
 ) -> None:
     """Write a self-contained index.html, and results.json."""
-    from workbench.experiment.checkouts import Checkouts
     from workbench.experiment.plan import make_plans
     from workbench.reports.report import check_destination, write_report
 
-    checkouts = Checkouts(checkout or (), node, heap_causes, predicts=True)
-    on = {"on_source": source is not None, "on_checkout": bool(checkout)}
+    live = live_options(checkout, node, heap_causes) | {"predicts": bool(checkout)}
+    on = {"on_source": source is not None, "live": bool(checkout)}
     plans = make_plans(studies or (), variants or (), full=full, **on)
     check_destination(out)
     diagnosis = alias = None
@@ -80,9 +79,7 @@ def report(
         warn_if_stale(source)
         naming = names.Anonymous() if anonymous else names.Names()
         diagnosis, alias = examine(source, naming, full=full), naming.thread if anonymous else None
-    measuring = partial(
-        measure, plans, source, checkouts, jobs, scheduler, fresh=fresh, alias=alias
-    )
+    measuring = partial(measure, plans, source, live, jobs, scheduler, fresh=fresh, alias=alias)
     if diagnosis and not (studies or variants or checkout):
         results = _if_it_can_be_studied(diagnosis, measuring)
     else:
@@ -156,7 +153,6 @@ def run(
     ] = False,
 ) -> None:
     """Run one study."""
-    from workbench.experiment.checkouts import Checkouts
     from workbench.experiment.plan import make_plan
     from workbench.results.pivot import causes_text
 
@@ -166,10 +162,8 @@ def run(
     with redirect_stdout(sys.stderr):
         values = parse_settings(settings or ())
         plan = make_plan(study, variants, values, full=full, on_source=source is not None)
-        checkouts = Checkouts(checkout or (), node, heap_causes, keep=keep)
-        results = measure(
-            [plan], source, checkouts, jobs, scheduler, fresh=fresh, profiles=profiles
-        )
+        live = live_options(checkout, node, heap_causes) | {"keep": keep}
+        results = measure([plan], source, live, jobs, scheduler, fresh=fresh, profiles=profiles)
     output(results.to_json() if as_json else f"{results!r}\n")
     if causes and not as_json:  # JSON always holds them
         output(f"\n{causes_text(results)}\n")
@@ -179,9 +173,9 @@ def run(
 
 
 def measure(
-    plans: Sequence["Plan"],
+    plans: Sequence["SweepPlan"],
     source: Path | None,
-    checkouts: "Checkouts",
+    live: Mapping[str, object],
     jobs: int | None,
     scheduler: str | None,
     *,
@@ -191,22 +185,22 @@ def measure(
 ) -> "Results":
     from workbench.base.files import refuse_existing
     from workbench.experiment.executors import dask_cluster
-    from workbench.experiment.resume import Journal
+    from workbench.experiment.resume import FinishedPoints
     from workbench.experiment.sweep import run_plans
 
     if profiles:
         refuse_existing(profiles)
     references = (each for plan in plans for each in plan.references.values())
-    journal = Journal(source, references, fresh=fresh)
+    kept = FinishedPoints(source, references, fresh=fresh)
     jobs = jobs or min(os.cpu_count() or 1, 8)
     with dask_cluster(scheduler) if scheduler else nullcontext() as executor:
         results = run_plans(
             plans,
             source,
-            checkouts,
+            live,
             jobs=jobs,
             executor=executor,
-            journal=journal,
+            kept=kept,
             profiles=profiles,
             alias=alias,
         )

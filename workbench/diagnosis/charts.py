@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from workbench.base.text import printable, show_bytes
 from workbench.diagnosis.finding import Chart, Examination, Panel, Record
+from workbench.display.looks import AFTER
 from workbench.display.theme import MUTED, themed
 from workbench.results.charts import LINE_INCHES, LONGEST_HEADING, scale_bars, write_heading
 from workbench.results.headlines import short
-from workbench.results.looks import AFTER
 
 _BARS = 6
 

@@ -7,18 +7,17 @@ from importlib import import_module
 from typing import Any
 
 from workbench.base.errors import InputError, unknown
+from workbench.base.subjects import study_modules, subject_names
 from workbench.experiment.study import Study
 from workbench.experiment.variants import Variant, import_object, resolve_variant
-from workbench.plugins import Hook, study_modules
 from workbench.results.change import IN_PYTHON_ONLY
+from workbench.results.presentation import presentation_of
 
 # Finding a study: a built-in one by its name, or a user's own.
 
-_ORDER = Hook[Sequence[str]]("STUDY_ORDER", ())
-
 
 def study_names() -> list[str]:
-    ordered = [name for order in _ORDER.of_each() for name in order]
+    ordered = [name for each in subject_names() for name in presentation_of(each).study_order]
     return list(dict.fromkeys([*ordered, *study_modules()]))
 
 

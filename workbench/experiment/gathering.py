@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from workbench.base.text import counted, some
-from workbench.experiment.plan import Plan
+from workbench.experiment.plan import SweepPlan
 from workbench.experiment.study import Alias, Study
 from workbench.experiment.task import Outcome, Task
 from workbench.results.document import scenario_key
@@ -86,7 +86,7 @@ _DIGEST_CHARACTERS = 16
 
 
 def gathered(
-    plans: Sequence[Plan],
+    plans: Sequence[SweepPlan],
     measured: Measured,
     environment: dict[str, str],
     remarks: Iterable[Note],

@@ -7,7 +7,7 @@ from itertools import product
 
 from workbench.base.errors import InputError, unknown
 from workbench.experiment.catalog import find_study, references_to, studies
-from workbench.experiment.study import Study
+from workbench.experiment.study import PART, Study
 from workbench.experiment.variants import Variant, resolve_variant, resolve_variants
 from workbench.results.budgets import Budget
 from workbench.results.change import ON_A_CHECKOUT, RECORDED
@@ -19,11 +19,11 @@ _MOST_WRITTEN_BYTES = 16 * 10**9
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     study: Study
     variants: Sequence[Variant]
     values: Mapping[str, Sequence[Setting]]
-    threads: Sequence[str] = ()  # of a source, if some were asked for
+    parts: Sequence[str] = ()  # of a source, if some were asked for
     references: Mapping[str, str] = field(default_factory=dict)  # `module:name`s, by name
 
     def points(self) -> Iterator[tuple[Variant, Params]]:
@@ -46,20 +46,20 @@ def make_plan(
     *,
     full: bool = False,
     on_source: bool = False,
-) -> Plan:
+) -> SweepPlan:
     asked = study, *(several(variants) if variants else ())
     study = _study_on_source(find_study(study)) if on_source else find_study(study)
-    if variants and study.needs_checkout:
+    if variants and study.is_live:
         raise InputError(f"the variants of {study.name} are its checkouts; name one as NAME=PATH")
     given = {name: several(values) for name, values in (settings or {}).items()}
-    threads = [str(each) for each in given.pop("thread", ())] if on_source else []
+    parts = [str(each) for each in given.pop(PART, ())] if on_source else []
     names = [parameter.name for parameter in study.parameters]
     for name, values in given.items():
         if name not in names:
-            raise unknown(f"{study.name} parameter", name, [*names, *["thread"] * on_source])
+            raise unknown(f"{study.name} parameter", name, [*names, PART] if on_source else names)
         if not values:
             raise InputError(f"{name} needs at least one value")
-    plan = Plan(
+    plan = SweepPlan(
         study,
         _variants(study, several(variants)) if variants else study.variants,
         {
@@ -68,17 +68,15 @@ def make_plan(
             )
             for each in study.parameters
         },
-        list(dict.fromkeys(threads)),
-        {study.name: ON_A_CHECKOUT}
-        if study.needs_checkout
-        else references_to(asked, study.variants),
+        list(dict.fromkeys(parts)),
+        {study.name: ON_A_CHECKOUT} if study.is_live else references_to(asked, study.variants),
     )
-    if not study.needs_checkout:  # whose variants are the checkouts
+    if not study.is_live:  # whose variants are the checkouts
         _check_points(plan)
     return plan
 
 
-def _check_points(plan: Plan) -> None:
+def _check_points(plan: SweepPlan) -> None:
     taken = Counter((variant.name, describe(params)) for variant, params in plan.points())
     if not taken:
         raise InputError("none of those variants applies to those settings")
@@ -99,13 +97,13 @@ def make_plans(
     *,
     full: bool = False,
     on_source: bool = False,
-    on_checkout: bool = False,
-) -> list[Plan]:
+    live: bool = False,
+) -> list[SweepPlan]:
     """Several studies at their defaults, or all. Each takes those of the variants that it can."""
     given = list(dict.fromkeys(names)) or [
         study.name
         for study in studies()
-        if study.needs_checkout == on_checkout and (study.on_source is not None or not on_source)
+        if study.is_live == live and (study.on_source is not None or not on_source)
     ]
     chosen = list(map(find_study, given))
     taken = {study.name: [each for each in variants if _takes(study, each)] for study in chosen}
@@ -133,9 +131,9 @@ def _variants(study: Study, given: list[object]) -> list[Variant]:
 # What has to be measured before a set of budgets can be judged.
 
 
-def plans_for(budgets: Sequence[Budget]) -> tuple[list[Plan], list[Budget]]:
+def plans_for(budgets: Sequence[Budget]) -> tuple[list[SweepPlan], list[Budget]]:
     """A plan for each study, and the budgets with any `module:name` turned into its row's name."""
-    plans: dict[str, Plan] = {}
+    plans: dict[str, SweepPlan] = {}
     named = []
     for budget in budgets:
         if budget.study == RECORDED:
@@ -144,9 +142,7 @@ def plans_for(budgets: Sequence[Budget]) -> tuple[list[Plan], list[Budget]]:
             study = find_study(budget.study)
             settable = {each.name for each in study.parameters}
             settings = {name: value for name, value in budget.params.items() if name in settable}
-            plan = make_plan(
-                budget.study, None if study.needs_checkout else budget.variant, settings
-            )
+            plan = make_plan(budget.study, None if study.is_live else budget.variant, settings)
         except InputError as error:
             raise budget.error(f"cannot be measured: {error}") from None
         variant = budget.variant and (plan.variants[0].name if plan.variants else budget.variant)
@@ -155,7 +151,7 @@ def plans_for(budgets: Sequence[Budget]) -> tuple[list[Plan], list[Budget]]:
     return list(plans.values()), named
 
 
-def _merged(one: Plan, other: Plan) -> Plan:
+def _merged(one: SweepPlan, other: SweepPlan) -> SweepPlan:
     known = {each.name for each in one.variants}
     return replace(
         one,

@@ -20,7 +20,7 @@ from workbench.results.row import Row
 _KEPT_SECONDS = 7 * 24 * 3600
 
 
-class Journal:
+class FinishedPoints:
     """Resuming is a convenience, so a cache that cannot be read or written stops nothing."""
 
     def __init__(self, source: Path | None, references: Iterable[str], *, fresh: bool) -> None:

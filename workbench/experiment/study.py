@@ -12,48 +12,20 @@ from typing_extensions import TypeVar
 from workbench.base.errors import InputError, unknown
 from workbench.base.files import staged
 from workbench.experiment.variants import Job, Variant
-from workbench.plugins import Hook
 from workbench.results.metrics import PROBED, Metric
 from workbench.results.row import Params, Row, Setting, is_size, require_usable
 
-# What a sweep needs of a user's own file. A subject knows how to read one.
+Alias = Callable[[str], str]  # hides the id of a source's part
+PART = "thread"  # the parameter that says which part of a source is measured
 
-Alias = Callable[[str], str]  # hides a thread's id
 
-
-class SourceThread(Protocol):
-    """One part of a source, copied into a database of its own."""
+class SourcePart(Protocol):
+    """One part of a user's own file, copied into a database of its own by a subject."""
 
     @property
     def id(self) -> str: ...
     @property
     def path(self) -> Path: ...
-    @property
-    def log_head(self) -> int:
-        """The sequence of the source's last event."""
-
-    @property
-    def has_whole_log(self) -> bool:
-        """If not, its tables are right, but its events would not rebuild them."""
-
-    def suits(self, variant: Variant) -> bool: ...
-
-
-@dataclass(frozen=True)
-class Sample:
-    name: str
-    threads: Mapping[str, SourceThread]
-    remarks: list[str]
-
-
-Sampler = Callable[[Path, Path, Sequence[str], Alias | None], Sample]
-_SAMPLER = Hook[Sampler | None]("sample_source", None)
-
-
-def sample_of(source: Path, scratch: Path, wanted: Sequence[str], alias: Alias | None) -> Sample:
-    for sampler in filter(None, _SAMPLER.of_each()):
-        return sampler(source, scratch, wanted, alias)
-    raise InputError(f"{source}: nothing that is installed reads a source")
 
 
 # What a study's `measure` is given: one variant, at one setting of each parameter.
@@ -69,7 +41,7 @@ class Point(Generic[V]):
     params: Params
     scratch: Path  # an empty folder for this point alone
     shared: Path  # a folder for the whole sweep
-    thread: SourceThread | None = None  # with a source, the part of it to measure
+    thread: SourcePart | None = None  # with a source, the part of it to measure
 
     def __getitem__(self, name: str) -> Any:
         return self.params[name]
@@ -81,9 +53,6 @@ class Point(Generic[V]):
             with staged(path) as draft:
                 build(draft)
         return path
-
-
-# What a study is.
 
 
 @dataclass(frozen=True)
@@ -219,7 +188,7 @@ class Study:
     applies: Callable[[Variant, Params], bool] | None = None  # which points a variant is for
     replays_log: Callable[[Variant], bool] | None = None  # and so needs a source's to be whole
     writes: Callable[[Params], float] | None = None  # roughly, in bytes, where sizes multiply
-    needs_checkout: bool = False  # whether it measures a real program, which its subject runs
+    is_live: bool = False  # whether it measures a real program, which its subject runs
     subject: str = ""  # the catalog sets this, for a built-in study
 
     def declared(self) -> dict[str, Metric]:

@@ -20,7 +20,7 @@ from workbench.experiment.study import (
     Point,
     Prediction,
     Reading,
-    SourceThread,
+    SourcePart,
     ViewerFile,
 )
 from workbench.experiment.variants import Variant
@@ -89,7 +89,7 @@ class Task:
     variant: Variant
     params: Params
     shared: Path
-    thread: SourceThread | None = None
+    thread: SourcePart | None = None
     timed: bool = False
     profiled: bool = False
 

@@ -21,7 +21,7 @@ from workbench.base.text import scalar, show
 from workbench.display.html import render
 from workbench.display.theme import themed
 from workbench.experiment.catalog import find_study, studies
-from workbench.experiment.plan import Plan, make_plan
+from workbench.experiment.plan import SweepPlan, make_plan
 from workbench.experiment.study import Observation, Parameter, Point, Study, ViewerFile
 from workbench.experiment.sweep import sweep
 from workbench.experiment.variants import Variant
@@ -82,7 +82,7 @@ class MeasuredPoints:
         self._fixtures = Path(mkdtemp(prefix="workbench-"))
         weakref.finalize(self, shutil.rmtree, self._fixtures, ignore_errors=True)
 
-    def covers(self, plan: Plan) -> bool:
+    def covers(self, plan: SweepPlan) -> bool:
         return all(_key(plan.study, *point) in self._known for point in plan.points())
 
     def reusing(self, study: Study) -> Study:
@@ -195,7 +195,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._sweeps: dict[str, Results] = {}
         self._charts: dict[tuple[str, str], bytes] = {}
         self._rows: dict[str, Row] = {}
-        built_in = {each.name: each for each in studies() if not each.needs_checkout}
+        built_in = {each.name: each for each in studies() if not each.is_live}
         self._studies = built_in | {study.name: study}
         self.study = widgets.Dropdown(
             options=[*self._studies], value=study.name, **_labelled("study")
@@ -255,7 +255,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
 
     def _show(self, study: Study) -> None:
         variants, settings = self.variants.value, _settings_of(self.settings.children)
-        if study.needs_checkout:
+        if study.is_live:
             raise InputError(f"{study.name} needs a checkout: use sweep(..., checkout=PATH).")
         if not variants:
             raise InputError("Choose at least one variant.")

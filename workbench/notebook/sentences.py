@@ -6,6 +6,7 @@ from workbench.base.text import printable, show
 from workbench.results.growth import Growth, growths
 from workbench.results.headlines import sentence
 from workbench.results.pivot import causes_text
+from workbench.results.presentation import label_of
 from workbench.results.row import Row, Setting
 from workbench.results.table import Results
 
@@ -54,12 +55,12 @@ def how_it_grows(
     rows = _measured(results.where(metric=metric, **wanted))
     if not rows:
         return _not_measured(results, metric)
-    lines = [f"{sentence(rows[0].label())}:"]
+    lines = [f"{sentence(label_of(rows[0]))}:"]
     series = growths(rows, along)
     in_series = {row.key for each in series for row in each.rows}
     lines += [line for each in series for line in _growth(each)]
     alone = [row for row in rows if row.key not in in_series]
-    lines += [f"{row.variant}: {_at(row, along)} {row.label(along)}." for row in alone]
+    lines += [f"{row.variant}: {_at(row, along)} {label_of(row, along)}." for row in alone]
     sizes = len({row.params[along] for row in rows})
     return Sentences(*lines, _TOO_FEW.get(sizes, ""), *_failures(results))
 
@@ -70,7 +71,7 @@ def how_they_compare(results: Results, metric: str, first: str, second: str) -> 
     if not all(rows):
         return _not_measured(results, metric)
     one, other = (results.row(metric, variant=name) for name in (first, second))
-    text = f"{sentence(one.label())}: {one.shown} for {first}, and {other.shown} for {second}."
+    text = f"{sentence(label_of(one))}: {one.shown} for {first}, and {other.shown} for {second}."
     low, high = sorted((one, other), key=lambda row: row.value or 0)
     ratio = high.value / low.value if low.value and high.value else 0
     times = f" That is {show(float(f'{ratio:.2g}'))} times as much for {high.variant}."
@@ -90,9 +91,8 @@ def whether_they_agree(results: Results) -> Sentences:
 
 def _growth(growth: Growth) -> list[str]:
     first, last = growth.rows[0], growth.rows[-1]
-    span = (
-        f"from {_at(first, growth.along)} to {_at(last, growth.along)} {last.label(growth.along)}"
-    )
+    along = growth.along
+    span = f"from {_at(first, along)} to {_at(last, along)} {label_of(last, along)}"
     if len(growth.rows) < 3:
         return [f"{first.variant}: goes {span}."]
     shape = _SHAPES.get(growth.shape_in_words, "has no clear shape at these sizes")

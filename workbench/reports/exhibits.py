@@ -9,13 +9,13 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from workbench.display.looks import Look
 from workbench.display.theme import svg, themed
 from workbench.experiment.study import View
 from workbench.reports import sentences
 from workbench.results.charts import caption, draw_marks, lines_along, panel_height
-from workbench.results.headlines import Design, designs_in, trust
-from workbench.results.looks import Look
 from workbench.results.pivot import Pivot, pivot
+from workbench.results.presentation import Design, designs_in, trust
 from workbench.results.row import Row, is_size
 from workbench.results.table import Results
 

@@ -12,12 +12,12 @@ from workbench.base.files import staged
 from workbench.diagnosis.charts import charts_of
 from workbench.diagnosis.result import Diagnosis, diagnosis_html, shown
 from workbench.display.html import render
+from workbench.display.looks import Look
 from workbench.experiment.study import Study, View
+from workbench.experiment.subject import Headline, frame_of
 from workbench.reports.exhibits import Exhibit, Picture, chart, exhibit, held, picture
-from workbench.reports.frame import Headline, frame_of
 from workbench.reports.sentences import filled, finding, points_of
-from workbench.results.headlines import Design, designs_in
-from workbench.results.looks import Look, looks_of
+from workbench.results.presentation import Design, designs_in, looks_of
 from workbench.results.row import Note, is_size
 from workbench.results.table import Results
 

@@ -10,7 +10,6 @@ from workbench.base.text import show
 from workbench.experiment.study import View
 from workbench.results.growth import Growth
 from workbench.results.headlines import (
-    design_of,
     listed,
     place,
     sentence,
@@ -19,6 +18,7 @@ from workbench.results.headlines import (
     short,
     value_of,
 )
+from workbench.results.presentation import design_of, label_of
 from workbench.results.row import Row, describe, is_size, largest_cause
 
 _LONGEST_CAUSE = 240
@@ -85,7 +85,7 @@ def finding(rows: Sequence[Row], view: View) -> str:
 def _plainly(rows: Sequence[Row], view: View) -> str:
     alike = [row for row in rows if row.params == rows[0].params]
     figures = listed([f"{row.shown} for {short(row.variant)}" for row in alike])
-    return f"{sentence(rows[0].label())}{place(rows[0], view.along)}: {figures}."
+    return f"{sentence(label_of(rows[0]))}{place(rows[0], view.along)}: {figures}."
 
 
 def growth_reasons(series: Sequence[Growth]) -> Iterator[Reason]:

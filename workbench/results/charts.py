@@ -14,14 +14,15 @@ from matplotlib.transforms import Transform
 
 from workbench.base.errors import InputError, unknown
 from workbench.base.text import show
+from workbench.display.looks import Look
 from workbench.display.theme import INK, MUTED, format_axis, themed
 from workbench.results import environment, headlines
 from workbench.results.change import Change
 from workbench.results.document import Document
 from workbench.results.growth import UNCLEAR, Growth, growths
-from workbench.results.headlines import listed, sentence, short, trust
-from workbench.results.looks import Look, looks_of
+from workbench.results.headlines import listed, sentence, short
 from workbench.results.metrics import unit_of
+from workbench.results.presentation import label_of, looks_of, trust
 from workbench.results.row import Row, Setting, describe, is_size
 
 # Bars that start at zero. Each has its name and its value, however short it is.
@@ -102,7 +103,7 @@ def _heading(row: Row, along: str) -> str:
     value = row.params.get(along, "")
     if isinstance(value, str):
         return short(value, LONGEST_HEADING)
-    return f"{row.label(along)}: {short(value) if isinstance(value, bool) else show(value)}"
+    return f"{label_of(row, along)}: {short(value) if isinstance(value, bool) else show(value)}"
 
 
 def _bar(ax: Axes, row: Row, y: float, look: Look) -> None:
@@ -139,7 +140,7 @@ def _draw_lines(
         ax.xaxis.set_major_locator(FixedLocator(_spaced(ax, sizes)))
     format_axis(ax.xaxis, unit_of(series[0].along))
     format_axis(ax.yaxis, series[0].rows[0].unit)
-    ax.set(xlabel=series[0].rows[0].label(series[0].along) + (" (log scale)" if log_x else ""))
+    ax.set(xlabel=label_of(series[0].rows[0], series[0].along) + (" (log scale)" if log_x else ""))
     ax.set(ylabel=ax.get_ylabel() + (" (log scale)" if log_y else ""))
     ax.grid(axis="y", color="#e6e8eb")
     _label_ends(ax, series, looks, names)
@@ -247,9 +248,9 @@ def draw_marks(
     measured = [row for row in rows if row.value is not None]
     if not measured:
         ax.set_axis_off()
-        return f"{headlines.sentence(rows[0].label())}: not measured here"
+        return f"{headlines.sentence(label_of(rows[0]))}: not measured here"
     shown = {row.variant: row.variant for row in rows} | dict(names or {})
-    quantity = rows[0].label() + (" per operation" if rows[0].metric == "elapsed_ns" else "")
+    quantity = label_of(rows[0]) + (" per operation" if rows[0].metric == "elapsed_ns" else "")
     ceiling, *other_ceilings = {row.ceiling for row in rows}
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
@@ -431,13 +432,13 @@ def draw_history(ax: Axes, history: Timeline, rows: Sequence[Row]) -> None:
     gaps = sorted({index for index, change in history.doubts if change.row.key in drawn})
     if gaps:
         finding += f"; not checked at {listed([revisions[i] for i in gaps[:2]])}"
-    ax.set_title(f"{sentence(short(rows[0].label()))} of {short(rows[0].study)}: {finding}")
+    ax.set_title(f"{sentence(short(label_of(rows[0])))} of {short(rows[0].study)}: {finding}")
     ticks = sorted({*range(0, len(revisions), -(-len(revisions) // _MOST_TICKS)), *stepped})
     ax.set_xticks(ticks, [revisions[i] for i in ticks], rotation=35, ha="right", parse_math=False)
     ax.set(
         ylim=(0, ax.dataLim.ymax * 1.15 or 1),
         xlabel="revision",
-        ylabel=short(rows[0].label()),
+        ylabel=short(label_of(rows[0])),
     )
     format_axis(ax.yaxis, rows[0].unit)
     ax.spines[["top", "right"]].set_visible(False)

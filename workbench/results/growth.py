@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 from workbench.base.text import show
 from workbench.results.metrics import Kind
+from workbench.results.presentation import label_of
 from workbench.results.row import Params, Row, cause_changes, describe, is_size, largest_cause
 
 # Which of four shapes a cost follows, if any does.
@@ -187,7 +188,7 @@ class Growth:
 
     @property
     def summary(self) -> str:
-        first, last, along = self.rows[0], self.rows[-1], self.rows[0].label(self.along)
+        first, last, along = self.rows[0], self.rows[-1], label_of(self.rows[0], self.along)
         start, end = show(first.value, first.unit), show(last.value, last.unit)
         small, large = show(self.sizes[0]), show(self.sizes[-1])
         if start == end and self.shape == "flat":

@@ -1,14 +1,13 @@
-"""What a set of rows shows, in words: its headline, its variants, and how far to trust it."""
+"""What a set of rows shows, in words: its headline, and the footnote under it."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from workbench.base.text import show
-from workbench.plugins import Hook
 from workbench.results.growth import UNCLEAR, Growth
 from workbench.results.metrics import show_setting, unit_of
+from workbench.results.presentation import label_of, trust
 from workbench.results.row import Row, describe, is_size
 
 # What a set of rows shows, in a line. Charts take their titles from here.
@@ -39,7 +38,7 @@ def place(row: Row, along: str) -> str:
     """Such as " at 24 turns", or nothing if the row has no such parameter."""
     if along not in row.params:
         return ""
-    value, noun = setting(row, along), row.label(along)
+    value, noun = setting(row, along), label_of(row, along)
     if not is_size(row.params[along]):
         return f" ({noun}: {value})"
     if unit_of(along) == "bytes":
@@ -71,23 +70,23 @@ def growth_headline(series: Sequence[Growth]) -> str:
     first, along = series[0].rows[0], series[0].along
     if len(variants_by_shape) > 1 and "no clear shape" not in variants_by_shape:
         parts = [f"{shape} for {listed(list(names))}" for shape, names in variants_by_shape.items()]
-        return f"{sentence(first.label())}, as {first.label(along)} grow: {'; '.join(parts)}"
+        return f"{sentence(label_of(first))}, as {label_of(first, along)} grow: {'; '.join(parts)}"
     largest = max(each.sizes[-1] for each in series)
     ends = [each.rows[-1] for each in series if each.sizes[-1] == largest]
     if len(series) == 1:
         start, end = (f"{show(r.value, r.unit)}{place(r, along)}" for r in (first, ends[0]))
         shape = "" if series[0].shape == UNCLEAR else f"{series[0].shape}, "
-        return f"{sentence(first.label())}: {shape}from {start} to {end}"
-    return f"{sentence(first.label())}{place(ends[0], along)}: {_extremes(ends)}"
+        return f"{sentence(label_of(first))}: {shape}from {start} to {end}"
+    return f"{sentence(label_of(first))}{place(ends[0], along)}: {_extremes(ends)}"
 
 
 def bars_headline(rows: Sequence[Row], along: str) -> str:
     worst = max(rows, key=value_of)
     if len({show(row.value, row.unit) for row in rows}) == 1:
         everywhere = " in every case" if len(rows) > 1 else ""
-        return f"{sentence(worst.label())}: {show(worst.value, worst.unit)}{everywhere}"
+        return f"{sentence(label_of(worst))}: {show(worst.value, worst.unit)}{everywhere}"
     beside = [row for row in rows if row.params.get(along) == worst.params.get(along)]
-    return f"{sentence(worst.label())}{place(worst, along)}: {_extremes(beside)}"
+    return f"{sentence(label_of(worst))}{place(worst, along)}: {_extremes(beside)}"
 
 
 def value_of(row: Row) -> float:
@@ -102,40 +101,6 @@ def _extremes(rows: Sequence[Row]) -> str:
     if most.variant == least.variant:
         return f"from {low} to {high}"
     return f"{high} for {short(most.variant)}, down to {low} for {short(least.variant)}"
-
-
-# What a variant is, for a reader who has never met it. A subject introduces its own.
-
-
-class Design(NamedTuple):
-    generation: str  # of the subject
-    role: str  # whose it is, and whether it is shipped
-    about: str
-
-
-_INTRODUCE = Hook[Callable[[Row], Design | None]]("introduce", lambda _: None)
-
-
-def design_of(row: Row) -> Design | None:
-    return _INTRODUCE.of(row.subject)(row)
-
-
-def designs_in(rows: Iterable[Row]) -> list[tuple[str, Design]]:
-    return list({(row.variant, design): None for row in rows if (design := design_of(row))})
-
-
-# How far a figure can be trusted, in the words that go under its chart or table.
-
-_BY_KIND = {
-    "exact": "Exact count.",
-    "heap": "A heap size, which varies a little between runs.",
-    "time": "A timing on this machine.",
-}
-_TRUST = Hook[Callable[[Row], str]]("trust", lambda row: _BY_KIND[row.kind])
-
-
-def trust(row: Row) -> str:
-    return _TRUST.of(row.subject)(row)
 
 
 def footnote(rows: Sequence[Row]) -> str:

@@ -1,7 +1,7 @@
 """Reading a results file: our own, pytest-benchmark's, or one that a subject knows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NotRequired
@@ -9,11 +9,12 @@ from typing import Annotated, Any, NotRequired
 from typing_extensions import TypedDict
 
 from workbench.base.files import read_json
+from workbench.base.subjects import study_modules, subject_names
 from workbench.base.validation import Number, Scalar, Text, complaint, format_version, validated
-from workbench.plugins import Hook, study_modules
 from workbench.results.document import FORMAT, Document
 from workbench.results.environment import NO_REVISION
 from workbench.results.metrics import PROBED, Direction, Kind, Metric
+from workbench.results.presentation import presentation_of
 from workbench.results.row import Answers, Note, Row, Setting, is_size
 
 # pytest-benchmark's JSON as results. A test is a study, and may have a `variant` parameter.
@@ -95,9 +96,6 @@ def _rows(
 
 # Reading a results file.
 
-Importer = Callable[[dict[str, Any], Path], Document | None]  # None if the file is not its kind
-_IMPORTER = Hook[Importer]("import_results", lambda *_: None)
-
 
 class _Row(TypedDict):
     study: Text
@@ -148,8 +146,8 @@ def read_results(path: Path) -> Document:
     root = validated(dict[str, Any], read_json(path), path)
     if "benchmarks" in root:
         return _from_pytest_benchmark(root, path)
-    for importer in () if "format" in root else _IMPORTER.of_each():
-        if document := importer(root, path):
+    for subject in () if "format" in root else subject_names():
+        if document := presentation_of(subject).import_results(root, path):
             return document
     return _from_our_own(validated(_File, root, path), path)
 

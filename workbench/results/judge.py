@@ -4,16 +4,16 @@ import math
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 
 from workbench.base.text import show, show_change
-from workbench.plugins import Hook
 from workbench.results.change import Change, ChangeKind, reproduce
 from workbench.results.environment import REPLAY_SQLITE
 from workbench.results.growth import UNCLEAR, growths
+from workbench.results.presentation import presentation_of
 from workbench.results.row import OTHER_CAUSES, Row
 from workbench.results.table import Results
 from workbench.sqlite.text import tokens, verb_of
@@ -120,7 +120,7 @@ def _allowance(row: Row, statement: str, counts: Row | None) -> float:
 _HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
 _TIME_TOLERANCE, _SIGNIFICANCE = 0.1, 0.01
 _FLAGGED_TOLERANCE = 0.1
-_IS_OVER_BY_DESIGN = Hook[Callable[[Row], bool]]("is_over_by_design", lambda _: False)
+
 # What each part of the environment can move, as a pattern over a metric's kind and name.
 _AFFECTS = {
     "sqlite": "vm_steps|pages_touched|wal_bytes|scans|^time ",
@@ -215,7 +215,7 @@ class Judge:
         if (
             row.ceiling is not None
             and after > row.ceiling
-            and not _IS_OVER_BY_DESIGN.of(row.subject)(row)
+            and not presentation_of(row.subject).is_over_by_design(row)
         ):
             text = f"{row.shown} is over its ceiling of {show(row.ceiling, row.unit)}"
             yield Change("over budget", row, text, reproduce=command).explained([row])

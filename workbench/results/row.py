@@ -8,8 +8,7 @@ from typing import Any, Self
 
 from workbench.base.errors import InputError
 from workbench.base.text import show
-from workbench.plugins import Hook
-from workbench.results.metrics import Direction, Kind, Metric, label, show_setting
+from workbench.results.metrics import Direction, Kind, Metric, show_setting
 
 Setting = str | int | float | bool
 Params = Mapping[str, Setting]
@@ -18,7 +17,6 @@ OTHER_CAUSES = "(everything else)"
 _MOST_CAUSES = 10_000  # a large test suite has one or two thousand kinds of statement
 _LEAST_CAUSE_SHARE, _ROUNDING = 0.2, 1e-9
 _LARGEST_SETTING = 1e30
-_LABELS = Hook[Mapping[str, str]]("LABELS", {})
 
 
 @dataclass(frozen=True)
@@ -96,11 +94,6 @@ class Row:
             return 0
         rest = (self.value or 0) - sum(self.causes.values())
         return rest if rest > _ROUNDING * abs(self.value or 0) else 0
-
-    def label(self, name: str | None = None) -> str:
-        """The metric, or a parameter, in words."""
-        name = self.metric if name is None else name
-        return _LABELS.of(self.subject).get(name) or label(name)
 
     @property
     def series(self) -> str:

@@ -1,12 +1,12 @@
 """What a gate returns: true if it passes, and shown in a terminal or a pull request."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 from workbench.base.text import counted, printable, show, some
 from workbench.display.text import markdown_code, markdown_prose, markdown_table
-from workbench.plugins import Hook
 from workbench.results.change import FAILING, RECORDED, Change, Judgement
+from workbench.results.presentation import presentation_of
 
 # A gate's verdict for a terminal. One fault shows at many points, so only its worst is told.
 
@@ -84,12 +84,15 @@ def _verdict_text(verdict: Judgement) -> str:
 
 MARKER = "<!-- workbench-comparison -->"  # by which a workflow finds its earlier comment
 _LONGEST_COMMENT, _MOST_ROWS = 60_000, 25
-_SECTIONS = Hook[Callable[[Judgement], Iterable[str]]]("comment_sections", lambda _: ())
 
 
 def _verdict_markdown(verdict: Judgement) -> str:
     subjects = dict.fromkeys(row.subject for _, row in verdict.pairs)
-    sections = (block for subject in subjects for block in _SECTIONS.of(subject)(verdict))
+    sections = (
+        block
+        for subject in subjects
+        for block in presentation_of(subject).comment_sections(verdict)
+    )
     blocks = [MARKER, *sections, "## Workbench"]
     blocks.append(f"{'✅' if verdict else '❌' if verdict.failures else '⚠️'} {headline(verdict)}")
     if groups := grouped([each for each in verdict.changes if each.kind != "added"]):

@@ -1,5 +1,1 @@
-"""Everything that knows T3 Code. `__init__.pyi` lists what it plugs into the general layers."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""Everything that knows T3 Code. `subject` plugs it into the general layers."""

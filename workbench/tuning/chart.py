@@ -6,8 +6,8 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from workbench.base.text import printable, show
+from workbench.display.looks import AFTER, BEFORE, BETWEEN
 from workbench.display.theme import themed
-from workbench.results.looks import AFTER, BEFORE, BETWEEN
 from workbench.results.metrics import label, unit_of
 from workbench.tuning.findings import PRICED, Findings
 from workbench.tuning.replays import Proof

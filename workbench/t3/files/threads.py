@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +12,10 @@ from pathlib import Path
 from workbench.base.errors import InputError
 from workbench.base.text import counted
 from workbench.diagnosis.names import ANONYMOUS_SOURCE, thread_name
-from workbench.experiment.study import Alias, Sample
+from workbench.experiment.plan import SweepPlan
+from workbench.experiment.study import PART, Alias, Study
 from workbench.experiment.variants import Variant
+from workbench.results.row import Note
 from workbench.t3.files.database import Entry, T3Database
 from workbench.t3.files.gaps import SHARED, STREAM, Gap, deleted_events
 from workbench.t3.files.homes import stale_warning
@@ -232,6 +234,7 @@ def _size_by_rows(database: T3Database, thread_id: str, survey: Survey) -> None:
 
 # Copying some of a source's threads, each into a database of its own.
 
+_PRUNED = "Not measured, since the events to replay were pruned"
 _REOPEN = Statement(f"UPDATE {tables.threads.name} SET archived_at = NULL, deleted_at = NULL")
 
 
@@ -245,8 +248,44 @@ class OwnThread:
     generation: str
     has_whole_log: bool = True
 
-    def suits(self, variant: Variant) -> bool:
-        return self.generation == generation_of(variant)
+
+@dataclass(frozen=True)
+class ThreadSample:
+    name: str
+    parts: Mapping[str, OwnThread]
+    remarks: list[str]
+
+    def suits(self, part: str, study: Study, variant: Variant) -> bool:
+        is_readable = self.parts[part].generation == generation_of(variant)
+        return is_readable and not self._is_pruned(part, study, variant)
+
+    def notes(self, plans: Sequence[SweepPlan]) -> list[Note]:
+        pruned = [
+            Note("remark", plan.study.name, f"{_PRUNED}: {', '.join(names)}.")
+            for plan in plans
+            if (names := self._pruned_in(plan))
+        ]
+        points = ((plan.study, *point) for plan in plans for point in plan.points())
+        if any(self.suits(str(params[PART]), study, variant) for study, variant, params in points):
+            return [*(Note("source", "", each) for each in self.remarks), *pruned]
+        if pruned:
+            raise InputError(
+                f"{self.name}: the log is incomplete: {pruned[0].study} replays a thread's events, "
+                "and those of each chosen thread were pruned"
+            )
+        raise InputError(f"{self.name}: none of those variants can read its threads")
+
+    def _pruned_in(self, plan: SweepPlan) -> list[str]:
+        return [
+            part
+            for part in self.parts
+            if any(self._is_pruned(part, plan.study, variant) for variant in plan.variants)
+        ]
+
+    def _is_pruned(self, part: str, study: Study, variant: Variant) -> bool:
+        thread = self.parts[part]
+        replays = study.replays_log is not None and study.replays_log(variant)
+        return replays and thread.generation == generation_of(variant) and not thread.has_whole_log
 
 
 def _family_of(thread_id: str, surveys: dict[str, Survey]) -> list[str]:
@@ -317,14 +356,16 @@ def made_up_creation(thread_id: str, *, is_v2: bool) -> Event:
 _STALE = "This file is a stale copy: since its upgrade, T3 writes to the statev2.sqlite beside it."
 
 
-def sample_source(path: Path, scratch: Path, wanted: Sequence[str], alias: Alias | None) -> Sample:
+def sample_source(
+    path: Path, scratch: Path, wanted: Sequence[str], alias: Alias | None
+) -> ThreadSample:
     with open_source(path) as source:
         return _sample_threads(source, scratch, wanted, alias)
 
 
 def _sample_threads(
     source: Source, scratch: Path, wanted: Sequence[str], alias: Alias | None
-) -> Sample:
+) -> ThreadSample:
     """Two passes over the log: one to choose threads, unless some are `wanted`, and one to copy."""
     surveys = _survey_threads(source)
     if not surveys:
@@ -369,7 +410,7 @@ def _sample_threads(
     for thread in threads.values():
         if not thread.has_whole_log and isinstance(source.reader, T3Database):
             _carry_out(source, source.reader, thread, _family_of(thread.id, surveys))
-    return Sample(name, {shown(id): thread for id, thread in threads.items()}, remarks)
+    return ThreadSample(name, {shown(id): thread for id, thread in threads.items()}, remarks)
 
 
 def _choose(surveys: dict[str, Survey]) -> dict[str, list[str]]:

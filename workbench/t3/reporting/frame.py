@@ -8,7 +8,7 @@ from workbench import bundled
 from workbench.base.files import read_toml
 from workbench.base.text import show
 from workbench.experiment.study import View
-from workbench.reports.frame import Frame, Headline, PublishedFigure
+from workbench.experiment.subject import Frame, Headline, PublishedFigure
 from workbench.results.document import Document
 from workbench.results.headlines import listed, short
 from workbench.t3.reporting.server import server_sections

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from workbench.results.headlines import Design
-from workbench.results.looks import AFTER, BEFORE, BETWEEN, OTHERS, Look
+from workbench.display.looks import AFTER, BEFORE, BETWEEN, OTHERS, Look
+from workbench.results.presentation import Design
 from workbench.results.row import Row
 
 # What T3's figures are called, and what may be concluded from them.
@@ -47,11 +47,6 @@ def trust(row: Row) -> str:
         return _UNCHECKED[row.kind]
     repeats = f"; repeats within {row.tolerance * 100:g}%" if row.tolerance else ""
     return f"Measured on T3's real server{repeats}."
-
-
-def is_over_by_design(row: Row) -> bool:
-    """These wires send tool output, to show what T3's transfer ceilings prevent."""
-    return row.variant in ("raw", "windowed")
 
 
 def scenario_text(scenario: Mapping[str, object]) -> str:

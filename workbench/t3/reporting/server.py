@@ -13,6 +13,7 @@ from workbench.display.html import render
 from workbench.results.change import with_rest
 from workbench.results.comparison import compare
 from workbench.results.document import Document
+from workbench.results.presentation import label_of
 from workbench.results.row import Row, cause_changes, describe
 from workbench.results.table import Results
 from workbench.results.verdict import cause_part, grouped, where
@@ -77,7 +78,7 @@ def _changes(results: Results, before: str, after: str) -> Listing:
         [
             *(
                 change.kind,
-                f"{change.row.study}: {change.row.label()}, at {where(change, 0)}",
+                f"{change.row.study}: {label_of(change.row)}, at {where(change, 0)}",
                 change.text,
             ),
             "; ".join(

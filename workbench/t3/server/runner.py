@@ -10,15 +10,15 @@ from pathlib import Path
 from workbench.base.errors import InputError, PointFailed
 from workbench.base.progress import progress_bar
 from workbench.diagnosis.names import ANONYMOUS_SOURCE
-from workbench.experiment.checkouts import Checkouts
 from workbench.experiment.gathering import Measured, gathered
-from workbench.experiment.plan import Plan
+from workbench.experiment.plan import SweepPlan
 from workbench.experiment.study import Alias
+from workbench.experiment.subject import LiveOptions
 from workbench.experiment.task import Task
 from workbench.experiment.variants import Variant
 from workbench.recording.folder import new_recording
 from workbench.results import environment
-from workbench.results.row import Note, Params, describe
+from workbench.results.row import Note, Params, describe, several
 from workbench.results.table import Results
 from workbench.t3.server.checkout import find_checkouts
 from workbench.t3.server.heap import Heap
@@ -34,6 +34,15 @@ from workbench.t3.server.visit import HeapVisit, ThreadVisit
 
 # Opening comes first, since the others add to the thread.
 _ORDER = ("server-open", "server-delta", "server-turn")
+
+
+@dataclass(frozen=True)
+class Checkouts:
+    given: Sequence[str]  # folders or commands, each of which may begin with `NAME=`
+    node: str | None
+    heap_causes: bool
+    predicts: bool  # whether our model is run beside them
+    keep: Path | None  # a new folder, for a recording of the largest point
 
 
 @dataclass
@@ -52,7 +61,9 @@ class Leg:
     def travel(self) -> None:
         self.route(self)
 
-    def visit(self, thread: LiveThread, plans: list[Plan], params: Params, found: Params) -> None:
+    def visit(
+        self, thread: LiveThread, plans: list[SweepPlan], params: Params, found: Params
+    ) -> None:
         server, name = thread.server, self.launcher.checkout.name
         server.keeps_in = self.keeps_in
         path = server.database.with_name(f"model-{len(self.measured)}.sqlite")
@@ -66,7 +77,7 @@ class Leg:
             self.callers[f"{plan.study.name} {name}"] = server.callers
         self.notes += [Note("remark", self.at[0], f"{name}: {text}") for text in server.remarks]
 
-    def measure(self, plan: Plan, visit: Variant, params: Params) -> None:
+    def measure(self, plan: SweepPlan, visit: Variant, params: Params) -> None:
         study, folder, self.at = plan.study, self.launcher.yard.folder, (plan.study.name, params)
         task = Task(
             study.name, study.subject, study.declared(), study.measure, visit, params, folder
@@ -76,7 +87,7 @@ class Leg:
 
 def _legs_of(
     launcher: Launcher,
-    plans: Sequence[Plan],
+    plans: Sequence[SweepPlan],
     wanted: Checkouts,
     source: Path | None,
     alias: Alias | None,
@@ -102,12 +113,12 @@ def _legs_of(
     return [*legs[:-1], *heaps, *legs[-1:]]
 
 
-def _on_a_history(histories: Histories, size: int, plans: list[Plan], leg: Leg) -> None:
+def _on_a_history(histories: Histories, size: int, plans: list[SweepPlan], leg: Leg) -> None:
     with histories.thread_of(size) as thread:
         leg.visit(thread, plans, {"activities": size}, {})
 
 
-def _on_new_threads(plan: Plan, leg: Leg) -> None:
+def _on_new_threads(plan: SweepPlan, leg: Leg) -> None:
     counts = sorted(map(int, plan.values["threads"]))
     with leg.launcher.booted(Boot(records_sql=False, weighs_heap=True)) as server:
         heap = Heap(server, explain_at=counts[-1] if leg.wanted.heap_causes else None)
@@ -116,7 +127,11 @@ def _on_new_threads(plan: Plan, leg: Leg) -> None:
 
 
 def _on_a_source(
-    source: Path, of_heaps: list[Plan], of_threads: list[Plan], alias: Alias | None, leg: Leg
+    source: Path,
+    of_heaps: list[SweepPlan],
+    of_threads: list[SweepPlan],
+    alias: Alias | None,
+    leg: Leg,
 ) -> None:
     """One boot serves them all, since the copy may be many gigabytes."""
     fill = partial(copy_away, source, yard=leg.launcher.yard)
@@ -126,7 +141,7 @@ def _on_a_source(
             heap = Heap(server, explain_at=0 if leg.wanted.heap_causes else None, is_whole=True)
             leg.measure(plan, HeapVisit(leg.launcher.checkout.name, heap), {})
         with closing(server.connect()) as db:
-            chosen = choose_threads(db, of_threads[0].threads) if of_threads else []
+            chosen = choose_threads(db, of_threads[0].parts) if of_threads else []
         for each in chosen:
             shown = alias(each.id) if alias else each.id
             text = f"Thread {shown} was chosen ({each.reason}): {each.activities:,} activities."
@@ -141,8 +156,20 @@ _AT_ONCE = 3  # servers. Each spends much of its time waiting to be seen idle
 
 
 def measure_checkouts(
-    plans: Sequence[Plan], wanted: Checkouts, source: Path | None, alias: Alias | None
+    plans: Sequence[SweepPlan], options: LiveOptions, source: Path | None, alias: Alias | None
 ) -> Results:
+    checkout, node, keep = (options.get(name) for name in ("checkout", "node", "keep"))
+    if not checkout:
+        raise InputError(
+            f"study {plans[0].study.name!r} measures a real server; give it a --checkout"
+        )
+    wanted = Checkouts(
+        list(map(str, [checkout] if isinstance(checkout, Path) else several(checkout))),
+        str(node) if node else None,
+        bool(options.get("heap_causes")),
+        bool(options.get("predicts")),
+        Path(str(keep)) if keep else None,
+    )
     if wanted.keep is None:
         return _measure(plans, wanted, source, alias, None)
     if len(wanted.given) > 1:
@@ -158,7 +185,7 @@ def measure_checkouts(
 
 
 def _measure(
-    plans: Sequence[Plan],
+    plans: Sequence[SweepPlan],
     wanted: Checkouts,
     source: Path | None,
     alias: Alias | None,

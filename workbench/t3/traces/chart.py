@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 
 from workbench.diagnosis.charts import name_bars, ranking_inches
 from workbench.diagnosis.finding import Chart, Record
+from workbench.display.looks import AFTER, BEFORE
 from workbench.display.theme import MUTED, format_axis
 from workbench.results.headlines import short
-from workbench.results.looks import AFTER, BEFORE
 from workbench.t3.traces.series import Series, stretch_medians
 from workbench.t3.traces.spans import Floats
 from workbench.t3.traces.timeline import NONE, Timeline, nearest

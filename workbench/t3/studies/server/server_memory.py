@@ -37,7 +37,7 @@ STUDY = Study(
     ),
     variants=(),
     job=HeapVisit,
-    needs_checkout=True,
+    is_live=True,
     metrics=(
         Metric("heap_bytes", "bytes", "heap", tolerance=0.015),
         Metric("heap_growth_bytes", "bytes", "heap", tolerance=0.3),

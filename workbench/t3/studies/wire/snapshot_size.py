@@ -10,6 +10,7 @@ from workbench.probes.memory import record_memory
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import sizes
 from workbench.results.row import Params, describe
+from workbench.t3.files.threads import OwnThread
 from workbench.t3.measuring.histories import history_copy, newest_thread, v2_copy
 from workbench.t3.measuring.readings import (
     ALL_WIRES,
@@ -78,7 +79,7 @@ def _readings(
         snapshot = read()
     with record_memory() as heap:
         read()
-    if point.thread:  # whose events were renumbered
+    if isinstance(point.thread, OwnThread):  # whose events were renumbered
         for part in (snapshot, snapshot.get("page", {})):
             part |= dict.fromkeys(part.keys() & _SEQUENCES, point.thread.log_head)
     body = encode(sent := as_sent(point.variant, snapshot))

@@ -1,11 +1,8 @@
 """Each variant's colour, marker and hatch. The last two tell variants apart in greyscale."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
-
-from workbench.plugins import Hook
-from workbench.results.row import Row
 
 
 class Look(NamedTuple):
@@ -33,12 +30,10 @@ _SPARE = tuple(
     for shift in range(1, len(OTHERS))
     for place, look in enumerate(OTHERS)
 )
-_LOOKS = Hook[Mapping[str, Look]]("LOOKS", {})
 
 
-def looks_of(rows: Iterable[Row]) -> dict[str, Look]:
-    """By variant. Each has the same look everywhere, unless another in these rows has taken it."""
-    own = {row.variant: _LOOKS.of(row.subject).get(row.variant) for row in rows}
+def distinct_looks(own: Mapping[str, Look | None]) -> dict[str, Look]:
+    """By name. Each has the same look everywhere, unless another of these has taken it."""
     looks: dict[str, Look] = {}
     for variant in sorted(own, key=lambda name: (own[name] is None, name)):
         start = zlib.crc32(variant.encode()) % len(OTHERS)

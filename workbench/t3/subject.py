@@ -1,0 +1,68 @@
+"""T3 as a `Subject`. Each method imports what it needs, since most jobs need few of them."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench.experiment.subject import Frame, LiveOptions, Sample, Subject
+from workbench.results.change import Judgement
+from workbench.results.document import Document
+from workbench.results.presentation import Design
+from workbench.results.row import Row
+from workbench.t3.reporting import presentation
+
+if TYPE_CHECKING:
+    from workbench.experiment.plan import SweepPlan
+    from workbench.experiment.study import Alias
+    from workbench.results.table import Results
+
+
+class T3(Subject):
+    study_order, labels, looks = presentation.STUDY_ORDER, presentation.LABELS, presentation.LOOKS
+    live_options = ("checkout", "node", "heap_causes", "keep")
+
+    def design_of(self, row: Row) -> Design | None:
+        return presentation.introduce(row)
+
+    def trust(self, row: Row) -> str:
+        return presentation.trust(row)
+
+    def is_over_by_design(self, row: Row) -> bool:
+        """These wires send tool output, to show what T3's transfer ceilings prevent."""
+        return row.variant in ("raw", "windowed")
+
+    def comment_sections(self, verdict: Judgement) -> Iterable[str]:
+        from workbench.t3.reporting.transfer import comment_sections
+
+        return comment_sections(verdict)
+
+    def import_results(self, root: dict[str, Any], path: Path) -> Document | None:
+        from workbench.t3.reporting.transfer import import_results
+
+        return import_results(root, path)
+
+    def frame(self, results: Document) -> Frame:
+        from workbench.t3.reporting.frame import report_frame
+
+        return report_frame(results)
+
+    def sample(
+        self, source: Path, scratch: Path, wanted: Sequence[str], alias: "Alias | None"
+    ) -> Sample:
+        from workbench.t3.files.threads import sample_source
+
+        return sample_source(source, scratch, wanted, alias)
+
+    def run_live(
+        self,
+        plans: Sequence["SweepPlan"],
+        options: LiveOptions,
+        source: Path | None,
+        alias: "Alias | None",
+    ) -> "Results":
+        from workbench.t3.server.runner import measure_checkouts
+
+        return measure_checkouts(plans, options, source, alias)
+
+
+SUBJECT = T3()
