@@ -35,3 +35,5 @@ from .t3.workloads.incidents import write_incident as write_incident
 from .t3.workloads.scribe import Scribe as Scribe
 from .t3.workloads.synthetic import workload as workload
 from .tuning.tune import tune as tune
+
+__version__: str

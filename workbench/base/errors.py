@@ -2,14 +2,23 @@
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _MISSING = os.strerror(errno.ENOENT)
+_NOT_IN_THE_SLIM_PACKAGE = frozenset(
+    """aiohttp brotli IPython ipywidgets jupyterlab loky matplotlib memray numpy pandas
+    sqlalchemy""".split()
+)
 
 
 class InputError(Exception):
     """Bad usage or bad input. The message names the file, the place and the cause, not content."""
+
+
+class NotInstalled(InputError, ImportError):
+    """The slim package was asked for something that only the full one does."""
 
 
 class PointFailed(Exception):
@@ -18,6 +27,22 @@ class PointFailed(Exception):
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> InputError:
     return InputError(f"unknown {what} {name!r}; choose from: {', '.join(map(str, choices))}")
+
+
+@contextmanager
+def needs_the_full_package(what: str = "this") -> Iterator[None]:
+    """Turns the failure to import a dependency of the full package into advice."""
+    try:
+        yield
+    except ImportError as error:
+        # A project's own SQLAlchemy 1.4 is there, but lacks the names that we import.
+        library = (error.name or "").partition(".")[0]
+        if library not in _NOT_IN_THE_SLIM_PACKAGE:
+            raise
+        raise NotInstalled(
+            f"{what} needs {library}, which comes with the full package, projection-workbench: "
+            "`pip install` the workbench's checkout or Git URL, without packaging/slim"
+        ) from None
 
 
 def with_folder(path: Path, cause: object) -> str:

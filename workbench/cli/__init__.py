@@ -8,12 +8,10 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from workbench.base.errors import InputError
+from workbench import __version__
+from workbench.base.errors import InputError, needs_the_full_package
 from workbench.base.text import printable
-from workbench.cli import gate, programs, sources, studies
-from workbench.cli.files import diagnose, scrub, shrink, swap, try_fix
-from workbench.cli.programs import tune
-from workbench.cli.studies import list_studies, report, run
+from workbench.cli import files, gate, programs, sources, studies
 
 app = typer.Typer(
     help="Measure what T3 Code or any SQLite program costs, how that grows, and why.",
@@ -24,16 +22,16 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "report": report,
+    "report": studies.report,
     "record": programs.record,
-    "tune": tune,
-    "diagnose": diagnose,
-    "shrink": shrink,
-    "swap": swap,
-    "try-fix": try_fix,
-    "scrub": scrub,
-    "list": list_studies,
-    "run": run,
+    "tune": programs.tune,
+    "diagnose": files.diagnose,
+    "shrink": files.shrink,
+    "swap": files.swap,
+    "try-fix": files.try_fix,
+    "scrub": files.scrub,
+    "list": studies.list_studies,
+    "run": studies.run,
     "compare": gate.compare,
     "check": gate.check,
     "history": gate.history,
@@ -52,9 +50,7 @@ app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options"
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(version("projection-workbench"))
+        print(__version__)
         raise typer.Exit
 
 
@@ -72,7 +68,8 @@ def main() -> None:
         if signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, signal.default_int_handler)
     try:
-        app(prog_name="workbench")
+        with needs_the_full_package():
+            app(prog_name="workbench")
     except InputError as error:
         _refuse(str(error))
     except OSError as error:

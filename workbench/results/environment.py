@@ -4,21 +4,26 @@ import platform
 import sqlite3
 import subprocess
 import zlib
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+
+from workbench import __version__
 
 REPLAY_SQLITE = "replay sqlite"  # on which a Node program's steps and pages were counted
 NO_REVISION = ("unversioned", "unknown")  # what pytest-benchmark writes outside Git
 
 
 def runtime() -> dict[str, str]:
-    return {
+    found = {
         "python": platform.python_version(),
         "sqlite": sqlite3.sqlite_version,
         "zlib": zlib.ZLIB_RUNTIME_VERSION,
-        "brotli": version("brotli"),
         "platform": f"{platform.system()} {platform.machine()}",
-        "workbench": version("projection-workbench"),
+        "workbench": __version__,
     }
+    with suppress(PackageNotFoundError):  # by the slim package, which compresses nothing
+        found["brotli"] = version("brotli")
+    return found
 
 
 def revision() -> dict[str, str]:
@@ -34,7 +39,7 @@ def revision() -> dict[str, str]:
 
 def release() -> dict[str, str]:
     """What stands for a revision where there is none, or it is not to be told."""
-    return {"revision": f"v{version('projection-workbench')}"}
+    return {"revision": f"v{__version__}"}
 
 
 def _git(*arguments: str) -> str:
