@@ -13,10 +13,10 @@ from tqdm import tqdm
 from tests.benchmarks.conftest import seconds
 from workbench import record
 from workbench.recording.folder import open_recording
+from workbench.sqlite.stopping import stoppable
 from workbench.tuning.change import Change
 from workbench.tuning.replays import Replays
 from workbench.tuning.steps import transcribe
-from workbench.tuning.stopping import stoppable
 
 PROGRAMS = {
     "point reads": "db.execute('SELECT * FROM item WHERE id = ?', [n % 5000]).fetchall()",

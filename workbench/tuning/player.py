@@ -29,6 +29,7 @@ from workbench.recording.replay import (
     is_locked,
     stay_in_the_copy,
 )
+from workbench.sqlite.stopping import Stopper
 from workbench.sqlite.text import folded, identifier, tokens
 from workbench.tuning.change import Maker
 from workbench.tuning.costs import BATCH, EQUAL_IF_EQUAL, Costs, Digest
@@ -43,7 +44,6 @@ from workbench.tuning.steps import (
     ask,
     number_of,
 )
-from workbench.tuning.stopping import Stopper
 
 # The scratch databases of one replay: copied when first opened, and summed up when last closed.
 

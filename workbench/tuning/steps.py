@@ -17,6 +17,7 @@ from workbench.base.text import some
 from workbench.recording.call_log import JOURNAL, Entry, bound, statements_of, value_of
 from workbench.recording.folder import Recording
 from workbench.sqlite.fingerprint import abbreviate, fingerprint, shape
+from workbench.sqlite.stopping import Stopper
 from workbench.sqlite.text import folded, tokens, verb_of
 from workbench.tuning.sqltext import (
     WRITING_VERBS,
@@ -24,7 +25,6 @@ from workbench.tuning.sqltext import (
     pragma_set_by,
     table_written_by,
 )
-from workbench.tuning.stopping import Stopper
 
 # A recording in the form that is quickest to play, many times over, from disk.
 

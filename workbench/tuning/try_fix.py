@@ -16,12 +16,12 @@ from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.recording.replay import stay_in_the_copy
 from workbench.sqlite.settings import use_node_defaults
+from workbench.sqlite.stopping import Stopper, stoppable
 from workbench.sqlite.text import verb_of
 from workbench.tuning.costs import Digest
 from workbench.tuning.masking import Masker
 from workbench.tuning.safety import Schema, risks_of
 from workbench.tuning.sqltext import indexes_named_by, is_empty, require_text
-from workbench.tuning.stopping import Stopper, stoppable
 
 _LEAST_RUNS, _MOST_RUNS, _PATIENCE_SECONDS = 3, 30, 2
 _READING, _REACHING_OUT = ("SELECT", "WITH", "VALUES"), ("ATTACH", "PRAGMA", "EXPLAIN")

@@ -1,8 +1,13 @@
-"""Ctrl-C for SQL that would run for hours. Python hears no signal until a statement returns."""
+"""Stopping SQL that would run for hours. Python hears no signal until a statement returns.
+
+A `Stopper` does it from another thread, and adds nothing to a statement, so measured SQL can use
+it. `checking` does it from within, for work that must stay in its own thread.
+"""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from threading import Lock
 from typing import TypeVar
 
@@ -11,6 +16,8 @@ _POLL_SECONDS = 0.05
 
 
 class Stopper:
+    """`stop` interrupts each connection that it watches, and makes `check` raise."""
+
     def __init__(self) -> None:
         self._connections: set[sqlite3.Connection] = set()
         self._lock = Lock()  # interrupting a connection while it closes would crash
@@ -50,3 +57,22 @@ def stoppable(work: Callable[[Stopper], T]) -> T:
                 stopper.stop()
                 wait([future], _POLL_SECONDS)
         return future.result()
+
+
+@contextmanager
+def checking(
+    db: sqlite3.Connection, should_stop: Callable[[], bool], steps: int = 20_000
+) -> Iterator[None]:
+    """Asks every so many VM steps, which also lets Python hear a signal.
+
+    sqlite3 swallows what the signal raises. Either way the statement fails, as `is_interrupted`.
+    """
+    db.set_progress_handler(should_stop, steps)
+    try:
+        yield
+    finally:
+        db.set_progress_handler(None, 0)
+
+
+def is_interrupted(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT"
