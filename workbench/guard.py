@@ -20,15 +20,19 @@ from workbench.results.metrics import PROBED
 from workbench.results.row import Row
 from workbench.sqlite.fingerprint import abbreviate
 
-# Whether more pages are touched because more is read, or only because the B-trees got deeper.
+__tracebackhide__ = True  # a failure should point at the test
 
+_HEAP_METRICS = ("retained_bytes", "peak_bytes")
 _FAN_OUT = 32  # or more, unless keys are hundreds of bytes long
 _STEPS_PER_DESCENT = 2  # at the least: one loads the key, and one seeks it
 _PAGES_PER_SPLIT = 8  # a write that fills a page also touches its neighbours and its parent
 
 
 def _beyond_tree_depth(traces: Mapping[int, SqlTrace]) -> bool:
-    """`traces` are of the same work, by the size of its data. Each statement is judged alone."""
+    """Whether more pages are touched than deeper B-trees explain, by any one statement.
+
+    `traces` are of the same work, by the size of its data.
+    """
     (small, first), *larger = sorted(traces.items())
     before = {each.statement.fingerprint: each.pages_touched for each in first.totals()}
     for size, trace in larger:
@@ -36,20 +40,11 @@ def _beyond_tree_depth(traces: Mapping[int, SqlTrace]) -> bool:
         for each in trace.totals():
             allowed = levels * each.vm_steps / _STEPS_PER_DESCENT
             allowed += _PAGES_PER_SPLIT * each.statements
-            if (
-                each.statement.counts_a_table
-            ):  # no depth excuses it, however small the table still is
+            if each.statement.counts_a_table:  # no depth excuses it, however small the table
                 allowed = each.statements
             if each.pages_touched - before.get(each.statement.fingerprint, 0) > allowed:
                 return True
     return False
-
-
-# Assertions about cost, for any code on SQLite.
-
-__tracebackhide__ = True  # a failure should point at the test
-
-_HEAP_METRICS = ("retained_bytes", "peak_bytes")
 
 
 @dataclass

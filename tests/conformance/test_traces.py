@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from workbench.diagnosis.result import diagnosis_text
 from workbench.t3.traces.examine import examine_trace, is_trace
 
 TRACE = "live/v1-baa977a.server.trace.ndjson"
@@ -42,7 +41,7 @@ def test_statements_are_listed_under_the_function_that_ran_them(found):
 
 
 def test_no_attribute_but_sql_and_no_error_is_shown(found, reference):
-    shown = found.to_json() + diagnosis_text(found, every_table=True)
+    shown = found.to_json() + found.text_with_every_table()
     private = ("url.full", "url.query", "provider.cwd.effective", "orchestration.command_id")
     for span in reference.lines(TRACE):
         values = [*map(span["attributes"].get, private), span["exit"].get("cause")]

@@ -8,8 +8,7 @@ import pytest
 
 from workbench import InputError, diagnose
 from workbench.base.place import Place
-from workbench.diagnosis.result import diagnosis_text
-from workbench.display.theme import svg
+from workbench.display.charts import svg
 from workbench.sqlite.files import explaining_sql
 
 SURNAMES = ["okafor", "Lindqvist", "de_nakamura", "OYELARAN", "userOkafor"]
@@ -17,7 +16,7 @@ MARKERS = [*SURNAMES, "sk-live-Zq81", "ann@corp.example", "Ann Okafor", "Åströ
 
 
 def outputs(found):
-    text, frame = diagnosis_text(found, every_table=True), found.to_frame().to_csv()
+    text, frame = found.text_with_every_table(), found.to_frame().to_csv()
     return "\n".join([text, found.to_json(), found._repr_html_(), frame])
 
 

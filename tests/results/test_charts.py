@@ -3,12 +3,12 @@ from dataclasses import replace
 import matplotlib
 import pytest
 from matplotlib import pyplot
-from workbench.results.looks import looks_of
 
 from tests.results.handmade import results, row, series
 from workbench import Study
 from workbench.experiment.catalog import studies
 from workbench.reports.report import report_html
+from workbench.results.presentation import looks_of
 from workbench.t3.reporting.presentation import LOOKS
 
 HOSTILE = "<script>$\\frac$\x1b[2J"

@@ -1,8 +1,8 @@
 import json
 
 from workbench import Results
-from workbench.results.pivot import causes_text
 from workbench.results.row import Row
+from workbench.results.summary import causes_text
 
 RUN = "run delta-cost --jobs 1 --variant rescan --causes --set in_turn=true".split()
 RUN += "--set activities=100 --set message_bytes=10".split()
@@ -14,7 +14,7 @@ def test_the_costliest_point_lists_its_large_parts_as_text_and_adds_up_the_rest(
         Row("s", "v", {"n": 9, "held": 1}, "steps", 1000, "count", causes=parts),
         Row("s", "v", {"n": 1, "held": 1}, "steps", 10, "count", causes={"small": 10}),
     ]
-    assert causes_text(Results(tuple(rows), callers={"s v": {"UPDATE b": "save"}})).split("\n") == [
+    assert causes_text(rows, {"s v": {"UPDATE b": "save"}}).split("\n") == [
         "Causes of steps, at each variant's costliest point",
         "  v: 1,000 at n=9",
         "     90%       900  SELECT \\x1b[2J",
@@ -26,7 +26,7 @@ def test_the_costliest_point_lists_its_large_parts_as_text_and_adds_up_the_rest(
 
 def test_results_without_causes_say_so():
     results = Results((Row("s", "v", {}, "steps", 1, "count"),))
-    assert causes_text(results) == "No metric here is split into causes."
+    assert causes_text(results.rows, {}) == "No metric here is split into causes."
 
 
 def test_run_shows_causes_when_asked_and_json_stays_json(cli):

@@ -48,9 +48,7 @@ def diagnose(
     if as_json:
         output(found.to_json())
     else:
-        from workbench.diagnosis.result import diagnosis_text
-
-        output(f"{diagnosis_text(found, every_table=tables)}\n")
+        output(f"{found.text_with_every_table() if tables else found}\n")
 
 
 def try_fix(

@@ -149,11 +149,10 @@ def history(
 ) -> None:
     """Chart each metric by revision, and mark where it stepped."""
     from workbench.base.files import new_file
-    from workbench.reports.history import history_html
     from workbench.results.history import History
 
     with new_file(into) as draft:
-        draft.write_text(history_html(History.load(folder)), encoding="utf-8")
+        draft.write_text(History.load(folder).to_html(), encoding="utf-8")
     output(f"{into}\n")
 
 

@@ -154,7 +154,7 @@ def run(
 ) -> None:
     """Run one study."""
     from workbench.experiment.plan import make_plan
-    from workbench.results.pivot import causes_text
+    from workbench.results.summary import causes_text
 
     if source:
         warn_if_stale(source)
@@ -166,7 +166,7 @@ def run(
         results = measure([plan], source, live, jobs, scheduler, fresh=fresh, profiles=profiles)
     output(results.to_json() if as_json else f"{results!r}\n")
     if causes and not as_json:  # JSON always holds them
-        output(f"\n{causes_text(results)}\n")
+        output(f"\n{causes_text(results.rows, results.callers)}\n")
     if keep:
         remark_on_recording(keep)
     exit_on_failures(results)

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from workbench.base.text import show
+from workbench.display.charts import Charts
 from workbench.results.metrics import label, unit_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # How much a finding matters. Rules fade in over a range, so no file sits on a cliff's edge.
 
@@ -135,11 +133,6 @@ class Panel(NamedTuple):
     axis: str
 
 
-class Chart(NamedTuple):
-    draw: "Callable[[Axes], str]"  # gives its title
-    inches: float  # high
-
-
 @dataclass(frozen=True)
 class Layout:
     """How a diagnosis is shown, which depends on what kind of file it is of."""
@@ -148,17 +141,4 @@ class Layout:
     headline_tables: Sequence[str] = ()
     panels: Sequence[Panel] = ()
     has_content: bool = True
-    charts: Callable[[], tuple[list[Chart], str]] | None = None  # not of bytes; and their caption
-
-
-@dataclass(frozen=True, repr=False)
-class Examination:
-    source: str
-    totals: Record
-    findings: list[Finding]  # worst first
-    tables: dict[str, Table]
-    unexamined: list[str]
-    _ledger: list[Record] = field(default_factory=list)
-    layout: Layout = field(default_factory=Layout)
-    written_at: str | None = None  # when the source last changed, in ISO 8601
-    growth: Record | None = None  # since an earlier diagnosis
+    charts: Callable[[], Charts] | None = None  # in place of the panels

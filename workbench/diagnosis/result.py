@@ -1,41 +1,137 @@
 """What a diagnosis found, and how it is shown. It holds no content."""
 
 import json
-import textwrap
-from dataclasses import asdict
-from typing import TYPE_CHECKING, NamedTuple
-
-from markupsafe import Markup
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
 
 from workbench.base.errors import unknown
 from workbench.base.text import printable, show
-from workbench.diagnosis.finding import Examination, Table
+from workbench.diagnosis.finding import Finding, Layout, Panel, Record, Table
 from workbench.diagnosis.names import MARKED_THREAD
-from workbench.display.html import render
-from workbench.display.text import table_text
+from workbench.display import blocks
+from workbench.display.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Fold,
+    Group,
+    Paragraph,
+    Section,
+    Terminal,
+    as_text,
+)
+from workbench.display.charts import Bar, Chart, Charts, bars_inches, draw_bars
+from workbench.display.displayed import Displayed
+from workbench.display.text import Name, Prose
+from workbench.results.headlines import short
 from workbench.results.metrics import label, unit_of
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# A diagnosis in words, for a terminal or a page.
-
+FORMAT = 1
 NOTHING_FOUND = "Nothing stands out in what was examined."
 _TO_SEE_IT = "To see what is masked here, add --show-values, or run this SQL on the file:"
 _MASKED = "Some values are masked; --show-values prints them."
 _HEADLINE_ROWS, _WHY, _DATA_ONLY = 5, "why", ("ids_issued", "sql")
+_PAGE_ROWS, _BARS = 15, 6
 
 
-class Shown(NamedTuple):
-    title: str
-    labels: list[str]
-    metrics: list[str]
-    lines: list[list[str]]
-    footnote: str
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Displayed):
+    page_title = "What makes it slow or large?"
+    terminal = Terminal(width=96, indent="   ")
+
+    source: str
+    totals: Record
+    findings: list[Finding]  # worst first
+    tables: dict[str, Table]
+    unexamined: list[str]
+    _finest_rows: list[Record] = field(default_factory=list)
+    layout: Layout = field(default_factory=Layout)
+    written_at: str | None = None  # when the source last changed, in ISO 8601
+    growth: Record | None = None  # since an earlier diagnosis
+
+    def to_json(self) -> str:
+        document = {"format": FORMAT, "source": self.source, "totals": self.totals}
+        document["findings"] = [asdict(finding) for finding in self.findings]
+        document["tables"] = {name: asdict(table) for name, table in self.tables.items()}
+        more = {"unexamined": self.unexamined, "written_at": self.written_at, "growth": self.growth}
+        return json.dumps(document | more, indent=1) + "\n"
+
+    def to_frame(self, table: str | None = None) -> "pd.DataFrame":
+        """One of the `tables`; or with no name, the finest breakdown that was counted."""
+        import pandas as pd
+
+        if table is not None and table not in self.tables:
+            raise unknown("table", table, self.tables)
+        return pd.DataFrame(self._finest_rows if table is None else self.tables[table].rows)
+
+    def plot(self) -> "Figure":
+        """Where the bytes are: by table, JSON path and whatever groups the rows."""
+        return self._charts().figure()
+
+    def blocks(self) -> list[Block]:
+        return [*self._findings(), *self._headline_tables(), self._unexamined()]
+
+    def page_blocks(self) -> list[Block]:
+        every = Fold("Every table of the diagnosis", self._every_table(_PAGE_ROWS))
+        middle = [self._charts(), *self._headline_tables(), every]
+        return [*self._findings(), *middle, self._unexamined()]
+
+    def text_with_every_table(self) -> str:
+        shown = [*self._findings(), *self._every_table(None), self._unexamined()]
+        return as_text(shown, self.terminal)
+
+    def _findings(self) -> Iterator[Block]:
+        yield Paragraph(f"{self.source}: {self.layout.overview}")
+        yield from (_section(number, each) for number, each in enumerate(self.findings, start=1))
+        if not self.findings and self.layout.has_content:
+            yield Paragraph(NOTHING_FOUND)
+
+    def _headline_tables(self) -> list[Block]:
+        tables = (self.tables[name] for name in self.layout.headline_tables)
+        return [_shown(table, _HEADLINE_ROWS) for table in tables if table.rows]
+
+    def _every_table(self, most: int | None) -> list[Block]:
+        return [_shown(table, most) for table in self.tables.values() if table.rows]
+
+    def _unexamined(self) -> Block:
+        return Bullets([Prose(each) for each in self.unexamined], "Not examined")
+
+    def _charts(self) -> Charts:
+        if self.layout.charts:
+            return self.layout.charts()
+        tables = {panel.table: self.tables[panel.table] for panel in self.layout.panels}
+        charts = [
+            Chart(partial(_draw_panel, panel, rows), bars_inches(2 * len(rows)))
+            for panel in self.layout.panels
+            if (rows := tables[panel.table].rows[:_BARS])
+        ]
+        notes = dict.fromkeys(table.note for table in tables.values() if table.rows and table.note)
+        return Charts(charts, " ".join([f"Where the bytes are in {short(self.source)}.", *notes]))
 
 
-def shown(table: Table, most: int | None) -> Shown:
+def _section(number: int, finding: Finding) -> Section:
+    path = finding.evidence.get("path", "")
+    said = Paragraph(
+        finding.summary,
+        "" if path in finding.summary else ("Path: ", Name(path)),
+        Prose(f"Advice: {finding.advice}"),
+        f"Measured: {finding.saving}" if finding.saving else "",
+        _TO_SEE_IT if finding.queries else "",
+    )
+    queries = Code("\n".join(f"{printable(each)};" for each in finding.queries), "sql")
+    return Section(
+        f"{number}. {finding.cause} ({finding.severity})", [said, Group([queries], "  ")]
+    )
+
+
+def _shown(table: Table, most: int | None) -> Block:
     """Labels come first, then numbers, and last the reason for them."""
     first = {name: value for name, value in table.rows[0].items() if name not in _DATA_ONLY}
     texts = [name for name, value in first.items() if isinstance(value, str)]
@@ -52,91 +148,23 @@ def shown(table: Table, most: int | None) -> Shown:
     rows = table.rows[:most]
     is_masked = any(row.get("sql") or MARKED_THREAD in row.get("thread", "") for row in rows)
     note = f"{table.note} {_MASKED}".strip() if is_masked else table.note
-    return Shown(title, [*map(label, labels)], metrics, lines, note)
+    return blocks.Table(
+        [*map(label, labels), *metrics],
+        lines,
+        numbers=range(len(labels), len(labels) + len(numbers)),
+        title=title,
+        note=note,
+    )
 
 
-def headline_tables(diagnosis: Examination) -> list[Shown]:
-    tables = (diagnosis.tables[name] for name in diagnosis.layout.headline_tables)
-    return [shown(table, _HEADLINE_ROWS) for table in tables if table.rows]
-
-
-def diagnosis_text(diagnosis: Examination, *, every_table: bool = False) -> str:
-    blocks = [_wrapped(f"{diagnosis.source}: {diagnosis.layout.overview}")]
-    for number, finding in enumerate(diagnosis.findings, start=1):
-        path = finding.evidence.get("path", "")
-        lines = [finding.summary, *([] if path in finding.summary else [f"Path: {path}"])]
-        lines += [f"Advice: {finding.advice}"]
-        lines += [f"Measured: {finding.saving}"] if finding.saving else []
-        lines += [_TO_SEE_IT] if finding.queries else []
-        heading = f"{number}. {finding.cause} ({finding.severity})"
-        queries = (f"     {printable(each)};" for each in finding.queries)  # whole, to be pasted
-        blocks.append("\n".join([heading, *(_wrapped(each, "   ") for each in lines), *queries]))
-    if not diagnosis.findings and diagnosis.layout.has_content:
-        blocks.append(NOTHING_FOUND)
-    every = (shown(table, None) for table in diagnosis.tables.values() if table.rows)
-    blocks += map(_table_text, every if every_table else headline_tables(diagnosis))
-    if diagnosis.unexamined:
-        blocks.append(
-            "\n".join(["Not examined:", *(_wrapped(e, "   ") for e in diagnosis.unexamined)])
-        )
-    return "\n\n".join(blocks)
-
-
-def diagnosis_html(diagnosis: Examination, charts: Markup | str = "") -> str:
-    parts = {"tables": headline_tables(diagnosis), "charts": charts, "nothing_found": NOTHING_FOUND}
-    return render("diagnosis.html", diagnosis=diagnosis, to_see_it=_TO_SEE_IT, **parts)
-
-
-def _table_text(table: Shown) -> str:
-    rows = [[*table.labels, *table.metrics], *table.lines]
-    reasons = [printable(row[-1]) if table.metrics[-1:] == [_WHY] else "" for row in rows]
-    header, *lines = (row[:-1] if reasons[0] else row for row in rows)
-    body = table_text(header, lines, len(table.labels)).split("\n")
-    width = max(map(len, body))
-    body = [f"{line:{width}}  {why}".rstrip() for line, why in zip(body, reasons, strict=True)]
-    return "\n".join(filter(None, (table.title, *body, _wrapped(table.footnote))))
-
-
-def _wrapped(text: str, indent: str = "") -> str:
-    lines = textwrap.fill(printable(text), 96, break_long_words=False, break_on_hyphens=False)
-    return textwrap.indent(lines, indent)
-
-
-# What a diagnosis found. It holds no content, and displays itself.
-
-FORMAT = 1
-
-
-class Diagnosis(Examination):
-    def to_json(self) -> str:
-        document = {"format": FORMAT, "source": self.source, "totals": self.totals}
-        document["findings"] = [asdict(finding) for finding in self.findings]
-        document["tables"] = {name: asdict(table) for name, table in self.tables.items()}
-        more = {"unexamined": self.unexamined, "written_at": self.written_at, "growth": self.growth}
-        return json.dumps(document | more, indent=1) + "\n"
-
-    def to_frame(self, table: str | None = None) -> "pd.DataFrame":
-        """One of the `tables`; or with no name, the finest breakdown that was counted."""
-        import pandas as pd
-
-        if table is not None and table not in self.tables:
-            raise unknown("table", table, self.tables)
-        return pd.DataFrame(self._ledger if table is None else self.tables[table].rows)
-
-    def plot(self) -> "Figure":
-        """Where the bytes are: by table, JSON path and whatever groups the rows."""
-        from matplotlib import pyplot
-
-        from workbench.diagnosis.charts import draw_size_breakdown
-
-        figure = draw_size_breakdown(self, pyplot.figure())
-        pyplot.close(figure)  # or a notebook would show it twice
-        return figure
-
-    def __repr__(self) -> str:
-
-        return diagnosis_text(self)
-
-    def _repr_html_(self) -> str:
-
-        return diagnosis_html(self)
+def _draw_panel(panel: Panel, rows: list[Record], ax: "Axes") -> str:
+    groups = []
+    for row in rows:
+        size = row.get("bytes") or row.get("disk_bytes") or row.get("content_bytes") or 0
+        name = next(filter(None, map(row.get, panel.label_columns)), "(none)")
+        error = row.get("error_bytes")
+        groups.append((name, [Bar(size, spread=(size - error, size + error) if error else None)]))
+    draw_bars(ax, groups, "bytes")
+    ax.set_xlabel(panel.axis)
+    share = groups[0][1][0].value / (panel.whole_bytes or 1)
+    return f"The largest {panel.noun} is {share:.0%} of {panel.whole}"

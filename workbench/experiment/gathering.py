@@ -7,9 +7,8 @@ from workbench.base.text import counted, some
 from workbench.experiment.plan import SweepPlan
 from workbench.experiment.study import Alias, Study
 from workbench.experiment.task import Outcome, Task
-from workbench.results.document import scenario_key
 from workbench.results.row import Answers, Note, describe
-from workbench.results.table import Results
+from workbench.results.table import Results, scenario_key
 
 # What a sweep says beside its rows: agreement, conclusions, reused points and failures.
 

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Protocol
 
 from workbench.base.errors import InputError
 from workbench.base.subjects import load_subject, subject_names
-from workbench.results.document import Document
 from workbench.results.presentation import Presentation
 from workbench.results.row import Note
+from workbench.results.table import Results
 
 if TYPE_CHECKING:
     from workbench.experiment.plan import SweepPlan
     from workbench.experiment.study import Alias, SourcePart, Study, View
     from workbench.experiment.variants import Variant
-    from workbench.results.table import Results
 
 LiveOptions = Mapping[str, object]  # which real program to start, and how
 
@@ -71,7 +70,7 @@ class Frame:
 class Subject(Presentation):
     live_options: Sequence[str] = ()  # the names of those that `run_live` takes
 
-    def frame(self, results: Document) -> Frame:
+    def frame(self, results: Results) -> Frame:
         return Frame()
 
     def sample(
@@ -85,7 +84,7 @@ class Subject(Presentation):
         options: LiveOptions,
         source: Path | None,
         alias: "Alias | None",
-    ) -> "Results":
+    ) -> Results:
         """Start and drive the real program, for studies that are `is_live`."""
         raise InputError(f"nothing that is installed runs study {plans[0].study.name!r}")
 
@@ -99,6 +98,6 @@ def subject_of(study: "Study") -> Subject:
     return load_subject(study.subject or next(iter(subject_names()), ""), Subject)
 
 
-def frame_of(results: Document) -> Frame:
+def frame_of(results: Results) -> Frame:
     name = next((row.subject for row in results.rows if row.subject), "")
     return load_subject(name, Subject).frame(results)

@@ -18,8 +18,9 @@ from matplotlib.figure import Figure
 
 from workbench.base.errors import InputError
 from workbench.base.text import scalar, show
-from workbench.display.html import render
-from workbench.display.theme import themed
+from workbench.display.blocks import Paragraph, Table
+from workbench.display.charts import themed
+from workbench.display.text import Name, Text
 from workbench.experiment.catalog import find_study, studies
 from workbench.experiment.plan import SweepPlan, make_plan
 from workbench.experiment.study import Observation, Parameter, Point, Study, ViewerFile
@@ -70,11 +71,11 @@ def _control(parameter: Parameter, is_swept: bool) -> widgets.Widget:
     return widgets.Text(text, continuous_update=False, **options)
 
 
-# Points that were measured once, so that a sweep which overlaps an earlier one does less.
-
-
 class MeasuredPoints:
-    """Kept in this process, so sweep with `jobs=1`. A failed or stopped point is not kept."""
+    """So that a sweep which overlaps an earlier one does less.
+
+    They are kept in this process, so sweep with `jobs=1`. A failed or stopped point is not kept.
+    """
 
     def __init__(self) -> None:
         self._known: dict[object, list[Observation]] = {}
@@ -131,7 +132,7 @@ def what_is_left_out(
             yield f"{name} is not drawn: it gave no measurement."
         else:
             yield f"{name} is not drawn: {_what_it_needs(study, name, settings)}."
-    if shown.rows and len(charts.legible(shown).rows) < len(shown.rows):
+    if shown.rows and len(charts.legible(shown.rows)) < len(shown.rows):
         yield "Only the largest size is drawn, since so many lines could not be told apart."
 
 
@@ -154,8 +155,9 @@ def _what_it_needs(study: Study, name: str, settings: Settings) -> str:
 
 def chart_png(results: Results, metric: str) -> bytes:
     image = io.BytesIO()
-    figure, results = Figure(), charts.legible(results.where(metric=metric))
-    charts.plot(results, metric, ax=charts.captioned_axes(figure, results))
+    figure, rows = Figure(), charts.legible(results.where(metric=metric).rows)
+    ax = charts.captioned_axes(figure, rows, results.environment)
+    charts.plot(rows, results.environment, None, ax)
     with themed():
         figure.savefig(image, format="png", dpi=130)
     return image.getvalue()
@@ -175,12 +177,16 @@ def _points_by_label(results: Results, metric: str) -> dict[str, Row]:
 
 
 def _causes_html(row: Row) -> str:
-    parts = list(row.causes.items())[:_MOST_CAUSES]
-    lines = [(name, show(part, row.unit), part / (row.value or 1)) for name, part in parts]
-    return render("causes.html", lines=lines)
+    if not row.causes:
+        return Paragraph(
+            "This metric is not split into statements, fields or allocation sites."
+        ).html()
+    lines: list[list[Text]] = [
+        [show(part, row.unit), f"{part / (row.value or 1):.0%}", Name(name)]
+        for name, part in list(row.causes.items())[:_MOST_CAUSES]
+    ]
+    return Table([row.metric, "share", "cause"], lines, numbers=(0, 1)).html()
 
-
-# The explorer.
 
 # A slow sweep draws what it has so far. Drawing takes time too, so it does not do so at every size.
 _PATIENCE_SECONDS, _SECONDS_BETWEEN_CHARTS = 0.4, 5

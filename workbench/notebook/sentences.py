@@ -1,46 +1,29 @@
 """Sentences computed from results, so that a notebook stays true at any sizes."""
 
-import html
-
 from workbench.base.text import printable, show
+from workbench.display.blocks import Block, Conclusion
+from workbench.display.displayed import Displayed
 from workbench.results.growth import Growth, growths
 from workbench.results.headlines import sentence
-from workbench.results.pivot import causes_text
 from workbench.results.presentation import label_of
 from workbench.results.row import Row, Setting
+from workbench.results.summary import causes_text
 from workbench.results.table import Results
 
-_SHAPES = {
-    "flat": "stays flat",
-    "logarithmic": "grows logarithmically",
-    "linear": "grows linearly",
-    "quadratic": "grows quadratically",
-    "falls": "falls",
-    "levels off": "rises and then levels off",
-}
 _TOO_FEW = {
     1: "One size cannot show growth. Give three or more to see its shape.",
     2: "Two sizes cannot tell a line from a curve. Give three or more to see the shape.",
 }
-_STYLE = (
-    "border-left:3px solid #0072B2;padding-left:.8em;margin:.3em 0;max-width:60em;"
-    "white-space:pre-wrap"
-)
 
 
-class Sentences:
+class Sentences(Displayed):
     """Lines that display themselves as text, whatever they hold. Empty ones are left out."""
 
     def __init__(self, *lines: object) -> None:
         self.lines = [printable(each) for line in lines for each in str(line).splitlines()]
 
-    def __repr__(self) -> str:
-        return "\n".join(self.lines)
-
-    def _repr_html_(self) -> str:
-        body = "<br>".join(map(html.escape, self.lines))
-        # Jupyter would take the text between two dollar signs for mathematics.
-        return f'<p class="tex2jax_ignore" style="{_STYLE}">{body}</p>'
+    def blocks(self) -> list[Block]:
+        return [Conclusion(*self.lines)]
 
 
 def at_largest(results: Results, along: str) -> Results:
@@ -80,7 +63,7 @@ def how_they_compare(results: Results, metric: str, first: str, second: str) -> 
 
 def what_makes_it_up(results: Results, metric: str) -> Sentences:
     """The largest causes at each variant's costliest point, and the code behind them."""
-    return Sentences(causes_text(results.where(metric=metric)))
+    return Sentences(causes_text(results.where(metric=metric).rows, results.callers))
 
 
 def whether_they_agree(results: Results) -> Sentences:
@@ -90,13 +73,7 @@ def whether_they_agree(results: Results) -> Sentences:
 
 
 def _growth(growth: Growth) -> list[str]:
-    first, last = growth.rows[0], growth.rows[-1]
-    along = growth.along
-    span = f"from {_at(first, along)} to {_at(last, along)} {label_of(last, along)}"
-    if len(growth.rows) < 3:
-        return [f"{first.variant}: goes {span}."]
-    shape = _SHAPES.get(growth.shape_in_words, "has no clear shape at these sizes")
-    lines = [f"{first.variant}: {shape}, {span}."]
+    lines = [f"{growth.rows[0].variant}: {growth.predicate}."]
     if growth.shape in ("linear", "quadratic") and growth.cause:
         lines.append(f"↳ {growth.cause[1]:.0%} of that growth is {growth.cause[0]}")
     return lines

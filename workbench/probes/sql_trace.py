@@ -1,19 +1,22 @@
 """What the SQL probe recorded, call by call and by statement."""
 
-import html
 import json
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from workbench.display.blocks import Block, Paragraph, Table
+from workbench.display.displayed import Displayed
+from workbench.display.text import Name, Strong
 from workbench.probes.python.sink import METRICS, StatementInfo, StatementTotals, merged
 from workbench.sqlite.fingerprint import abbreviate
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Counts by statement, arranged for reading.
+LONGEST_STATEMENT = 70  # in a terminal
+_MOST_UNFOLDED = 30
 
 
 def abbreviated(parts: Mapping[str, int]) -> dict[str, int]:
@@ -59,9 +62,6 @@ def statements_frame(totals: Iterable[StatementTotals], measured: Container[str]
     return pd.DataFrame(rows, columns=columns)
 
 
-# What the SQL probe recorded.
-
-
 @dataclass(slots=True)
 class Call:
     statement: StatementInfo
@@ -79,7 +79,7 @@ Total = int | Any
 
 
 @dataclass(repr=False)
-class SqlTrace:
+class SqlTrace(Displayed):
     """Every statement in order. `BEGIN`, `COMMIT` and savepoints are not statements here."""
 
     calls: list[Call] = field(default_factory=list)
@@ -160,18 +160,26 @@ class SqlTrace:
         ]
         return json.dumps({"traceEvents": spans})
 
-    def __repr__(self) -> str:
-        totals = [f"{name} {getattr(self, name):,}" for name in self.metrics]
-        return f"<SqlTrace: {'; '.join(filter(None, [', '.join(totals), *gaps(self.unseen)]))}>"
-
-    def _repr_html_(self) -> str:
-        table = self.by_statement().rename(columns={"fingerprint": "statement"})
-        table["statement"] = table["statement"].map(abbreviate)
-        table["caller"] = table["caller"].map(lambda caller: ".".join(caller.split(".")[-2:]))
-        totals = " · ".join(f"{name} <b>{getattr(self, name):,}</b>" for name in self.metrics)
-        body = table.drop(columns="plan").to_html(index=False, border=0)
-        missing = "".join(f"<p><b>{html.escape(each)}.</b></p>" for each in gaps(self.unseen))
-        return f"<p>{totals}</p>{missing}{body}"
+    def blocks(self) -> list[Block]:
+        totals = ", ".join(f"{name} {getattr(self, name):,}" for name in self.metrics)
+        counted = [name for name in self.metrics if name != "statements"]
+        lines = [
+            [
+                Name(abbreviate(each.statement.fingerprint)),
+                ".".join(each.statement.caller.split(".")[-2:]),
+                *(f"{getattr(each, name):,}" for name in ("statements", *counted)),
+            ]
+            for each in self.totals()
+        ]
+        header = ["statement", "caller", "calls", *counted]
+        table = Table(
+            header,
+            lines,
+            numbers=range(2, len(header)),
+            longest_name=LONGEST_STATEMENT,
+            folded_after=_MOST_UNFOLDED,
+        )
+        return [Paragraph(totals, *(Strong(f"{gap}.") for gap in gaps(self.unseen))), table]
 
 
 def _part(call: Call, metric: str) -> int:

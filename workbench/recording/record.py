@@ -11,12 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.base.errors import InputError
-from workbench.base.text import printable
-from workbench.display.html import render
-from workbench.display.text import table_text
+from workbench.display.blocks import Block, Table
+from workbench.display.text import Name
 from workbench.probes.python.counts_file import Counts
 from workbench.probes.python.sink import METRICS, StatementTotals
-from workbench.probes.sql_trace import abbreviated, by_caller, gaps, statements_frame
+from workbench.probes.sql_trace import (
+    LONGEST_STATEMENT,
+    abbreviated,
+    by_caller,
+    gaps,
+    statements_frame,
+)
 from workbench.recording.folder import new_recording, seal
 from workbench.recording.observe import observe
 from workbench.recording.patterns import patterns
@@ -24,7 +29,6 @@ from workbench.results import environment
 from workbench.results.change import RECORDED
 from workbench.results.headlines import short
 from workbench.results.metrics import PROBED, show_setting
-from workbench.results.pivot import Pivot
 from workbench.results.row import Note, Params, Row, Setting, describe, several
 from workbench.results.table import Results
 from workbench.sqlite.fingerprint import abbreviate
@@ -34,7 +38,7 @@ if TYPE_CHECKING:
 
 # The results of `record`, which also show the statements of its largest run.
 
-_MOST_STATEMENTS, _LONGEST_STATEMENT = 10, 70
+_MOST_STATEMENTS = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,14 +55,8 @@ class Recorded(Results):
         """It equals the results that its file gives back."""
         return isinstance(other, Results) and self.to_json() == other.to_json()
 
-    def __repr__(self) -> str:
-        table = self._costliest(_LONGEST_STATEMENT)
-        body = table_text([*table.labels, *table.metrics], table.lines, len(table.labels))
-        return f"{printable(table.title)}\n{body}\n\n{super().__repr__()}"
-
-    def _repr_html_(self) -> str:
-        table = render("results.html", tables=[self._costliest(1000)], conclusions=[])
-        return table + super()._repr_html_()
+    def blocks(self) -> list[Block]:
+        return [self._costliest(), *super().blocks()]
 
     def _ranked(self) -> list[StatementTotals]:
         """Some work takes steps and some takes pages, so each counts by its larger share."""
@@ -68,7 +66,7 @@ class Recorded(Results):
             totals, key=lambda t: (-max(getattr(t, n) / whole[n] for n in counters), -t.statements)
         )
 
-    def _costliest(self, width: int) -> Pivot:
+    def _costliest(self) -> Table:
         def cell(each: StatementTotals, metric: str) -> str:
             value = getattr(each, metric)
             return "missing" if metric in self.counts.unseen and not value else f"{value:,}"
@@ -76,16 +74,19 @@ class Recorded(Results):
         ranked = self._ranked()
         lines = [
             [
-                *(short(abbreviate(each.statement.fingerprint), width), each.statement.caller),
+                Name(short(abbreviate(each.statement.fingerprint), 1000)),
+                each.statement.caller,
                 *(cell(each, metric) for metric in METRICS if metric != "bytes_read"),
             ]
             for each in ranked[:_MOST_STATEMENTS]
         ]
         title = f"The {len(lines)} costliest of {len(ranked):,} statements"
         title = title if len(lines) < len(ranked) else "Statements, costliest first"
-        metrics = ["calls", "rows", "VM steps", "pages"]
+        header = ["statement", "caller", "calls", "rows", "VM steps", "pages"]
         at = f", at {self.point}" if self.point else ""
-        return Pivot(title + at, ["statement", "caller"], metrics, lines, "")
+        return Table(
+            header, lines, numbers=range(2, 6), title=title + at, longest_name=LONGEST_STATEMENT
+        )
 
 
 # `record`.

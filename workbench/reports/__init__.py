@@ -1,1 +1,1 @@
-"""Whole pages: the report on a run, and the history of many."""
+"""The report: a page on a run of studies."""

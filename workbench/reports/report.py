@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from markupsafe import Markup
-
 from workbench.base.errors import InputError
 from workbench.base.files import staged
-from workbench.diagnosis.charts import charts_of
-from workbench.diagnosis.result import Diagnosis, diagnosis_html, shown
-from workbench.display.html import render
+from workbench.diagnosis.result import Diagnosis
+from workbench.display.blocks import Table
+from workbench.display.charts import Chart
 from workbench.display.looks import Look
+from workbench.display.pages import render
 from workbench.experiment.study import Study, View
 from workbench.experiment.subject import Headline, frame_of
-from workbench.reports.exhibits import Exhibit, Picture, chart, exhibit, held, picture
+from workbench.reports.exhibits import Exhibit, chart, exhibit, for_view
 from workbench.reports.sentences import filled, finding, points_of
 from workbench.results.presentation import Design, designs_in, looks_of
 from workbench.results.row import Note, is_size
@@ -37,7 +36,7 @@ class Card:
     headline: Headline
     finding: str
     figures: list[Figure]
-    picture: Picture
+    chart: Chart
 
 
 def card(results: Results, headline: Headline) -> Card | None:
@@ -45,7 +44,7 @@ def card(results: Results, headline: Headline) -> Card | None:
     own, view, roles = results.where(study=headline.study), headline.view, headline.roles
     if not own.rows:
         return None
-    rows = [row for row in held(own, view).rows if row.variant in roles]
+    rows = [row for row in for_view(own, view).rows if row.variant in roles]
     points = points_of(rows, view)
     last = {r.variant: r for point in points[:1] for r in point if r.metric == view.metrics[0]}
     if last.keys() != roles.keys():
@@ -69,13 +68,13 @@ def card(results: Results, headline: Headline) -> Card | None:
 
 
 @dataclass(frozen=True)
-class Section:
+class StudySection:
     study: Study
     exhibits: list[Exhibit]
     designs: list[tuple[str, Design]]  # by variant
     looks: Mapping[str, Look]
     notes: list[Note]
-    table: list[list[str]]  # the header first
+    table: Table | None
 
     @property
     def generations(self) -> list[str]:
@@ -86,18 +85,27 @@ class Section:
         return [each for each in self.exhibits[place].designs if each not in earlier]
 
 
-def section(results: Results, study: Study) -> Section:
+def section(results: Results, study: Study) -> StudySection:
     own = results.where(study=study.name)
     looks = looks_of(own.rows)
     views = (study.views or [_default_view(own)]) if own.rows and not study.tabulate else []
-    return Section(
+    return StudySection(
         study,
         [each for view in views if (each := exhibit(own, view, looks))],
         designs_in(own.rows),
         looks,
         [note for note in results.notes if note.study == study.name],
-        study.tabulate(own.rows) if study.tabulate else [],
+        _table(study.tabulate(own.rows)) if study.tabulate else None,
     )
+
+
+def _table(lines: Sequence[Sequence[str]]) -> Table | None:
+    """The first line is the header."""
+    if not lines:
+        return None
+    columns = enumerate(zip(*lines[1:], strict=False))
+    numbers = [n for n, cells in columns if all(c[:1].isdigit() for c in cells if c)]
+    return Table(lines[0], lines[1:], numbers=numbers)
 
 
 def _default_view(results: Results) -> View:
@@ -106,10 +114,7 @@ def _default_view(results: Results) -> View:
     return View([str(metric) for metric in results.distinct("metric")][:4], along, "")
 
 
-# The report.
-
 _PAGE, DATA = "index.html", "results.json"
-_MOST_ROWS = 15
 _SIGNATURE = b'<meta name="generator" content="projection-workbench">'
 
 
@@ -121,7 +126,7 @@ def report_html(
     return render(
         "report.html",
         frame=frame,
-        diagnosed=diagnosis and _diagnosed(diagnosis),
+        diagnosed=list(diagnosis.page_blocks()) if diagnosis else [],
         cards=[each for headline in frame.headlines if (each := card(results, headline))],
         sections=[section(results, study) for study in studies if study.name in reported],
         failures=[note for note in results.notes if note.kind == "failure"],
@@ -160,12 +165,3 @@ def write_report(
         page.write_text(html, encoding="utf-8", errors="replace")
         data.write_text(results.to_json(), encoding="utf-8")
     return folder / _PAGE
-
-
-def _diagnosed(diagnosis: Diagnosis) -> dict[str, object]:
-    charts, caption = charts_of(diagnosis)
-    row = render("chart_row.html", pictures=[picture(*each) for each in charts], caption=caption)
-    return {
-        "findings": Markup(diagnosis_html(diagnosis, Markup(row))),
-        "tables": [shown(table, _MOST_ROWS) for table in diagnosis.tables.values() if table.rows],
-    }

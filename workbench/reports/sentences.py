@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from workbench.base.text import show
+from workbench.display.text import Name, Text
 from workbench.experiment.study import View
 from workbench.results.growth import Growth
 from workbench.results.headlines import (
@@ -22,11 +22,6 @@ from workbench.results.presentation import design_of, label_of
 from workbench.results.row import Row, describe, is_size, largest_cause
 
 _LONGEST_CAUSE = 240
-
-
-class Reason(NamedTuple):
-    text: str
-    cause: str  # a statement, a field or an allocation site
 
 
 class _ByVariant(dict[str, str]):
@@ -88,22 +83,18 @@ def _plainly(rows: Sequence[Row], view: View) -> str:
     return f"{sentence(label_of(rows[0]))}{place(rows[0], view.along)}: {figures}."
 
 
-def growth_reasons(series: Sequence[Growth]) -> Iterator[Reason]:
+def growth_reasons(series: Sequence[Growth]) -> Iterator[Text]:
     """Only for what grows, and has one main cause."""
     names = series_names(series, {each.rows[0].variant: each.rows[0].variant for each in series})
     for name, each in zip(names, series, strict=True):
         if each.cause:
-            cause, share = each.cause
-            start, end = (
-                f"{row.shown}{place(row, each.along)}" for row in (each.rows[0], each.rows[-1])
-            )
-            text = f"Under {name} it grows from {start} to {end}. {share:.0%} of that growth is"
-            yield Reason(text, short(cause, _LONGEST_CAUSE))
+            share, cause = each.blame
+            yield f"Under {name} it {each.predicate}. {share}", Name(short(cause, _LONGEST_CAUSE))
 
 
-def size_reasons(rows: Sequence[Row], along: str) -> Iterator[Reason]:
+def size_reasons(rows: Sequence[Row], along: str) -> Iterator[Text]:
     for variant in dict.fromkeys(row.variant for row in rows):
         worst = max((row for row in rows if row.variant == variant), key=value_of)
         if found := largest_cause(worst.causes, value_of(worst)):
             text = f"Under {variant} it is {worst.shown}{place(worst, along)}."
-            yield Reason(f"{text} {found[1]:.0%} of that is", short(found[0], _LONGEST_CAUSE))
+            yield f"{text} {found[1]:.0%} of that is ", Name(short(found[0], _LONGEST_CAUSE))

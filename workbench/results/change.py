@@ -7,11 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
 from workbench.base.errors import unknown
-from workbench.results.document import Document
 from workbench.results.metrics import PROBED, show_setting
 from workbench.results.row import OTHER_CAUSES, Row, Setting, cause_changes, describe, unnamed
-
-# What a gate found: each problem with its causes.
+from workbench.results.table import Results
 
 # From worst to best. An error comes first because it makes any cost meaningless.
 ChangeKind = Literal[
@@ -61,27 +59,7 @@ class Change:
         return describe({key: value for key, value in self.row.params.items() if key != self.along})
 
 
-@dataclass(frozen=True, repr=False)
-class Judgement:
-    title: str
-    changes: Sequence[Change]  # worst first
-    remarks: Sequence[str]
-    pairs: Sequence[tuple[Row | None, Row]] = ()  # each new row, after its base
-    revisions: Mapping[str, str] = field(default_factory=dict)
-    scenario: str = ""  # of a study with a fixed workload
-    callers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # as results hold them
-    is_empty: bool = False  # nothing could be checked, which is no pass
-
-    @property
-    def failures(self) -> list[Change]:
-        return [change for change in self.changes if change.kind in FAILING]
-
-    def __bool__(self) -> bool:
-        is_whole = all(change.kind != "missing" for change in self.changes)
-        return is_whole and not self.failures and not self.is_empty
-
-
-def errors_of(results: Document) -> Iterator[Change]:
+def errors_of(results: Results) -> Iterator[Change]:
     """The points that failed. Each gets a row with no metric, which only names its study."""
     for note in (note for note in results.notes if note.kind == "failure"):
         yield Change("error", Row(note.study, "", {}, "", None, ""), note.text)
@@ -184,7 +162,7 @@ RECORDED = "record"  # the study of a program that was measured from outside
 Settings = dict[str, list[Setting]]
 
 
-def reproduce(results: Document, *rows: Row) -> str:
+def reproduce(results: Results, *rows: Row) -> str:
     study, variant = rows[0].study, rows[0].variant
     if "::" in study:
         return shlex.join(["pytest", study, "--benchmark-json", "benchmarks.json"])

@@ -1,37 +1,43 @@
-"""Results as charts: lines along a size, bars along anything else, and a metric's history."""
+"""Results as charts: lines along a size, and bars along anything else."""
 
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Literal, Protocol, TypeVar
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
+from matplotlib.ticker import FixedLocator, LogLocator
 from matplotlib.transforms import Transform
 
 from workbench.base.errors import InputError, unknown
 from workbench.base.text import show
+from workbench.display.charts import (
+    FIGURE_INCHES,
+    LONGEST_HEADING,
+    MUTED,
+    Bar,
+    bars_inches,
+    draw_bars,
+    format_axis,
+    themed,
+    write_caption,
+)
 from workbench.display.looks import Look
-from workbench.display.theme import INK, MUTED, format_axis, themed
 from workbench.results import environment, headlines
-from workbench.results.change import Change
-from workbench.results.document import Document
 from workbench.results.growth import UNCLEAR, Growth, growths
-from workbench.results.headlines import listed, sentence, short
+from workbench.results.headlines import short
 from workbench.results.metrics import unit_of
 from workbench.results.presentation import label_of, looks_of, trust
-from workbench.results.row import Row, Setting, describe, is_size
+from workbench.results.row import Row, describe, distinct, held, is_size, parameters, varying
 
-# Bars that start at zero. Each has its name and its value, however short it is.
-
-LONGEST_HEADING, LINE_INCHES = 44, 0.18
 _MOST_GROUPS, _FEWEST_GROUPS, _MOST_LINES = 10, 4, 40
+_LONGEST_NARROW_NAME = 20
 
 
-def _draw_bars(
+def _draw_groups(
     ax: Axes,
     rows: Sequence[Row],
     along: str,
@@ -40,36 +46,18 @@ def _draw_bars(
 ) -> None:
     """A group for each value of `along`, under a heading."""
     groups, total = _bar_groups(rows, along)
-    ticks: dict[float, str] = {}
-    line = 0.0
-    for heading, members in groups.items():
-        if heading:
-            write_heading(ax, heading, line + 0.15)
-            line += 1
-        for row in members:
-            _bar(ax, row, line, looks[row.variant])
-            ticks[line], line = short(names[row.variant], 20), line + 1
-    if rows[0].ceiling:  # whose line would strike through them
+
+    def bar(row: Row) -> Bar:
+        name = short(names[row.variant], _LONGEST_NARROW_NAME)
+        return Bar(row.value or 0, name, looks[row.variant], spread=row.quartiles)
+
+    draw_bars(ax, [(heading, [*map(bar, own)]) for heading, own in groups.items()], rows[0].unit)
+    if rows[0].ceiling:  # whose line would strike through the labels, and whose name goes below
         for text in ax.texts:
             text.set_bbox({"color": "white", "pad": 0})
-    ax.set_yticks(list(ticks), list(ticks.values()), parse_math=False)
-    ax.set_ylim(line + (0.7 if rows[0].ceiling else -0.3), -0.6)  # the ceiling's name goes below
+        ax.set_ylim(bottom=ax.get_ylim()[0] + 1)
     left_out = f": the {len(groups)} costliest of {total}" if total > len(groups) else ""
     ax.set_xlabel(ax.get_xlabel() + left_out)
-    scale_bars(ax, rows[0].unit)
-
-
-def write_heading(ax: Axes, text: str, line: float) -> None:
-    """Above its bars, since a long name beside them would leave them no room on a phone."""
-    label = ax.annotate(text, (0, line), (3, 0), ax.get_yaxis_transform(), "offset points")
-    label.set(va="center", parse_math=False, in_layout=False)
-
-
-def scale_bars(ax: Axes, unit: str) -> None:
-    ax.set_xlim(0, ax.dataLim.xmax * 1.3 or 1)
-    ax.tick_params(axis="y", length=0, labelcolor=MUTED)
-    ax.xaxis.set_major_locator(MaxNLocator(3, integer=unit == "count"))
-    format_axis(ax.xaxis, unit)
 
 
 def _bar_groups(rows: Sequence[Row], along: str) -> tuple[dict[str, list[Row]], int]:
@@ -78,11 +66,11 @@ def _bar_groups(rows: Sequence[Row], along: str) -> tuple[dict[str, list[Row]], 
     There is one for each value of `along`, split further where a variant would have two bars.
     Of too many, those with the longest bars stay.
     """
-    varying = [name for name in rows[0].params if len({row.params.get(name) for row in rows}) > 1]
-    distinct = len({(row.variant, row.params.get(along)) for row in rows}) == len(rows)
+    differing = [name for name in rows[0].params if len({row.params.get(name) for row in rows}) > 1]
+    is_enough = len({(row.variant, row.params.get(along)) for row in rows}) == len(rows)
     groups: dict[tuple[object, ...], list[Row]] = {}
     for row in rows:
-        key = tuple(row.params.get(name) for name in ([along] if distinct else varying))
+        key = tuple(row.params.get(name) for name in ([along] if is_enough else differing))
         groups.setdefault(key, []).append(row)
     shown = list(groups.values())
     most = min(max(_MOST_LINES // (1 + max(map(len, shown))), _FEWEST_GROUPS), _MOST_GROUPS)
@@ -91,8 +79,8 @@ def _bar_groups(rows: Sequence[Row], along: str) -> tuple[dict[str, list[Row]], 
     named: dict[str, list[Row]] = {}
     for members in shown[:most]:
         first = members[0]
-        settings = describe({name: short(first.params.get(name, "")) for name in varying})
-        name = _heading(first, along) if distinct else settings
+        settings = describe({name: short(first.params.get(name, "")) for name in differing})
+        name = _heading(first, along) if is_enough else settings
         while name in named:  # shortened to the same text
             name += "*"
         named[name] = members
@@ -104,15 +92,6 @@ def _heading(row: Row, along: str) -> str:
     if isinstance(value, str):
         return short(value, LONGEST_HEADING)
     return f"{label_of(row, along)}: {short(value) if isinstance(value, bool) else show(value)}"
-
-
-def _bar(ax: Axes, row: Row, y: float, look: Look) -> None:
-    value = row.value or 0
-    if row.quartiles:
-        ax.plot(row.quartiles, [y, y], "|-", color="black", lw=1, ms=4)
-    end = max(value, *(row.quartiles or (0,)))
-    ax.annotate(show(value, row.unit), (end, y), (3, 0), textcoords="offset points", va="center")
-    ax.barh(y, value, 0.8, color=look.color, hatch=look.hatch, edgecolor="white", lw=0)
 
 
 # Growth as lines: measured points marked, fits dashed, and each line named at its end.
@@ -220,11 +199,6 @@ def _log_scale(ax: Axes, axis: Literal["x", "y"], values: Sequence[float], ratio
     return True
 
 
-# One metric on one pair of axes: lines along a size, or bars along anything else.
-
-_LONGEST_NARROW_NAME = 20
-
-
 def lines_along(rows: Sequence[Row], along: str) -> list[Growth]:
     return growths(rows, along) if all(is_size(row.params.get(along)) for row in rows) else []
 
@@ -234,7 +208,7 @@ def panel_height(rows: Sequence[Row], along: str) -> float:
     if lines_along(rows, along):
         return 3
     groups = _bar_groups(rows, along)[0]
-    return 0.7 + LINE_INCHES * max(sum(len(each) + 1 for each in groups.values()), 4)
+    return bars_inches(sum(len(each) + 1 for each in groups.values()))
 
 
 def draw_marks(
@@ -259,7 +233,7 @@ def draw_marks(
         _draw_ceiling(ax, ceiling, rows[0].unit, is_upright=not series)
     if not series:
         ax.set_xlabel(quantity)
-        _draw_bars(ax, measured, along, looks, shown)
+        _draw_groups(ax, measured, along, looks, shown)
         return headlines.bars_headline(measured, along)
     labels = [
         _with_fit(name, each) if names is None else headlines.short(name, _LONGEST_NARROW_NAME)
@@ -287,159 +261,68 @@ def _draw_ceiling(ax: Axes, ceiling: float, unit: str, *, is_upright: bool) -> N
 
 # A chart that stands alone: one metric, with its title and its caption.
 
-_MOST_TITLE_LINES = 16
-
-D = TypeVar("D", bound=Document)
+_MOST_SERIES = 16
 
 
-def plot(results: Document, metric: str, along: str | None = None, ax: Axes | None = None) -> Axes:
-    if metric not in results.distinct("metric"):
-        raise unknown("metric", metric, results.distinct("metric"))
-    results = results.where(metric=metric)
+def plot(rows: Sequence[Row], versions: dict[str, str], along: str | None, ax: Axes | None) -> Axes:
+    """`rows` share one metric, and `versions` is their environment."""
     if along is None:
-        along = _first_varying(results := legible(results))
-    elif along not in results.parameters():
-        raise unknown("parameter", along, results.parameters())
-    if len(results.distinct("study")) > 1:
-        raise InputError(f"several studies have {metric}; choose one with .where(study=...)")
+        along = _first_varying(rows := legible(rows))
+    elif along not in parameters(rows):
+        raise unknown("parameter", along, parameters(rows))
+    if len(distinct(rows, "study")) > 1:
+        raise InputError(
+            f"several studies have {rows[0].metric}; choose one with .where(study=...)"
+        )
     if ax is None:
         from matplotlib import pyplot
 
         # Outside the theme, whose exit would undo Jupyter's switch to showing figures inline.
-        ax = captioned_axes(pyplot.figure(), results, along)
+        ax = captioned_axes(pyplot.figure(), rows, versions, along)
     with themed():
-        draw(ax, results.rows, along)
+        _draw_titled(ax, rows, along)
     return ax
 
 
-def legible(results: D) -> D:
+def legible(rows: Sequence[Row]) -> Sequence[Row]:
     """Of more lines than could be told apart, only the largest size is kept."""
-    along = _first_varying(results)
-    if len(series := lines_along(results.rows, along)) <= _MOST_TITLE_LINES:
-        return results
-    return results.where(**{along: max(each.sizes[-1] for each in series)})
+    along = _first_varying(rows)
+    if len(series := lines_along(rows, along)) <= _MOST_SERIES:
+        return rows
+    largest = max(each.sizes[-1] for each in series)
+    return [row for row in rows if row.params[along] == largest]
 
 
-def captioned_axes(figure: Figure, results: Document, along: str | None = None) -> Axes:
-    figure.set_size_inches(7.6, panel_height(results.rows, along or _first_varying(results)) + 1.1)
+def captioned_axes(
+    figure: Figure, rows: Sequence[Row], versions: dict[str, str], along: str | None = None
+) -> Axes:
+    figure.set_size_inches(FIGURE_INCHES, panel_height(rows, along or _first_varying(rows)) + 1.1)
     figure.set_layout_engine("constrained")
     with themed():
-        figure.supxlabel(
-            textwrap.fill(caption(results), 125), x=0.01, ha="left", size=7.5, color=MUTED
-        )
+        write_caption(figure, caption(rows, versions))
         return figure.add_subplot()
 
 
-def varying(results: Document) -> list[str]:
-    return [name for name in results.parameters() if len(results.distinct(name)) > 1]
+def _first_varying(rows: Sequence[Row]) -> str:
+    return next(iter(varying(rows)), "")
 
 
-def _first_varying(results: Document) -> str:
-    return next(iter(varying(results)), "")
-
-
-def caption(results: Document) -> str:
+def caption(rows: Sequence[Row], versions: dict[str, str]) -> str:
     """Enough for a chart to be understood after it is pasted somewhere else."""
-    held = {
-        name: headlines.short(values[0])
-        for name in results.parameters()
-        if len(values := results.distinct(name)) == 1
-    }
-    source = results.environment.get("source")
-    usual = " on a synthetic workload" if results.rows[0].subject else ""
-    workload = f" on {headlines.short(source)}" if source else usual
-    parts = [results.rows[0].study + workload, describe(held)]
-    variants = map(str, results.distinct("variant"))
-    captions = (environment.caption(results.environment_of(name)) for name in variants)
+    source = versions.get("source")
+    usual = " on a synthetic workload" if rows[0].subject else ""
+    workload = f" on {short(source)}" if source else usual
+    parts = [rows[0].study + workload, describe({k: short(v) for k, v in held(rows).items()})]
+    variants = map(str, distinct(rows, "variant"))
+    captions = (environment.caption(environment.of_variant(versions, name)) for name in variants)
     parts.append("; ".join(dict.fromkeys(captions)))
     return ". ".join(filter(None, parts)) + "."
 
 
-def draw(ax: Axes, rows: Sequence[Row], along: str) -> None:
-    """With its title. `rows` share one metric. Call this inside `themed()`."""
+def _draw_titled(ax: Axes, rows: Sequence[Row], along: str) -> None:
     title = draw_marks(ax, rows, along, looks_of(rows))
     characters = int(ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * 10.5)
     ax.set_title(textwrap.fill(title, characters), pad=17)
     ax.annotate(
         trust(rows[0]), (0, 1), (0, 5), "axes fraction", "offset points", size=8, color=MUTED
     )
-
-
-# Metrics by revision, with a mark wherever one stepped.
-
-_MOST_TICKS = 24
-
-
-class Timeline(Protocol):
-    @property
-    def revisions(self) -> Sequence[str]: ...
-    @property
-    def runs(self) -> Sequence[Document]: ...
-    @property
-    def steps(self) -> list[tuple[int, Change]]: ...
-    @property
-    def doubts(self) -> list[tuple[int, Change]]: ...
-
-
-def plot_history(
-    history: Timeline, metric: str, wanted: Mapping[str, Setting], ax: Axes | None
-) -> Axes:
-    rows = [row for run in history.runs for row in run.where(metric=metric, **wanted).rows]
-    if len({row.study for row in rows if row.value is not None}) != 1:
-        raise InputError(f"expected one study with {metric}; choose it with study=...")
-    if ax is None:
-        from matplotlib import pyplot
-
-        _, ax = pyplot.subplots(figsize=(8, 3.6), layout="constrained")
-    with themed():
-        draw_history(ax, history, rows)
-    return ax
-
-
-def draw_history(ax: Axes, history: Timeline, rows: Sequence[Row]) -> None:
-    """One line for each variant: at the point that stepped most, or else at its costliest."""
-    weights: dict[object, float] = {}
-    for _, change in history.steps:
-        weights[change.row.key] = max(change.weight, weights.get(change.row.key, 0))
-    ranked = sorted(rows, key=lambda row: (weights.get(row.key, 0), row.value or 0))
-    shown, stepped = {row.variant: row for row in ranked}, set()
-    looks, most_runs = looks_of(rows), 0
-    for variant, chosen in shown.items():
-        found = ({row.key: row.value for row in run.rows}.get(chosen.key) for run in history.runs)
-        values = {index: value for index, value in enumerate(found) if value is not None}
-        look, most_runs = looks[variant], max(most_runs, len(values))
-        name = f"{short(variant)}\n{short(describe(chosen.params), 60)}"
-        ax.plot(
-            list(values),
-            list(values.values()),
-            marker=look.marker,
-            color=look.color,
-            drawstyle="steps-post",
-            label=f" {name}",
-        )
-        for index in (index for index, change in history.steps if change.row.key == chosen.key):
-            stepped.add(index)
-            ax.plot(index, values[index], "o", ms=14, mfc="none", color=INK, clip_on=False)
-    revisions = list(map(short, history.revisions))
-    finding = (
-        f"stepped at {listed([revisions[i] for i in sorted(stepped)][:4])}"
-        if stepped
-        else "steady"
-        if most_runs > 1
-        else "measured once"
-    )
-    drawn = {row.key for row in shown.values()}
-    gaps = sorted({index for index, change in history.doubts if change.row.key in drawn})
-    if gaps:
-        finding += f"; not checked at {listed([revisions[i] for i in gaps[:2]])}"
-    ax.set_title(f"{sentence(short(label_of(rows[0])))} of {short(rows[0].study)}: {finding}")
-    ticks = sorted({*range(0, len(revisions), -(-len(revisions) // _MOST_TICKS)), *stepped})
-    ax.set_xticks(ticks, [revisions[i] for i in ticks], rotation=35, ha="right", parse_math=False)
-    ax.set(
-        ylim=(0, ax.dataLim.ymax * 1.15 or 1),
-        xlabel="revision",
-        ylabel=short(label_of(rows[0])),
-    )
-    format_axis(ax.yaxis, rows[0].unit)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -17,21 +17,21 @@ from workbench.results.change import (
     unmeasured,
     without_work,
 )
-from workbench.results.document import Document, scenario_key
 from workbench.results.judge import Judge, Pair
 from workbench.results.metrics import PROBED
 from workbench.results.row import Answers, Row, describe, several
-from workbench.results.table import Results
+from workbench.results.table import Results, scenario_key
 from workbench.results.verdict import Verdict
 from workbench.sqlite.text import tokens, verb_of
 
-# Whether two runs computed the same thing. If not, a lower cost may only be work left undone.
+_MOST_NAMED = 4
 
 
-def _changed_answers(base: Document, new: Document, skipped: Collection[str]) -> Iterator[Change]:
-    earlier = {_key(each): each.digests for each in base.answers if each.study not in skipped}
+def _changed_answers(base: Results, new: Results, skipped: Collection[str]) -> Iterator[Change]:
+    """Beside another answer, a lower cost may only be work left undone."""
+    earlier = {_point_of(each): each.digests for each in base.answers if each.study not in skipped}
     for answers in new.answers:
-        for aspect, digest in earlier.get(_key(answers), {}).items():
+        for aspect, digest in earlier.get(_point_of(answers), {}).items():
             row = Row(answers.study, answers.variant, answers.params, aspect, None, "")
             if aspect not in answers.digests:
                 yield Change("missing", row, "is an answer that only the baseline has")
@@ -40,22 +40,20 @@ def _changed_answers(base: Document, new: Document, skipped: Collection[str]) ->
                 yield Change("different answer", row, text, reproduce=reproduce(new, row))
 
 
-def _about_answers(base: Document, new: Document) -> Iterator[str]:
+def _about_answers(base: Results, new: Results) -> Iterator[str]:
     if base.rows and bool(base.answers) != bool(new.answers):
         side = "new results hold" if base.answers else "baseline holds"
         yield f"The {side} no answers, so only costs were compared."
 
 
-def _key(answers: Answers) -> tuple[str, str, str]:
+def _point_of(answers: Answers) -> tuple[str, str, str]:
     return answers.study, answers.variant, describe(dict(sorted(answers.params.items())))
-
-
-# Two variants, cut out of their results and given one name, so that their rows match.
 
 
 def _one_variant_each(
     base: Results, new: Results, variants: Sequence[str]
 ) -> tuple[Results, Results]:
+    """Cut out of their results and given one name, so that their rows match."""
     names = variants.split(",") if isinstance(variants, str) else list(variants)
     if len(names) != 2:
         raise InputError(f"give two variants to compare, such as before,after; not {len(names)}")
@@ -86,11 +84,6 @@ def _only(results: Results, variant: str, shown_as: str) -> Results:
         notes=tuple(failures),
         environment=results.environment_of(variant),
     )
-
-
-# Two sets of results.
-
-_MOST_NAMED = 4
 
 
 def compare(

@@ -47,6 +47,13 @@ def _git(*arguments: str) -> str:
     return done.stdout.strip()
 
 
+def of_variant(environment: dict[str, str], variant: str) -> dict[str, str]:
+    """Where variants are different programs, a key such as `revision of NAME` is one's own."""
+    suffix = f" of {variant}"
+    own = {k.removesuffix(suffix): v for k, v in environment.items() if k.endswith(suffix)}
+    return environment | own
+
+
 def caption(environment: dict[str, str]) -> str:
     names = {
         "revision": "revision",

@@ -9,11 +9,12 @@ from itertools import combinations, pairwise
 from typing import Literal, get_args
 
 from workbench.base.text import show
+from workbench.display.blocks import Block, Paragraph
+from workbench.display.displayed import Displayed
+from workbench.display.text import Name
 from workbench.results.metrics import Kind
 from workbench.results.presentation import label_of
 from workbench.results.row import Params, Row, cause_changes, describe, is_size, largest_cause
-
-# Which of four shapes a cost follows, if any does.
 
 Shape = Literal["flat", "logarithmic", "linear", "quadratic"]  # from best to worst
 SHAPES: tuple[str, ...] = get_args(Shape)
@@ -27,6 +28,16 @@ _FIT_WITHIN: dict[Kind, float] = {"exact": 0.1, "heap": 0.1, "time": 0.25}
 _MISS_OF_RISE, _MARGIN = 0.1, 2
 # In a rise of less than this share, a page or two of noise bends a line either way.
 _RISE_OF_A_CURVE = 0.25
+
+_VERBS = {
+    "flat": "stays flat",
+    "logarithmic": "grows logarithmically",
+    "linear": "grows linearly",
+    "quadratic": "grows quadratically",
+    "falls": "falls",
+    "levels off": "rises and then levels off",
+    "no clear shape": "has no clear shape at these sizes",
+}
 
 _Term = Callable[[float], float]
 _TERMS: dict[str, _Term] = {
@@ -102,27 +113,40 @@ def _least_squares(
 
     Errors are relative because sweeps are geometric, and the largest point would drown the rest.
     """
-    import numpy as np
-
     floor = min(abs(value) for value in values if value)
-    weights = np.array([1 / max(abs(value), floor) for value in values])
-    design = np.array([[1.0, *(term(size) for term in terms)] for size in sizes]) * weights[:, None]
-    target = np.array(values) * weights
-    norms = np.linalg.norm(design, axis=0)
-    solution = np.linalg.lstsq(design / norms, target, rcond=None)[0] / norms
-    constant, *factors = map(float, solution)
+    weights = [1 / max(abs(value), floor) for value in values]
+    columns = [[term(x) * w for x, w in zip(sizes, weights, strict=True)] for term in terms]
+    target = [value * weight for value, weight in zip(values, weights, strict=True)]
+    (constant, *factors), misses = _solved([weights, *columns], target)
 
     def curve(size: float) -> float:
         return constant + sum(f * term(size) for f, term in zip(factors, terms, strict=True))
 
-    return curve, float(np.abs(design @ solution - target).max()), factors[-1]
+    return curve, max(map(abs, misses)), factors[-1]
 
 
-# How one metric grows along one parameter, and what is behind the growth.
+def _solved(columns: list[list[float]], target: list[float]) -> tuple[list[float], list[float]]:
+    """The factors that bring the columns closest to the target, and what they leave of it.
+
+    By Gram-Schmidt, since a gate must run without NumPy.
+    """
+    if not columns:
+        return [], target
+    norm = math.hypot(*columns[0]) or math.inf
+    unit = [each / norm for each in columns[0]]
+
+    def split(vector: list[float]) -> tuple[float, list[float]]:
+        along = sum(u * v for u, v in zip(unit, vector, strict=True))
+        return along, [v - along * u for u, v in zip(unit, vector, strict=True)]
+
+    (wanted, rest), others = split(target), [split(column) for column in columns[1:]]
+    factors, misses = _solved([across for _, across in others], rest)
+    given = sum(factor * along for factor, (along, _) in zip(factors, others, strict=True))
+    return [(wanted - given) / norm, *factors], misses
 
 
 @dataclass(frozen=True, repr=False)
-class Growth:
+class Growth(Displayed):
     along: str
     rows: tuple[Row, ...]  # measured, in ascending size, alike in everything else
 
@@ -187,22 +211,37 @@ class Growth:
         return largest_cause(self.rise_by_cause, self.rise)
 
     @property
-    def summary(self) -> str:
-        first, last, along = self.rows[0], self.rows[-1], label_of(self.rows[0], self.along)
-        start, end = show(first.value, first.unit), show(last.value, last.unit)
-        small, large = show(self.sizes[0]), show(self.sizes[-1])
-        if start == end and self.shape == "flat":
-            return f"flat at {start}, from {small} to {large} {along}"
-        span = f"{start} at {small} to {end} at {large} {along}"
-        if len(self.rows) < 3:
-            return f"from {span} (it takes three sizes to name a shape)"
-        return f"{self.shape_in_words}, from {span}"
+    def span(self) -> str:
+        """Such as "from 10 at 1 to 1,000 at 100 turns"."""
+        start, end = (f"{self.rows[n].shown} at {show(self.sizes[n])}" for n in (0, -1))
+        return f"from {start} to {end} {label_of(self.rows[0], self.along)}"
 
-    def __repr__(self) -> str:
-        text = f"{self.rows[0].metric} of {self.rows[0].variant}: {self.summary}."
-        return text + (
-            f"\n{self.cause[1]:.0%} of the growth: {self.cause[0]}" if self.cause else ""
-        )
+    @property
+    def summary(self) -> str:
+        first, last = self.rows[0], self.rows[-1]
+        if first.shown == last.shown and self.shape == "flat":
+            sizes = f"{show(self.sizes[0])} to {show(self.sizes[-1])}"
+            return f"flat at {first.shown}, from {sizes} {label_of(first, self.along)}"
+        if len(self.rows) < 3:
+            return f"{self.span} (it takes three sizes to name a shape)"
+        return f"{self.shape_in_words}, {self.span}"
+
+    @property
+    def predicate(self) -> str:
+        """The summary as the rest of a sentence, such as "grows linearly, from …"."""
+        verb = "goes" if len(self.rows) < 3 else f"{_VERBS[self.shape_in_words]},"
+        return f"{verb} {self.span}"
+
+    @property
+    def headline(self) -> str:
+        return f"{self.rows[0].metric} of {self.rows[0].variant}: {self.summary}."
+
+    @property
+    def blame(self) -> tuple[str, ...]:
+        return (f"{self.cause[1]:.0%} of the growth: ", Name(self.cause[0])) if self.cause else ()
+
+    def blocks(self) -> list[Block]:
+        return [Paragraph(self.headline, self.blame)]
 
 
 def growths(rows: Iterable[Row], along: str | None = None) -> list[Growth]:

@@ -10,8 +10,6 @@ from workbench.results.metrics import show_setting, unit_of
 from workbench.results.presentation import label_of, trust
 from workbench.results.row import Row, describe, is_size
 
-# What a set of rows shows, in a line. Charts take their titles from here.
-
 _UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -74,9 +72,8 @@ def growth_headline(series: Sequence[Growth]) -> str:
     largest = max(each.sizes[-1] for each in series)
     ends = [each.rows[-1] for each in series if each.sizes[-1] == largest]
     if len(series) == 1:
-        start, end = (f"{show(r.value, r.unit)}{place(r, along)}" for r in (first, ends[0]))
         shape = "" if series[0].shape == UNCLEAR else f"{series[0].shape}, "
-        return f"{sentence(label_of(first))}: {shape}from {start} to {end}"
+        return f"{sentence(label_of(first))}: {shape}{series[0].span}"
     return f"{sentence(label_of(first))}{place(ends[0], along)}: {_extremes(ends)}"
 
 

@@ -5,16 +5,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from workbench.base.errors import InputError
+from workbench.base.text import counted
+from workbench.display.blocks import Block, Bullets, Failure, Item, Paragraph
+from workbench.display.charts import INK, WideChart, format_axis, themed
+from workbench.display.displayed import Displayed
+from workbench.display.text import Name, Prose
 from workbench.results.change import Change, errors_of
 from workbench.results.comparison import compare
 from workbench.results.environment import NO_REVISION
-from workbench.results.row import Setting
+from workbench.results.headlines import listed, sentence, short
+from workbench.results.presentation import label_of, looks_of
+from workbench.results.row import Row, Setting, describe
 from workbench.results.table import Results
+from workbench.results.verdict import cause_part, grouped, where
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,10 +31,17 @@ if TYPE_CHECKING:
 
 _STEPS = ("regression", "slower", "improvement")
 _DOUBTS = ("different answer", "unseen")
+_MOST_TICKS = 24
+_HOW_TO_READ = (
+    "Oldest first. A ring marks a step, by the rules of `workbench compare`. Each variant is drawn "
+    "at the point that stepped most, or else at its costliest. Metrics that stepped come first."
+)
 
 
 @dataclass(frozen=True, repr=False)
-class History:
+class History(Displayed):
+    page_title = "Costs by revision"
+
     revisions: Sequence[str]
     runs: Sequence[Results]
 
@@ -84,12 +100,97 @@ class History:
         return steps
 
     def plot(self, metric: str, *, ax: "Axes | None" = None, **wanted: Setting) -> "Axes":
-        from workbench.results.charts import plot_history
+        rows = [row for run in self.runs for row in run.where(metric=metric, **wanted).rows]
+        if len({row.study for row in rows if row.value is not None}) != 1:
+            raise InputError(f"expected one study with {metric}; choose it with study=...")
+        if ax is None:
+            from matplotlib import pyplot
 
-        return plot_history(self, metric, wanted, ax)
+            _, ax = pyplot.subplots(figsize=(8, 3.6), layout="constrained")
+        with themed():
+            _draw(self, rows, ax)
+        return ax
 
-    def __repr__(self) -> str:
-        return f"<History: {len(self.runs)} runs, {len(self.steps):,} steps>"
+    def blocks(self) -> Iterator[Block]:
+        yield Paragraph(f"{counted(len(self.runs), 'run')}, {counted(len(self.steps), 'step')}.")
+        yield from self._unchecked()
+        for (study, metric), steps in self._steps_by_metric().items():
+            yield Bullets(steps, f"{metric} of {study}")
+
+    def page_blocks(self) -> Iterator[Block]:
+        yield Paragraph(Prose(f"{counted(len(self.runs), 'run')}. {_HOW_TO_READ}"))
+        yield from self._unchecked()
+        steps = self._steps_by_metric()
+        by_metric: dict[tuple[str, str], list[Row]] = {}
+        for row in (row for run in self.runs for row in run.rows if row.value is not None):
+            by_metric.setdefault((row.study, row.metric), []).append(row)
+        for key in sorted(by_metric, key=lambda key: key not in steps):
+            yield WideChart(partial(_draw, self, by_metric[key]))
+            yield Bullets(steps.get(key, []))
+
+    def _unchecked(self) -> Iterator[Block]:
+        for index, own in groupby(self.doubts, key=lambda each: each[0]):
+            for change, others in grouped([change for _, change in own]):
+                kind = "Not checked, missing" if change.kind == "missing" else change.kind
+                what = f"{change.row.study} {change.row.variant} {change.row.metric}"
+                text = f" {kind}: {what} {change.text} (at {where(change, others)})"
+                yield Failure((Name(self.revisions[index]), text))
+
+    def _steps_by_metric(self) -> dict[tuple[str, str], list[Item]]:
+        """The worst of each revision and variant."""
+        steps: dict[tuple[str, str], dict[tuple[str, str], Item]] = {}
+        for index, change in self.steps:
+            row, revision = change.row, self.revisions[index]
+            text = f" {row.variant}: {change.text}" + (f"; {change.flag}" if change.flag else "")
+            causes = [(f"{cause_part(change, *each)} ", Name(each[0])) for each in change.causes]
+            own = steps.setdefault((row.study, row.metric), {})
+            own.setdefault((revision, row.variant), Item((Name(revision), text), causes))
+        return {key: list(own.values()) for key, own in steps.items()}
+
+
+def _draw(history: History, rows: Sequence[Row], ax: "Axes") -> None:
+    """One line for each variant: at the point that stepped most, or else at its costliest."""
+    weights: dict[object, float] = {}
+    for _, change in history.steps:
+        weights[change.row.key] = max(change.weight, weights.get(change.row.key, 0))
+    ranked = sorted(rows, key=lambda row: (weights.get(row.key, 0), row.value or 0))
+    shown, stepped = {row.variant: row for row in ranked}, set()
+    looks, most_runs = looks_of(rows), 0
+    for variant, chosen in shown.items():
+        found = ({row.key: row.value for row in run.rows}.get(chosen.key) for run in history.runs)
+        values = {index: value for index, value in enumerate(found) if value is not None}
+        look, most_runs = looks[variant], max(most_runs, len(values))
+        name = f"{short(variant)}\n{short(describe(chosen.params), 60)}"
+        ax.plot(
+            list(values),
+            list(values.values()),
+            marker=look.marker,
+            color=look.color,
+            drawstyle="steps-post",
+            label=f" {name}",
+        )
+        for index in (index for index, change in history.steps if change.row.key == chosen.key):
+            stepped.add(index)
+            ax.plot(index, values[index], "o", ms=14, mfc="none", color=INK, clip_on=False)
+    revisions = list(map(short, history.revisions))
+    finding = "steady" if most_runs > 1 else "measured once"
+    if stepped:
+        finding = f"stepped at {listed([revisions[i] for i in sorted(stepped)][:4])}"
+    drawn = {row.key for row in shown.values()}
+    gaps = sorted({index for index, change in history.doubts if change.row.key in drawn})
+    if gaps:
+        finding += f"; not checked at {listed([revisions[i] for i in gaps[:2]])}"
+    ax.set_title(f"{sentence(short(label_of(rows[0])))} of {short(rows[0].study)}: {finding}")
+    ticks = sorted({*range(0, len(revisions), -(-len(revisions) // _MOST_TICKS)), *stepped})
+    ax.set_xticks(ticks, [revisions[i] for i in ticks], rotation=35, ha="right", parse_math=False)
+    ax.set(
+        ylim=(0, ax.dataLim.ymax * 1.15 or 1),
+        xlabel="revision",
+        ylabel=short(label_of(rows[0])),
+    )
+    format_axis(ax.yaxis, rows[0].unit)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def _revision(run: Results) -> str:

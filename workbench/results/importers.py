@@ -11,13 +11,14 @@ from typing_extensions import TypedDict
 from workbench.base.files import read_json
 from workbench.base.subjects import study_modules, subject_names
 from workbench.base.validation import Number, Scalar, Text, complaint, format_version, validated
-from workbench.results.document import FORMAT, Document
 from workbench.results.environment import NO_REVISION
 from workbench.results.metrics import PROBED, Direction, Kind, Metric
 from workbench.results.presentation import presentation_of
-from workbench.results.row import Answers, Note, Row, Setting, is_size
+from workbench.results.row import FORMAT, Answers, Note, Row, Setting, is_size
 
-# pytest-benchmark's JSON as results. A test is a study, and may have a `variant` parameter.
+Fields = dict[str, Any]  # of `Results`, by name
+
+# In pytest-benchmark's JSON a test is a study, and may have a `variant` parameter.
 
 _UNSAVED = "UNSERIALIZABLE"
 
@@ -53,7 +54,7 @@ class _BenchmarkFile(TypedDict):
     commit_info: NotRequired[_Commit]
 
 
-def _from_pytest_benchmark(root: object, path: Path) -> Document:
+def _from_pytest_benchmark(root: object, path: Path) -> Fields:
     file = validated(_BenchmarkFile, root, path)
     repeats = Counter(repr(_identity(each)) for each in file["benchmarks"])
     rows: list[Row] = []
@@ -65,7 +66,7 @@ def _from_pytest_benchmark(root: object, path: Path) -> Document:
     found = {key.removesuffix("_version"): value for key, value in machine.items()}
     if commit.get("id") not in NO_REVISION:
         found |= {"revision": commit.get("id"), "committed_at": commit.get("time")}
-    return Document(tuple(rows), {key: str(value) for key, value in found.items() if value})
+    return {"rows": tuple(rows), "environment": {k: str(v) for k, v in found.items() if v}}
 
 
 def _identity(benchmark: _Benchmark, *, by_id: bool = False) -> Identity:
@@ -94,7 +95,7 @@ def _rows(
             yield replace(Row.of(*identity, metric, value), causes=causes)
 
 
-# Reading a results file.
+# Our own format.
 
 
 class _Row(TypedDict):
@@ -142,17 +143,17 @@ class _File(TypedDict):
     subjects: NotRequired[dict[Text, Text]]
 
 
-def read_results(path: Path) -> Document:
+def read_fields(path: Path) -> Fields:
     root = validated(dict[str, Any], read_json(path), path)
     if "benchmarks" in root:
         return _from_pytest_benchmark(root, path)
     for subject in () if "format" in root else subject_names():
-        if document := presentation_of(subject).import_results(root, path):
-            return document
+        if imported := presentation_of(subject).import_results(root, path):
+            return imported._asdict()
     return _from_our_own(validated(_File, root, path), path)
 
 
-def _from_our_own(file: _File, path: Path) -> Document:
+def _from_our_own(file: _File, path: Path) -> Fields:
     references = file.get("references", {})
     built_in = {
         name: each.subject for name, each in study_modules().items() if name not in references
@@ -173,11 +174,16 @@ def _from_our_own(file: _File, path: Path) -> Document:
     answers = tuple(Answers(**each) for each in file.get("answers", ()))
     settable = file.get("settable", {})
     predictions = (_row(e, subjects.get(e["study"], "")) for e in file.get("predictions", ()))
-    return Document(
-        *(tuple(rows.values()), environment, notes, settable, references, answers),
-        callers=file.get("callers", {}),
-        predictions=tuple(predictions),
-    )
+    return {
+        "rows": tuple(rows.values()),
+        "environment": environment,
+        "notes": notes,
+        "settable": settable,
+        "references": references,
+        "answers": answers,
+        "callers": file.get("callers", {}),
+        "predictions": tuple(predictions),
+    }
 
 
 def _row(entry: _Row, subject: str) -> Row:

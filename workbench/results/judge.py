@@ -18,11 +18,12 @@ from workbench.results.row import OTHER_CAUSES, Row
 from workbench.results.table import Results
 from workbench.sqlite.text import tokens, verb_of
 
-# The Mann-Whitney test: do two sets of timings differ by more than their own scatter?
-
 
 def p_value(first: Sequence[float], second: Sequence[float]) -> float:
-    """Two-sided, by the normal approximation with corrections for ties and continuity."""
+    """The Mann-Whitney test: do two sets of timings differ by more than their own scatter?
+
+    Two-sided, by the normal approximation with corrections for ties and continuity.
+    """
     pairs, total = len(first) * len(second), len(first) + len(second)
     if not pairs:
         return 1.0
@@ -39,13 +40,13 @@ def p_value(first: Sequence[float], second: Sequence[float]) -> float:
 #
 # The same statements over the same rows take other steps in three ways:
 #
-# - A search of an index compares one entry past its last match, unless the index ends there. -
-# `ORDER BY … LIMIT` keeps the best rows so far, and how often it replaces one is chance. - Pages
-# split elsewhere, and a search's matches may lie on one page or on two.
+# - A search of an index compares one entry past its last match, unless the index ends there.
+# - `ORDER BY … LIMIT` keeps the best rows so far, and how often it replaces one is chance.
+# - Pages split elsewhere, and a search's matches may lie on one page or on two.
 #
 # So each statement gets an allowance of its own, and a large suite hides nothing in a small one.
 
-_METRICS = ("vm_steps", "pages_touched")
+_MOVED_BY_KEY_ORDER = ("vm_steps", "pages_touched")
 # The least that a search costs. In a loop: the next outer row, its key's column and affinity, the
 # seek and the comparison, and for a match its use, the next entry and the comparison that ends it.
 _STEPS_PER_SEARCH = 8
@@ -64,7 +65,7 @@ def _change_beyond_key_order(old: Row, new: Row, calls: Row | None) -> float:
     declares a tolerance.
     """
     change = (new.value or 0) - (old.value or 0)
-    if new.metric not in _METRICS or new.subject or not (old.causes and new.causes):
+    if new.metric not in _MOVED_BY_KEY_ORDER or new.subject or not (old.causes and new.causes):
         return change
     shared = (old.causes.keys() & new.causes.keys()) - {OTHER_CAUSES}
     moves = {name: new.causes[name] - old.causes[name] for name in shared}
@@ -114,8 +115,6 @@ def _allowance(row: Row, statement: str, counts: Row | None) -> float:
         allowed += _STANDARD_DEVIATIONS * math.sqrt(calls * cost)
     return allowed
 
-
-# Whether a value, or the shape of a series, has really changed.
 
 _HEAP_TOLERANCE, _HEAP_NOISE_BYTES = 0.1, 20_000
 _TIME_TOLERANCE, _SIGNIFICANCE = 0.1, 0.01

@@ -1,13 +1,12 @@
 """How a subject's rows are named, drawn and judged. `Subject` adds what needs the layers above."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from workbench.base.subjects import load_subject
 from workbench.display.looks import Look, distinct_looks
-from workbench.results.change import Judgement
-from workbench.results.document import Document
 from workbench.results.metrics import label
 from workbench.results.row import Row
 
@@ -26,12 +25,27 @@ class Design(NamedTuple):
     about: str
 
 
+class Imported(NamedTuple):
+    """What a file in a subject's own format holds."""
+
+    rows: tuple[Row, ...]
+    environment: dict[str, str]
+
+
+class Compared(NamedTuple):
+    """What a comparison looked at."""
+
+    pairs: Sequence[tuple[Row | None, Row]]  # each new row, after its base
+    unchecked: Collection[str]  # the `series` of rows that are missing or unseen
+    scenario: str
+
+
 class Presentation:
     """These defaults hold for a user's own study."""
 
     study_order: Sequence[str] = ()  # any study that is not named follows these
-    labels: Mapping[str, str] = {}  # of metrics and parameters
-    looks: Mapping[str, Look] = {}  # of variants
+    labels: Mapping[str, str] = MappingProxyType({})  # of metrics and parameters
+    looks: Mapping[str, Look] = MappingProxyType({})  # of variants
 
     def design_of(self, row: Row) -> Design | None:
         return None
@@ -44,11 +58,11 @@ class Presentation:
         """Whether it is meant to pass its ceiling."""
         return False
 
-    def comment_sections(self, verdict: Judgement) -> Iterable[str]:
+    def comment_sections(self, compared: Compared) -> Iterable[str]:
         """Markdown that opens a pull request's comment."""
         return ()
 
-    def import_results(self, root: dict[str, Any], path: Path) -> Document | None:
+    def import_results(self, root: dict[str, Any], path: Path) -> Imported | None:
         """None unless the JSON is in a format of the subject's own."""
         return None
 

@@ -13,6 +13,8 @@ from workbench.results.metrics import Direction, Kind, Metric, show_setting
 Setting = str | int | float | bool
 Params = Mapping[str, Setting]
 
+FORMAT = 1  # of a results file
+COLUMNS = ("study", "variant", "metric")
 OTHER_CAUSES = "(everything else)"
 _MOST_CAUSES = 10_000  # a large test suite has one or two thousand kinds of statement
 _LEAST_CAUSE_SHARE, _ROUNDING = 0.2, 1e-9
@@ -130,6 +132,32 @@ class Note:
     kind: str  # source, agreement, difference, remark, resumed or failure
     study: str
     text: str
+
+
+def cell(row: Row, name: str) -> Setting | None:
+    """The value of a column or a parameter."""
+    value: Setting | None = getattr(row, name) if name in COLUMNS else row.params.get(name)
+    return value
+
+
+def distinct(rows: Iterable[Row], name: str) -> list[Setting]:
+    cells = (cell(row, name) for row in rows)
+    return list(dict.fromkeys(each for each in cells if each is not None))
+
+
+def parameters(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row.params))
+
+
+def varying(rows: Sequence[Row]) -> list[str]:
+    """The parameters that have several values."""
+    return [name for name in parameters(rows) if len(distinct(rows, name)) > 1]
+
+
+def held(rows: Sequence[Row]) -> Params:
+    """The parameters that have one value, with that value."""
+    values = {name: distinct(rows, name) for name in parameters(rows)}
+    return {name: each[0] for name, each in values.items() if len(each) == 1}
 
 
 def describe(params: Params) -> str:

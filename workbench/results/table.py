@@ -1,29 +1,113 @@
-"""Results: immutable rows that filter, fit, plot and display themselves."""
+"""Results: the tidy table, whose immutable rows filter, fit, plot and display themselves."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, unknown
 from workbench.base.files import new_file
-from workbench.results.document import COLUMNS, Document, cell
+from workbench.display.blocks import Block, Bullets, Paragraph
+from workbench.display.displayed import Displayed
+from workbench.results.environment import of_variant
 from workbench.results.growth import Growth, growths
-from workbench.results.row import Row, Setting, describe
+from workbench.results.row import (
+    COLUMNS,
+    FORMAT,
+    Answers,
+    Note,
+    Row,
+    Setting,
+    cell,
+    describe,
+    distinct,
+    parameters,
+)
+from workbench.results.summary import conclusions, pivot
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_OPTIONAL = ("samples", "causes", "ceiling", "tolerance", "callers", "plans")
+_MOST_ROWS_UNFOLDED = 24
+
 
 @dataclass(frozen=True, repr=False)
-class Results(Document):
+class Results(Displayed):
+    rows: tuple[Row, ...]
+    environment: dict[str, str] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    # By study. A row's other parameters describe what was found, and cannot be set.
+    settable: dict[str, list[str]] = field(default_factory=dict)
+    # The `module:name` of each study and variant that was a user's own.
+    references: dict[str, str] = field(default_factory=dict)
+    answers: tuple[Answers, ...] = ()
+    # The code that ran each statement, by a row's `series`.
+    callers: dict[str, dict[str, str]] = field(default_factory=dict)
+    predictions: tuple[Row, ...] = ()  # what a model gives for the same points; nothing judges them
+
+    def where(self, **wanted: Setting | list[Setting]) -> Self:
+        """The rows with this study, variant, metric or parameter value, or any in a list."""
+        known = [*COLUMNS, *self.parameters()]
+        for name in wanted.keys() - set(known) if self.rows else ():
+            raise unknown("column", name, known)
+        rows = tuple(
+            row
+            for row in self.rows
+            if all(
+                cell(row, name) in (value if isinstance(value, list) else [value])
+                for name, value in wanted.items()
+            )
+        )
+        studies = {"", wanted.get("study") if not rows else "", *(row.study for row in rows)}
+        return replace(self, rows=rows, notes=tuple(n for n in self.notes if n.study in studies))
+
+    def distinct(self, name: str) -> list[Setting]:
+        """The values of a column or a parameter, in order of appearance."""
+        return distinct(self.rows, name)
+
+    def parameters(self) -> list[str]:
+        return parameters(self.rows)
+
+    def joined(self, other: Self) -> Self:
+        """With the results of other studies. Where both environments have a key, ours stands."""
+
+        def both(ours: Any, theirs: Any) -> Any:
+            return theirs | ours if isinstance(ours, dict) else ours + theirs
+
+        return replace(self, **{k: both(v, getattr(other, k)) for k, v in vars(self).items()})
+
+    def environment_of(self, variant: str) -> dict[str, str]:
+        return of_variant(self.environment, variant)
+
+    def to_json(self) -> str:
+        """One row to a line, so that a committed baseline diffs well."""
+        head = {
+            key: getattr(self, key) for key in ("environment", "settable", "references", "callers")
+        }
+        head["subjects"] = {row.study: row.subject for row in self.rows}
+        members = [
+            f'"{key}": {json.dumps(value)}' for key, value in {"format": FORMAT, **head}.items()
+        ]
+        lists = {
+            "notes": map(vars, self.notes),
+            "answers": map(vars, self.answers),
+            "predictions": map(_entry, self.predictions),
+            "rows": map(_entry, self.rows),
+        }
+        for key, items in lists.items():
+            lines = ",".join(f"\n  {json.dumps(item, default=dict)}" for item in items)
+            members.append(f'"{key}": [{lines}]')
+        return "{" + ",\n ".join(members) + "}\n"
+
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Our own results file, pytest-benchmark's JSON, or a format that a subject supplies."""
-        from workbench.results.importers import read_results
+        from workbench.results.importers import read_fields
 
-        return cls(**vars(read_results(Path(path))))
+        return cls(**read_fields(Path(path)))
 
     def save(self, path: str | Path) -> None:
         """Write a new JSON file. An existing one is an error."""
@@ -68,19 +152,27 @@ class Results(Document):
         """Lines along a numeric parameter, or bars along any other, by variant."""
         from workbench.results.charts import plot
 
-        return plot(self, metric, along, ax)
+        if metric not in self.distinct("metric"):
+            raise unknown("metric", metric, self.distinct("metric"))
+        return plot(self.where(metric=metric).rows, self.environment, along, ax)
 
-    def __repr__(self) -> str:
-        from workbench.results.pivot import results_text
-
-        return results_text(self)
-
-    def _repr_html_(self) -> str:
-        from workbench.results.pivot import results_html
-
-        return results_html(self)
+    def blocks(self) -> list[Block]:
+        studies = (self.where(study=study).rows for study in self.distinct("study"))
+        tables = [replace(pivot(rows), folded_after=_MOST_ROWS_UNFOLDED) for rows in studies]
+        said = [*conclusions(self.rows), *(note.text for note in self.notes)]
+        return [*tables, Bullets(said)] if tables or said else [Paragraph("No rows.")]
 
     def _not_one(self, what: str, wanted: Mapping[str, Setting]) -> InputError:
         varying = [name for name in (*COLUMNS, *self.parameters()) if len(self.distinct(name)) > 1]
         hint = f"; narrow it by {', '.join(varying)}" if varying else ""
         return InputError(f"expected one {what} with {describe(wanted) or 'no filter'}{hint}")
+
+
+def _entry(row: Row) -> dict[str, Any]:
+    named = ((each.name, getattr(row, each.name)) for each in fields(row))
+    return {k: value for k, value in named if k != "subject" and (value or k not in _OPTIONAL)}
+
+
+def scenario_key(study: str) -> str:
+    """Of the environment's entry for a study with a fixed workload."""
+    return f"{study} scenario"

@@ -1,36 +1,149 @@
 """What a gate returns: true if it passes, and shown in a terminal or a pull request."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from workbench.base.text import counted, printable, show, some
-from workbench.display.text import markdown_code, markdown_prose, markdown_table
-from workbench.results.change import FAILING, RECORDED, Change, Judgement
-from workbench.results.presentation import presentation_of
+from workbench.base.text import counted, show, some
+from workbench.display.blocks import (
+    Block,
+    Bullets,
+    Footnote,
+    Group,
+    Heading,
+    Item,
+    Paragraph,
+    Table,
+)
+from workbench.display.displayed import Displayed
+from workbench.display.text import LINE_BREAK, Name, Strong, Text
+from workbench.results.change import FAILING, RECORDED, Change
+from workbench.results.presentation import Compared, presentation_of
+from workbench.results.row import Row
 
-# A gate's verdict for a terminal. One fault shows at many points, so only its worst is told.
+MARKER = "<!-- workbench-comparison -->"  # by which a workflow finds its earlier comment
+_LONGEST_COMMENT, _MOST_ROWS, _MOST_CALLERS = 60_000, 25, 3
 
-_MOST_CALLERS = 3
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Displayed):
+    page_title = "What changed"
+
+    title: str
+    changes: Sequence[Change]  # worst first
+    remarks: Sequence[str]
+    pairs: Sequence[tuple[Row | None, Row]] = ()  # each new row, after its base
+    revisions: Mapping[str, str] = field(default_factory=dict)
+    scenario: str = ""  # of a study with a fixed workload
+    callers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # as results hold them
+    is_empty: bool = False  # nothing could be checked, which is no pass
+
+    @property
+    def failures(self) -> list[Change]:
+        return [change for change in self.changes if change.kind in FAILING]
+
+    def __bool__(self) -> bool:
+        is_whole = all(change.kind != "missing" for change in self.changes)
+        return is_whole and not self.failures and not self.is_empty
+
+    @property
+    def headline(self) -> str:
+        counts = Counter(change.kind for change in self.changes)
+        tally = "".join(f", {kind}: {count:,}" for kind, count in counts.items())
+        outcome = "Passed" if self else "Failed" if self.failures else "Not checked"
+        return f"{outcome}. {self.title}{tally}."
+
+    def blocks(self) -> list[Block]:
+        # A terminal sets a change apart only if it fails or has causes.
+        first: list[Item] = []
+        others: list[list[Item]] = []
+        for change, more in grouped(self.changes):
+            if change.kind in FAILING or change.causes:
+                others.append([])
+            (others[-1] if others else first).append(self._item(change, more))
+        opening = Group([Paragraph(Strong(self.headline)), Bullets(first)])
+        return [opening, *map(Bullets, others), Footnote(*self.remarks)]
+
+    def to_markdown(self) -> str:
+        """A pull request's comment, within the length that GitHub takes."""
+        unchecked = {c.row.series for c in self.changes if c.kind in ("missing", "unseen")}
+        compared = Compared(self.pairs, unchecked, self.scenario)
+        parts = [MARKER]
+        for subject in dict.fromkeys(row.subject for _, row in self.pairs):
+            parts += presentation_of(subject).comment_sections(compared)
+        parts += (block.markdown() for block in self._comment())
+        while len("\n\n".join(parts)) > _LONGEST_COMMENT:
+            parts.remove(max(parts, key=len))
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def _item(self, change: Change, others: int) -> Item:
+        details: list[Text | Item] = [f"at {where(change, others)}"]
+        for name, amount in change.causes:
+            caller = self._run_by(change, name)
+            cause = f"cause: {cause_part(change, name, amount)}  ", Name(name)
+            details.append(Item(cause, [("run by ", Name(caller))] if caller else []))
+        if change.flag:
+            details.append(f"flagged: {change.flag}")
+        if change.kind in FAILING and change.reproduce:
+            details.append(("reproduce: ", Name(change.reproduce)))
+        what = f"  {' '.join(_measurement(change))}: {change.text}"
+        return Item((Strong(change.kind.upper()), what), details)
+
+    def _comment(self) -> Iterator[Block]:
+        groups = grouped(self.changes)
+        yield Heading("Workbench")
+        yield Paragraph(f"{'✅' if self else '❌' if self.failures else '⚠️'} {self.headline}")
+        rows = [self._table_row(*group) for group in groups[:_MOST_ROWS]]
+        yield Table(["", "Measurement", "At", "Change", "Cause"], rows)
+        if len(groups) > _MOST_ROWS:
+            yield Paragraph(f"{len(groups) - _MOST_ROWS:,} more are left out.")
+        commands = dict.fromkeys(
+            c.reproduce for c, _ in groups if c.kind in FAILING and c.reproduce
+        )
+        yield from (Paragraph(("Reproduce: ", Name(each))) for each in list(commands)[:3])
+        yield from map(Footnote, self.remarks[:_MOST_ROWS])
+        yield Paragraph(_parted(" · ", [(f"{k}: ", Name(v)) for k, v in self.revisions.items()]))
+
+    def _table_row(self, change: Change, others: int) -> list[Text]:
+        causes = []
+        for name, amount in change.causes:
+            causes.append((f"{cause_part(change, name, amount)} ", Name(name)))
+            if caller := self._run_by(change, name):
+                causes.append(("run by ", Name(caller)))
+        return [
+            f"❌ {change.kind}" if change.kind in FAILING else change.kind,
+            _parted(" ", [(Name(each),) for each in _measurement(change)]),
+            Name(where(change, others)),
+            f"{change.text} ⚠️ {change.flag}" if change.flag else change.text,
+            _parted(LINE_BREAK, causes),
+        ]
+
+    def _run_by(self, change: Change, cause: str) -> str:
+        """The lines whose part moved. Where a file does not split it by line, all that ran it."""
+        if moved := change.callers.get(cause):
+            if len(moved) == 1:
+                return moved[0][0]
+            return ", ".join(f"{caller} ({_part(change, amount)})" for caller, amount in moved)
+        if lines := list(change.row.callers.get(cause, ())):
+            return ("one or more of " if len(lines) > 1 else "") + some(lines, _MOST_CALLERS)
+        first = self.callers.get(change.row.series, {}).get(cause, "")
+        return f"{first}, and perhaps others" if first and change.row.study == RECORDED else first
 
 
 def grouped(changes: Sequence[Change]) -> list[tuple[Change, int]]:
-    """The worst change of each kind, study, variant and metric, and how many more there are."""
+    """The worst change of each kind, study, variant and metric, and how many more there are.
+
+    One fault shows at many points. A row that was only added is no news.
+    """
     groups: defaultdict[tuple[object, ...], list[Change]] = defaultdict(list)
-    for change in changes:
+    for change in (each for each in changes if each.kind != "added"):
         # A limit and a shape are two budgets, and mending one may not mend the other.
         is_shape_budget = change.kind == "over budget" and bool(change.along)
-        groups[change.kind, is_shape_budget, *measurement(change)].append(change)
+        groups[change.kind, is_shape_budget, *_measurement(change)].append(change)
     return [(first, len(rest)) for first, *rest in groups.values()]
 
 
-def headline(verdict: Judgement) -> str:
-    counts = Counter(change.kind for change in verdict.changes)
-    tally = "".join(f", {kind}: {count:,}" for kind, count in counts.items())
-    outcome = "Passed" if verdict else "Failed" if verdict.failures else "Not checked"
-    return f"{outcome}. {verdict.title}{tally}."
-
-
-def measurement(change: Change) -> list[str]:
+def _measurement(change: Change) -> list[str]:
     return [name for name in (change.row.study, change.row.variant, change.row.metric) if name]
 
 
@@ -42,99 +155,14 @@ def where(change: Change, others: int) -> str:
     return point + (f"; {counted(others, noun)} not shown" if others else "")
 
 
-def part(change: Change, amount: float) -> str:
+def _part(change: Change, amount: float) -> str:
     sign = "" if change.kind == "over budget" and not change.along else "+" if amount > 0 else "−"
     return sign + show(abs(amount), change.row.unit)
 
 
 def cause_part(change: Change, name: str, amount: float) -> str:
-    return ("at least " if name in change.at_least else "") + part(change, amount)
+    return ("at least " if name in change.at_least else "") + _part(change, amount)
 
 
-def _run_by(verdict: Judgement, change: Change, cause: str) -> str:
-    """The lines whose part moved. Where a file does not split it by line, all that ran it."""
-    if moved := change.callers.get(cause):
-        if len(moved) == 1:
-            return moved[0][0]
-        return ", ".join(f"{caller} ({part(change, amount)})" for caller, amount in moved)
-    if lines := list(change.row.callers.get(cause, ())):
-        return ("one or more of " if len(lines) > 1 else "") + some(lines, _MOST_CALLERS)
-    first = verdict.callers.get(change.row.series, {}).get(cause, "")
-    return f"{first}, and perhaps others" if first and change.row.study == RECORDED else first
-
-
-def _verdict_text(verdict: Judgement) -> str:
-    lines = [headline(verdict)]
-    for change, others in grouped([each for each in verdict.changes if each.kind != "added"]):
-        fails = change.kind in FAILING
-        lines += [""] if fails or change.causes else []
-        lines.append(f"{change.kind.upper()}  {' '.join(measurement(change))}: {change.text}")
-        lines.append(f"  at {where(change, others)}")
-        for name, amount in change.causes:
-            lines.append(f"  cause: {cause_part(change, name, amount)}  {name}")
-            if caller := _run_by(verdict, change, name):
-                lines.append(f"    run by {caller}")
-        lines += [f"  flagged: {change.flag}"] if change.flag else []
-        lines += [f"  reproduce: {change.reproduce}"] if fails and change.reproduce else []
-    lines += ["", *verdict.remarks] if verdict.remarks else []
-    return "\n".join(map(printable, lines))
-
-
-# A verdict as a pull-request comment.
-
-MARKER = "<!-- workbench-comparison -->"  # by which a workflow finds its earlier comment
-_LONGEST_COMMENT, _MOST_ROWS = 60_000, 25
-
-
-def _verdict_markdown(verdict: Judgement) -> str:
-    subjects = dict.fromkeys(row.subject for _, row in verdict.pairs)
-    sections = (
-        block
-        for subject in subjects
-        for block in presentation_of(subject).comment_sections(verdict)
-    )
-    blocks = [MARKER, *sections, "## Workbench"]
-    blocks.append(f"{'✅' if verdict else '❌' if verdict.failures else '⚠️'} {headline(verdict)}")
-    if groups := grouped([each for each in verdict.changes if each.kind != "added"]):
-        rows = [_change_row(verdict, *group) for group in groups[:_MOST_ROWS]]
-        blocks.append(markdown_table(["", "Measurement", "At", "Change", "Cause"], rows))
-        blocks += (
-            [f"{len(groups) - _MOST_ROWS:,} more are left out."] if len(groups) > _MOST_ROWS else []
-        )
-    commands = dict.fromkeys(change.reproduce for change, _ in groups if change.kind in FAILING)
-    blocks += [
-        f"Reproduce: {markdown_code(command)}" for command in list(filter(None, commands))[:3]
-    ]
-    blocks += [f"> {markdown_prose(remark)}" for remark in verdict.remarks[:_MOST_ROWS]]
-    blocks += [
-        " · ".join(f"{name}: {markdown_code(each)}" for name, each in verdict.revisions.items())
-    ]
-    while len("\n\n".join(blocks)) > _LONGEST_COMMENT:
-        blocks.remove(max(blocks, key=len))
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _change_row(verdict: Judgement, change: Change, others: int) -> list[str]:
-    causes = []
-    for name, amount in change.causes:
-        caller = _run_by(verdict, change, name)
-        causes.append(f"{cause_part(change, name, amount)} {markdown_code(name)}")
-        causes += [f"run by {markdown_code(caller)}"] if caller else []
-    return [
-        ("❌" if change.kind in FAILING else "") + f" {change.kind}",
-        " ".join(map(markdown_code, measurement(change))),
-        markdown_code(where(change, others)),
-        markdown_prose(change.text) + (f" ⚠️ {markdown_prose(change.flag)}" if change.flag else ""),
-        "<br>".join(causes),
-    ]
-
-
-# What a gate returns: true if it passes, and able to show itself.
-
-
-class Verdict(Judgement):
-    def __repr__(self) -> str:
-        return _verdict_text(self)
-
-    def to_markdown(self) -> str:
-        return _verdict_markdown(self)
+def _parted(gap: str, texts: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(part for text in texts for part in (gap, *text))[1:]

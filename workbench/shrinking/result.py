@@ -3,11 +3,10 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from textwrap import indent
 
-from workbench.base.text import counted, printable, show_bytes
-from workbench.display.html import render
-from workbench.display.text import table_text
+from workbench.base.text import counted, show_bytes
+from workbench.display.blocks import Block, Bullets, Code, Group, Paragraph, Table
+from workbench.display.displayed import Displayed
 from workbench.shrinking.swap import Swap
 
 FORMAT = 1
@@ -25,7 +24,9 @@ class Saving:
 
 
 @dataclass(repr=False)
-class Shrinkage:
+class Shrinkage(Displayed):
+    page_title = "A smaller copy"
+
     source: str
     into: str | None  # None for a dry run
     drop: list[str]
@@ -47,19 +48,18 @@ class Shrinkage:
         document = {"format": FORMAT, "dry_run": self.into is None, "saved_bytes": self.saved_bytes}
         return json.dumps(document | asdict(self), indent=1)
 
-    def __repr__(self) -> str:
-        blocks = ["\n".join(map(printable, self._summary()))]
-        if table := self._table():
-            blocks.append(indent(table_text(table[0], table[1:], 3), "  "))
-        for heading, lines in self._lists().items():
-            blocks.append("\n".join([f"{heading}:", *(f"  {printable(each)}" for each in lines)]))
-        if self.swap and self.swap.command:
-            blocks.append(indent(self.swap.command, "  "))
-        return "\n\n".join(blocks)
-
-    def _repr_html_(self) -> str:
-        parts = {"summary": self._summary(), "table": self._table(), "lists": self._lists()}
-        return render("shrinking.html", **parts, command=self.swap and self.swap.command)
+    def blocks(self) -> list[Block]:
+        blocks = [
+            Paragraph(*self._summary()),
+            Group([self._table()], "  "),
+            Bullets(self.verified, "Verified"),
+            Bullets(self.unchecked, "Not checked"),
+            Bullets(self.notes, "Notes"),
+        ]
+        if self.swap:
+            blocks.append(Bullets([self.swap.advice], "To swap it in"))
+            blocks.append(Group([Code(self.swap.command or "", "sh")], "  "))
+        return blocks
 
     def _summary(self) -> list[str]:
         copy = f"{self.into} is" if self.into else "A copy would be"
@@ -73,7 +73,7 @@ class Shrinkage:
             lost = f"{'Dropped' if self.into else 'It would drop'} {what}."
         return [f"{Path(self.source).name} is {show_bytes(self.before_bytes)}. {sizes}", lost]
 
-    def _table(self) -> list[list[str]]:
+    def _table(self) -> Table:
         lines = [
             [
                 each.what,
@@ -83,12 +83,7 @@ class Shrinkage:
             ]
             for each in self.savings
         ]
-        return [["Saving", "Option", "Drops", "Bytes"], *lines] if lines else []
-
-    def _lists(self) -> dict[str, list[str]]:
-        lists = {"Verified": self.verified, "Not checked": self.unchecked, "Notes": self.notes}
-        lists["To swap it in"] = [self.swap.advice] if self.swap else []
-        return {heading: lines for heading, lines in lists.items() if lines}
+        return Table(["Saving", "Option", "Drops", "Bytes"], lines, numbers=[3])
 
 
 def _listed(counts: dict[str, int]) -> str:

@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.experiment.subject import Frame, LiveOptions, Sample, Subject
-from workbench.results.change import Judgement
-from workbench.results.document import Document
-from workbench.results.presentation import Design
+from workbench.results.presentation import Compared, Design, Imported
 from workbench.results.row import Row
 from workbench.t3.reporting import presentation
 
@@ -31,17 +29,17 @@ class T3(Subject):
         """These wires send tool output, to show what T3's transfer ceilings prevent."""
         return row.variant in ("raw", "windowed")
 
-    def comment_sections(self, verdict: Judgement) -> Iterable[str]:
+    def comment_sections(self, compared: Compared) -> Iterable[str]:
         from workbench.t3.reporting.transfer import comment_sections
 
-        return comment_sections(verdict)
+        return comment_sections(compared)
 
-    def import_results(self, root: dict[str, Any], path: Path) -> Document | None:
+    def import_results(self, root: dict[str, Any], path: Path) -> Imported | None:
         from workbench.t3.reporting.transfer import import_results
 
         return import_results(root, path)
 
-    def frame(self, results: Document) -> Frame:
+    def frame(self, results: "Results") -> Frame:
         from workbench.t3.reporting.frame import report_frame
 
         return report_frame(results)

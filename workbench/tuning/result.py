@@ -1,34 +1,82 @@
-"""The result of `tune`, as text, Markdown, HTML, JSON, a frame or a chart."""
+"""What one call of `tune` found, and what it has to say about that."""
 
 import json
-import re
-from dataclasses import asdict
-from textwrap import indent
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from textwrap import fill
 from typing import TYPE_CHECKING
 
-from workbench.base.text import printable
-from workbench.display.html import render
-from workbench.display.text import markdown_code, markdown_prose, markdown_table, table_text
-from workbench.tuning.findings import Findings, Section, outline, pasteable, prices
+from workbench.base.text import counted, printable, show, show_change
+from workbench.display.blocks import Block, Bullets, Code, Footnote, Item, Paragraph, Section, Table
+from workbench.display.charts import Bar, draw_bars, themed
+from workbench.display.displayed import Displayed
+from workbench.display.looks import AFTER, BEFORE, BETWEEN
+from workbench.display.text import Name
+from workbench.results.metrics import label, unit_of
+from workbench.tuning.costs import LEAST_GAIN, Totals
+from workbench.tuning.masking import FLAG
+from workbench.tuning.replays import Moved, NotReplayed, Proof
+from workbench.tuning.sqltext import without_comments
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 FORMAT = 1
+PRICED = ("vm_steps", "pages_touched", "wal_bytes", "file_bytes")
+_MOST_LISTED = 8
+_REORDERED = "The same rows in another order, which the query leaves open: ties, or no ORDER BY"
+_UNREAD = "Indexes that are written, and not read in this recording"
+_UNREAD_IS_NOT_UNNEEDED = (
+    "This is no advice to drop them: code that was not recorded may depend on them."
+)
+_LABEL_WIDTH, _LABEL_LINES = 46, 3
 
 
-class Tuning(Findings):
+@dataclass(frozen=True)
+class PricedIndex:
+    """An index that is no part of the advice, and what the recording costs with and without it."""
+
+    index: str  # its name; or its keys, if it does not exist
+    table: str
+    present: Totals
+    absent: Totals
+    risks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning(Displayed):
+    page_title = "What would make it cheaper"
+
+    searched: bool
+    unchanged: Totals
+    changes: tuple[Proof, ...]  # best first, and each made alone
+    together: Proof | None  # the advice as a whole, if it has several lines
+    not_replayed: tuple[NotReplayed, ...]
+    remarks: tuple[str, ...]
+    unread: tuple[PricedIndex, ...]  # written, and not read in this recording
+    unsafe: tuple[PricedIndex, ...]  # which would pay, but could make later writes fail
+
+    @property
+    def advice(self) -> list[Proof]:
+        """A search also keeps a line that pays only beside the others."""
+        good = [
+            each for each in self.changes if each.recommended or (self.searched and not each.risks)
+        ]
+        whole = self.together
+        pays = whole and whole.recommended and (self.searched or whole.after.beats(good[0].after))
+        return good if pays else good[:1]
+
     @property
     def sql(self) -> str:
-        """What is recommended, to paste. It is empty if nothing is."""
-        return pasteable(self)
+        """What is recommended, to paste, with each line's price above it. It may be empty."""
+        return "\n".join(
+            f"-- {_price(each.before, each.after)}{_reordering(each)}\n{_written_out(each)}"
+            for each in self.advice
+        )
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT} | asdict(self))
-
-    def to_markdown(self) -> str:
-        return "\n\n".join(part for section in outline(self) for part in _markdown(section)) + "\n"
 
     def to_frame(self) -> "DataFrame":
         """A line for each change and metric."""
@@ -37,7 +85,7 @@ class Tuning(Findings):
         lines = [
             (proof.sql, proof.identical, proof.recommended, *price)
             for proof in self.changes
-            for price in prices(proof)
+            for price in _prices(proof)
         ]
         return DataFrame(
             lines, columns=["sql", "identical", "recommended", "metric", "before", "after"]
@@ -45,44 +93,171 @@ class Tuning(Findings):
 
     def plot(self) -> "Figure":
         """The whole recording's costs, unchanged and with each change."""
-        from workbench.tuning.chart import draw
+        from matplotlib import pyplot
 
-        return draw(self)
+        proofs = [(e.sql.strip() or f"Without {e.replaces}", e) for e in self.changes]
+        if self.together:
+            proofs.append(("Together", self.together))
+        cases = [("Unchanged", self.unchanged, BEFORE)]
+        cases += [
+            (_bar_name(p, s), p.after, AFTER if p.recommended else BETWEEN) for s, p in proofs
+        ]
+        figure = pyplot.figure(figsize=(11, 1.1 + 0.6 * len(cases)), layout="constrained")
+        with themed():
+            for ax, metric in zip(
+                figure.subplots(1, len(PRICED), sharey=True), PRICED, strict=True
+            ):
+                bars = [Bar(getattr(totals, metric), name, look) for name, totals, look in cases]
+                draw_bars(ax, [("", bars)], unit_of(metric))
+                ax.set(title=label(metric), xticks=[], xlim=(0, ax.get_xlim()[1] * 1.3))
+                ax.spines["bottom"].set_visible(False)
+            figure.suptitle("What the whole recording costs; less is better")
+        return figure
 
-    def __repr__(self) -> str:
-        return "\n\n".join(map(_text, outline(self)))
+    def blocks(self) -> Iterator[Block]:
+        yield Section(_headline(self), [Code(self.sql, "sql")])
+        if self.together:
+            yield _section("Together", self.together, "")
+        if not (self.searched and self.together):  # whose lines have their prices above
+            title = "Alone" if len(self.changes) > 1 else "Measured"
+            yield from (_section(title, proof, _as_tried(proof)) for proof in self.changes)
+        if self.unsafe:
+            title = "These would pay, but can make later writes fail"
+            yield Section("Not recommended", [_cut(title, [*map(_unsafe, self.unsafe)])])
+        if self.unread:
+            costs = _cut("What each one costs", [*map(_unread, self.unread)])
+            yield Section(_UNREAD, [costs, Paragraph(_UNREAD_IS_NOT_UNNEEDED)])
+        if inexact := self.not_replayed:
+            calls = counted(sum(each.calls for each in inexact), "call")
+            items = [
+                Item(Name(e.statement), [f"{counted(e.calls, 'call')}: {e.reason}"])
+                for e in inexact
+            ]
+            title = f"{counted(len(inexact), 'statement')}, {calls}"
+            yield Section("Not replayed as it ran", [_cut(title, items)])
+        yield Section("Limits", [Footnote(*self.remarks)])
 
-    def _repr_html_(self) -> str:
-        return render("tuning.html", sections=outline(self))
+
+def _written_out(proof: Proof) -> str:
+    """Only what is whole, and meant for the database, is left so that it would run."""
+    lines = [f"Values are hidden; {FLAG} prints them."] if proof.hides_values else []
+    if proof.replaces is not None:
+        old, new = proof.replaces.strip(), proof.sql.strip()
+        lines.append(f"In the program, replace {old}\nwith {new or 'nothing'}")
+    elif lines:
+        lines.append(_ended(proof.sql))
+    return "\n".join(f"-- {line}" for line in "\n".join(lines).splitlines()) or _ended(proof.sql)
 
 
-def _lines(sql: str) -> str:
-    return "\n".join(map(printable, sql.expandtabs().splitlines()))
+def _prices(proof: Proof) -> list[tuple[str, int, int]]:
+    """Each metric, before and after."""
+    return [(name, getattr(proof.before, name), getattr(proof.after, name)) for name in PRICED]
 
 
-def _text(section: Section) -> str:
-    parts = [_lines(section.sql)]
-    if section.table:
-        parts.append(table_text(section.table[0], section.table[1:], 1))
-    for heading, items in section.lists.items():
-        parts.append(f"{heading}:")
-        for item in items:
-            parts += [f"  {printable(item.name)}", *(f"    {printable(d)}" for d in item.details)]
-    parts += map(printable, section.notes)
-    return "\n".join([section.title, *(indent(part, "  ") for part in parts if part)])
+def _ended(sql: str) -> str:
+    return f"{without_comments(sql)};"
 
 
-def _markdown(section: Section) -> list[str]:
-    parts = [f"**{section.title}**"]
-    if section.sql:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", section.sql))])
-        parts.append(f"{fence}sql\n{_lines(section.sql)}\n{fence}")
-    if section.table:
-        parts.append(markdown_table(section.table[0], section.table[1:]))
-    for heading, items in section.lists.items():
-        lines = []
-        for item in items:
-            lines.append(f"- {markdown_code(item.name)}")
-            lines += [f"  - {markdown_prose(detail)}" for detail in item.details]
-        parts += [f"{heading}:", "\n".join(lines)]
-    return [*parts, *map(markdown_prose, section.notes)]
+def _price(before: Totals, after: Totals) -> str:
+    shares = (_share(getattr(before, name), getattr(after, name)) for name in PRICED)
+    return ", ".join(f"{label(name)} {share}" for name, share in zip(PRICED, shares, strict=True))
+
+
+def _unread(each: PricedIndex) -> Item:
+    return Item(
+        Name(f"{each.index} on {each.table}"), [f"without it: {_price(each.present, each.absent)}"]
+    )
+
+
+def _unsafe(each: PricedIndex) -> Item:
+    price = f"with it: {_price(each.absent, each.present)}"
+    return Item(Name(f"an index on {each.table}({each.index})"), [price, *each.risks])
+
+
+def _reordering(proof: Proof) -> str:
+    statements = counted(len(proof.reordered), "statement")
+    return f"; rows come in another order from {statements}" if proof.reordered else ""
+
+
+def _share(before: int, after: int) -> str:
+    if before == after:
+        return "unchanged"
+    shows_as_a_share = before and abs(after / before - 1) >= 0.0005
+    text = f"{after / before - 1:+,.1%}" if shows_as_a_share else f"{after - before:+,}"
+    return text.replace("-", "−")
+
+
+def _headline(found: Tuning) -> str:
+    ran = f"Replayed {counted(found.unchanged.statements, 'statement')}"
+    if found.advice:
+        return f"{ran}. Recommended:"
+    if found.searched:
+        return f"{ran}. No safe change that was tried saves {LEAST_GAIN:.0%} overall."
+    return f"{ran}. No change is recommended."
+
+
+def _verdict(proof: Proof) -> str:
+    overall = f"overall cost {_share(proof.before.overall, proof.after.overall)}"
+    if proof.identical is False:
+        return "not recommended, since it ALTERS what the program gets"
+    if proof.risks:
+        return f"{overall}, but not recommended, since it could break what was not recorded"
+    if proof.identical is None:
+        return f"{overall}, but not recommended, since some answers could not be checked"
+    answers = "the answers that could be checked" if proof.unchecked else "every answer"
+    if proof.recommended:
+        return f"{overall}, with {answers} and the final contents the same" + (
+            ", but for the order of some rows" if proof.reordered else ""
+        )
+    return f"{overall}, so not recommended: a change has to save {LEAST_GAIN:.0%}"
+
+
+def _as_tried(proof: Proof) -> str:
+    is_plain = proof.replaces is None and not proof.hides_values
+    return proof.sql.strip() if is_plain else _written_out(proof)
+
+
+def _section(title: str, proof: Proof, sql: str) -> Section:
+    lists = {
+        "Altered": [Item(Name(name)) for name in proof.altered],
+        _REORDERED: [Item(Name(name)) for name in proof.reordered],
+        "Not checked": [Item(Name(name)) for name in proof.unchecked],
+        "Statements that moved": [_moved(each) for each in proof.statements],
+    }
+    once = f"{show(proof.build.vm_steps)} VM steps and {show(proof.build.pages_touched)} pages"
+    notes = [f"Making it took {once}, which are in neither total."] if proof.build.vm_steps else []
+    listed = (_cut(heading, items) for heading, items in lists.items())
+    blocks = [Code(sql, "sql"), _totals(proof), *listed, Paragraph(*proof.risks, *notes)]
+    return Section(f"{title}: {_verdict(proof)}", blocks)
+
+
+def _totals(proof: Proof) -> Table:
+    lines = [
+        [label(name), show(old, unit_of(name)), show(new, unit_of(name)), _share(old, new)]
+        for name, old, new in _prices(proof)
+    ]
+    return Table(["Whole recording", "Before", "After", "Change"], lines, numbers=(1, 2, 3))
+
+
+def _moved(moved: Moved) -> Item:
+    calls = counted(moved.before.statements, "call") if moved.before.statements else ""
+    details = [" from ".join(filter(None, (calls, moved.caller)))] if calls else []
+    for name in PRICED[:-1]:
+        if (old := getattr(moved.before, name)) != (new := getattr(moved.after, name)):
+            details.append(f"{label(name)} {show_change(old, new, unit_of(name))}")
+    if moved.plan_before != moved.plan_after:
+        details.append(f"plan before: {'; '.join(moved.plan_before)}")
+        details.append(f"plan after: {'; '.join(moved.plan_after)}")
+    return Item(Name(moved.statement), details)
+
+
+def _cut(title: str, items: list[Item]) -> Bullets:
+    more = f" (the first {_MOST_LISTED} of {len(items):,}; the JSON has them all)"
+    return Bullets(items[:_MOST_LISTED], title + more if len(items) > _MOST_LISTED else title)
+
+
+def _bar_name(proof: Proof, text: str) -> str:
+    lines = fill(printable(" ".join(text.split())), _LABEL_WIDTH, max_lines=_LABEL_LINES)
+    if proof.recommended:
+        return lines
+    return f"{lines}\n({'ALTERS ANSWERS' if proof.identical is False else 'not recommended'})"

@@ -13,9 +13,9 @@ from workbench.sqlite.text import NOTHING, folded, identifier, tokens
 from workbench.tuning.candidates import Index, candidates_for, foreign_keys_of
 from workbench.tuning.change import Change, Unusable
 from workbench.tuning.costs import LEAST_GAIN, STEPS_PER_PAGE
-from workbench.tuning.findings import PricedIndex
 from workbench.tuning.masking import Masker, is_public
 from workbench.tuning.replays import Outcome, Proof, Replays, prove
+from workbench.tuning.result import PricedIndex
 from workbench.tuning.sqltext import is_name, table_written_by
 from workbench.tuning.steps import INNER, ask
 

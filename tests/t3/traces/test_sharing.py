@@ -5,15 +5,14 @@ import json
 import pytest
 
 from tests.t3.traces.support import SUMMARY, Script, streaming
-from workbench.diagnosis.result import diagnosis_text
-from workbench.display.theme import svg
+from workbench.display.charts import svg
 from workbench.t3.traces.names import operation_name, statement_shape
 
 THREAD = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
 
 
 def every_form(found):
-    text = diagnosis_text(found, every_table=True)
+    text = found.text_with_every_table()
     picture = svg(found.plot())
     return "\n".join(
         [text, found._repr_html_(), found.to_json(), found.to_frame().to_csv(), picture]

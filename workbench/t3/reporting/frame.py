@@ -9,8 +9,8 @@ from workbench.base.files import read_toml
 from workbench.base.text import show
 from workbench.experiment.study import View
 from workbench.experiment.subject import Frame, Headline, PublishedFigure
-from workbench.results.document import Document
 from workbench.results.headlines import listed, short
+from workbench.results.table import Results
 from workbench.t3.reporting.server import server_sections
 
 # The three questions that a report on T3 answers first.
@@ -100,7 +100,7 @@ def _checkout_headlines(names: Sequence[str]) -> list[Headline]:
 _COLUMNS = ("study", "variant", "metric")
 
 
-def _beside_published(results: Document) -> list[PublishedFigure]:
+def _beside_published(results: Results) -> list[PublishedFigure]:
     """Only the figures that these results have a counterpart for."""
     comparisons = []
     for figure in read_toml(bundled.DATA / "published.toml")["figure"]:
@@ -141,7 +141,7 @@ _SEEN_IN_ITS_SQL = {
 _TODAY = {"v1": "`routed`, `paged` and `slim`", "v2": "`v2` and `bounded`"}
 
 
-def _designs_of_checkouts(results: Document, names: list[str]) -> Iterator[str]:
+def _designs_of_checkouts(results: Results, names: list[str]) -> Iterator[str]:
     predicted = (row for row in results.predictions if "design" in row.params)
     seen = {row.variant: str(row.params["design"]) for row in predicted}
     for name in names:
@@ -151,7 +151,7 @@ def _designs_of_checkouts(results: Document, names: list[str]) -> Iterator[str]:
             yield f"Which design “{short(name)}” runs was not seen; `server-delta` shows that."
 
 
-def _design_of_source(results: Document) -> Iterator[str]:
+def _design_of_source(results: Results) -> Iterator[str]:
     generations = [each for each in _TODAY if each in results.distinct("generation")]
     if not generations:
         return
@@ -203,7 +203,7 @@ _WORDS = {
 }
 
 
-def report_frame(results: Document) -> Frame:
+def report_frame(results: Results) -> Frame:
     on_source = "source" in results.environment
     real = (row.variant for row in results.rows if row.study.startswith("server-"))
     if checkouts := list(dict.fromkeys(real)):

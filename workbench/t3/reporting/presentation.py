@@ -6,8 +6,6 @@ from workbench.display.looks import AFTER, BEFORE, BETWEEN, OTHERS, Look
 from workbench.results.presentation import Design
 from workbench.results.row import Row
 
-# What T3's figures are called, and what may be concluded from them.
-
 # The three headline studies lead. Any study that is not named here follows these.
 STUDY_ORDER = """delta-cost snapshot-size retained-memory event-cost delivery parity transfer
     v2-wire reconnect streamed-answer uptime startup background incidents invariants

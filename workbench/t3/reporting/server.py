@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 from markupsafe import Markup
 
 from workbench.base.errors import InputError
 from workbench.base.text import show
-from workbench.display.html import render
+from workbench.display.blocks import Heading, Table, as_html
+from workbench.display.text import Name, Text
 from workbench.results.change import with_rest
 from workbench.results.comparison import compare
-from workbench.results.document import Document
 from workbench.results.presentation import label_of
 from workbench.results.row import Row, cause_changes, describe
 from workbench.results.table import Results
@@ -29,18 +29,9 @@ _VERBS = {
 }
 
 
-@dataclass(frozen=True)
-class Listing:
-    title: str
-    header: list[str]
-    lines: list[list[str]]
-    numbers: range  # the columns that hold them
-    note: str = ""
-
-
-def server_sections(results: Document) -> tuple[Markup, Markup]:
+def server_sections(results: Results) -> tuple[Markup, Markup]:
     """What goes before the studies, and what after them."""
-    real = Results(**vars(results)).where(
+    real = results.where(
         study=[s for s in results.distinct("study") if str(s).startswith("server-")]
     )
     names = [str(name) for name in real.distinct("variant")]
@@ -49,11 +40,15 @@ def server_sections(results: Document) -> tuple[Markup, Markup]:
         "What was run": [_checkouts(real, names)],
     }
     closing = {"The model beside the real server": list(_predictions(real))}
-    before, after = (Markup(render("listings.html", sections=each)) for each in (opening, closing))
-    return before, after
+    return _under_headings(opening), _under_headings(closing)
 
 
-def _checkouts(results: Document, names: list[str]) -> Listing:
+def _under_headings(sections: Mapping[str, list[Table]]) -> Markup:
+    filled = {title: tables for title, tables in sections.items() if tables}
+    return as_html(block for title in filled for block in (Heading(title), *filled[title]))
+
+
+def _checkouts(results: Results, names: list[str]) -> Table:
     keys = {
         "revision": "Commit",
         "dirty": "Uncommitted changes",
@@ -64,26 +59,30 @@ def _checkouts(results: Document, names: list[str]) -> Listing:
         [name, *(results.environment_of(name).get(key, "unknown") for key in keys)]
         for name in names
     ]
-    return Listing("", ["Checkout", *keys.values()], lines, range(0))
+    return Table(["Checkout", *keys.values()], lines)
 
 
-def _changes(results: Results, before: str, after: str) -> Listing:
+def _changes(results: Results, before: str, after: str) -> Table:
     title = f"From {before} to {after}"
     try:
         verdict = compare(results, variants=(before, after))
     except InputError as error:
-        return Listing(title, [], [], range(0), str(error))
-    groups = grouped([each for each in verdict.changes if each.kind != "added"])
-    lines = [
+        return Table([], [], title=title, note=str(error))
+    groups = grouped(verdict.changes)
+    lines: list[list[Text]] = [
         [
             *(
                 change.kind,
                 f"{change.row.study}: {label_of(change.row)}, at {where(change, 0)}",
                 change.text,
             ),
-            "; ".join(
-                f"{cause_part(change, name, amount)} {name}"
-                for name, amount in with_rest(change.causes[:1], sum(dict(change.causes).values()))
+            Name(
+                "; ".join(
+                    f"{cause_part(change, name, amount)} {name}"
+                    for name, amount in with_rest(
+                        change.causes[:1], sum(dict(change.causes).values())
+                    )
+                )
             ),
         ]
         for change, _ in sorted(groups, key=lambda g: (g[0].kind == "improvement", -g[0].weight))[
@@ -96,10 +95,10 @@ def _changes(results: Results, before: str, after: str) -> Listing:
         else ""
     )
     note = left_out if lines else "Nothing changed by more than its tolerance."
-    return Listing(title, ["", "What", "Change", "Largest cause"], lines, range(0), note)
+    return Table(["", "What", "Change", "Largest cause"], lines, title=title, note=note)
 
 
-def _predictions(results: Document) -> Iterator[Listing]:
+def _predictions(results: Results) -> Iterator[Table]:
     """Each study at its largest size, where a difference shows most."""
     real = {row.key: row for row in results.rows}
     pairs: dict[tuple[str, str], dict[str, tuple[Row, Row]]] = {}
@@ -122,7 +121,7 @@ def _predictions(results: Document) -> Iterator[Listing]:
 
 def _by_statement(
     title: str, metrics: Mapping[str, tuple[Row, Row]], callers: Mapping[str, str]
-) -> Listing:
+) -> Table:
     """The model's SQL is not T3's to the letter, so statements are matched by verb and table."""
     rows = [row for metric in ("statements", "rows_read", "vm_steps") for row in metrics[metric]]
     parts = [_by_table(row) for row in rows]
@@ -154,10 +153,12 @@ def _by_statement(
     sides = [
         f"{what}, {side}" for what in ("Calls", "Rows", "VM steps") for side in ("real", "model")
     ]
-    return Listing(title, ["Where they differ most", *sides, "T3's function"], lines, range(1, 7))
+    return Table(
+        ["Where they differ most", *sides, "T3's function"], lines, numbers=range(1, 7), title=title
+    )
 
 
-def _by_field(title: str, row: Row, model: Row) -> Listing:
+def _by_field(title: str, row: Row, model: Row) -> Table:
     gaps = cause_changes([row], [model])
     names = sorted(gaps, key=lambda name: -abs(gaps[name]))[: _MOST_STATEMENTS // 2]
     lines = [["In all", row.shown, model.shown]]
@@ -165,8 +166,8 @@ def _by_field(title: str, row: Row, model: Row) -> Listing:
         [name, *(show(each.causes.get(name, 0), "bytes") for each in (row, model))]
         for name in names
     ]
-    return Listing(
-        title, ["Where they differ most", "JSON, real", "JSON, model"], lines, range(1, 3)
+    return Table(
+        ["Where they differ most", "JSON, real", "JSON, model"], lines, numbers=(1, 2), title=title
     )
 
 

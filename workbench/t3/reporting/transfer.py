@@ -11,9 +11,9 @@ from typing_extensions import TypedDict
 from workbench.base.text import show
 from workbench.base.validation import CLOSED, Text, complaint, format_version, such_that, validated
 from workbench.display.text import markdown_code, markdown_table
-from workbench.results.change import Judgement
-from workbench.results.document import Document, scenario_key
+from workbench.results.presentation import Compared, Imported
 from workbench.results.row import Row, describe
+from workbench.results.table import scenario_key
 from workbench.t3.reporting.presentation import scenario_text
 
 # The file in which T3's own CI reports a thread's transfer sizes, as results.
@@ -65,7 +65,7 @@ class _File(TypedDict):
     providers: dict[Text, _Provider]
 
 
-def import_results(root: dict[str, Any], path: Path) -> Document | None:
+def import_results(root: dict[str, Any], path: Path) -> Imported | None:
     if "schemaVersion" not in root:
         return None
     if path.stat().st_size >= _LARGEST_FILE:
@@ -82,7 +82,7 @@ def import_results(root: dict[str, Any], path: Path) -> Document | None:
                     "transfer", "slimmed", point, *measured, ceiling=ceilings.get(key), subject="t3"
                 )
             )
-    return Document(tuple(rows), {scenario_key("transfer"): scenario_text(file["scenario"])})
+    return Imported(tuple(rows), {scenario_key("transfer"): scenario_text(file["scenario"])})
 
 
 # The table that T3's own CI posts on a pull request, from our results or from theirs.
@@ -100,10 +100,10 @@ _TRANSFER_METRICS = {
 Pairs = Sequence[tuple[Row | None, Row]]
 
 
-def comment_sections(verdict: Judgement) -> Iterator[str]:
+def comment_sections(compared: Compared) -> Iterator[str]:
     """A table for each of T3's current designs that was measured, or else for whatever was."""
     designs: defaultdict[str, list[tuple[Row | None, Row]]] = defaultdict(list)
-    for old, row in verdict.pairs:
+    for old, row in compared.pairs:
         if row.study == "transfer" and "provider" in row.params:
             held = {name: value for name, value in row.params.items() if name != "provider"}
             designs[describe({"variant": row.variant, **held})].append((old, row))
@@ -111,19 +111,18 @@ def comment_sections(verdict: Judgement) -> Iterator[str]:
     for number, name in enumerate((usual or list(designs))[:4]):
         if number == 0:
             yield "## Thread transfer impact"
-        yield from _transfer_section(name, designs[name], verdict)
+        yield from _transfer_section(name, designs[name], compared)
 
 
-def _transfer_section(design: str, pairs: Pairs, verdict: Judgement) -> Iterator[str]:
+def _transfer_section(design: str, pairs: Pairs, compared: Compared) -> Iterator[str]:
     def rank(pair: tuple[Row | None, Row]) -> tuple[bool, str, int]:
         provider = str(pair[1].params["provider"])
         return provider != "codex", provider, list(_TRANSFER_METRICS).index(pair[1].metric)
 
     limited = sorted((pair for pair in pairs if pair[1].metric in _TRANSFER_METRICS), key=rank)
-    unchecked = (each for each in verdict.changes if each.kind in ("missing", "unseen"))
     if not all(_is_within(row) for _, row in limited):
         yield "❌ A metric is over its ceiling."
-    elif any(change.row.series == pairs[0][1].series for change in unchecked):
+    elif pairs[0][1].series in compared.unchecked:
         yield "⚠️ Not checked: some of the baseline's metrics are missing."
     else:
         yield "✅ Every metric is within its ceiling."
@@ -137,7 +136,7 @@ def _transfer_section(design: str, pairs: Pairs, verdict: Judgement) -> Iterator
     yield markdown_table(header, [_transfer_row(*pair) for pair in limited[:_MOST_ROWS]])
     decoded = [row for _, row in pairs if row.metric == "snapshot_decoded_bytes"][:_MOST_ROWS]
     sizes = ", ".join(f"{_labels(row)[0]} {_amount(row.value, row)}" for row in decoded)
-    scenario = f" of {markdown_code(verdict.scenario)}" if verdict.scenario else ""
+    scenario = f" of {markdown_code(compared.scenario)}" if compared.scenario else ""
     yield f"{markdown_code(design)}{scenario}." + (f" Decoded snapshots: {sizes}." if sizes else "")
 
 

@@ -7,18 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 
-from workbench.diagnosis.charts import name_bars, ranking_inches
-from workbench.diagnosis.finding import Chart, Record
+from workbench.diagnosis.finding import Record
+from workbench.display.charts import (
+    MUTED,
+    PALE,
+    Bar,
+    Chart,
+    Charts,
+    bars_inches,
+    draw_bars,
+    format_axis,
+)
 from workbench.display.looks import AFTER, BEFORE
-from workbench.display.theme import MUTED, format_axis
 from workbench.results.headlines import short
 from workbench.t3.traces.series import Series, stretch_medians
 from workbench.t3.traces.spans import Floats
 from workbench.t3.traces.timeline import NONE, Timeline, nearest
 from workbench.t3.traces.wording import duration
-
-# The few numbers that the chart needs of a slowing operation, so that its spans can be let go.
 
 _MOST_POINTS = 600
 
@@ -30,6 +37,8 @@ class Points(NamedTuple):
 
 @dataclass(frozen=True)
 class Course:
+    """The few numbers that a slowing operation's chart needs, so that its spans can be let go."""
+
     name: str
     early_ns: float
     late_ns: float
@@ -55,21 +64,18 @@ def course_of(timeline: Timeline, series: Series) -> Course:
     )
 
 
-# A picture of a trace.
-
 _BARS, _LONGEST_LABEL, _HEADROOM = 8, 48, 2.2
 _TIME_UNITS = ((3600e9, "hours"), (60e9, "minutes"), (1e9, "seconds"))
 
 
-def trace_charts(
-    source: str, operations: Sequence[Record], courses: Sequence[Course]
-) -> tuple[list[Chart], str]:
+def trace_charts(source: str, operations: Sequence[Record], courses: Sequence[Course]) -> Charts:
     charts = [Chart(partial(_draw_course, each), 3) for each in courses]
     if rows := operations[:_BARS]:
-        charts.append(Chart(partial(_draw_operations, rows), ranking_inches(len(rows)) + 0.3))
-    return charts, (
+        charts.append(Chart(partial(_draw_operations, rows), bars_inches(2 * len(rows)) + 0.3))
+    return Charts(
+        charts,
         f"From the trace in {short(source)}. Self time leaves out the spans inside an operation. "
-        "Times are by the clock, and include waiting."
+        "Times are by the clock, and include waiting.",
     )
 
 
@@ -107,13 +113,18 @@ def _draw_course(course: Course, ax: Axes) -> str:
 
 
 def _draw_operations(rows: Sequence[Record], ax: Axes) -> str:
-    places, front = range(len(rows)), [row["foreground_ns"] for row in rows]
-    behind = [max(row["self_ns"] - row["foreground_ns"], 0) for row in rows]
-    ax.barh(places, front, 0.4, color=AFTER.color, label="in the foreground")
-    bars = ax.barh(places, behind, 0.4, front, color="#d0d7de", label="while a newer span ran")
-    shares = [f"{duration(row['foreground_ns'])}, {row['percent']:.0f}%" for row in rows]
-    ax.bar_label(bars, shares, padding=3, color=MUTED)
-    name_bars(ax, [row["operation"] for row in rows], "ns")
+    def bar(row: Record) -> Bar:
+        front = row["foreground_ns"]
+        label = f"{duration(front)}, {row['percent']:.0f}%"
+        return Bar(front, label=label, extra=max(row["self_ns"] - front, 0))
+
+    draw_bars(ax, [(row["operation"], [bar(row)]) for row in rows], "ns")
+    keys = [
+        Patch(color=AFTER.color, label="in the foreground"),
+        Patch(color=PALE, label="while a newer span ran"),
+    ]
     ax.set_xlabel("self time; the figures are for the foreground")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0)
+    ax.legend(
+        handles=keys, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0
+    )
     return f"The costliest operation has {rows[0]['percent']:.0f}% of the busy time"

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from workbench.diagnosis.finding import Chart, Layout
+from workbench.diagnosis.finding import Layout
 from workbench.diagnosis.names import names_for
 from workbench.diagnosis.result import Diagnosis
+from workbench.display.charts import Charts
 from workbench.t3.traces.files import holds_trace
 
 _ANONYMOUS_SOURCE = "an anonymous trace"
@@ -30,7 +31,7 @@ def examine_trace(path: Path, *, anonymous: bool, show_values: bool = False) -> 
     operations = tables["operations"]
     courses = [course_of(facts.timeline, each.series) for each in facts.culprits[:_MOST_COURSES]]
 
-    def charts() -> tuple[list[Chart], str]:
+    def charts() -> Charts:
         from workbench.t3.traces.chart import trace_charts
 
         return trace_charts(source, operations.rows, courses)

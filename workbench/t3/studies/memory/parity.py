@@ -7,7 +7,8 @@ from functools import partial
 from itertools import groupby
 
 from workbench.base.errors import InputError, unknown
-from workbench.base.text import printable
+from workbench.display.blocks import Block, Bullets, Item, Paragraph
+from workbench.display.displayed import Displayed
 from workbench.experiment.study import Parameter, Point, Reading, Study, View
 from workbench.experiment.variants import resolve_variant
 from workbench.results.metrics import counts
@@ -165,7 +166,7 @@ def _halvings(size: int) -> list[int]:
 
 
 @dataclass(frozen=True, repr=False)
-class Parity:
+class Parity(Displayed):
     """True if the models agreed throughout."""
 
     models: tuple[str, str]
@@ -178,21 +179,24 @@ class Parity:
     def __bool__(self) -> bool:
         return self.question is None
 
-    def __repr__(self) -> str:
+    def blocks(self) -> list[Block]:
         both = " and ".join(self.models)
         if self.question is None:
-            return f"{both} agree on {self.decisions:,} decisions over {self.events:,} events."
+            return [
+                Paragraph(
+                    f"{both} agree on {self.decisions:,} decisions over {self.events:,} events."
+                )
+            ]
         after = f"event {self.events:,} ({label(self.example[-1])})" if self.example else "no event"
-        lines = [
+        lines: list[str | Item] = [
             f"{both} disagree on {self.question['type']} after {after}.",
-            "This shorter timeline is enough:",
-            *(f"  {line}" for line in outline(self.example)),
+            Item("This shorter timeline is enough:", outline(self.example)),
             *(
                 f"{name} answers: {text}"
                 for name, text in zip(self.models, self.answers, strict=True)
             ),
         ]
-        return "\n".join(map(printable, lines))
+        return [Bullets(lines)]
 
 
 def _named_timeline(name: str) -> list[Step]:

@@ -1,1 +1,0 @@
-"""How results, verdicts and histories show themselves: as text, HTML, Markdown and charts."""
