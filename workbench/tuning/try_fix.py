@@ -11,7 +11,10 @@ from statistics import median, quantiles
 
 from workbench.base.disk_space import OutOfSpace, is_out_of_space
 from workbench.base.errors import InputError
-from workbench.base.text import counted, printable, show, show_change
+from workbench.base.text import counted, show, show_change
+from workbench.display.blocks import Block, Bullets, Item
+from workbench.display.displayed import Displayed
+from workbench.display.text import Name
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.recording.replay import stay_in_the_copy
@@ -36,17 +39,15 @@ class Run:
     elapsed_ns: float  # the median
     samples_ns: tuple[int, ...]
 
-    def __str__(self) -> str:
+    def item(self, title: str) -> Item:
         low, _, high = quantiles(self.samples_ns, method="inclusive")
         elapsed = f"{show(self.elapsed_ns, 'ns')} ±{(high - low) / 2 / self.elapsed_ns:.0%}"
         summary = f"{self.vm_steps:,} VM steps, {counted(self.rows, 'row')}, {elapsed}"
-        return "\n  ".join(
-            [f"{summary} over {len(self.samples_ns)} runs", *map(printable, self.plan)]
-        )
+        return Item(f"{title}: {summary} over {len(self.samples_ns)} runs", [*map(Name, self.plan)])
 
 
 @dataclass(frozen=True, repr=False)
-class Trial:
+class Trial(Displayed):
     before: Run
     after: Run
     same_rows: bool  # in any order
@@ -54,7 +55,7 @@ class Trial:
     same_columns: bool
     risks: tuple[str, ...]  # what an index could break in other statements
 
-    def __repr__(self) -> str:
+    def blocks(self) -> list[Block]:
         if self.identical:
             verdict = "identical"
         elif not self.same_rows:
@@ -63,7 +64,6 @@ class Trial:
             verdict = "the same, but in another order"
         else:
             verdict = "DIFFERENT: a column has another name, which AS can give back"
-        risks = "".join(f"\nNot recommended: {printable(risk)}" for risk in self.risks)
         empty = (
             " There are none, so that proves little."
             if self.identical and not self.after.rows
@@ -71,10 +71,14 @@ class Trial:
         )
         steps = show_change(self.before.vm_steps, self.after.vm_steps)
         unchanged = " The plan did not change." if self.before.plan == self.after.plan else ""
-        return (
-            f"Before: {self.before}\nAfter: {self.after}\n"
-            f"VM steps: {steps}.{unchanged}\nThe rows are {verdict}.{empty}{risks}"
-        )
+        lines: list[str | Item] = [
+            self.before.item("Before"),
+            self.after.item("After"),
+            f"VM steps: {steps}.{unchanged}",
+            f"The rows are {verdict}.{empty}",
+            *(f"Not recommended: {risk}" for risk in self.risks),
+        ]
+        return [Bullets(lines)]
 
 
 @dataclass(frozen=True)
