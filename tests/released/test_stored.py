@@ -5,6 +5,7 @@ import json
 import shlex
 import subprocess
 import zlib
+from itertools import pairwise
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -152,6 +153,11 @@ def test_saved_budgets_pass_and_fail_as_they_did(cli, stored):
 def test_a_saved_profile_gives_the_same_workload():
     events = list(workload(STORED / "profile.toml", turns=2).events())
     assert len(events) == FACTS["profile"][0]
+    for prompt, request in pairwise(events):
+        if request.type == "thread.turn-start-requested":
+            # The release wrongly dated a turn after its prompt. Nothing else may differ.
+            assert request.payload["createdAt"] == prompt.payload["createdAt"]
+            request.payload["createdAt"] = request.occurred_at
     payloads = json.dumps([[each.type, each.aggregate_id, each.payload] for each in events])
     assert zlib.crc32(payloads.encode()) == 917654033
 

@@ -1,8 +1,6 @@
 """Conversation steps as the v1 events that T3 would store for them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import chain, pairwise
 
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
@@ -20,19 +18,6 @@ _TOOL_TITLES = {
 
 def render_v1(script: Iterable[steps.Step], delivery: Delivery, seed: int = 0) -> Iterator[Event]:
     return numbered(_render(script, delivery, seed))
-
-
-def with_prompts_on_their_pages(events: Iterable[Event]) -> Iterator[Event]:
-    """Give each prompt its turn's time, as T3 does, which is what puts it on that turn's page.
-
-    Rendered prompts are a tick earlier. They stay so, since saved baselines hold their bytes.
-    """
-    for event, following in pairwise(chain(events, [None])):
-        assert event is not None
-        if following and following.type == "thread.turn-start-requested":
-            times = dict.fromkeys(("createdAt", "updatedAt"), following.payload["createdAt"])
-            event = replace(event, payload={**event.payload, **times})
-        yield event
 
 
 def _render(script: Iterable[steps.Step], delivery: Delivery, seed: int) -> Iterator[Event]:

@@ -27,6 +27,7 @@ class Scribe:
         self.thread_id, self.provider, self.tick = thread_id, provider, tick
         self.clock = clock or ManualClock()
         self.new_id = new_id or seeded_ids(f"scribe:{thread_id}")
+        self._prompt_times: dict[str, str] = {}  # by message id, until its turn is requested
 
     @property
     def now(self) -> str:
@@ -99,15 +100,18 @@ class Scribe:
         )
 
     def prompt(self, message_id: str, text: str = "Go on.") -> Event:
+        self._prompt_times[message_id] = self.now
         return self.message(message_id, text, role="user")
 
     def delta(self, message_id: str, text: str, turn_id: str | None = None) -> Event:
         return self.message(message_id, text, turn_id, streaming=True)
 
     def turn_requested(self, message_id: str) -> Event:
+        """As in T3, a turn has its prompt's time, which is what puts the two on one page."""
         modes: Json = {"runtimeMode": "full-access", "interactionMode": "default"}
+        created_at = self._prompt_times.pop(message_id, self.now)
         return self.event(
-            "thread.turn-start-requested", messageId=message_id, **modes, createdAt=self.now
+            "thread.turn-start-requested", messageId=message_id, **modes, createdAt=created_at
         )
 
     def session(self, status: str, turn_id: str | None = None) -> Event:

@@ -12,8 +12,7 @@ from workbench.t3.pipeline.refusals import Refusal
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.service import v1_service
 from workbench.t3.pipeline.v1.slimming import slim_payload
-from workbench.t3.pipeline.v1.wire import RAW
-from workbench.t3.workloads.render_v1 import with_prompts_on_their_pages
+from workbench.t3.pipeline.v1.wire import RAW, WIRES
 from workbench.t3.workloads.scribe import numbered
 
 THREAD, ROUTE = "thread-1", "/api/orchestration/threads/{threadId}"
@@ -126,7 +125,24 @@ def test_a_variant_that_attaches_never_writes_to_the_source(cli):
 
 
 def test_a_generated_thread_of_few_turns_fits_its_first_page():
-    events = with_prompts_on_their_pages(workload("light", threads=1, turns=2).events())
-    with scratch_pipeline(events) as stored:
+    with scratch_pipeline(workload("light", threads=1, turns=2).events()) as stored:
         read = partial(thread_snapshot, stored.db, stored.thread_ids()[0])
         assert read(turn_limit=10)["thread"] == read()["thread"]
+
+
+def test_a_prompt_is_on_the_page_of_its_turn():
+    with scratch_pipeline(turns([True] * 3)) as stored:
+        found = [[each["id"] for each in page["messages"]] for page in pages(stored.db, 1)]
+    assert found == [[f"ask-{n}", f"answer-{n}"] for n in (2, 1, 0)]
+
+
+def test_at_one_turn_wires_differ_only_in_what_they_trim():
+    results = sweep("snapshot-size", turns=1, generation="v1")
+    assert {row.variant for row in results.rows} == set(WIRES)
+    agreement, *differences = (note.text for note in results.notes)
+    assert agreement.startswith("All variants agree on: messages,")
+    assert all("in activity bodies and progress rows," in each for each in differences)
+    assert (
+        len(sweep("snapshot-size", turns=1, variant=["slimmed", "paged"], generation="v1").notes)
+        == 1
+    )

@@ -28,21 +28,18 @@ from workbench.t3.pipeline.transport.service import ENCODERS
 from workbench.t3.pipeline.v1.delivery import DELIVERIES
 from workbench.t3.pipeline.v1.snapshots import thread_snapshot
 from workbench.t3.pipeline.v1.tables import threads, turns
-from workbench.t3.pipeline.v1.wire import Pages, Wire, attach
+from workbench.t3.pipeline.v1.wire import Wire, attach
 from workbench.t3.pipeline.v2.timeline import OWN, identity, records
 from workbench.t3.pipeline.v2.wire import WireV2, opening
 from workbench.t3.workloads.fixtures import forking, one_thread
-from workbench.t3.workloads.render_v1 import with_prompts_on_their_pages
 from workbench.t3.workloads.synthetic import RENDERERS, load_profile
 
 _SEQUENCES = {"snapshotSequence", "threadSequence"}
 
 
 def measure_v1(point: Point[Wire]) -> Iterator[Observation]:
-    key, events = describe(point.params), _conversation(point)
-    if isinstance(point.variant, Pages):
-        key, events = f"paged {key}", with_prompts_on_their_pages(events)
-    with Database.open(history_copy(point, key, lambda: events)) as db:
+    path = history_copy(point, describe(point.params), lambda: _conversation(point))
+    with Database.open(path) as db:
         attach(point.variant, db)
         execute = db.connection.execute
         read = partial(thread_snapshot, db, execute(select(threads)).one().thread_id, point.variant)
