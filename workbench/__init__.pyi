@@ -21,6 +21,7 @@ from .t3.diagnosis.examine import diagnose as diagnose
 from .t3.diagnosis.trial import try_fix as try_fix
 from .t3.files.reader import open_source as open_source
 from .t3.measuring.histories import scratch_pipeline as scratch_pipeline
+from .t3.measuring.parity import check_parity as check_parity
 from .t3.measuring.readings import json_bytes_by_field as json_bytes_by_field
 from .t3.pipeline.v1.model import Ordered as Ordered
 from .t3.pipeline.v1.model import Slim as Slim
@@ -30,7 +31,6 @@ from .t3.pipeline.v1.wire import Paged as Paged
 from .t3.pipeline.v1.wire import Slimmed as Slimmed
 from .t3.pipeline.v2.wire import Bounded as Bounded
 from .t3.shrinking.shrink import shrink as shrink
-from .t3.studies.memory.parity import check_parity as check_parity
 from .t3.workloads.incidents import write_incident as write_incident
 from .t3.workloads.scribe import Scribe as Scribe
 from .t3.workloads.synthetic import workload as workload

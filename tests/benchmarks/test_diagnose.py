@@ -54,6 +54,11 @@ def generate(path, events):
     return path
 
 
+def events_in(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("SELECT count(*) FROM orchestration_events").fetchone()[0]
+
+
 def peak_resident_bytes(*arguments):
     """Through a small parent, because a child starts with its parent's high-water mark."""
     script = """import resource, subprocess, sys
@@ -73,8 +78,9 @@ def test_diagnose(benchmark, beside, read_floor, tmp_path, events):
     beside(floor, "read_floors", 3 if events == MILLION else None)
     peak = peak_resident_bytes("diagnose", path)
     benchmark.extra_info.update(file_bytes=totals["file_bytes"], resident_peak_bytes=peak)
+    assert totals["events"] == events_in(path) > events
+    assert totals["largest_event_bytes"] > 68 * events
     path.unlink()
-    assert totals["events"] > events
     assert peak < 300e6 + 4 * totals["largest_event_bytes"]
 
 
@@ -89,4 +95,4 @@ def test_the_command_on_a_small_file(benchmark, beside, read_floor, tmp_path):
     diagnosing = partial(subprocess.check_output, command("diagnose", path, "--json"))
     found = benchmark.pedantic(diagnosing, rounds=5, warmup_rounds=1)
     beside(read_floor(path), "read_floors", 12)
-    assert json.loads(found)["totals"]["events"] >= 7000
+    assert json.loads(found)["totals"]["events"] == events_in(path) >= 7000

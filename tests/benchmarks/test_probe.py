@@ -27,13 +27,17 @@ def test_probe_on_a_point_query(benchmark, beside, tmp_path):
 
         def queries():
             for number in range(5000):
-                db.execute("SELECT name FROM item WHERE id = ?", (number,)).fetchone()
+                row = db.execute("SELECT name FROM item WHERE id = ?", (number,)).fetchone()
+            return row
 
         def probed():
-            with record_sql(db):
-                queries()
+            with record_sql(db) as trace:
+                return queries(), trace
 
-        benchmark.pedantic(probed, setup=lambda: bare.append(seconds(queries, 1)), rounds=11)
+        row, trace = benchmark.pedantic(
+            probed, setup=lambda: bare.append(seconds(queries, 1)), rounds=11
+        )
+    assert (row, trace.statements, trace.rows_read) == (("a name",), 5000, 5000)
     beside(sorted(bare)[len(bare) // 2], "unprobed_floors", 5)
 
 

@@ -6,6 +6,7 @@ import psutil
 
 from tests.conformance.test_real_server import AFTER, real_checkout
 from tests.support import run_process
+from workbench import Results
 from workbench.t3.server.checkout import find_checkouts
 from workbench.t3.server.launch import Boot, Launcher
 from workbench.t3.server.scratch import private_yard
@@ -31,7 +32,14 @@ def test_report_and_probe(benchmark, beside, tmp_path):
     with private_yard() as yard:
         launcher = Launcher(*find_checkouts([str(folder)], None), yard)
         runs = [boot_and_play(launcher, probed=probed) for probed in (True, False) * 3]
-    benchmark.pedantic(run_process, ("report", "--checkout", folder, "--out", tmp_path), rounds=1)
+    done = benchmark.pedantic(run_process, ("report", "--checkout", folder, "--out", tmp_path))
+    assert done.returncode == 0, done.stderr
+    rows = (
+        Results.load(tmp_path / "results.json")
+        .where(study="server-delta", metric="statements")
+        .rows
+    )
+    assert rows and all(row.value > 0 for row in rows)
     beside(sorted(boot for boot, _ in runs)[3], "boot_floors", 12)
     probed, bare = (sum(cpu for _, cpu in runs[side::2]) for side in (0, 1))
     beside(benchmark.stats.stats.median * bare / probed, "unprobed_cpu_floors", 1.5)

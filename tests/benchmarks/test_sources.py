@@ -6,7 +6,7 @@ from statistics import median
 import pytest
 
 from tests.benchmarks.conftest import seconds
-from tests.benchmarks.test_v1 import T3_DATABASE
+from tests.benchmarks.test_v1 import T3_DATABASE, assert_projected_as_if_live
 from workbench import Scribe, open_source, thread_snapshot
 from workbench.t3.files.projected import projected
 from workbench.t3.files.replay import replay
@@ -29,6 +29,7 @@ def test_replay_with_a_lean_rebuild(benchmark, beside, read_floor, tmp_path):
             replay(source, target, LEAN_PROJECTION, rebuild=True)
 
     benchmark.pedantic(work, setup=prepare, rounds=5)
+    assert_projected_as_if_live(target)
     beside(median(floors), "read_floors", 16)
 
 
@@ -44,10 +45,12 @@ def test_snapshot_with_one_event_of_lag(benchmark, beside, tmp_path, lagging):
 
         def snapshot():
             with open_source(path) as source, projected(source, None, "thread-0") as db:
-                thread_snapshot(db, "thread-0")
+                return thread_snapshot(db, "thread-0")
 
         return snapshot
 
     small, large = snapshot_among(2), snapshot_among(100)
-    benchmark.pedantic(large, rounds=9, warmup_rounds=1)
+    messages = benchmark.pedantic(large, rounds=9, warmup_rounds=1)["thread"]["messages"]
+    late = ["word"] if lagging == "thread-0" else []
+    assert [each["text"] for each in messages] == ["word " * 10] * 20 + late
     beside(seconds(small, 9), "times_that_among_2_threads", 1.5)

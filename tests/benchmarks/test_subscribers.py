@@ -29,5 +29,7 @@ def test_cost_per_subscriber(benchmark, beside):
         for _ in range(SUBSCRIBERS):
             streams.append(client.start("orchestration.subscribeThread", {"threadId": "thread-1"}))
             client.next_chunk(streams[-1])
-        assert len(benchmark.pedantic(publish, rounds=15)) == SUBSCRIBERS
+        chunks = benchmark.pedantic(publish, rounds=15)
+    heard = [[item["event"]["commandId"] for item in chunk] for chunk in chunks]
+    assert heard == [[str(next(numbers) - 1)]] * SUBSCRIBERS
     beside(alone * SUBSCRIBERS, "dispatches_per_subscriber_floors")

@@ -8,8 +8,9 @@ import pytest
 
 from tests.benchmarks.test_v1 import T3_DATABASE
 from tests.support import run_process
+from workbench import Results
 
-COMMANDS = {"delta-cost": (["run", "delta-cost"], 40), "report": (["report"], 350)}
+COMMANDS = {"delta-cost": (["run", "delta-cost", "--json"], 40), "report": (["report"], 350)}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -22,8 +23,15 @@ def test_command(benchmark, beside, read_floor, tmp_path, name):
     arguments, target = COMMANDS[name]
 
     def run():
-        run_process(*arguments, "--jobs", 2, "--fresh", cwd=tmp_path, check=True)
+        return run_process(*arguments, "--jobs", 2, "--fresh", cwd=tmp_path, check=True)
 
     before = read_floor(log)
-    benchmark.pedantic(run, rounds=1)
+    done = benchmark.pedantic(run, rounds=1)
+    if name == "delta-cost":
+        (saved := tmp_path / "results.json").write_text(done.stdout, encoding="utf-8")
+    else:
+        saved = tmp_path / "report/results.json"
+    deltas = Results.load(saved).where(study="delta-cost", in_turn=True, message_bytes=1000)
+    shapes = [deltas.growth("vm_steps", variant=each).shape for each in ("rescan", "routed")]
+    assert shapes == ["linear", "flat"]
     beside(median([before, read_floor(log)]), "read_floors", target)

@@ -9,12 +9,16 @@ import pytest
 
 from tests.benchmarks.conftest import seconds
 from tests.conformance.conftest import DEFAULT
+from tests.support import read_tables
 from workbench import Scribe, open_source, record_sql, scratch_pipeline, thread_snapshot, workload
+from workbench.t3.measuring.parity import as_the_decider_sees
+from workbench.t3.pipeline.store import log
+from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.transport.javascript import encode
-from workbench.t3.pipeline.transport.packing import as_sent
+from workbench.t3.pipeline.transport.packing import Unpacker, as_sent, is_packed
 from workbench.t3.pipeline.v1.events import decode
 from workbench.t3.pipeline.v1.model import empty_state
-from workbench.t3.pipeline.v1.pipeline import Pipeline
+from workbench.t3.pipeline.v1.pipeline import Pipeline, build_history
 from workbench.t3.pipeline.v1.variants import MODELS, PROJECTIONS
 from workbench.t3.pipeline.v1.wire import WIRES
 from workbench.t3.workloads.fixtures import thread_with_activities
@@ -29,14 +33,20 @@ class Streaming:
     def __init__(self, pipeline):
         self.pipeline, self.scribe = pipeline, Scribe(pipeline.thread_ids()[0])
         pipeline.apply(self.scribe.session("running", "turn"))
+        self.messages = []
 
     def next_round(self):
-        message = self.scribe.new_id()
+        self.messages.append(message := self.scribe.new_id())
         return ([self.scribe.delta(message, "word", "turn") for _ in range(DELTAS_PER_ROUND)],), {}
 
     def apply(self, deltas):
         for delta in deltas:
             self.pipeline.apply(delta)
+
+    def assert_every_word_is_read_back(self):
+        thread = thread_snapshot(self.pipeline.db, self.scribe.thread_id)["thread"]
+        texts = {each["id"]: each["text"] for each in thread["messages"]}
+        assert {texts[message] for message in self.messages} == {"word" * DELTAS_PER_ROUND}
 
 
 @pytest.mark.parametrize("variant", PROJECTIONS)
@@ -50,6 +60,7 @@ def test_delta(benchmark, costs, beside, write_floor, variant):
         benchmark.pedantic(
             stream.apply, setup=lambda: write_floor.sample() or stream.next_round(), rounds=21
         )
+        stream.assert_every_word_is_read_back()
     beside(
         write_floor.seconds * DELTAS_PER_ROUND,
         "write_floors",
@@ -62,15 +73,18 @@ def test_probe_on_a_delta(benchmark, beside):
         stream, unprobed = Streaming(pipeline), []
 
         def probed_round(deltas):
-            with record_sql(pipeline.db.driver):
+            with record_sql(pipeline.db.driver) as trace:
                 stream.apply(deltas)
+            return trace
 
         def unprobed_round():
             (deltas,), _ = stream.next_round()
             unprobed.append(seconds(lambda: stream.apply(deltas), 1))
             return stream.next_round()
 
-        benchmark.pedantic(probed_round, setup=unprobed_round, rounds=21)
+        trace = benchmark.pedantic(probed_round, setup=unprobed_round, rounds=21)
+        stream.assert_every_word_is_read_back()
+    assert trace.causes("statements")["INSERT INTO orchestration_events …"] == DELTAS_PER_ROUND
     beside(median(unprobed), "unprobed_floors", 2)
 
 
@@ -86,14 +100,25 @@ def stored(tmp_path, events):
     return tmp_path / "log.sqlite"
 
 
+def assert_projected_as_if_live(path, variant="lean"):
+    with Database.open(path) as db:
+        build_history(live := path.with_suffix(".live"), log.read(db))
+    found, wanted = read_tables(path), read_tables(live)
+    assert wanted["projection_thread_messages"]
+    # In T3's own rebuild, a projector sees the other tables as they are at the end of its batch.
+    differ = ("projection_turns", "projection_threads") if variant == "routed" else ()
+    for name in wanted.keys() - differ:
+        assert found[name] == wanted[name], name
+
+
 @pytest.mark.parametrize("variant", ["routed", "lean"])
-@pytest.mark.parametrize("log", ["synthetic", "t3"])
-def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, log, variant):
-    if log == "t3":
+@pytest.mark.parametrize("source", ["synthetic", "t3"])
+def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, source, variant):
+    if source == "t3":
         if not T3_DATABASE.exists():
             pytest.skip("T3's reference database is absent")
-        with open_source(T3_DATABASE) as source, Pipeline(stored := tmp_path / "t3") as pipeline:
-            pipeline.append(source.events())
+        with open_source(T3_DATABASE) as t3, Pipeline(stored := tmp_path / "t3") as pipeline:
+            pipeline.append(t3.events())
 
     floors = []
 
@@ -108,7 +133,8 @@ def test_rebuild(benchmark, costs, beside, read_floor, stored, tmp_path, log, va
     with costs.recorded_in(benchmark):
         rebuild(*copy()[0])
     benchmark.pedantic(rebuild, setup=copy, rounds=9 if variant == "lean" else 1)
-    beside(median(floors), "read_floors", 8 if (log, variant) == ("t3", "lean") else None)
+    assert_projected_as_if_live(tmp_path / "copy.sqlite", variant)
+    beside(median(floors), "read_floors", 8 if (source, variant) == ("t3", "lean") else None)
 
 
 @pytest.mark.parametrize("variant", MODELS)
@@ -117,9 +143,15 @@ def test_model_fold(benchmark, beside, read_floor, stored, events, variant):
 
     def fold():
         model, state = MODELS[variant].start(empty_state())
-        return reduce(model.fold, decoded, state)
+        return model, reduce(model.fold, decoded, state)
 
-    state = benchmark(fold)
+    model, state = benchmark(fold)
+    checkpoints = [each for each in events if each.type == "thread.turn-diff-completed"]
+    last_turns = {each.aggregate_id: each.payload["turnId"] for each in checkpoints}
+    assert len(last_turns) == 4
+    for thread_id, turn_id in last_turns.items():
+        turn = as_the_decider_sees(model, state, thread_id)["latestTurn"]
+        assert (turn["turnId"], turn["state"]) == (turn_id, "completed")
     benchmark.extra_info["json_bytes"] = len(encode(state))
     beside(read_floor(stored), "read_floors")
 
@@ -128,7 +160,8 @@ def test_model_fold(benchmark, beside, read_floor, stored, events, variant):
 def test_snapshot_encoding(benchmark, beside, variant):
     with scratch_pipeline(thread_with_activities(1000)) as pipeline:
         snapshot = thread_snapshot(pipeline.db, pipeline.thread_ids()[0], WIRES[variant])
-    benchmark.extra_info["json_bytes"] = len(
-        benchmark(lambda: encode(as_sent(WIRES[variant], snapshot)))
-    )
+    body = benchmark(lambda: encode(as_sent(WIRES[variant], snapshot)))
+    benchmark.extra_info["json_bytes"] = len(body)
+    received = json.loads(body)
+    assert (Unpacker().unpack(received)[0] if is_packed(received) else received) == snapshot
     beside(seconds(lambda: json.dumps(snapshot).encode(), 15), "json_dumps_floors")

@@ -1,6 +1,7 @@
 """The planted regressions as plain timing benchmarks, at the largest sizes that our gate uses."""
 
 import gzip
+import json
 import os
 from functools import reduce
 
@@ -29,16 +30,23 @@ def test_delta(benchmark):
         benchmark.pedantic(
             lambda: pipeline.apply(scribe.delta("answer", "word", "turn")), rounds=300
         )
+        messages = thread_snapshot(pipeline.db, scribe.thread_id)["thread"]["messages"]
+    (text,) = (each["text"] for each in messages if each["id"] == "answer")
+    assert text == "text " * 4000 + "word" * (1 if benchmark.disabled else 300)
 
 
 def test_snapshot(benchmark):
     wire = design("snapshot-size")
     with scratch_pipeline(one_thread("light", 4).events()) as pipeline:
         thread = pipeline.thread_ids()[0]
-        benchmark(lambda: gzip.compress(encode(thread_snapshot(pipeline.db, thread, wire)), 6))
+        body = benchmark(
+            lambda: gzip.compress(encode(thread_snapshot(pipeline.db, thread, wire)), 6)
+        )
+    assert len(json.loads(gzip.decompress(body))["thread"]["checkpoints"]) == 4
 
 
 def test_fold(benchmark):
     model = design("retained-memory")
     events = [decode(event) for event in busy_threads(2, open_request=False)]
-    benchmark(lambda: reduce(type(model)().fold, events, empty_state()))
+    state = benchmark(lambda: reduce(type(model)().fold, events, empty_state()))
+    assert [len(thread["checkpoints"]) for thread in state["threads"]] == [20, 20]

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from workbench import scratch_pipeline
-from workbench.t3.measuring.bench import linked
+from workbench.t3.measuring.metered import linked
 from workbench.t3.pipeline.clock import ManualClock
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.events import from_json

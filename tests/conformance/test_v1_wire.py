@@ -5,8 +5,8 @@ import pytest
 
 from workbench import open_source
 from workbench.t3.files.replay import private_copy
+from workbench.t3.pipeline.transport.encodings import ENCODERS
 from workbench.t3.pipeline.transport.javascript import encode, stringify
-from workbench.t3.pipeline.transport.service import ENCODERS
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.service import v1_service
 from workbench.t3.pipeline.v1.slimming import slim_payload

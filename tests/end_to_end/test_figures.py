@@ -149,11 +149,11 @@ FIGURES = {
             for size in (1000, 200_000)
         ),
         (
-            "| {} | {}, and {} on the shelf",
+            "| {} | {}, and {} in temporary tables",
             kept("slim", "json_bytes") + kept("lean", "json_bytes shelved_bytes"),
         ),
         (
-            "| {} | {}, and {} on the shelf",
+            "| {} | {}, and {} in temporary tables",
             uptime("slim", "json_bytes") + uptime("lean", "json_bytes shelved_bytes"),
         ),
         ("| {}; {} | {}; {} |", v1("paged lean-paged", SIZES)),

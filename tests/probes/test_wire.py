@@ -1,6 +1,6 @@
 from hypothesis import given
 
-from tests.t3.pipeline.transport.test_jsontext import values
+from tests.t3.pipeline.transport.test_javascript import values
 from workbench import json_bytes_by_field
 from workbench.t3.pipeline.transport.javascript import encode
 

@@ -120,7 +120,7 @@ def serve(
 
     from workbench.t3.files.reader import open_source
     from workbench.t3.files.replay import private_copy
-    from workbench.t3.pipeline.generations import service_over
+    from workbench.t3.pipeline.mixed_service import service_over
     from workbench.t3.pipeline.transport.server import HOST, serving
 
     warn_if_stale(source)

@@ -6,7 +6,7 @@ import pytest
 
 from workbench import Scribe, diagnose, write_incident
 from workbench.t3.measuring import fixes
-from workbench.t3.measuring.fixes import Step, WrongAnswer
+from workbench.t3.measuring.fixes import Upkeep, WrongAnswer
 from workbench.t3.pipeline.transport.packing import Packer
 from workbench.t3.pipeline.v1 import projection, streams
 from workbench.t3.pipeline.v1.delivery import Delivery, HeldText
@@ -121,4 +121,4 @@ def test_compaction_must_keep_the_last_visit():
     assert fix.measure(events, fix.after) < fix.measure(events, fix.before)
     every_visit = "DELETE FROM orchestration_events WHERE event_type = 'thread.visited'"
     with pytest.raises(WrongAnswer):
-        fix.measure(events, Step("greedy", lambda db: db.driver.executescript(every_visit)))
+        fix.measure(events, Upkeep("greedy", lambda db: db.driver.executescript(every_visit)))

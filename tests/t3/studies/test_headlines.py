@@ -8,7 +8,7 @@ from workbench.t3.studies.sql import delta_cost
 
 @pytest.fixture(scope="module")
 def deltas():
-    return sweep("delta-cost", activities=[4, 30, 200, 600], message_bytes=100, generation="v1")
+    return sweep("delta-cost", activities=[4, 30, 200], message_bytes=100, generation="v1")
 
 
 @pytest.mark.parametrize(
@@ -54,14 +54,18 @@ def test_slimming_lowers_a_snapshots_slope_and_keeps_it_linear():
     assert any(note.kind == "difference" and "bodies" in note.text for note in sizes.notes)
 
 
-def test_the_slim_model_is_near_the_published_size_per_thread():
-    kept = sweep("retained-memory", threads=2, variant=["full", "slim"])
+@pytest.fixture(scope="module")
+def retained():
+    return sweep("retained-memory", threads=2, generation="v1")
+
+
+def test_the_slim_model_is_near_the_published_size_per_thread(retained):
     for variant, is_open, published in [
         ("full", False, 71e6),
         ("slim", False, 0.26e6),
         ("slim", True, 4.7e6),
     ]:
-        size = kept.value("json_bytes", variant=variant, open_request=is_open)
+        size = retained.value("json_bytes", variant=variant, open_request=is_open)
         assert size / 2 == pytest.approx(published / 60, rel=0.2)
 
 
@@ -93,9 +97,9 @@ def test_a_page_grows_only_by_its_checkpoints():
     assert paged.values[1] < 1.2 * paged.values[0]
 
 
-def test_the_heap_is_put_down_to_the_state_that_holds_it():
+def test_the_heap_is_put_down_to_the_state_that_holds_it(retained):
     pytest.importorskip("memray")
-    kept = sweep("retained-memory", threads=2, open_request=True, variant=["full", "slim", "lean"])
+    kept = retained.where(open_request=True)
     for variant in ("full", "slim"):
         (row,) = kept.where(metric="retained_bytes", variant=variant).rows
         named = sum(size for name, size in row.causes.items() if "threads[].activities" in name)

@@ -6,12 +6,12 @@ from hypothesis import given
 
 from tests.t3.pipeline.v1.timelines import timelines
 from workbench import Slim, check_parity, sweep
+from workbench.t3.measuring.parity import OPEN_REQUESTS, RunningModel, outline
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.v1 import model as full
 from workbench.t3.pipeline.v1.events import decode
 from workbench.t3.pipeline.v1.requests import REQUEST_KINDS
 from workbench.t3.pipeline.v1.variants import FULL, MODELS, SLIM
-from workbench.t3.studies.memory.parity import OPEN_REQUESTS, Witness, outline
 from workbench.t3.workloads.timelines import SCRIPTED_NOW, history_import, scripted, with_prompt
 
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
@@ -31,10 +31,10 @@ OUTCOMES = """
 
 @each_model
 def test_the_scripted_timeline_has_t3s_63_outcomes(model):
-    witness, verdicts = Witness(model, SCRIPTED_NOW), []
+    running, verdicts = RunningModel(model, SCRIPTED_NOW), []
     for step in scripted():
-        witness.fold(decode(step)) if isinstance(step, Event) else verdicts.append(
-            witness.ask(step)
+        running.fold(decode(step)) if isinstance(step, Event) else verdicts.append(
+            running.ask(step)
         )
     assert "".join(verdict.text[0] for verdict in verdicts) == "".join(OUTCOMES.split())
     assert [len(verdict.events) for verdict in verdicts[0::9]] == [0, 1, 0, 2, 0, 0, 2]
@@ -81,11 +81,11 @@ def test_a_model_without_placeholders_is_caught_with_the_shortest_timeline():
 def answers(scribe, events, question=None):
     """What full and slim say after the same events."""
     texts, created = [], scribe.created()
-    for witness in map(Witness, (FULL, SLIM)):
+    for running in map(RunningModel, (FULL, SLIM)):
         for event in (created, *events):
-            witness.fold(decode(event))
+            running.fold(decode(event))
         texts.append(
-            witness.ask((question or {"type": OPEN_REQUESTS}) | {"threadId": "thread-1"}).text
+            running.ask((question or {"type": OPEN_REQUESTS}) | {"threadId": "thread-1"}).text
         )
     return [text.partition(":")[0] for text in texts]
 
@@ -138,10 +138,10 @@ def test_review_the_stored_first_message_prevents_a_second_import(scribe):
 
 
 def test_review_a_request_id_alone_does_not_keep_a_payload(scribe):
-    witness = Witness(SLIM)
+    running = RunningModel(SLIM)
     for event in (scribe.created(), scribe.activity("user-input.answer-submitted", ASYNC)):
-        witness.fold(decode(event))
-    assert witness.state["threads"][0]["activities"] == []
+        running.fold(decode(event))
+    assert running.state["threads"][0]["activities"] == []
 
 
 def test_review_an_unsequenced_resolution_sorts_first_and_leaves_its_request_open(scribe):

@@ -5,8 +5,8 @@ import pytest
 from tests.support import write_log
 from workbench import open_source, sweep, workload
 from workbench.t3.files.replay import private_copy
-from workbench.t3.measuring.bench import linked
-from workbench.t3.pipeline.generations import service_over
+from workbench.t3.measuring.metered import linked
+from workbench.t3.pipeline.mixed_service import service_over
 from workbench.t3.workloads.fixtures_v2 import CEILINGS
 from workbench.t3.workloads.scribe import numbered
 

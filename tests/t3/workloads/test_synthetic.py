@@ -21,7 +21,7 @@ def test_a_seed_fixes_every_byte():
     assert log_text(small(seed=1)) == log_text(small(seed=1)) != log_text(small(seed=2))
 
 
-@pytest.mark.parametrize("profile", synthetic.names())
+@pytest.mark.parametrize("profile", synthetic.profile_names())
 def test_every_profile_makes_events_in_t3s_shapes(profile):
     assert all(decode(event).payload == event.payload for event in small(profile))
 
@@ -53,9 +53,9 @@ def test_text_compresses_about_five_times(kind):
     assert 4 < len(text) / len(gzip.compress(text, 6)) < 6.5
 
 
-@pytest.mark.parametrize("profile", synthetic.names())
+@pytest.mark.parametrize("profile", synthetic.profile_names())
 def test_every_bundled_number_is_sourced_or_labelled_as_assumed(profile):
-    for key, entry in read_toml(synthetic.FOLDER / f"{profile}.toml").items():
+    for key, entry in read_toml(synthetic.PROFILES / f"{profile}.toml").items():
         assert key in ("format", "extends", "delivery") or entry.keys() & {"source", "assumed"}
 
 

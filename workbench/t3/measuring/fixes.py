@@ -50,14 +50,11 @@ from workbench.t3.pipeline.v1.tables import (
     threads,
 )
 from workbench.t3.pipeline.v1.variants import PROJECTIONS, fold_all
-from workbench.t3.pipeline.v1.wire import Wire
 from workbench.t3.pipeline.v2 import wire as v2
 from workbench.t3.pipeline.v2.events import ITEM
 from workbench.t3.pipeline.v2.streams import event_item
 from workbench.t3.pipeline.v2.tables import LISTS, THREADS
 from workbench.t3.pipeline.v2.upkeep import compact, rebuild
-from workbench.t3.pipeline.v2.wire import RAW as RAW_V2
-from workbench.t3.pipeline.v2.wire import WireV2
 from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.workloads.scribe import Scribe, numbered
 
@@ -206,7 +203,7 @@ _BODIES = {
 }
 
 
-def sent_activity_bytes(events: Events, wire: Wire) -> int:
+def sent_activity_bytes(events: Events, wire: v1.Wire) -> int:
     """The activities that a v1 server streams, with a subscriber to each thread."""
     with scratch_pipeline() as pipeline:
         engine = Engine(pipeline)
@@ -221,12 +218,12 @@ def sent_activity_bytes(events: Events, wire: Wire) -> int:
     return sum(len(encode(each)) for each in sent)
 
 
-def _streamed_bytes(events: Events, wire: WireV2) -> int:
+def _streamed_bytes(events: Events, wire: v2.WireV2) -> int:
     """Every event as a v2 server encodes it. None is merged with the next, as live ones may be."""
     items = [event_item(event, wire) for event in events]
     sent = encode(Packer().pack(items) if isinstance(wire, Packed) else items)
     received = Unpacker().unpack(json.loads(sent)) if isinstance(wire, Packed) else json.loads(sent)
-    whole = json.loads(encode([event_item(event, RAW_V2) for event in events]))
+    whole = json.loads(encode([event_item(event, v2.RAW) for event in events]))
     is_same = list(map(_without_bodies, received)) == list(map(_without_bodies, whole))
     require(is_same, "the client received other events, tool bodies aside")
     return len(sent)
@@ -245,12 +242,12 @@ def _without_bodies(item: Json) -> Json:
 _TURN_ENDINGS = ("thread.session-set", "thread.turn-diff-completed", "thread.reverted")
 
 
-class Step(NamedTuple):
+class Upkeep(NamedTuple):
     name: str
     run: Callable[[Database], object]
 
 
-_AS_STORED, _COMPACTED = Step("as stored", lambda _: None), Step("compacted", compact)
+_AS_STORED, _COMPACTED = Upkeep("as stored", lambda _: None), Upkeep("compacted", compact)
 
 
 def delta_events(events: Events, delivery: Delivery) -> int:
@@ -280,7 +277,8 @@ def _delivered(events: Events, delivery: Delivery) -> Iterator[Event]:
             # As when it is stored alone, so that half a character compares equal.
             yield from carrying(held[message_id].add(well_formed(event.payload["text"])), event)
         else:
-            yield from release() if _releases_text(event) else ()
+            if _releases_text(event):
+                yield from release()
             yield event
     yield from release()
 
@@ -300,7 +298,7 @@ def _texts(db: Database) -> dict[str, str]:
     return {message_id: text for message_id, text in rows if text}
 
 
-def stored_activity_bytes(events: Events, wire: Wire) -> int:
+def stored_activity_bytes(events: Events, wire: v1.Wire) -> int:
     """The activities in the log, when tool updates are stored as this wire would send them."""
 
     def to_store(event: Event) -> Event:
@@ -315,11 +313,11 @@ def stored_activity_bytes(events: Events, wire: Wire) -> int:
     return sum(len(encode(each)) for each in stored)
 
 
-def stored_bytes(events: Events, step: Step) -> int:
+def stored_bytes(events: Events, upkeep: Upkeep) -> int:
     with scratch_directory() as scratch, Store(scratch / "state.sqlite") as store:
         store.v1.append(events)
         wanted = _rebuilt(store.db, events[-1].occurred_at)
-        step.run(store.db)
+        upkeep.run(store.db)
         found = _rebuilt(store.db, events[-1].occurred_at)
         require(found == wanted, "the log no longer rebuilds the same threads")
         return sum(stored_bytes_by_type(store.db).values())
@@ -334,7 +332,7 @@ def _rebuilt(db: Database, at: str) -> dict[tuple[str, str], Json]:
     }
 
 
-# Pairs of designs, and the counter that shows what the second saves on some events.
+# The fixes.
 
 
 class Fix(NamedTuple):

@@ -26,6 +26,8 @@ from workbench.t3.pipeline.transport.packing import as_sent, is_packed
 from workbench.t3.pipeline.v1 import slimming, snapshots, tables
 from workbench.t3.pipeline.v1 import wire as v1
 from workbench.t3.pipeline.v1.events import PAYLOADS, Envelope
+from workbench.t3.pipeline.v1.lean_model import StartedLeanModel
+from workbench.t3.pipeline.v1.model import CommandModel
 from workbench.t3.pipeline.v2 import wire as v2
 from workbench.t3.pipeline.v2.streams import shell_snapshot
 from workbench.t3.pipeline.v2.tables import ENTITIES, LISTS
@@ -81,6 +83,13 @@ def json_reading(value: object, metric: str = "json_bytes", at: Params | None = 
     return Reading(metric, sum(parts.values()), parts, at or {})
 
 
+def model_readings(model: CommandModel, state: Json) -> Iterator[Reading]:
+    yield json_reading(state)
+    if isinstance(model, StartedLeanModel):
+        sizes = model.tables.bytes_by_table()
+        yield Reading("shelved_bytes", sum(sizes.values()), sizes)
+
+
 # The wire designs of both generations, and the body that one of them gives for a database.
 
 ALL_WIRES: tuple[Variant, ...] = (*v1.WIRES.values(), *v2.WIRES.values())
@@ -127,7 +136,7 @@ def by_generation(v1: Measure, v2: Measure) -> Measure:
     return lambda point: (v2 if generation_of(point.variant) == "v2" else v1)(point)
 
 
-# Readings and answers from a trace or a database of T3's.
+# SQL traces, and what a database holds.
 
 _STORED_BY_TYPE = (
     select(

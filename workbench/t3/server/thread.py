@@ -27,7 +27,7 @@ _LISTEN_SECONDS = 0.02
 
 def create_project(server: LiveServer) -> None:
     command = {"type": "project.create", "commandId": seeded_ids("create project")()}
-    command |= {"projectId": PROJECT, "title": "Bench", "workspaceRoot": str(server.workspace)}
+    command |= {"projectId": PROJECT, "title": "Scratch", "workspaceRoot": str(server.workspace)}
     answer = server.client.request("POST", "/api/projects/mutate", json=command)  # v2's way
     if answer.status in _NO_SUCH_ROUTE:
         server.client.call(_DISPATCH, command | dialects.now())
@@ -47,7 +47,7 @@ class LiveThread:
     def create(cls, server: LiveServer, id: str) -> Self:
         # A thread called "New thread" would have a title generated for it.
         command: Json = {"type": "thread.create", "commandId": seeded_ids(f"create {id}")()}
-        command |= {"threadId": id, "projectId": PROJECT, "title": "Bench thread"}
+        command |= {"threadId": id, "projectId": PROJECT, "title": "Scratch thread"}
         command |= {"modelSelection": dialects.SELECTION, "branch": None, "worktreePath": None}
         server.client.call(
             _DISPATCH, command | dialects.MODES | dialects.FROM_A_USER | dialects.now()

@@ -49,8 +49,10 @@ def forking(script: Iterable[steps.Step], turns: int, forks: int) -> Iterator[st
     done = 0
     for step in script:
         yield step
-        done += isinstance(step, steps.TurnEnded)
-        for number in range(1, forks + 1) if isinstance(step, steps.TurnEnded) else ():
+        if not isinstance(step, steps.TurnEnded):
+            continue
+        done += 1
+        for number in range(1, forks + 1):
             if done == max(1, number * turns // (forks + 1)):
                 yield steps.Forked(f"fork-{number}")
 

@@ -2,27 +2,19 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from dataclasses import replace
 from itertools import count
-from pathlib import Path
-from threading import Thread
 from typing import Any
 
-from workbench.t3.pipeline.background.polling import run_git
-from workbench.t3.pipeline.background.relay import Link
-from workbench.t3.pipeline.clock import Clock, ManualClock, seeded_ids
+from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.javascript import Json, parse
+from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v2.author import Author
 from workbench.t3.pipeline.v2.tables import LISTS
 from workbench.t3.pipeline.v2.timeline import Generation, assembled, visible_rows
 from workbench.t3.workloads.render_v2 import answer_update, as_stored, checkpoint, request, session
 from workbench.t3.workloads.scribe import Scribe
 from workbench.t3.workloads.text import Text
-
-# T3's published v2 fixtures, and plain threads of any size.
 
 PUBLISHED_TIME = "2026-06-20T00:00:00.000Z"
 # T3's own limits for fixture C.
@@ -143,7 +135,7 @@ def busy_v2_threads(threads: int) -> Iterator[Event]:
     return as_stored(events())
 
 
-# Whole installs for start-up and background work, and the services that a server calls.
+# Whole installs for start-up and background work.
 
 
 def shared_log(events: int) -> Iterator[Event]:
@@ -187,44 +179,3 @@ def unfinished_threads() -> Iterator[Event]:
     lineage = {"parentThreadId": "delegating", "relationshipToParent": "subagent"}
     author, created = thread("unreported", forkedFrom={"type": "node"}, lineage=lineage)
     yield from (created, author.run(1, "completed"))
-
-
-@dataclass
-class Relay:
-    link: Link
-    is_down: bool = False
-    requests: list[tuple[float, Json | None]] = field(default_factory=list)  # seconds, and state
-
-
-@contextmanager
-def loopback_relay(clock: Clock) -> Iterator[Relay]:
-    started = clock()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            state = parse(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            relay.requests.append(((clock() - started).total_seconds(), state))
-            self.send_response_only(503 if relay.is_down else 204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        relay = Relay(Link(f"http://127.0.0.1:{server.server_port}", "issuer", "credential"))
-        Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        try:
-            yield relay
-        finally:
-            server.shutdown()
-
-
-def diverged_clone(folder: Path) -> tuple[Path, Path, Path]:
-    """A local remote, a clone that is one commit ahead and one behind, and a second worktree."""
-    remote, clone, worktree = folder / "remote", folder / "clone", folder / "worktree"
-    settings = "user.name=workbench", "user.email=", "commit.gpgSign=false", "core.hooksPath=none"
-    options = [word for setting in settings for word in ("-c", setting)]
-    run_git(folder, "init", "--quiet", str(remote))
-    run_git(remote, *options, "commit", "--allow-empty", "--message", "Start")
-    run_git(folder, *options, "clone", "--origin", "origin", str(remote), str(clone))
-    for repository in (remote, clone):
-        run_git(repository, *options, "commit", "--allow-empty", "--message", repository.name)
-    run_git(clone, *options, "worktree", "add", "--detach", str(worktree))
-    return remote, clone, worktree

@@ -35,12 +35,9 @@ def as_stored(events: Iterable[Event]) -> Iterator[Event]:
         if event.type == ITEM and payload["id"] not in places:
             taken[band := (event.aggregate_id, runs.get(payload["runId"], 0))] += 1
             places[payload["id"]] = band[1] * PER_RUN + taken[band]
-        placed = event.type == ITEM
-        yield (
-            replace(event, payload=payload | {"ordinal": places[payload["id"]]})
-            if placed
-            else event
-        )
+        if event.type == ITEM:
+            event = replace(event, payload=payload | {"ordinal": places[payload["id"]]})
+        yield event
 
 
 def answer_update(author: Author, id: str, text: str, *, streaming: bool) -> list[Event]:

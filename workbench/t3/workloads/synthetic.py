@@ -23,9 +23,9 @@ from workbench.t3.workloads.text import Text
 
 # Profiles: the handful of numbers that describe how someone uses T3, read from TOML.
 
-FORMAT = 1
+_PROFILE_FORMAT = 1
 _BYTES_AROUND_A_DELTA = 300
-FOLDER = bundled.DATA / "profiles"
+PROFILES = bundled.DATA / "profiles"
 
 
 def _up_to(most: int) -> AfterValidator:
@@ -84,8 +84,8 @@ class Profile:
 _HINTS = get_type_hints(Profile, include_extras=True)
 
 
-def names() -> list[str]:
-    return sorted(path.stem for path in FOLDER.glob("*.toml"))
+def profile_names() -> list[str]:
+    return sorted(path.stem for path in PROFILES.glob("*.toml"))
 
 
 def load_profile(name_or_path: str | Path, **changes: object) -> Profile:
@@ -104,29 +104,30 @@ def _checked(settings: Mapping[str, object], origin: Path | str) -> dict[str, An
 
 
 def _locate(name_or_path: str | Path) -> Path:
-    if name_or_path in names():
-        return FOLDER / f"{name_or_path}.toml"
+    if name_or_path in profile_names():
+        return PROFILES / f"{name_or_path}.toml"
     if Path(name_or_path).suffix.lower() != ".toml":
-        raise unknown("profile", str(name_or_path), [*names(), "or a .toml file"])
+        raise unknown("profile", str(name_or_path), [*profile_names(), "or a .toml file"])
     return Path(name_or_path)
 
 
 def _settings(path: Path) -> dict[str, Any]:
     document = read_toml(path)
     validated(
-        Annotated[int, format_version(FORMAT)], document.pop("format", FORMAT), path, ["format"]
+        Annotated[int, format_version(_PROFILE_FORMAT)],
+        document.pop("format", _PROFILE_FORMAT),
+        path,
+        ["format"],
     )
     base = document.pop("extends", None)
-    if base is not None and base not in names():
-        raise InputError(f"{path}: {unknown('profile to extend', base, names())}")
+    if base is not None and base not in profile_names():
+        raise InputError(f"{path}: {unknown('profile to extend', base, profile_names())}")
     # A value may be a table that also says where it comes from.
     own = {
         key: each.get("value") if isinstance(each, dict) else each for key, each in document.items()
     }
     return (_settings(_locate(base)) if base else {}) | _checked(own, path)
 
-
-# Conversations drawn from a profile.
 
 RENDERERS = {"v1": render_v1, "v2": render_v2}
 PROVIDERS = ("codex", "claudeAgent")

@@ -1,3 +1,3 @@
-from tests.t3.pipeline.v2.conftest import author, bench, store
+from tests.t3.pipeline.v2.conftest import author, scratch, store
 
-__all__ = ["author", "bench", "store"]
+__all__ = ["author", "scratch", "store"]

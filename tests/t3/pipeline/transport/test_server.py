@@ -12,8 +12,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from workbench import Scribe, scratch_pipeline
-from workbench.t3.measuring.bench import linked
-from workbench.t3.pipeline.generations import service_over
+from workbench.t3.measuring.metered import linked
+from workbench.t3.pipeline.mixed_service import service_over
 from workbench.t3.pipeline.transport import service
 from workbench.t3.pipeline.transport.server import LARGEST_FRAME, serving
 from workbench.t3.pipeline.v1.engine import Engine
@@ -136,7 +136,7 @@ def test_events_queue_behind_an_unacknowledged_chunk(dial):
 def test_a_bad_request_fails_alone(dial, method, payload, code):
     socket = dial()
     assert ask(socket, method, payload)["exit"]["cause"][0]["error"]["code"] == code
-    socket.send(json.dumps(service.PING))
+    socket.send(json.dumps({"_tag": "Ping"}))
     assert receive(socket) == service.PONG
 
 

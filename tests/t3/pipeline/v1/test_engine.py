@@ -216,13 +216,15 @@ KILLED = """
 import os, sys
 from itertools import count
 from pathlib import Path
-from sqlalchemy import event
 from workbench.t3.pipeline.v1.engine import Engine
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 
 engine, statements = Engine(Pipeline(Path(sys.argv[1]))), count()
-die = lambda *_: next(statements) == int(sys.argv[2]) and os._exit(9)
-event.listen(engine.db.engine, "after_cursor_execute", die)
+def die(sql):
+    is_control = sql.startswith(("BEGIN", "COMMIT", "SAVEPOINT", "RELEASE"))
+    if not is_control and next(statements) == int(sys.argv[2]):
+        os._exit(9)
+engine.db.driver.set_trace_callback(die)
 for n in count():
     start = {"type": "thread.turn.start", "commandId": f"c{n}", "threadId": "thread-1"}
     engine.dispatch(start | {"message": {"messageId": f"m{n}", "text": "Go."}})

@@ -37,7 +37,7 @@ def test_a_request_still_blocks_a_thread_that_has_left_memory(engine, scribe):
         settle(engine, "c")
 
 
-def test_a_failed_commit_leaves_the_shelf_as_it_was(engine, scribe):
+def test_a_failed_commit_leaves_the_temporary_tables_as_they_were(engine, scribe):
     engine.commit([scribe.activity("approval.requested", {"requestId": "r"})])
     resolved = scribe.activity("approval.resolved", {"requestId": "r"})
     another = scribe.activity("approval.requested", {"requestId": "other"})
@@ -48,7 +48,7 @@ def test_a_failed_commit_leaves_the_shelf_as_it_was(engine, scribe):
     assert engine.state["threads"][-1]["settledOverride"] == "settled"
 
 
-def test_deleting_a_project_reaches_every_shelved_thread(engine):
+def test_deleting_a_project_reaches_the_threads_that_left_memory(engine):
     deleted = []
     engine.subscribers.append(deleted.append)
     command = {"type": "project.delete", "projectId": "project-1", "force": True}

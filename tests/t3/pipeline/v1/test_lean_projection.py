@@ -66,8 +66,8 @@ KILLED_IN_MID_STREAM = """
 import os, pathlib, signal, sys
 from workbench import Scribe
 from workbench.t3.pipeline.v1.pipeline import Pipeline
-from workbench.t3.pipeline.v1.projection.variants import LEAN
-scribe, pipeline = Scribe(), Pipeline(pathlib.Path(sys.argv[1]), LEAN)
+from workbench.t3.pipeline.v1.variants import LEAN_PROJECTION
+scribe, pipeline = Scribe(), Pipeline(pathlib.Path(sys.argv[1]), LEAN_PROJECTION)
 for event in (scribe.created(), *(scribe.delta("m", letter, "t") for letter in "whole")):
     pipeline.apply(event)
 os.kill(os.getpid(), signal.SIGKILL)

@@ -5,11 +5,11 @@ from hypothesis import given
 
 from tests.t3.pipeline.v1.timelines import timelines
 from workbench import scratch_pipeline
+from workbench.t3.measuring.parity import RunningModel
 from workbench.t3.pipeline.v1.events import decode
 from workbench.t3.pipeline.v1.model import load_state
 from workbench.t3.pipeline.v1.requests import open_requests
 from workbench.t3.pipeline.v1.variants import FULL, MODELS, SLIM
-from workbench.t3.studies.memory.parity import Witness
 
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
@@ -19,10 +19,10 @@ def thread(scribe):
     created = scribe.created()
 
     def after(model, *events):
-        witness = Witness(model)
+        running = RunningModel(model)
         for event in (created, *events):
-            witness.fold(decode(event))
-        return witness.thread(scribe.thread_id)
+            running.fold(decode(event))
+        return running.thread(scribe.thread_id)
 
     return after
 
@@ -87,10 +87,10 @@ def test_a_revert_moves_the_latest_turn_back(thread, scribe, model):
 @each_model
 @given(timelines())
 def test_a_fold_leaves_the_old_state_alone(model, events):
-    witness = Witness(model)
+    running = RunningModel(model)
     for event in events[:-1]:
-        witness.fold(decode(event))
-    model, state = witness.model, witness.state
+        running.fold(decode(event))
+    model, state = running.model, running.state
     before = copy.deepcopy(state)
     model.fold(state, decode(events[-1]))
     assert state == before

@@ -1,16 +1,21 @@
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from hypothesis import given
 
 from tests.support import read_tables
 from tests.t3.pipeline.v1.timelines import timelines
+from workbench import workload
 from workbench.base.files import scratch_directory
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.v1 import projection
-from workbench.t3.pipeline.v1.pipeline import Pipeline
+from workbench.t3.pipeline.v1.pipeline import Pipeline, build_history
 from workbench.t3.pipeline.v1.projection import RESCAN, ROUTED, SCOPED
 from workbench.t3.pipeline.v1.variants import PROJECTIONS
+from workbench.t3.pipeline.v2.writer import Store
 
 each_variant = pytest.mark.parametrize("variant", PROJECTIONS.values(), ids=PROJECTIONS)
 
@@ -20,8 +25,17 @@ def path(tmp_path):
     return tmp_path / "state.sqlite"
 
 
+@cache
+def empty_database():
+    """Creating the tables takes longer than projecting a short timeline."""
+    with scratch_directory() as scratch:
+        Pipeline(scratch / "empty.sqlite").close()
+        return (scratch / "empty.sqlite").read_bytes()
+
+
 def live_tables(events, variant):
     with scratch_directory() as scratch:
+        (scratch / "live.sqlite").write_bytes(empty_database())
         with Pipeline(scratch / "live.sqlite", variant) as pipeline:
             pipeline.load(events)
         return read_tables(scratch / "live.sqlite")
@@ -94,3 +108,32 @@ def test_a_rebuild_can_differ_from_live_because_it_sees_later_sessions(path, scr
         list(pipeline.catch_up())
     assert live_tables(events, ROUTED)["projection_turns"][0]["state"] == "error"
     assert read_tables(path)["projection_turns"][0]["state"] == "completed"
+
+
+def contents(path):
+    with closing(sqlite3.connect(path)) as connection:
+        return [*connection.iterdump(), *connection.execute("PRAGMA page_count")]
+
+
+@pytest.mark.parametrize("step", [0, 1, 3], ids=["unnumbered", "numbered", "with gaps"])
+def test_a_history_built_in_bulk_is_the_one_built_live(tmp_path, small_events, step):
+    events = [replace(each, sequence=n * step) for n, each in enumerate(small_events, start=1)]
+    build_history(tmp_path / "bulk", events)
+    with Pipeline(tmp_path / "live") as pipeline:
+        pipeline.load(events)
+    assert contents(tmp_path / "bulk") == contents(tmp_path / "live")
+
+
+def test_a_history_out_of_order_is_refused(tmp_path, scribe):
+    events = [replace(scribe.created(), sequence=5), replace(scribe.prompt("m"), sequence=2)]
+    with pytest.raises(projection.CursorError, match="cannot project event 2"):
+        build_history(tmp_path / "db", events)
+
+
+def test_a_log_appended_in_bulk_is_the_one_appended_singly(tmp_path):
+    events = list(workload(threads=2, turns=1).events("v2"))
+    with Store(tmp_path / "bulk") as bulk, Store(tmp_path / "single") as single:
+        log.append_all(bulk.db, events)
+        for event in events:
+            log.append(single.db, event)
+    assert contents(tmp_path / "bulk") == contents(tmp_path / "single")

@@ -1,19 +1,19 @@
 import pytest
 
-from workbench.t3.measuring.bench import Bench
+from workbench.t3.measuring.scratch import Scratch
 
 
 @pytest.fixture
-def bench(tmp_path):
-    with Bench(tmp_path) as bench:
-        yield bench
+def scratch(tmp_path):
+    with Scratch(tmp_path) as scratch:
+        yield scratch
 
 
 @pytest.fixture
-def author(bench):
-    return bench.author()
+def author(scratch):
+    return scratch.author()
 
 
 @pytest.fixture
-def store(bench, author):
-    return bench.store([author.thread()])
+def store(scratch, author):
+    return scratch.store([author.thread()])

@@ -1,4 +1,4 @@
-"""What a v2 server does before it is ready, and what it leaves for afterwards."""
+"""What a v2 server does before it is ready."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +10,7 @@ from workbench.t3.pipeline.v2.statuses import ACTIVE_RUN, IS_BUSY_BACKGROUND, UN
 from workbench.t3.pipeline.v2.tables import bindings, outbox
 from workbench.t3.pipeline.v2.timeline import thread_projection
 from workbench.t3.pipeline.v2.upkeep import (
-    compact,
     import_shells,
-    import_transcript,
-    pending_transcripts,
     rebuild,
     unreadable,
     verify,
@@ -81,9 +78,6 @@ def threads_to_recover(db: Database) -> list[str]:
     return list(dict.fromkeys(id for ids in candidates(db).values() for id in ids))
 
 
-# What a v2 server does before it is ready, and what it leaves for afterwards.
-
-
 class StillInvalid(RuntimeError):
     pass
 
@@ -108,10 +102,3 @@ def start_up(
             raise StillInvalid(f"a rebuild did not mend the projections: {verdict}")
     recovered = [thread_projection(db, each)["thread"]["id"] for each in choose(db)]
     return Started(imported, rebuilt, recovered)
-
-
-def tidy_up(store: Store) -> int:
-    """Import the waiting transcripts, then compact. Returns how many events that removed."""
-    for thread_id in pending_transcripts(store):
-        import_transcript(store, thread_id)
-    return compact(store.db)

@@ -1,4 +1,8 @@
-"""One SQLite connection, and the few shapes of table and statement that T3 is made of."""
+"""One SQLite connection, and the few shapes of table and statement that T3 is made of.
+
+SQLAlchemy Core builds every statement at import. Running them through its `Connection` would take
+as long again as SQLite does, so they go straight to the driver.
+"""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -34,12 +38,6 @@ from workbench.base.files import sqlite_uri
 from workbench.probes.python.hub import unwatched
 from workbench.sqlite.settings import use_node_defaults
 from workbench.t3.pipeline.transport.javascript import well_formed
-
-# One SQLite connection, and statements that are compiled once.
-#
-# SQLAlchemy Core builds every statement at import. Running them through its `Connection` would take
-# as long again as SQLite does, so they go to the driver's cursor, and the engine's cursor events
-# are fired here: any listener sees them as it would see Core's own.
 
 # Plumbing: whoever asks where a statement came from wants the caller of this module.
 __tracebackhide__ = True
@@ -90,8 +88,6 @@ class Database:
         )
         event.listen(self.engine, "handle_error", _stay_connected)
         self.connection = self.engine.connect()
-        events: Any = self.connection.dispatch
-        self._before, self._after = events.before_cursor_execute, events.after_cursor_execute
 
     @classmethod
     def open(cls, path: Path, *, durable: bool = False) -> Self:
@@ -106,11 +102,11 @@ class Database:
         return database
 
     def run(self, statement: Statement, values: Mapping[str, Any] = {}) -> sqlite3.Cursor:
-        return self._execute(statement.sql, statement.arguments(values), many=False)
+        return self.driver.cursor().execute(statement.sql, statement.arguments(values))
 
     def run_many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
         if arguments := list(map(statement.arguments, rows)):
-            self._execute(statement.sql, arguments, many=True)
+            self.driver.cursor().executemany(statement.sql, arguments)
 
     def all(self, statement: Statement, values: Mapping[str, Any] = {}) -> list[Row]:
         columns = statement.columns
@@ -124,15 +120,6 @@ class Database:
         """The first column of the first row, if there is one."""
         row = self.run(statement, values).fetchone()
         return None if row is None else row[0]
-
-    def _execute(self, sql: str, arguments: Any, *, many: bool) -> sqlite3.Cursor:
-        cursor, connection = self.driver.cursor(), self.connection
-        for before in self._before:
-            sql, arguments = before(connection, cursor, sql, arguments, None, many)
-        (cursor.executemany if many else cursor.execute)(sql, arguments)
-        for after in self._after:
-            after(connection, cursor, sql, arguments, None, many)
-        return cursor
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

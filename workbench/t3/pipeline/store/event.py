@@ -7,8 +7,6 @@ from typing_extensions import TypeVar
 
 from workbench.t3.pipeline.transport.javascript import Json
 
-# The envelope of a stored event.
-
 Payload = TypeVar("Payload", covariant=True, default=Any)
 
 
@@ -34,9 +32,6 @@ class Event(Generic[Payload]):
         return self.generation == 2 and self.aggregate_kind == "thread"
 
 
-# SQL that looks inside a row's `payload_json`, which in someone's own file may be broken.
-
-
 def payload_field(path: str, function: str = "json_extract") -> str:
-    """NULL if the payload is broken."""
+    """SQL for a field of `payload_json`. NULL if that is broken, as someone's own may be."""
     return f"CASE WHEN json_valid(payload_json) THEN {function}(payload_json, '$.{path}') END"

@@ -12,18 +12,17 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from aiohttp.compression_utils import ZLibCompressor
 
 from workbench.t3.pipeline.refusals import Refusal
+from workbench.t3.pipeline.transport.encodings import DEFLATE_LEVEL, negotiate
 from workbench.t3.pipeline.transport.javascript import Json, encode, parse, stringify
 from workbench.t3.pipeline.transport.loop import Loop, background_loop
 from workbench.t3.pipeline.transport.packing import Packer
 from workbench.t3.pipeline.transport.service import (
-    DEFLATE_LEVEL,
     PONG,
     RequestId,
     Service,
     Stream,
     chunk_frame,
     failure_frame,
-    negotiate,
     success_frame,
 )
 from workbench.t3.pipeline.transport.shapes import ShapeError
@@ -113,8 +112,6 @@ class Session:
             stream.close()
         self._outbox.put_nowait(failure_frame(request_id, code, message))
 
-
-# A service over HTTP and WebSocket, on loopback.
 
 HOST = "127.0.0.1"
 LARGEST_FRAME = 16 * 2**20

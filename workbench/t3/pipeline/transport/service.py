@@ -1,13 +1,9 @@
-"""What a server and its clients agree on: routes, methods, RPC frames and encodings."""
+"""What a server and its clients agree on: routes, methods, streams and RPC frames."""
 
-import gzip
 import math
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-
-import brotli
 
 from workbench.t3.pipeline.refusals import Refusal
 from workbench.t3.pipeline.transport.javascript import Json, encode
@@ -17,7 +13,7 @@ from workbench.t3.pipeline.transport.packing import Packer
 
 RequestId = int | str
 
-PING, PONG = {"_tag": "Ping"}, {"_tag": "Pong"}
+PONG = {"_tag": "Pong"}
 
 
 def request_frame(request_id: RequestId, method: str, payload: object) -> Json:
@@ -44,32 +40,6 @@ def success_frame(request_id: RequestId, value: object) -> Json:
 def failure_frame(request_id: RequestId, code: str, message: str) -> Json:
     cause = [{"_tag": "Fail", "error": {"code": code, "message": message}}]
     return {"_tag": "Exit", "requestId": request_id, "exit": {"_tag": "Failure", "cause": cause}}
-
-
-# HTTP content encodings, at the settings of T3's server.
-
-DEFLATE_LEVEL = 6
-_BROTLI_QUALITY = 4
-_SMALLEST_COMPRESSED_BODY = 1024
-
-# In the server's order of preference.
-ENCODERS: dict[str, Callable[[bytes], bytes]] = {
-    "br": lambda body: brotli.compress(body, quality=_BROTLI_QUALITY),
-    "gzip": lambda body: gzip.compress(body, DEFLATE_LEVEL, mtime=0),
-    "deflate": lambda body: zlib.compress(body, DEFLATE_LEVEL),
-}
-
-
-def negotiate(body: bytes, accept_encoding: str) -> tuple[bytes, str | None]:
-    """The body as it is sent to a client with this header, and its content encoding if any."""
-    offers = (
-        offer.replace(" ", "").partition(";q=") for offer in accept_encoding.lower().split(",")
-    )
-    accepted = {name: not marker or bool(weight.strip("0.")) for name, marker, weight in offers}
-    for name, compress in ENCODERS.items():
-        if len(body) >= _SMALLEST_COMPRESSED_BODY and accepted.get(name, accepted.get("*")):
-            return compress(body), name
-    return body, None
 
 
 # What a generation offers to the server: routes, methods, and the streams that methods return.

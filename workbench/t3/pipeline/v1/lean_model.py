@@ -1,4 +1,8 @@
-"""Our own command model: the slim one, with what is seldom read kept in temporary tables."""
+"""Our own command model: the slim one, with what is seldom read kept in temporary tables.
+
+The tables are on the pipeline's own connection, so they commit and roll back with its events, and
+like the model they do not outlive the process.
+"""
 
 import json
 import weakref
@@ -11,12 +15,8 @@ from workbench.t3.pipeline.v1.events import Activity, thread_of
 from workbench.t3.pipeline.v1.model import MAX_ACTIVITIES, CommandModel, Slim, find
 from workbench.t3.pipeline.v1.requests import REQUEST_KINDS, open_requests
 
-# Temporary tables for the parts of a command model that are seldom read.
-#
-# They are on the pipeline's own connection, so they commit and roll back with its events, and like
-# the model they do not outlive the process.
-
 _CACHE_KIB = 128
+# Saved results name these tables as causes.
 _TABLES = {
     "shelf_threads": "position INTEGER PRIMARY KEY, thread_id TEXT UNIQUE, body TEXT",
     "shelf_activities": "thread_id TEXT PRIMARY KEY, requests TEXT, body TEXT",
@@ -40,7 +40,7 @@ _WEIGHTS = {
 }
 
 
-class Shelf:
+class TemporaryTables:
     def __init__(self, db: Database | None = None) -> None:
         """Without a database, it uses a nameless file that SQLite deletes afterwards."""
         self.db = db or Database(lambda: connect(""))
@@ -85,10 +85,8 @@ class Shelf:
         return [json.loads(body) for (body,) in self.db.run(_QUEUE, {"id": thread_id})]
 
 
-# The lean model is the slim one, with what is seldom read kept on a shelf in SQL.
-#
 # Memory holds the threads touched most recently. While a request is open, a thread's activities are
-# on the shelf, and its `queued` field counts the placeholders that wait to be sorted into them.
+# in the tables, and its `queued` field counts the placeholders that wait to be sorted into them.
 
 THREADS_IN_MEMORY = 64
 _READ_REQUESTS = ("thread.settle", "thread.auto-settle", "thread.snooze", "thread.history.import")
@@ -98,16 +96,16 @@ class LeanModel(Slim):
     name = "lean"
 
     def start(self, state: Json, db: Database | None = None) -> tuple[CommandModel, Json]:
-        shelf = Shelf(db)
-        with shelf.db.transaction():
+        tables = TemporaryTables(db)
+        with tables.db.transaction():
             for thread in state["threads"]:
-                shelf.put_thread(thread)
-        return Shelving(shelf), state | {"threads": []}
+                tables.put_thread(thread)
+        return StartedLeanModel(tables), state | {"threads": []}
 
 
-class Shelving(LeanModel):
-    def __init__(self, shelf: Shelf) -> None:
-        self.shelf = shelf
+class StartedLeanModel(LeanModel):
+    def __init__(self, tables: TemporaryTables) -> None:
+        self.tables = tables
 
     def fold(self, state: Json, event: Event) -> Json:
         if (thread_id := thread_of(event)) is None:
@@ -116,15 +114,15 @@ class Shelving(LeanModel):
         others = [thread for thread in state["threads"] if thread is not own]
         state = super().fold(state | {"threads": [own] if own else []}, event)
         if event.type == "thread.created":  # to fix its place in the order of creation
-            self.shelf.put_thread(state["threads"][0])
+            self.tables.put_thread(state["threads"][0])
         recent = others + state["threads"]
         for idle in recent[:-THREADS_IN_MEMORY]:
-            self.shelf.put_thread(idle)
+            self.tables.put_thread(idle)
         return state | {"threads": recent[-THREADS_IN_MEMORY:]}
 
     def recall(self, state: Json, command: Json) -> Json:
         if command["type"] == "project.delete":
-            threads = (find(state["threads"], each["id"]) or each for each in self.shelf.threads())
+            threads = (find(state["threads"], each["id"]) or each for each in self.tables.threads())
             return state | {
                 "threads": [t for t in threads if t["projectId"] == command["projectId"]]
             }
@@ -132,7 +130,7 @@ class Shelving(LeanModel):
         found = [thread for each in named if each and (thread := self._thread(state, each))]
         if found and command["type"] in _READ_REQUESTS and found[0].get("queued") is not None:
             self._sort_queue(thread_id := found[0]["id"])
-            requests = self.shelf.activities(thread_id, requests_only=True)
+            requests = self.tables.activities(thread_id, requests_only=True)
             found[0] = found[0] | {"activities": requests}
         return state | {"threads": found}
 
@@ -141,33 +139,33 @@ class Shelving(LeanModel):
         if is_plain and queued is None:
             return {}
         if is_plain and queued is not None and queued < MAX_ACTIVITIES:
-            self.shelf.enqueue(thread["id"], queued, activity | {"payload": None})
+            self.tables.enqueue(thread["id"], queued, activity | {"payload": None})
             return {"queued": queued + 1}
         thread = self._with_activities(thread)
-        return self._put_away(thread | super().on_activity(thread, activity))
+        return self._moved_to_tables(thread | super().on_activity(thread, activity))
 
     def on_revert(self, thread: Json, count: int) -> Json:
         thread = self._with_activities(thread)
-        return self._put_away(thread | super().on_revert(thread, count))
+        return self._moved_to_tables(thread | super().on_revert(thread, count))
 
     def _thread(self, state: Json, thread_id: str) -> Json | None:
-        return find(state["threads"], thread_id) or self.shelf.thread(thread_id)
+        return find(state["threads"], thread_id) or self.tables.thread(thread_id)
 
     def _with_activities(self, thread: Json) -> Json:
         if thread.get("queued") is None:
             return thread
         self._sort_queue(thread["id"])
-        return thread | {"activities": self.shelf.activities(thread["id"])}
+        return thread | {"activities": self.tables.activities(thread["id"])}
 
     def _sort_queue(self, thread_id: str) -> None:
-        if queue := self.shelf.queue(thread_id):
-            held = {"activities": self.shelf.activities(thread_id)}
+        if queue := self.tables.queue(thread_id):
+            held = {"activities": self.tables.activities(thread_id)}
             for placeholder in queue:
                 held |= super().on_activity(held, placeholder)
-            self.shelf.put_activities(thread_id, held["activities"])
+            self.tables.put_activities(thread_id, held["activities"])
 
-    def _put_away(self, thread: Json) -> Json:
+    def _moved_to_tables(self, thread: Json) -> Json:
         if not open_requests(thread["activities"]):
             return thread | {"queued": None}
-        self.shelf.put_activities(thread["id"], thread["activities"])
+        self.tables.put_activities(thread["id"], thread["activities"])
         return thread | {"activities": [], "queued": 0}

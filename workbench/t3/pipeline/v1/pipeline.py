@@ -102,11 +102,8 @@ def batches(events: Iterable[T]) -> Iterator[Iterator[T]]:
         yield chain([first], islice(remaining, _EVENTS_PER_COMMIT - 1))
 
 
-# Building a v1 history that nobody measures, with the tables that `routed` would leave.
-
-
 def build_history(path: Path, events: Iterable[Event]) -> None:
-    """Always as `routed`: under `rescan`, building a history takes quadratic time."""
+    """A history that nobody measures, as `routed` leaves it: `rescan` takes quadratic time."""
     with Pipeline(path, projection := _InBulk()) as pipeline:
         pipeline.load(events)
         projection.move_cursors(pipeline.db)

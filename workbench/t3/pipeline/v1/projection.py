@@ -104,7 +104,7 @@ def step_cursors(db: Database, sequence: int, at: str) -> None:
         move_cursors(db, sequence, at)
 
 
-# T3's three projection designs.
+# The designs.
 
 # T3 bootstraps with its event store's default read limit, and reports success on reaching it.
 BOOTSTRAP_LIMIT = 1000

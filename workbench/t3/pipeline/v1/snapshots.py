@@ -1,4 +1,4 @@
-"""The bodies of v1's two snapshot routes."""
+"""The bodies of v1's two snapshot routes, each read in one transaction."""
 
 import json
 from typing import Any, cast
@@ -181,8 +181,6 @@ def _optional(key: str, value: object) -> Json:
 def _decoded(column: str | None, shape: Any) -> Any:
     return None if column is None else decoder(shape)(json.loads(column))
 
-
-# The bodies of the two snapshot routes, each read in one transaction.
 
 _NEVER = "1970-01-01T00:00:00.000Z"
 _IS_OPEN = threads.c.deleted_at.is_(None) & threads.c.archived_at.is_(None)

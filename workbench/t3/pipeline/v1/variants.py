@@ -12,8 +12,6 @@ from workbench.t3.pipeline.v1.model import CommandModel, Full, Slim, empty_state
 from workbench.t3.pipeline.v1.projection import RESCAN, ROUTED, SCOPED
 from workbench.t3.pipeline.v1.projectors import Projection
 
-# The command models by name.
-
 FULL, SLIM, LEAN_MODEL = Full(), Slim(), LeanModel()
 
 MODELS: dict[str, CommandModel] = {each.name: each for each in (FULL, SLIM, LEAN_MODEL)}
@@ -23,8 +21,6 @@ def fold_all(model: CommandModel, events: Iterable[Event]) -> Json:
     model, state = model.start(empty_state())
     return reduce(model.fold, map(decode, events), state)
 
-
-# The projection designs by name.
 
 LEAN_PROJECTION = LeanProjection()
 

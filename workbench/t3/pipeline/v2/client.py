@@ -212,15 +212,6 @@ class ThreadView:
                 self._sleep(RESUME_SECONDS)
                 self.subscribe()
 
-    def load_earlier(self) -> bool:
-        """Fetch and merge one page, if there is one."""
-        if (cursor := self.state.cursor) is None:
-            return False
-        page = self.client.get(f"{self._route}/history", cursor=cursor)
-        if self.state.cursor == cursor:  # a snapshot may have replaced the window meanwhile
-            self.state.merge(page)
-        return True
-
     def fetch(self) -> None:
         """If both routes fail, the subscription brings a snapshot."""
         for route in (f"{self._route}/bounded", self._route):
@@ -292,27 +283,15 @@ class Actions:
 
     def roll_back(self, checkpoint_id: str, scope_id: str) -> int:
         if not self.server_resolves:
-            self._ready_checkpoint("id", checkpoint_id)
-        return self._roll_back(checkpoint_id, scope_id)
-
-    def roll_back_to_turn(self, turn_count: int) -> int:
-        checkpoint = self._ready_checkpoint("appRunOrdinal", turn_count or None)
-        return self._roll_back(checkpoint["id"], checkpoint["scopeId"])
+            checkpoint = find(self._fetch()["checkpoints"], checkpoint_id)
+            if checkpoint is None or checkpoint["status"] != "ready":
+                raise Rejected("the checkpoint is not ready")
+        named = {"checkpointId": checkpoint_id, "scopeId": scope_id}
+        return self.dispatch({"type": "checkpoint.rollback", **named})
 
     def dispatch(self, command: Json) -> int:
         ids = {"commandId": self.new_id(), "threadId": self.thread_id}
         return int(self.client.call("orchestration.dispatchCommand", ids | command)["sequence"])
-
-    def _roll_back(self, checkpoint_id: str, scope_id: str) -> int:
-        named = {"checkpointId": checkpoint_id, "scopeId": scope_id}
-        return self.dispatch({"type": "checkpoint.rollback", **named})
-
-    def _ready_checkpoint(self, field: str, value: object) -> Json:
-        checkpoints: list[Json] = self._fetch()["checkpoints"]
-        for checkpoint in checkpoints:
-            if checkpoint.get(field) == value and checkpoint["status"] == "ready":
-                return checkpoint
-        raise Rejected("the checkpoint is not ready")
 
     def _fetch(self) -> Json:
         wanted = {"threadId": self.thread_id}

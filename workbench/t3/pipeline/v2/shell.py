@@ -67,8 +67,6 @@ class BackgroundWork:
             }
 
 
-# Sidebar rows.
-
 ACTIVE, ARCHIVED = "archived_at IS NULL", "archived_at IS NOT NULL"
 
 OWN = "thread_id = thread.thread_id"

@@ -99,8 +99,6 @@ def _ids(data: object, *fields: str) -> Json:
     }
 
 
-# An item without its bodies.
-
 _SCANNED_UNITS, _LONGEST_TEXT_BYTES = 32_768, 32_768
 _LARGEST_INPUT_BYTES, _SUMMARY_UNITS = 16_384, 160
 _TRUNCATED = "\n… output truncated for transport"

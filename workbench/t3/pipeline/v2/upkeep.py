@@ -67,8 +67,8 @@ _RANKED = Statement(
 )
 _MESSAGE = select_by(v1_tables.messages, "message_id")
 _WRITTEN = Statement(f"SELECT 1 FROM {log.events.name} WHERE event_id = :id")
-_PENDING = Statement(f"SELECT thread_id FROM {imports.name} WHERE transcript_imported_at IS NULL")
-_IS_PENDING = Statement(f"{_PENDING.sql} AND thread_id = :thread_id")
+_IS_PENDING = Statement(f"""SELECT thread_id FROM {imports.name}
+    WHERE transcript_imported_at IS NULL AND thread_id = :thread_id""")
 _START = upsert(imports)
 _FINISH = Statement(
     f"""UPDATE {imports.name} SET transcript_imported_at = :at, imported_message_count = :count
@@ -114,10 +114,6 @@ def _import_shell(store: Store, row: Row) -> None:
     times = {"source_updated_at": row["updated_at"], "shell_imported_at": timestamp(store.clock())}
     pending = {"transcript_imported_at": None, "imported_message_count": len(previews)}
     db.run(_START, {"thread_id": thread_id, **times, **pending})
-
-
-def pending_transcripts(store: Store) -> list[str]:
-    return [thread_id for (thread_id,) in store.db.run(_PENDING)]
 
 
 def import_transcript(store: Store, thread_id: str) -> None:

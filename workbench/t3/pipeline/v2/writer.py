@@ -152,10 +152,6 @@ _CLAIM = Statement(
     accepted_at, result_sequence, status, command_type)
     VALUES (:commandId, 'thread', :threadId, :at, 0, 'accepted', :type)"""
 )
-_IS_CURRENT = Statement(
-    f"""SELECT 1 FROM {RUNS.name}
-    WHERE run_id = :run AND json_extract(payload_json, '$.activeAttemptId') = :attempt"""
-)
 
 
 class Store:
@@ -169,14 +165,6 @@ class Store:
     def write(self, batch: Sequence[Event]) -> int:
         """One transaction. Subscribers hear of it after the commit."""
         with self.db.transaction():
-            stored = self._record(batch)
-        return self._publish(stored)
-
-    def write_if_current(self, batch: Sequence[Event], run_id: str, attempt_id: str) -> int | None:
-        """For what a provider reports late: a restart may have replaced its attempt."""
-        with self.db.transaction():
-            if not self.db.value(_IS_CURRENT, {"run": run_id, "attempt": attempt_id}):
-                return None
             stored = self._record(batch)
         return self._publish(stored)
 

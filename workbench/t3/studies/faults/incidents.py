@@ -33,6 +33,7 @@ from workbench.t3.measuring.fixes import (
     require_live_tables,
 )
 from workbench.t3.measuring.histories import private_fixture
+from workbench.t3.measuring.parity import check_parity
 from workbench.t3.measuring.readings import stored_bytes_by_type, traced
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids, timestamp
 from workbench.t3.pipeline.store import log
@@ -54,7 +55,6 @@ from workbench.t3.pipeline.v2.streams import Enrichment, ShellStreams
 from workbench.t3.pipeline.v2.timeline import identity, thread_projection
 from workbench.t3.pipeline.v2.wire import BOUNDED, RAW, WireV2, history_page, opening
 from workbench.t3.pipeline.v2.writer import Store
-from workbench.t3.studies.memory.parity import check_parity
 from workbench.t3.workloads.incidents import INCIDENTS, QUIET_THREAD, THREAD, write_incident
 from workbench.t3.workloads.scribe import Scribe
 
@@ -389,9 +389,6 @@ CASES = {
         "None built", "largest_event_bytes", _largest_event, before="as stored", after=None
     ),
 }
-
-
-# Which counter exposes each real incident, and what does its fix do to that counter?.
 
 
 class Side(NamedTuple):

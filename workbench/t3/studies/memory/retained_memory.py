@@ -1,9 +1,11 @@
 """How much does the command model keep, and in which fields?"""
 
+import marshal
 import math
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from workbench.experiment.study import (
@@ -16,25 +18,25 @@ from workbench.experiment.study import (
     View,
     ViewerFile,
 )
-from workbench.probes.memory import HeapUse, record_memory
+from workbench.probes.memory import HeapUse, heap_by_field, record_memory
 from workbench.probes.timing import Timer
 from workbench.results.metrics import sizes
 from workbench.t3.measuring.histories import is_users_own, newest_thread, v2_copy
-from workbench.t3.measuring.model_sizes import (
-    arriving,
-    creations,
-    heap_readings,
-    json_readings,
-    pack,
-    split,
+from workbench.t3.measuring.parity import as_the_decider_sees
+from workbench.t3.measuring.readings import (
+    GENERATION,
+    KNOWN_KEYS,
+    by_generation,
+    model_readings,
+    of_its_generation,
 )
-from workbench.t3.measuring.readings import GENERATION, by_generation, of_its_generation
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.generations import generation_of
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.v1.events import decode
 from workbench.t3.pipeline.v1.model import CommandModel, empty_state
 from workbench.t3.pipeline.v1.requests import open_requests
 from workbench.t3.pipeline.v1.variants import MODELS
@@ -43,7 +45,6 @@ from workbench.t3.pipeline.v2.sequences import high_water
 from workbench.t3.pipeline.v2.streams import ThreadStreams
 from workbench.t3.pipeline.v2.wire import BOUNDED, RAW, WireV2, opening
 from workbench.t3.pipeline.v2.writer import Store
-from workbench.t3.studies.memory.parity import as_the_decider_sees
 from workbench.t3.workloads.fixtures import busy_threads
 from workbench.t3.workloads.fixtures_v2 import busy_v2_threads
 from workbench.t3.workloads.render_v2 import request
@@ -53,19 +54,19 @@ _WARM_UP_EVENTS, _TIMED_EVENTS, _SAMPLES, _MISSED_EVENTS = 50, 2500, 5, 20
 
 def measure_v1(point: Point[CommandModel]) -> Iterator[Observation]:
     packed = _packed_events(point)
-    _fold(*point.variant.start(empty_state()), arriving(packed[:_WARM_UP_EVENTS]))
+    _fold(*point.variant.start(empty_state()), _unpacked(packed[:_WARM_UP_EVENTS]))
 
     def folded(*, sites: bool) -> tuple[HeapUse, CommandModel, Json]:
         with record_memory(sites=sites) as heap:
             model, state = point.variant.start(empty_state())
-            state = _fold(model, state, arriving(packed))
+            state = _fold(model, state, _unpacked(packed))
         return heap, model, state
 
     heap, model, state = folded(sites=False)  # the causes are fields. Only a flame graph has sites
-    yield from json_readings(model, state)
-    yield from heap_readings(heap, model, state)
+    yield from model_readings(model, state)
+    yield from _heap_readings(heap, model, state)
     yield ViewerFile(".flamegraph.html", lambda: folded(sites=True)[0].flame_graph())
-    created = (e.payload["threadId"] for e in creations(packed) if e.type == "thread.created")
+    created = (e.payload["threadId"] for e in _creations(packed) if e.type == "thread.created")
     yield from _what_the_decider_reads(
         [as_the_decider_sees(model, state, each) for each in created]
     )
@@ -77,9 +78,9 @@ def time_v1(point: Point[CommandModel]) -> Iterator[Reading]:
     if not point.thread:
         earlier, packed = packed[:-_TIMED_EVENTS], packed[-_TIMED_EVENTS:]
         # In our models, an event's time depends on how many threads there are, not on their past.
-        past = arriving if is_users_own(point.variant) else creations
+        past = _unpacked if is_users_own(point.variant) else _creations
         state = _fold(model, state, past(earlier))
-    events = arriving(packed)
+    events = _unpacked(packed)
     while batch := list(islice(events, math.ceil(len(packed) / _SAMPLES))):
         with timer.sample(len(batch)):
             state = _fold(model, state, batch)
@@ -120,11 +121,21 @@ def _packed_events(point: Point) -> list[bytes]:
     def build(path: Path) -> int:
         if point.thread is None:
             events = busy_threads(point["threads"], open_request=point["open_request"])
-            return path.write_bytes(pack(events))
+            return path.write_bytes(_pack(events))
         with Database.open(point.thread.path) as db:
-            return path.write_bytes(pack(log.read(db)))
+            return path.write_bytes(_pack(log.read(db)))
 
-    return split(point.fixture(f"fold {point.params}", build).read_bytes())
+    return _split(point.fixture(f"fold {point.params}", build).read_bytes())
+
+
+def _heap_readings(heap: HeapUse, model: CommandModel, state: Json) -> Iterator[Reading]:
+    retained, peak = heap.retained_bytes, heap.peak_bytes
+    fields, freed = {}, {}
+    if retained is not None and peak is not None:
+        fields = heap_by_field(state, retained, KNOWN_KEYS, model)
+        freed = {"(freed before the end)": peak - retained}
+    yield Reading("retained_bytes", retained, fields)
+    yield Reading("peak_bytes", peak, fields | freed)
 
 
 def _what_the_decider_reads(threads: list[Json]) -> Iterator[Answer]:
@@ -139,6 +150,37 @@ def _what_the_decider_reads(threads: list[Json]) -> Iterator[Answer]:
     )
     for key in ("latestTurn", "session", "proposedPlans"):
         yield Answer.of(key, (each[key] for each in threads))
+
+
+# Decoded events as bytes, because decoding under memray takes longer than folding a model.
+
+_FIELDS = attrgetter(*Event.__slots__)
+_SETTERS = [getattr(Event, name).__set__ for name in Event.__slots__]
+
+
+def _pack(events: Iterable[Event]) -> bytes:
+    return marshal.dumps([marshal.dumps(_FIELDS(decode(each))) for each in events])
+
+
+def _split(data: bytes) -> list[bytes]:
+    """What `_pack` gave, an event at a time."""
+    packed: list[bytes] = marshal.loads(data)
+    return packed
+
+
+def _unpacked(packed: Iterable[bytes]) -> Iterator[Event]:
+    """Unpacked as they are folded, so that a body is on the heap only if the model keeps it."""
+    for values in map(marshal.loads, packed):
+        event = object.__new__(Event)  # a frozen class's `__init__` takes longer than unpacking
+        for set_field, value in zip(_SETTERS, values, strict=True):
+            set_field(event, value)
+        yield event
+
+
+def _creations(packed: Iterable[bytes]) -> Iterator[Event]:
+    """Only the events that create a project or a thread, without unpacking the rest."""
+    candidates = _unpacked(each for each in packed if b".created" in each)
+    return (event for event in candidates if event.type.endswith(".created"))
 
 
 _HOW = (

@@ -7,12 +7,12 @@ from functools import reduce
 from workbench.experiment.study import Answer, Observation, Parameter, Point, Reading, Study, View
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts, sizes
-from workbench.t3.measuring.model_sizes import json_readings
+from workbench.t3.measuring.parity import as_the_decider_sees
+from workbench.t3.measuring.readings import model_readings
 from workbench.t3.pipeline.store.database import Database, connect
 from workbench.t3.pipeline.v1.events import decode
 from workbench.t3.pipeline.v1.model import CommandModel, empty_state
 from workbench.t3.pipeline.v1.variants import MODELS
-from workbench.t3.studies.memory.parity import as_the_decider_sees
 from workbench.t3.workloads.fixtures import nine_days
 
 
@@ -20,7 +20,7 @@ def measure(point: Point[CommandModel]) -> Iterator[Observation]:
     with closing(Database(lambda: connect(""))) as db:
         model, state = point.variant.start(empty_state(), db)
         state = reduce(model.fold, map(decode, nine_days(point["threads"])), state)
-        yield from json_readings(model, state)
+        yield from model_readings(model, state)
         yield Reading("threads_in_memory", len(state["threads"]))
         with record_sql(db.driver) as trace:
             oldest = as_the_decider_sees(model, state, "t0")

@@ -8,15 +8,15 @@ from workbench.experiment.study import Parameter, Point, Reading, Study, View
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts
 from workbench.t3.measuring import naive
-from workbench.t3.measuring.bench import Bench, NotMeasured, WatchedGit
 from workbench.t3.measuring.readings import sql_readings
+from workbench.t3.measuring.scratch import NotMeasured, Scratch, WatchedGit, loopback_relay
 from workbench.t3.pipeline.background.polling import Bootstraps, Repositories
 from workbench.t3.pipeline.background.relay import Publisher
 from workbench.t3.pipeline.background.settlement import Settlement, candidates
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v2.commands import Orchestrator
-from workbench.t3.workloads.fixtures_v2 import finished_threads, loopback_relay, plain_thread
+from workbench.t3.workloads.fixtures_v2 import finished_threads, plain_thread
 
 _MINUTES = 60
 
@@ -31,18 +31,18 @@ class Design(NamedTuple):
 
 def measure(point: Point[Design]) -> Iterator[Reading]:
     design, outage, git = point.variant, point["scenario"] == "outage", None
-    with Bench(point.scratch) as bench:
-        clock, author, heard = bench.clock, bench.author(), list[object]()
-        store = bench.store(
+    with Scratch(point.scratch) as scratch:
+        clock, author, heard = scratch.clock, scratch.author(), list[object]()
+        store = scratch.store(
             finished_threads(point["archived_threads"], 10, 1), plain_thread("thread", 10)
         )
-        relay = bench.enter_context(loopback_relay(clock))
+        relay = scratch.enter_context(loopback_relay(clock))
         relay.is_down = outage
         design.publisher(store, clock.timer, relay.link)
         with suppress(NotMeasured):
-            git = WatchedGit(bench, design.repositories) if outage else None
+            git = WatchedGit(scratch, design.repositories) if outage else None
         if git:
-            git.remote.rename(bench.folder / "away")
+            git.remote.rename(scratch.folder / "away")
         with record_sql(store.db.driver) as trace:
             Settlement(Orchestrator(store), read=design.candidates).every_minute(clock.timer)
             design.bootstraps(lambda: [{"id": "other"}], heard.append).keep_polling(clock.timer)

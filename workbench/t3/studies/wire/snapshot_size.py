@@ -22,9 +22,9 @@ from workbench.t3.measuring.readings import (
 )
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.transport.encodings import ENCODERS
 from workbench.t3.pipeline.transport.javascript import Json, encode
 from workbench.t3.pipeline.transport.packing import as_sent
-from workbench.t3.pipeline.transport.service import ENCODERS
 from workbench.t3.pipeline.v1.delivery import DELIVERIES
 from workbench.t3.pipeline.v1.snapshots import thread_snapshot
 from workbench.t3.pipeline.v1.tables import threads, turns

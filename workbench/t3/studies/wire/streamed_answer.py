@@ -6,7 +6,7 @@ from functools import partial
 
 from workbench.experiment.study import Answer, Observation, Parameter, Point, Reading, Study, View
 from workbench.results.metrics import sizes
-from workbench.t3.measuring.bench import linked
+from workbench.t3.measuring.metered import linked
 from workbench.t3.pipeline.clock import ManualClock
 from workbench.t3.pipeline.v2.client import ThreadView
 from workbench.t3.pipeline.v2.commands import Orchestrator

@@ -11,8 +11,8 @@ from urllib.parse import quote
 from workbench.experiment.study import Answer, Observation, Parameter, Point, Reading, Study, View
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts, sizes
-from workbench.t3.measuring.bench import Leg, Link, in_bursts, linked, transfer_readings
 from workbench.t3.measuring.histories import private_fixture
+from workbench.t3.measuring.metered import Leg, Link, in_bursts, linked, transfer_readings
 from workbench.t3.measuring.readings import (
     ALL_WIRES,
     GENERATION,
@@ -201,8 +201,6 @@ def _measure_v2(
     yield Reading("reconnect_snapshots", view.snapshots)
     yield Reading("reconnect_decoded_events", events_decoded(trace))
 
-
-# What does a turn cost on the wire?
 
 _BURST = Parameter(
     "burst", (8,), (1, 8, 50), about="events between acknowledgements", least=1, most=1000

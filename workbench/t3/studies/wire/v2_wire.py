@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from workbench.experiment.study import Parameter, Point, Reading, Study, View
 from workbench.results.metrics import counts, sizes
-from workbench.t3.measuring.bench import linked
 from workbench.t3.measuring.histories import v2_copy
+from workbench.t3.measuring.metered import linked
 from workbench.t3.measuring.readings import json_reading
 from workbench.t3.pipeline.clock import ManualClock
 from workbench.t3.pipeline.transport.javascript import Json
@@ -63,11 +63,9 @@ def _sending(point: Point[WireV2]) -> Iterator[Reading]:
 
 def _object_in(frame: Json) -> object:
     """The command, the projection or the receipt. A fetch's request is none of them."""
-    return (
-        frame["exit"]["value"]
-        if "exit" in frame
-        else "type" in frame["payload"] and frame["payload"]
-    )
+    if "exit" in frame:
+        return frame["exit"]["value"]
+    return frame["payload"] if "type" in frame["payload"] else None
 
 
 STUDY = Study(

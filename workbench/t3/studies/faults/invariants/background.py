@@ -6,8 +6,8 @@ from functools import partial
 from itertools import chain, pairwise
 
 from workbench.t3.measuring import naive
-from workbench.t3.measuring.bench import Bench, WatchedGit
 from workbench.t3.measuring.readings import traced
+from workbench.t3.measuring.scratch import Scratch, WatchedGit, loopback_relay
 from workbench.t3.pipeline.background.polling import (
     OVERSCAN_PIXELS,
     Badges,
@@ -34,7 +34,6 @@ from workbench.t3.workloads.fixtures_v2 import (
     command_item,
     finished_threads,
     fork_of,
-    loopback_relay,
     plain_thread,
 )
 from workbench.t3.workloads.render_v2 import request
@@ -66,14 +65,14 @@ def _scrolled() -> Iterator[tuple[list[str], dict[int, str]]]:
 
 
 @rule("B17", "live_queries", is_illustration=True)
-def leases(bench: Bench, _: None) -> RuleResult:
+def leases(scratch: Scratch, _: None) -> RuleResult:
     """Of 128 sidebar rows, only those on or near the screen keep a query running."""
     running = [queries for queries, _ in _scrolled()]
     return running == [[], _BADGES[:8], _BADGES[8:]], len(running[-1])
 
 
 @rule("B18", "badges_lost", is_illustration=True)
-def _badges_stay(bench: Bench, _: None) -> RuleResult:
+def _badges_stay(scratch: Scratch, _: None) -> RuleResult:
     """A sidebar row keeps its badge after it scrolls out of view."""
     shown = [badges for _, badges in _scrolled()]
     wanted = [dict(enumerate(_BADGES[:seen])) | {126: "cached"} for seen in (0, 8, 16)]
@@ -81,9 +80,9 @@ def _badges_stay(bench: Bench, _: None) -> RuleResult:
 
 
 @rule("B19", "subprocesses", Repositories, earlier=naive.AlwaysCounts)
-def local_status(bench: Bench, design: type[Repositories]) -> RuleResult:
+def local_status(scratch: Scratch, design: type[Repositories]) -> RuleResult:
     """A local Git status neither fetches nor counts commits. The full status does both."""
-    git = WatchedGit(bench, design)
+    git = WatchedGit(scratch, design)
     (git.clone / "new.txt").touch()
     branch = run_git(git.clone, "symbolic-ref", "--short", "HEAD").strip()
     local, commands = git.repositories.local_status(git.clone), list(git.commands)
@@ -94,38 +93,38 @@ def local_status(bench: Bench, design: type[Repositories]) -> RuleResult:
 
 
 @rule("B20", "warnings", Repositories, earlier=naive.EveryReaderWarns)
-def _shared_backoff(bench: Bench, design: type[Repositories]) -> RuleResult:
+def _shared_backoff(scratch: Scratch, design: type[Repositories]) -> RuleResult:
     """When a Git fetch fails, all of that repository's worktrees wait before the next. Only a real
     attempt logs a warning."""
-    git, attempts, fresh = WatchedGit(bench, design), [], []
-    git.remote.rename(bench.folder / "away")
+    git, attempts, fresh = WatchedGit(scratch, design), [], []
+    git.remote.rename(scratch.folder / "away")
     for second in range(0, 240, 15):
         before = git.fetches
         fresh += [git.repositories.refresh(folder) for folder in (git.clone, git.worktree)]
         attempts += [second] * (git.fetches - before)
-        bench.clock.advance(15)
-    (bench.folder / "away").rename(git.remote)
-    bench.clock.advance(240)
+        scratch.clock.advance(15)
+    (scratch.folder / "away").rename(git.remote)
+    scratch.clock.advance(240)
     right = not any(fresh) and git.repositories.refresh(git.worktree)
     return right and attempts == [0, 30, 90, 210] and len(git.warnings) == 4, len(git.warnings)
 
 
 @rule("B21", "notifications", Bootstraps, earlier=naive.FreshListEachPoll)
-def _stable_bootstraps(bench: Bench, design: type[Bootstraps]) -> RuleResult:
+def _stable_bootstraps(scratch: Scratch, design: type[Bootstraps]) -> RuleResult:
     """Polling the list of servers wakes its subscribers only when the list has changed."""
     heard: list[list[Json]] = []
     labels = ["Ubuntu"]
     poller = design(
         lambda: [{"id": "primary"}, *({"id": 1, "label": n} for n in labels)], heard.append
     )
-    poller.keep_polling(bench.clock.timer)
-    bench.clock.advance(60)
+    poller.keep_polling(scratch.clock.timer)
+    scratch.clock.advance(60)
     labels.clear()
-    bench.clock.advance(60)
+    scratch.clock.advance(60)
     notifications = len(heard)
     for label in ("Debian", "Fedora"):  # the second change leaves the list as long as it was
         labels[:] = [label]
-        bench.clock.advance(60)
+        scratch.clock.advance(60)
     told = [[server["label"] for server in servers] for servers in heard]
     return told == [["Ubuntu"], [], ["Debian"], ["Fedora"]], notifications
 
@@ -139,13 +138,13 @@ _HOUR = 3600
 class Scene:
     """A running thread, its publisher and the relay."""
 
-    def __init__(self, bench: Bench, design: Design = Publisher) -> None:
-        self.clock, self.author = bench.clock, bench.author()
+    def __init__(self, scratch: Scratch, design: Design = Publisher) -> None:
+        self.clock, self.author = scratch.clock, scratch.author()
         self._thread, self._run = self.author.thread(), self.author.run(1, "running")
-        self.store = bench.store([self._thread, self._run])
-        self.relay = bench.enter_context(loopback_relay(bench.clock))
+        self.store = scratch.store([self._thread, self._run])
+        self.relay = scratch.enter_context(loopback_relay(scratch.clock))
         self.during_send: list[str] = []  # titles that are set while the next send is under way
-        self.publisher = design(self.store, bench.clock.timer, self.relay.link, self._send)
+        self.publisher = design(self.store, scratch.clock.timer, self.relay.link, self._send)
 
     def rename(self, title: str, then_wait: float | None = 0) -> None:
         self.store.write([self.author.update(self._thread, "thread.metadata-updated", title=title)])
@@ -170,28 +169,28 @@ class Scene:
 
 
 @rule("B22", "queue_depth", Publisher, earlier=naive.QueuesEveryChange)
-def _one_pending(bench: Bench, design: Design) -> RuleResult:
+def _one_pending(scratch: Scratch, design: Design) -> RuleResult:
     """A thread waits in the relay's queue only once. If it changes while being sent, it is sent
     once more."""
-    scene = Scene(bench, design)
+    scene = Scene(scratch, design)
     for number in range(100):
         scene.rename(str(number), None)
     depth, scene.during_send = len(scene.publisher.queue), ["during", "last"]
-    bench.clock.advance(_HOUR)
+    scratch.clock.advance(_HOUR)
     return depth == 1 and scene.titles == ["99", "last"], depth
 
 
 @rule("B23", "enqueues", Publisher, earlier=naive.HearsEverything)
-def _transcript_is_silent(bench: Bench, design: Design) -> RuleResult:
+def _transcript_is_silent(scratch: Scratch, design: Design) -> RuleResult:
     """None of 10,000 events of conversation is queued for the relay. Changes to a turn's state or
     a thread's details are."""
-    scene, enqueues = Scene(bench, design), 0
+    scene, enqueues = Scene(scratch, design), 0
     text = scene.author.message("m", "assistant", "Hm."), scene.author.item("i", "reasoning")
     for event in text * 5000:
         scene.store.publish(event)
         enqueues += len(scene.publisher.queue)
         scene.publisher.queue.clear()
-    bench.clock.timers.clear()
+    scratch.clock.timers.clear()
     scene.rename("Heard")
     scene.fail_run()
     heard = scene.titles == ["Heard"] * 2 and scene.sent("phase") == ["running", "failed"]
@@ -199,21 +198,21 @@ def _transcript_is_silent(bench: Bench, design: Design) -> RuleResult:
 
 
 @rule("B24", "statements")
-def _configuration_first(bench: Bench, _: None) -> RuleResult:
+def _configuration_first(scratch: Scratch, _: None) -> RuleResult:
     """While the relay is switched off, its worker reads nothing."""
-    scene = Scene(bench)
+    scene = Scene(scratch)
     scene.publisher.link = None
     scene.rename("Unheard", None)
-    statements = traced(scene.store.db, lambda: bench.clock.advance(_HOUR)).statements
+    statements = traced(scene.store.db, lambda: scratch.clock.advance(_HOUR)).statements
     scene.publisher.link = scene.relay.link  # a worker that never works would read nothing too
     scene.rename("Heard")
     return statements == 0 and scene.titles == ["Heard"], statements
 
 
 @rule("B25", "publications_missed")
-def _relinking(bench: Bench, _: None) -> RuleResult:
+def _relinking(scratch: Scratch, _: None) -> RuleResult:
     """An unchanged state is not sent twice, unless the connection has changed in between."""
-    scene = Scene(bench)
+    scene = Scene(scratch)
     scene.rename("Same")
     scene.rename("Same")
     sent_once = scene.titles == ["Same"]
@@ -225,9 +224,9 @@ def _relinking(bench: Bench, _: None) -> RuleResult:
 
 
 @rule("B26", "retries_missed", Publisher, earlier=naive.NeverRetries)
-def retries(bench: Bench, design: Design) -> RuleResult:
+def retries(scratch: Scratch, design: Design) -> RuleResult:
     """A failed send is tried five more times, after 1, 2, 4, 8 and 16 seconds."""
-    scene = Scene(bench, design)
+    scene = Scene(scratch, design)
     scene.relay.is_down = True
     scene.rename("Lost", _HOUR)
     gaps = [later[0] - earlier[0] for earlier, later in pairwise(scene.relay.requests)]
@@ -235,29 +234,29 @@ def retries(bench: Bench, design: Design) -> RuleResult:
 
 
 @rule("B27", "stale_retries")
-def _retries_reset(bench: Bench, _: None) -> RuleResult:
+def _retries_reset(scratch: Scratch, _: None) -> RuleResult:
     """An event that the relay cares about restarts the retries. Success, or disconnecting the
     relay, cancels them."""
-    scene = Scene(bench)
+    scene = Scene(scratch)
     scene.relay.is_down = True
     scene.rename("Old", 4)
     scene.rename("New", 1)
     scene.relay.is_down = False
-    bench.clock.advance(2)
-    stale = len(bench.clock.timers)
+    scratch.clock.advance(2)
+    stale = len(scratch.clock.timers)
     scene.relay.is_down = True
     scene.rename("Unlinked")
     scene.publisher.link = None
-    bench.clock.advance(1)
-    stale += len(bench.clock.timers)
+    scratch.clock.advance(1)
+    stale += len(scratch.clock.timers)
     return stale == 0 and scene.titles == ["Old"] * 3 + ["New"] * 3 + ["Unlinked"], stale
 
 
 @rule("B28", "outage_requests")
-def silence(bench: Bench, _: None) -> RuleResult:
+def silence(scratch: Scratch, _: None) -> RuleResult:
     """Once the retries are spent, nothing is sent until the next event that the relay cares
     about."""
-    scene = Scene(bench)
+    scene = Scene(scratch)
     scene.relay.is_down = True
     scene.rename("Lost", 24 * _HOUR)
     requests, scene.relay.is_down = len(scene.titles), False
@@ -285,32 +284,34 @@ def _blocked() -> Iterator[Event]:
 
 
 @rule("B9", "rows_read", candidates, earlier=naive.settlement_candidates)
-def _only_candidates(bench: Bench, read: Read) -> RuleResult:
+def _only_candidates(scratch: Scratch, read: Read) -> RuleResult:
     """The sweep reads only threads that could settle. It agrees with the sidebar on which ones
     still have a command or a subagent running."""
     agreed = []
 
     def install(archived: int) -> Iterator[Event]:
-        watcher = command_item(bench.author(), "watcher", 0, "", status="running")
+        watcher = command_item(scratch.author(), "watcher", 0, "", status="running")
         return chain(finished_threads(archived, 10, 1), plain_thread("thread", 10), [watcher])
 
-    stores = [bench.store(install(archived)) for archived in (5, 20)]
+    stores = [scratch.store(install(archived)) for archived in (5, 20)]
     small, large = (traced(store.db, partial(read, store.db)).rows_read for store in stores)
     for store in stores:
         tasks = (shell_row(store.db, "thread") or {}).get("pendingBackgroundTasks")
         found = [(each["id"], each["pendingBackgroundTasks"]) for each in read(store.db)]
         agreed.append(bool(tasks) and found == [("thread", tasks)])
-    return small == large and all(agreed) and not read(bench.store(_blocked()).db), large
+    return small == large and all(agreed) and not read(scratch.store(_blocked()).db), large
 
 
 @rule("B10", "vm_steps", candidates, earlier=naive.settlement_candidates)
-def _no_history(bench: Bench, read: Read) -> RuleResult:
+def _no_history(scratch: Scratch, read: Read) -> RuleResult:
     """The sweep reads no items, parent threads or sessions, so broken ones cannot stop it."""
-    author, traces = bench.author("old"), []
+    author, traces = scratch.author("old"), []
     for broken in (201, 2001):
         items = (command_item(author, str(n), n, "") for n in range(broken))
         history = plain_thread("old", 10, archivedAt=PUBLISHED_TIME)
-        db = bench.store(history, items, plain_thread("fork", 10, forkedFrom=fork_of("old", 10))).db
+        db = scratch.store(
+            history, items, plain_thread("fork", 10, forkedFrom=fork_of("old", 10))
+        ).db
         db.connection.exec_driver_sql(
             f"UPDATE {ITEMS.name} SET payload_json = '' WHERE thread_id = 'old'"
         )
@@ -323,13 +324,13 @@ def _no_history(bench: Bench, read: Read) -> RuleResult:
 
 
 @rule("B11", "stale_settles")
-def _revalidation(bench: Bench, _: None) -> RuleResult:
+def _revalidation(scratch: Scratch, _: None) -> RuleResult:
     """A thread that changes while the sweep is deciding is not settled."""
-    store = bench.store(plain_thread("thread", 10, branch="fix"), plain_thread("quiet", 10))
-    bench.clock.advance(_WEEK_SECONDS)
+    store = scratch.store(plain_thread("thread", 10, branch="fix"), plain_thread("quiet", 10))
+    scratch.clock.advance(_WEEK_SECONDS)
 
     def slow_lookup(project_id: str, reference: str) -> PullRequest | None:
-        store.write([bench.author().message("late", "assistant", "One more thing.")])
+        store.write([scratch.author().message("late", "assistant", "One more thing.")])
         return None
 
     def stored() -> list[str]:
@@ -342,9 +343,9 @@ def _revalidation(bench: Bench, _: None) -> RuleResult:
 
 
 @rule("B12", "rows_read", Orchestrator, earlier=naive.ReadsTheProjectionFirst)
-def _cheap_receipts(bench: Bench, design: type[Orchestrator]) -> RuleResult:
+def _cheap_receipts(scratch: Scratch, design: type[Orchestrator]) -> RuleResult:
     """Marking a thread as read loads one row."""
-    stores = [bench.store(plain_thread("thread", items)) for items in (50, 200)]
+    stores = [scratch.store(plain_thread("thread", items)) for items in (50, 200)]
     small, large = (
         traced(store.db, partial(design(store).dispatch, _visit(PUBLISHED_TIME))).rows_read
         for store in stores
@@ -354,10 +355,10 @@ def _cheap_receipts(bench: Bench, design: type[Orchestrator]) -> RuleResult:
 
 
 @rule("B13", "wrong_moves")
-def _visits_only_advance(bench: Bench, _: None) -> RuleResult:
+def _visits_only_advance(scratch: Scratch, _: None) -> RuleResult:
     """Opening a thread only moves its last visit forward, and never makes the thread look newer."""
-    store, wrong = bench.store(plain_thread("thread", 10)), 0
-    bench.clock.advance(_WEEK_SECONDS)
+    store, wrong = scratch.store(plain_thread("thread", 10)), 0
+    scratch.clock.advance(_WEEK_SECONDS)
     first, second, third = (f"2026-06-{day}T00:00:00.000Z" for day in (21, 22, 23))
     for visited_at, latest in ((second, second), (first, second), (third, third)):
         Orchestrator(store).dispatch(_visit(visited_at))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from inspect import getdoc
 from typing import Any
 
-from workbench.t3.measuring.bench import Bench
+from workbench.t3.measuring.scratch import Scratch
 
 # Whether the work was done, done right and done within the rule; and the rule's counter.
 RuleResult = tuple[bool, float]
-Check = Callable[[Bench, Any], RuleResult]
+Check = Callable[[Scratch, Any], RuleResult]
 
 EARLIER, INFERRED = "earlier T3", "inferred"
 

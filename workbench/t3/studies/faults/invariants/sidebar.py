@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from workbench.t3.measuring import naive
-from workbench.t3.measuring.bench import Bench
 from workbench.t3.measuring.readings import traced
+from workbench.t3.measuring.scratch import Scratch
 from workbench.t3.pipeline.store.database import Database, Statement
 from workbench.t3.pipeline.transport.javascript import Json, stringify
 from workbench.t3.pipeline.v2.client import ShellState
@@ -33,12 +33,12 @@ def _ids(shell: Json) -> list[str]:
 
 
 @rule("W14", "archived_rows_sent", shell_snapshot, earlier=naive.shell_with_both_lists)
-def active_rows_only(bench: Bench, read: Shell) -> RuleResult:
+def active_rows_only(scratch: Scratch, read: Shell) -> RuleResult:
     """At first the sidebar gets only active threads. Archived ones are fetched separately."""
     archived = (plain_thread(f"old-{n}", 0, archivedAt=PUBLISHED_TIME) for n in range(20))
-    store = bench.store(plain_thread("thread", 0), *archived)
+    store = scratch.store(plain_thread("thread", 0), *archived)
     shell = read(store.db)
-    archive = bench.link(store).client.call("orchestration.getArchivedShellSnapshot", {})
+    archive = scratch.link(store).client.call("orchestration.getArchivedShellSnapshot", {})
     rows = *shell.get("threads", ()), *shell.get("archivedThreads", ())
     sent = sum(bool(row["archivedAt"]) for row in rows)
     listed = _ids(shell) == ["thread"] and _ids(archive) == sorted(f"old-{n}" for n in range(20))
@@ -48,11 +48,11 @@ def active_rows_only(bench: Bench, read: Shell) -> RuleResult:
 @rule(
     "W15", "shell_growth_bytes", shell_snapshot, earlier=naive.shell_with_latest_text, unit="bytes"
 )
-def no_message_text(bench: Bench, read: Shell) -> RuleResult:
+def no_message_text(scratch: Scratch, read: Shell) -> RuleResult:
     """A sidebar row holds no message text, so its size does not depend on any."""
-    author = bench.author()
+    author = scratch.author()
     short, long = (
-        read(bench.store([author.thread(), author.message("m", "assistant", "~" * n)]).db)
+        read(scratch.store([author.thread(), author.message("m", "assistant", "~" * n)]).db)
         for n in (1, 100_000)
     )
     listed, growth = _ids(short) == _ids(long) == ["thread"], size(long) - size(short)
@@ -60,16 +60,19 @@ def no_message_text(bench: Bench, read: Shell) -> RuleResult:
 
 
 @rule("W16", "thread_rows_sent", ShellStreams, earlier=naive.ResendsTheShell)
-def shell_deltas(bench: Bench, design: type[ShellStreams]) -> RuleResult:
+def shell_deltas(scratch: Scratch, design: type[ShellStreams]) -> RuleResult:
     """When the sidebar resumes, it gets only the rows that changed. Repository details are sent
     apart from them."""
-    store, author = bench.store(*(plain_thread(f"t{n}", 0) for n in range(40))), bench.author("t0")
-    enrichment = Enrichment(bench.clock.timer, lambda root: {"remote": "origin"})
-    streams, state = design(store, enrichment, bench.clock.timer), ShellState()
+    store, author = (
+        scratch.store(*(plain_thread(f"t{n}", 0) for n in range(40))),
+        scratch.author("t0"),
+    )
+    enrichment = Enrichment(scratch.clock.timer, lambda root: {"remote": "origin"})
+    streams, state = design(store, enrichment, scratch.clock.timer), ShellState()
     state.apply({"kind": "snapshot", "snapshot": streams.snapshot()})
     after = application_high_water(store.db)
     store.write([author.run(1, "running"), author.run(2, "queued")])
-    bench.clock.advance(1)
+    scratch.clock.advance(1)
     sent = 0
     for item in streams.subscribe({"afterSequence": after}).take():
         state.apply(item)
@@ -96,11 +99,11 @@ class _Read(NamedTuple):
     plan: str
 
 
-def _reads(bench: Bench, dropped: Dropped, about: str) -> Iterator[_Read]:
+def _reads(scratch: Scratch, dropped: Dropped, about: str) -> Iterator[_Read]:
     """A sidebar row at each size, with the cost of the statements that mention `about`."""
     for items in _SIZES:
-        idle = command_item(bench.author(), "server", 0, "", status="idle")
-        store = bench.store(plain_thread("thread", items), [idle])
+        idle = command_item(scratch.author(), "server", 0, "", status="idle")
+        store = scratch.store(plain_thread("thread", items), [idle])
         for index in dropped:
             store.db.connection.exec_driver_sql(f"DROP INDEX {index}_idx")
         row = shell_row(store.db, "thread") or {}
@@ -111,10 +114,10 @@ def _reads(bench: Bench, dropped: Dropped, about: str) -> Iterator[_Read]:
 
 
 @rule("B14", "vm_steps_per_item", (), inferred=(f"{ITEMS.name}_thread_run",), unit="ratio")
-def covered_counts(bench: Bench, dropped: Dropped) -> RuleResult:
+def covered_counts(scratch: Scratch, dropped: Dropped) -> RuleResult:
     """A sidebar row counts its thread's items from an index, which costs less than reading and
     sorting them."""
-    small, large = reads = list(_reads(bench, dropped, "count(*)"))
+    small, large = reads = list(_reads(scratch, dropped, "count(*)"))
     # The yardstick is a statement of our own, so it is the same whatever the design.
     few, many = (
         traced(read.store.db, partial(_visit_and_sort, read.store.db)).vm_steps or 0
@@ -127,10 +130,10 @@ def covered_counts(bench: Bench, dropped: Dropped) -> RuleResult:
 
 
 @rule("B15", "vm_steps", (), inferred=(f"{ITEMS.name}_background",))
-def background_index(bench: Bench, dropped: Dropped) -> RuleResult:
+def background_index(scratch: Scratch, dropped: Dropped) -> RuleResult:
     """A sidebar row finds its thread's unfinished commands and subagents, running or idle, without
     reading the finished ones."""
-    small, large = reads = list(_reads(bench, dropped, "status NOT IN"))
+    small, large = reads = list(_reads(scratch, dropped, "status NOT IN"))
     found = [
         task["taskId"] for read in reads for task in read.row.get("pendingBackgroundTasks", ())
     ]
@@ -138,11 +141,11 @@ def background_index(bench: Bench, dropped: Dropped) -> RuleResult:
 
 
 @rule("B16", "vm_steps", (), inferred=(f"{MESSAGES.name}_latest_user",))
-def latest_prompt_index(bench: Bench, dropped: Dropped) -> RuleResult:
+def latest_prompt_index(scratch: Scratch, dropped: Dropped) -> RuleResult:
     """A sidebar row finds the latest prompt without sorting the thread's messages."""
-    small, large = _reads(bench, dropped, MESSAGES.name)
+    small, large = _reads(scratch, dropped, MESSAGES.name)
     # The latest is neither the last one written nor the newest message of any role.
-    author, day = bench.author(), "2026-07-0{}T00:00:00.000Z".format
+    author, day = scratch.author(), "2026-07-0{}T00:00:00.000Z".format
     later = ("user", day(2)), ("assistant", day(3)), ("user", day(1))
     large.store.write([author.message(at, role, "Hm.", updatedAt=at) for role, at in later])
     found = (shell_row(large.store.db, "thread") or {}).get("latestUserMessageAt")

@@ -9,7 +9,7 @@ from workbench.base.text import show
 from workbench.experiment.study import Parameter, Point, Reading, Study
 from workbench.results.metrics import Metric, label
 from workbench.results.row import Row
-from workbench.t3.measuring.bench import Bench, NotMeasured
+from workbench.t3.measuring.scratch import NotMeasured, Scratch
 from workbench.t3.studies.faults.invariants.rule import RULES
 
 for _module in ("threads", "sidebar", "store", "background"):
@@ -31,8 +31,8 @@ class Design(NamedTuple):
 def measure(point: Point) -> Iterator[Reading]:
     rule, holds, value = RULES[point["rule"]], None, None
     if point.variant.name in rule.designs:
-        with suppress(NotMeasured), Bench(point.scratch) as bench:
-            holds, value = rule.check(bench, rule.designs[point.variant.name])
+        with suppress(NotMeasured), Scratch(point.scratch) as scratch:
+            holds, value = rule.check(scratch, rule.designs[point.variant.name])
         yield Reading("holds", None if holds is None else int(holds))
         yield Reading(rule.counter, value)
 

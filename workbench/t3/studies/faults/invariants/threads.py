@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from workbench.probes.sql import record_sql
 from workbench.t3.measuring import naive
-from workbench.t3.measuring.bench import Bench, linked
+from workbench.t3.measuring.metered import linked
 from workbench.t3.measuring.readings import events_decoded
+from workbench.t3.measuring.scratch import Scratch
 from workbench.t3.pipeline.refusals import Rejected
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
@@ -67,8 +68,8 @@ def _every_response(store: Store, wire: WireV2) -> Iterator[Json]:
         yield (body := history_page(store.db, "thread", str(cursor), wire))
 
 
-def _first_items(bench: Bench, store: Store, streams: Streams, **wanted: object) -> list[Json]:
-    subscribe = streams(store, BOUNDED, bench.clock.timer).subscribe
+def _first_items(scratch: Scratch, store: Store, streams: Streams, **wanted: object) -> list[Json]:
+    subscribe = streams(store, BOUNDED, scratch.clock.timer).subscribe
     return subscribe({"threadId": "thread", **wanted}).take()
 
 
@@ -80,11 +81,11 @@ def _bodies(items: Iterable[Json]) -> list[str | None]:
 
 
 @rule("W11", "bodies_sent", BOUNDED, earlier=WINDOWED)
-def _no_bodies(bench: Bench, wire: WireV2) -> RuleResult:
+def _no_bodies(scratch: Scratch, wire: WireV2) -> RuleResult:
     """Command output, tool results and diffs are never sent, however small they are."""
-    events, author = list(plain_thread("thread", 100, output="BODY")), bench.author()
-    store = bench.store(events)
-    stream = ThreadStreams(store, wire, bench.clock.timer).subscribe({"threadId": "thread"})
+    events, author = list(plain_thread("thread", 100, output="BODY")), scratch.author()
+    store = scratch.store(events)
+    stream = ThreadStreams(store, wire, scratch.clock.timer).subscribe({"threadId": "thread"})
     edit = author.item("edit", "file_change", diffStr="BODY", oldStr="BODY", newStr="BODY")
     store.write(live := [edit, author.item("tool", "dynamic_tool", input={}, output="BODY")])
     streamed, responses = stream.take(), list(_every_response(store, wire))
@@ -97,9 +98,9 @@ def _no_bodies(bench: Bench, wire: WireV2) -> RuleResult:
 
 
 @rule("W12", "summaries_wrong", BOUNDED)
-def _flags_and_ids(bench: Bench, wire: WireV2) -> RuleResult:
+def _flags_and_ids(scratch: Scratch, wire: WireV2) -> RuleResult:
     """Even without tool output, a client can tell which calls failed and what each one created."""
-    author = bench.author()
+    author = scratch.author()
     wrapped = {"content": [{"text": stringify({"threads": [{"threadId": "a", "log": "…"}]})}]}
     cases: list[tuple[Event, str, object]] = [
         (command_item(author, "fine", 0, "exit code 0"), "outputIndicatesFailure", None),
@@ -117,7 +118,7 @@ def _flags_and_ids(bench: Bench, wire: WireV2) -> RuleResult:
         (author.item("broke", "dynamic_tool", output={"error": "no"}), "output", {"isError": True}),
     ]
     rows = _rows_of(
-        opening(bench.store([author.thread(), *(c[0] for c in cases)]).db, "thread", wire)
+        opening(scratch.store([author.thread(), *(c[0] for c in cases)]).db, "thread", wire)
     )
     items = {row["item"]["id"]: row["item"] for row in rows}
     wrong = sum(
@@ -128,14 +129,14 @@ def _flags_and_ids(bench: Bench, wire: WireV2) -> RuleResult:
 
 
 @rule("W13", "diff_bytes_lost", unit="bytes")
-def _stored_whole(bench: Bench, _: None) -> RuleResult:
+def _stored_whole(scratch: Scratch, _: None) -> RuleResult:
     """Tool output is removed only from what is sent. The database keeps it, and diffs can be
     fetched."""
-    author, diff = bench.author(), "+line\n" * 100
-    store = bench.store([author.thread()])
+    author, diff = scratch.author(), "+line\n" * 100
+    store = scratch.store([author.thread()])
     run, edit = author.run(1, "completed"), author.item("edit", "file_change", diffStr=diff)
     store.write([run, edit, command_item(author, "command", 0, "BODY")])
-    client = bench.link(store).client
+    client = scratch.link(store).client
     (view := ThreadView(client, "thread")).open()
     wanted = {"threadId": "thread", "toTurnCount": 1}
     served = client.call("orchestration.getFullThreadDiff", wanted).get("diff", "")
@@ -148,12 +149,12 @@ def _stored_whole(bench: Bench, _: None) -> RuleResult:
 
 
 @rule("W1", "rows", BOUNDED, earlier=STRIPPED)
-def _cold_open(bench: Bench, wire: WireV2) -> RuleResult:
+def _cold_open(scratch: Scratch, wire: WireV2) -> RuleResult:
     """Opening a thread sends at most its newest 75 rows, in about 1 MiB."""
-    author = bench.author()
+    author = scratch.author()
     heavy = [author.item(f"heavy-{n}", "reasoning", text="x" * 50_000) for n in range(20)]
     threads = [*(list(plain_thread("thread", n)) for n in (100, 400)), [author.thread(), *heavy]]
-    bodies = [opening(bench.store(events).db, "thread", wire) for events in threads]
+    bodies = [opening(scratch.store(events).db, "thread", wire) for events in threads]
     # A row ships twice, so ten of the heavy ones fill the budget.
     newest = [_written_ids(events)[-n:] for events, n in zip(threads, (75, 75, 10), strict=True)]
     holds = list(map(_sent_ids, bodies)) == newest and max(map(size, bodies)) <= BUDGET_BYTES
@@ -161,12 +162,12 @@ def _cold_open(bench: Bench, wire: WireV2) -> RuleResult:
 
 
 @rule("W2", "rows_unreached", BOUNDED)
-def _soft_budget(bench: Bench, wire: WireV2) -> RuleResult:
+def _soft_budget(scratch: Scratch, wire: WireV2) -> RuleResult:
     """A single row that is larger than that limit is still sent, and the next page starts after
     it."""
-    author, text = bench.author(), "x" * (BUDGET_BYTES + 1)
+    author, text = scratch.author(), "x" * (BUDGET_BYTES + 1)
     huge = [author.item(f"huge-{n}", "reasoning", text=text) for n in range(3)]
-    responses = list(_every_response(bench.store([author.thread(), *huge]), wire))
+    responses = list(_every_response(scratch.store([author.thread(), *huge]), wire))
     ids = _sent_ids(*responses)
     intact = ids == _written_ids(huge) and all(
         r["item"].get("text") == text for r in _rows_of(*responses)
@@ -178,34 +179,34 @@ def _soft_budget(bench: Bench, wire: WireV2) -> RuleResult:
 
 
 @rule("W3", "unneeded_messages", BOUNDED, earlier=naive.KeepsEveryMessage())
-def _needed_messages(bench: Bench, wire: WireV2) -> RuleResult:
+def _needed_messages(scratch: Scratch, wire: WireV2) -> RuleResult:
     """A snapshot of the newest rows carries only the messages that those rows, or a turn in
     progress, need."""
-    author, events = bench.author(), list(plain_thread("thread", 400))
+    author, events = scratch.author(), list(plain_thread("thread", 400))
     items = [event.payload for event in events if event.type == ITEM]
     needed = {item["messageId"] for item in items[-75:] if "messageId" in item}
     for ordinal, id in enumerate(("next", "after-that"), 41):  # queued, so no row names them yet
         events += [author.run(ordinal, "queued", userMessageId=id), author.message(id, "user", id)]
         needed.add(id)
-    body = opening(bench.store(events).db, "thread", wire)
+    body = opening(scratch.store(events).db, "thread", wire)
     sent = {message["id"] for message in body.get("projection", {}).get("messages", ())}
     return sent == needed, len(sent - needed)
 
 
 @rule("W4", "largest_response_rows", BOUNDED, earlier=STRIPPED)
-def _bounded_pages(bench: Bench, wire: WireV2) -> RuleResult:
+def _bounded_pages(scratch: Scratch, wire: WireV2) -> RuleResult:
     """Older rows arrive in pages of at most 75, which together hold every row."""
     events = list(plain_thread("thread", 400))
-    responses = list(_every_response(bench.store(events), wire))
+    responses = list(_every_response(scratch.store(events), wire))
     largest = max(len(_rows_of(body)) for body in responses)
     return largest <= 75 and _sent_ids(*responses) == _written_ids(events), largest
 
 
 @rule("W5", "live_rows_harmed")
-def _merging(bench: Bench, _: None) -> RuleResult:
+def _merging(scratch: Scratch, _: None) -> RuleResult:
     """When a client adds a page to what it shows, no row is lost, repeated or replaced."""
-    store, author = bench.store(plain_thread("thread", 100)), bench.author()
-    link = bench.link(store)
+    store, author = scratch.store(plain_thread("thread", 100)), scratch.author()
+    link = scratch.link(store)
     (view := ThreadView(link.client, "thread")).open()
     stale = history_page(store.db, "thread", str(view.state.cursor))
     stale["items"] += view.state.rows[:3]  # a page that overlaps the window
@@ -222,7 +223,7 @@ def _merging(bench: Bench, _: None) -> RuleResult:
 
 
 @rule("W8", "items_read_per_thread", BOUNDED, inferred=naive.ReadsAllThenSlices(), unit="ratio")
-def _window_in_sql(bench: Bench, wire: WireV2) -> RuleResult:
+def _window_in_sql(scratch: Scratch, wire: WireV2) -> RuleResult:
     """The query itself limits how many rows are read, from a thread and from those that it was
     forked from."""
     most_read, right = [], []
@@ -232,7 +233,7 @@ def _window_in_sql(bench: Bench, wire: WireV2) -> RuleResult:
             *plain_thread("middle", items, forkedFrom=fork_of("root", items)),
             *plain_thread("thread", 10, forkedFrom=fork_of("middle", items)),
         ]
-        db = bench.store(line).db
+        db = scratch.store(line).db
         with record_sql(db.driver) as trace:
             body = opening(db, "thread", wire)
         reads = (c.rows_read for c in trace.calls if ITEMS.name in c.statement.fingerprint)
@@ -252,10 +253,10 @@ def _replayed(items: list[Json]) -> list[str]:
 
 
 @rule("W6", "fallback_rows", ThreadStreams, earlier=naive.IgnoresOptIn)
-def _bounded_fallback(bench: Bench, streams: Streams) -> RuleResult:
+def _bounded_fallback(scratch: Scratch, streams: Streams) -> RuleResult:
     """A client that can fetch older pages may ask for a short snapshot on its socket too."""
-    store = bench.store(events := list(plain_thread("thread", 400)))
-    items = _first_items(bench, store, streams, acceptBoundedSnapshot=True)
+    store = scratch.store(events := list(plain_thread("thread", 400)))
+    items = _first_items(scratch, store, streams, acceptBoundedSnapshot=True)
     as_over_http = items == [{"kind": "snapshot", **opening(store.db, "thread")}]
     cursor = as_over_http and items[0].get("historyCursor")
     older = history_page(store.db, "thread", cursor) if cursor else {}
@@ -264,23 +265,23 @@ def _bounded_fallback(bench: Bench, streams: Streams) -> RuleResult:
 
 
 @rule("W7", "rows_unreached", ThreadStreams)
-def _whole_for_older_clients(bench: Bench, streams: Streams) -> RuleResult:
+def _whole_for_older_clients(scratch: Scratch, streams: Streams) -> RuleResult:
     """A client that has not asked for a short snapshot still gets every row."""
     events = list(plain_thread("thread", 200))
-    sent = _sent_ids(*_first_items(bench, bench.store(events), streams))
+    sent = _sent_ids(*_first_items(scratch, scratch.store(events), streams))
     return sent == _written_ids(events), len(set(_written_ids(events)) - set(sent))
 
 
 @rule("W9", "events_decoded", ThreadStreams, inferred=naive.DecodesThenMeasures)
-def _weigh_first(bench: Bench, streams: Streams) -> RuleResult:
+def _weigh_first(scratch: Scratch, streams: Streams) -> RuleResult:
     """Before a resume, the server adds up the size of the missed events. Over 1 MiB, it decodes
     none."""
-    store, author = bench.store(events := list(plain_thread("thread", 10))), bench.author()
+    store, author = scratch.store(events := list(plain_thread("thread", 10))), scratch.author()
     after = high_water(store.db, "thread")
-    light = _first_items(bench, store, streams, afterSequence=after - 1)
+    light = _first_items(scratch, store, streams, afterSequence=after - 1)
     store.write(large := [command_item(author, f"large-{n}", n, "é" * 200_000) for n in range(3)])
     with record_sql(store.db.driver) as trace:
-        heavy = _first_items(bench, store, streams, afterSequence=after)
+        heavy = _first_items(scratch, store, streams, afterSequence=after)
     # The large items belong to no run, which may place them before the others.
     caught_up = sorted(_sent_ids(*heavy)) == sorted(_written_ids([*events, *large]))
     replays_light = _replayed(light) == [events[-1].event_id]
@@ -288,11 +289,11 @@ def _weigh_first(bench: Bench, streams: Streams) -> RuleResult:
 
 
 @rule("W10", "events_replayed", ThreadStreams, earlier=naive.ReplaysEverything)
-def _short_replays(bench: Bench, streams: Streams) -> RuleResult:
+def _short_replays(scratch: Scratch, streams: Streams) -> RuleResult:
     """A resume replays at most 128 events. Beyond that it sends a snapshot."""
-    store = bench.store(events := list(plain_thread("thread", 300)))
+    store = scratch.store(events := list(plain_thread("thread", 300)))
     near, *far = (
-        _first_items(bench, store, streams, afterSequence=high_water(store.db, "thread") - missed)
+        _first_items(scratch, store, streams, afterSequence=high_water(store.db, "thread") - missed)
         for missed in (128, 129, 300)
     )
     replays = _replayed(near) == [event.event_id for event in events[-128:]] and len(near) == 128
@@ -328,13 +329,13 @@ def _run_statuses(db: Database, thread_id: str = "thread") -> list[str]:
 
 
 @rule("W17", "fetches_and_stale_targets", server_resolves, earlier=_never)
-def _resolved_under_the_lock(bench: Bench, resolves: Resolves) -> RuleResult:
+def _resolved_under_the_lock(scratch: Scratch, resolves: Resolves) -> RuleResult:
     """The server, not the client, decides whether a new message goes to the agent in the middle of
     its turn, waits for that turn to end, or starts a turn."""
-    author, busy = bench.author(), author_of("busy")  # which has no session that could steer
+    author, busy = scratch.author(), author_of("busy")  # which has no session that could steer
     thread, turn = author.thread(), author.start_turn(1, "first", "Go.")
     run, attempt = turn[1:3]
-    store = bench.store(
+    store = scratch.store(
         [thread, *turn, session(author), provider_turn(author, attempt.payload["id"], 1)],
         [busy.thread(), busy.run(1, "running")],
     )
@@ -345,7 +346,7 @@ def _resolved_under_the_lock(bench: Bench, resolves: Resolves) -> RuleResult:
             locked.append(orchestrator.locks[event.aggregate_id].locked())
 
     store.subscribers.append(note_the_lock)
-    link = bench.enter_context(linked(v2_service(orchestrator, timer=bench.clock.timer)))
+    link = scratch.enter_context(linked(v2_service(orchestrator, timer=scratch.clock.timer)))
     actions = Actions(link.client, "thread", resolves(link.client))
     _attempt(lambda: actions.send("Steer this run."))
     command = actions.message("And then this.")
@@ -361,10 +362,10 @@ def _resolved_under_the_lock(bench: Bench, resolves: Resolves) -> RuleResult:
 
 
 @rule("W18", "fetches", server_resolves, earlier=_never)
-def _no_fetch_first(bench: Bench, resolves: Resolves) -> RuleResult:
+def _no_fetch_first(scratch: Scratch, resolves: Resolves) -> RuleResult:
     """A client changes the model or rolls back without first fetching the thread, if the server
     says that it will look up the thread's state itself."""
-    client = bench.link(store := bench.store(plain_thread("thread", 20))).client
+    client = scratch.link(store := scratch.store(plain_thread("thread", 20))).client
     actions = Actions(client, "thread", resolves(client))
     selection = {"instanceId": "claudeAgent", "model": "model-2"}
     _attempt(lambda: actions.select_model(selection))
@@ -375,10 +376,10 @@ def _no_fetch_first(bench: Bench, resolves: Resolves) -> RuleResult:
 
 
 @rule("W19", "fetches")
-def _older_servers(bench: Bench, _: None) -> RuleResult:
+def _older_servers(scratch: Scratch, _: None) -> RuleResult:
     """With an older server, a client still fetches the thread first, unless told to start a new
     turn."""
-    client = bench.link(store := bench.store(plain_thread("thread", 20))).client
+    client = scratch.link(store := scratch.store(plain_thread("thread", 20))).client
     actions, counts = Actions(client, "thread", server_resolves=False), []
     acts: tuple[Callable[[], int], ...] = (
         lambda: actions.roll_back(*_CHECKPOINT),
