@@ -19,6 +19,12 @@ RUNS = (STORED / "runs.txt").read_text(encoding="utf-8").splitlines()
 FACTS = json.loads((STORED / "facts.json").read_bytes())
 DESK = {"python": ["python", "desk.py", "{n}"], "node": ["node", "desk.cjs", "{n}"]}
 LOOKUP = "SELECT id, note FROM tickets WHERE agent = ?"
+# The release wrongly dated a turn after its prompt. The right time compresses one byte worse here.
+A_BYTE_LARGER = {
+    ("snapshot-size", "slimmed", "v1", "brotli_bytes"),
+    ("snapshot-size", "lean", "v1", "gzip_bytes"),
+    ("snapshot-size", "lean", "v1", "brotli_bytes"),
+}
 
 
 def holds(new, old):
@@ -72,7 +78,17 @@ def test_saved_results_open_whole(stored, name):
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.split()[0])
 def test_saved_results_compare_with_a_new_run(cli, stored, run):
     Path("new.json").write_text(cli("run", *shlex.split(run), "--jobs", 1, "--json").out)
-    assert_measured_again(stored(f"results-{run.split()[0]}.json"), "new.json")
+    saved = json.loads(stored(f"results-{run.split()[0]}.json").read_bytes())
+    for row in saved["rows"]:
+        if (
+            row["study"],
+            row["variant"],
+            row["params"].get("generation"),
+            row["metric"],
+        ) in A_BYTE_LARGER:
+            row["value"] += 1
+    Path("saved.json").write_text(json.dumps(saved))
+    assert_measured_again("saved.json", "new.json")
 
 
 @pytest.mark.parametrize("language", DESK)

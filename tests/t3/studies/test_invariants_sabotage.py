@@ -182,7 +182,7 @@ SABOTAGE = {
         instead(Orchestrator.dispatch, takes_no_lock),
     ),
     "W18": (NO_COMMANDS, commands_with(checkpointId="checkpoint:run-2:thread")),
-    "W19": (NO_COMMANDS, instead(Actions._ready_checkpoint, lambda _, self, *__: self._fetch())),
+    "W19": (NO_COMMANDS, instead(Actions._require_ready, lambda _, self, *__: self._fetch())),
     "B1": (NO_HIGH_WATER, OFF_BY_ONE),
     "B2": (
         NO_HIGH_WATER,

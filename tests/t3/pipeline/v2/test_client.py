@@ -1,5 +1,3 @@
-import base64
-import json
 from functools import partial
 
 import pytest
@@ -23,11 +21,6 @@ def load_earlier(view):
         route = f"/api/orchestration/threads/{view.thread_id}/history"
         view.state.merge(view.client.get(route, cursor=cursor))
     return bool(cursor)
-
-
-def cursor(**changes):
-    fields = {"v": 1, "seq": 0, "st": "thread", "si": "item", "p": 0} | changes
-    return base64.urlsafe_b64encode(json.dumps(fields).encode()).decode().rstrip("=")
 
 
 def test_progress_is_coalesced_for_50_ms_and_flushed_ahead_of_anything_else(scratch, store, author):

@@ -283,15 +283,18 @@ class Actions:
 
     def roll_back(self, checkpoint_id: str, scope_id: str) -> int:
         if not self.server_resolves:
-            checkpoint = find(self._fetch()["checkpoints"], checkpoint_id)
-            if checkpoint is None or checkpoint["status"] != "ready":
-                raise Rejected("the checkpoint is not ready")
+            self._require_ready(checkpoint_id)
         named = {"checkpointId": checkpoint_id, "scopeId": scope_id}
         return self.dispatch({"type": "checkpoint.rollback", **named})
 
     def dispatch(self, command: Json) -> int:
         ids = {"commandId": self.new_id(), "threadId": self.thread_id}
         return int(self.client.call("orchestration.dispatchCommand", ids | command)["sequence"])
+
+    def _require_ready(self, checkpoint_id: str) -> None:
+        checkpoint = find(self._fetch()["checkpoints"], checkpoint_id)
+        if checkpoint is None or checkpoint["status"] != "ready":
+            raise Rejected("the checkpoint is not ready")
 
     def _fetch(self) -> Json:
         wanted = {"threadId": self.thread_id}
