@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 
 from workbench.base.errors import InputError, unknown
+from workbench.display.blocks import Block, Bullets, Item, Paragraph
 from workbench.display.displayed import Displayed
 from workbench.experiment.variants import resolve_variant
 from workbench.t3.pipeline.clock import ManualClock, parse_timestamp, timestamp
@@ -175,25 +176,21 @@ class Parity(Displayed):
     def __bool__(self) -> bool:
         return self.question is None
 
-    def __repr__(self) -> str:
+    def blocks(self) -> list[Block]:
         both = " and ".join(self.models)
         if self.question is None:
-            return f"{both} agree on {self.decisions:,} decisions over {self.events:,} events."
-        after = (
-            f"event {self.events:,} ({event_label(self.example[-1])})"
-            if self.example
-            else "no event"
-        )
-        lines = [
+            extent = f"{self.decisions:,} decisions over {self.events:,} events"
+            return [Paragraph(f"{both} agree on {extent}.")]
+        after = "no event"
+        if self.example:
+            after = f"event {self.events:,} ({event_label(self.example[-1])})"
+        answers = zip(self.models, self.answers, strict=True)
+        lines: list[str | Item] = [
             f"{both} disagree on {self.question['type']} after {after}.",
-            "This shorter timeline is enough:",
-            *(f"  {line}" for line in outline(self.example)),
-            *(
-                f"{name} answers: {text}"
-                for name, text in zip(self.models, self.answers, strict=True)
-            ),
+            Item("This shorter timeline is enough:", outline(self.example)),
+            *(f"{name} answers: {text}" for name, text in answers),
         ]
-        return "\n".join(map(printable, lines))
+        return [Bullets(lines)]
 
 
 def named_timeline(name: str) -> list[Step]:
