@@ -1,18 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
-TOUCH_EVERY_DEPENDENCY := tests/test_dependencies.py tests/released/test_commands.py \
+TOUCH_EVERY_DEPENDENCY := tests/packaging/test_dependencies.py tests/released/test_commands.py \
 	tests/released/test_python.py tests/experiment/test_executors.py tests/notebook/test_explorer.py \
 	tests/t3/pipeline/transport/test_server.py
 
-.PHONY: report lab test test-slow test-outside test-lowest invariants lint lint-js gate builds baseline benchmark notebooks
+.PHONY: report lab test test-slow test-outside test-lowest test-install invariants lint lint-js \
+	gate builds baseline listing benchmark notebooks
 
-report: $(READY)  ## Write report/index.html
+report: $(INSTALLED)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
 
-lab: $(READY)  ## Open the notebooks in JupyterLab
+lab: $(INSTALLED)  ## Open the notebooks in JupyterLab
 	$(BIN)/workbench lab $(ARGS)
 
 test: $(READY)  ## Run the tests that take a few seconds or less
@@ -37,6 +40,9 @@ test-lowest: .tools/lowest/.ready  ## Use every dependency at the lowest version
 	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable '.[dask]'
 	$(BIN)/uv pip install --quiet --python $(@D) hypothesis pytest pytest-xdist websockets
 	touch $@
+
+test-install: $(READY)  ## Install both distributions, from a wheel and from Git, and use them
+	INSTALL=1 $(BIN)/pytest tests/packaging $(ARGS)
 
 invariants: $(READY)  ## Check only v2's rules
 	$(BIN)/pytest tests/t3/studies/test_invariants.py
@@ -70,6 +76,9 @@ baseline: $(READY)  ## Accept today's costs
 	$(BIN)/python -m tests.end_to_end.baseline build/gate/results.json > build/baseline.json
 	gzip -9nc build/baseline.json > data/baseline.json.gz
 
+listing: $(INSTALLED)  ## Keep what `workbench list` prints, after changing a study
+	text=$$($(BIN)/python -m workbench.experiment.listing) && printf '%s\n' "$$text" > data/studies.txt
+
 benchmark: $(READY)  ## Time the workbench against bare SQLite
 	$(BIN)/pytest tests/benchmarks --benchmark-max-time 0.3 --benchmark-columns median,iqr $(ARGS)
 
@@ -83,7 +92,12 @@ docs/delta-cost.png: $(READY)  ## Draw the README's chart
 		sweep('delta-cost', full=True, message_bytes=1000, in_turn=True) \
 		.plot('vm_steps').figure.savefig('$@', dpi=120)"
 
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(INSTALL) .
+	touch $@
+
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
-	touch $@
+	$(INSTALL) '.[dev]'
+	touch $@ $(INSTALLED)

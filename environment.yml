@@ -7,6 +7,7 @@ dependencies:
   - python=3.13
   - aiohttp>=3.13.3,<4
   - brotli-python>=1.1
+  - click>=8.1
   - ipywidgets>=8
   - jinja2>=3.1
   - jupyterlab>=4
@@ -24,9 +25,8 @@ dependencies:
   - sqlalchemy>=2.0.30
   - tabulate>=0.9
   - tqdm>=4.66
-  - typer>=0.16
   - typing_extensions>=4.13
   - wcwidth
   - pip
   - pip:
-      - --editable .[dev]
+      - --editable .

@@ -56,10 +56,8 @@ def test_the_examples_of_a_page_run_in_order(page, language):
 
 
 def test_every_command_study_and_public_name_is_documented():
-    for command in app.registered_commands:
-        assert f"## `workbench {command.name or command.callback.__name__}`" in text(
-            "docs/commands.md"
-        )
+    for command in app.commands:
+        assert f"## `workbench {command}`" in text("docs/commands.md")
     for study in study_names():
         assert re.search(f"^## .*`{study}`", text("docs/studies.md"), re.MULTILINE)
     manual = "".join(map(text, PAGES))

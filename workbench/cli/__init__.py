@@ -3,63 +3,46 @@
 import os
 import signal
 import sys
-from collections.abc import Callable
-from typing import Annotated, NoReturn
+from typing import Any, NoReturn
 
-import typer
+import click
 
 from workbench import __version__
 from workbench.base.errors import InputError, needs_the_full_package
 from workbench.base.text import printable
 from workbench.cli import files, gate, programs, sources, studies
+from workbench.cli.options import INTERRUPTED
 
-app = typer.Typer(
-    help="Measure what T3 Code or any SQLite program costs, how that grows, and why.",
+
+class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The most wanted first, and no sentence cut short."""
+        rows = [(name, each.get_short_help_str(limit=200)) for name, each in self.commands.items()]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, which means that a check failed
+            sys.exit(INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        *(studies.report, programs.record, programs.tune),
+        *(files.diagnose, files.shrink, files.swap, files.try_fix, sources.scrub),
+        *(studies.list_studies, studies.run),
+        *(gate.compare, gate.check, gate.history, gate.export),
+        *(sources.replay, sources.snapshot, sources.serve, studies.lab),
+    ],
     epilog="Exit status: 0 done, 1 a check or a point failed, 2 bad usage or input.",
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    add_completion=False,
-    no_args_is_help=True,
+    context_settings={"max_content_width": 100},
 )
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "report": studies.report,
-    "record": programs.record,
-    "tune": programs.tune,
-    "diagnose": files.diagnose,
-    "shrink": files.shrink,
-    "swap": files.swap,
-    "try-fix": files.try_fix,
-    "scrub": files.scrub,
-    "list": studies.list_studies,
-    "run": studies.run,
-    "compare": gate.compare,
-    "check": gate.check,
-    "history": gate.history,
-    "export": gate.export,
-    "replay": sources.replay,
-    "snapshot": sources.snapshot,
-    "serve": sources.serve,
-}
-for name, command in _COMMANDS.items():
-    # Options after the first word of a recorded command are that command's.
-    app.command(name, context_settings={"allow_interspersed_args": name != "record"})(command)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
-    studies.lab
-)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(__version__)
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the release.")
-    ] = False,
-) -> None: ...
+@click.version_option(__version__, message="%(version)s", help="Print the release.")
+def app() -> None:
+    """Measure what T3 Code or any SQLite program costs, how that grows, and why."""
 
 
 def main() -> None:

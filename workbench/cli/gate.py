@@ -1,65 +1,59 @@
 """The commands that judge results, or pass them on."""
 
+import sys
+from collections.abc import Sequence
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from workbench.base.errors import InputError, unknown
-from workbench.cli.options import (
-    Checkout,
-    Fresh,
-    HeapCauses,
-    Jobs,
-    Node,
-    Scheduler,
-    live_options,
-    output,
-)
+from workbench.cli import options
+from workbench.cli.options import Measuring, flag, output, path_argument, path_option, repeatable
 from workbench.cli.studies import measure
 
 if TYPE_CHECKING:
     from workbench.results.verdict import Verdict
 
-_RESULTS = "Our results, pytest-benchmark's JSON, or T3's transfer result."
+_RESULTS = "A file of results is ours, pytest-benchmark's JSON, or T3's transfer result."
+
+_format = click.option(
+    "--format",
+    type=click.Choice(["text", "markdown"]),
+    default="text",
+    help="Markdown suits a pull request.",
+)
+_accept = repeatable(
+    "--accept",
+    metavar="NAME",
+    help="An answer that may change, a study or metric that may be missing, `missing` for "
+    "any of those, or `all`.",
+)
 
 
-class Format(StrEnum):
-    text = "text"
-    markdown = "markdown"
-
-
-FormatOption = Annotated[Format, typer.Option("--format", help="Markdown suits a pull request.")]
-Accept = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAME",
-        help="An answer that may change, a study or metric that may be missing, `missing` for "
-        "any of those, or `all`. Repeatable.",
-    ),
-]
-
-
+@click.command(epilog=_RESULTS)
+@path_argument("base", "BASE.json")
+@path_argument("new", "[NEW.json]")
+@click.option("--variants", metavar="A,B", help="Compare variant B, of NEW or BASE, with A.")
+@_accept
+@_format
+@click.option(
+    "--tolerance", default=0.0, metavar="PERCENT", help="How far an exact metric may rise."
+)
+@flag("--fail-on-timings", help="A slower timing is a regression too.")
+@click.option(
+    "--base-revision", metavar="COMMIT", help="Say so if BASE is absent, or from another commit."
+)
 def compare(
-    base: Annotated[Path, typer.Argument(metavar="BASE.json", help=_RESULTS)],
-    new: Annotated[Path | None, typer.Argument(metavar="[NEW.json]")] = None,
-    variants: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Compare variant B, of NEW or BASE, with A.")
-    ] = None,
-    accept: Accept = None,
-    format: FormatOption = Format.text,
-    tolerance: Annotated[
-        float, typer.Option(metavar="PERCENT", help="How far an exact metric may rise.")
-    ] = 0,
-    fail_on_timings: Annotated[
-        bool, typer.Option("--fail-on-timings", help="A slower timing is a regression too.")
-    ] = False,
-    base_revision: Annotated[
-        str | None,
-        typer.Option(metavar="COMMIT", help="Say so if BASE is absent, or from another commit."),
-    ] = None,
+    base: Path,
+    new: Path | None,
+    variants: str | None,
+    accept: Sequence[str],
+    format: str,
+    tolerance: float,
+    fail_on_timings: bool,
+    base_revision: str | None,
 ) -> None:
     """Compare two results, and name the cause of any regression."""
     from workbench.results import comparison
@@ -71,7 +65,7 @@ def compare(
         before,
         new,
         variants=variants,
-        accept=accept or (),
+        accept=accept,
         tolerance=tolerance / 100,
         fail_on_timings=fail_on_timings,
     )
@@ -83,55 +77,48 @@ def compare(
     _conclude(verdict, format)
 
 
+@click.command(epilog=_RESULTS)
+@path_argument("results", "[RESULTS.json]")
+@path_option("--budgets", "FILE", "[default: the workbench's own]")
+@repeatable("--study", "studies", metavar="NAME", help="Only this study's budgets.")
+@_accept
+@_format
+@options.measuring
 def check(
-    results: Annotated[
-        Path | None, typer.Argument(metavar="[RESULTS.json]", help=f"{_RESULTS} [default: measure]")
-    ] = None,
-    budgets: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: the workbench's own]")
-    ] = None,
-    studies: Annotated[
-        list[str] | None,
-        typer.Option("--study", metavar="NAME", help="Only this study's budgets. Repeatable."),
-    ] = None,
-    accept: Accept = None,
-    format: FormatOption = Format.text,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    fresh: Fresh = False,
-    checkout: Checkout = None,
-    node: Node = None,
-    heap_causes: HeapCauses = False,
+    results: Path | None,
+    budgets: Path | None,
+    studies: Sequence[str],
+    accept: Sequence[str],
+    format: str,
+    how: Measuring,
 ) -> None:
-    """Hold results to budgets."""
+    """Hold results to budgets. Given no results, it measures them."""
     from workbench.results.budgets import SERVER_DEFAULT, judge, read_budgets
     from workbench.results.table import Results
 
-    if results and checkout:
+    if results and how.checkout:
         raise InputError("give results to check, or a --checkout to measure, and not both")
-    every = read_budgets(budgets or (SERVER_DEFAULT if checkout else None))
+    every = read_budgets(budgets or (SERVER_DEFAULT if how.checkout else None))
     budgeted = dict.fromkeys(budget.study for budget in every)
-    for study in set(studies or ()) - budgeted.keys():
+    for study in set(studies) - budgeted.keys():
         raise unknown("budgeted study", study, budgeted)
     chosen = [budget for budget in every if budget.study in (studies or budgeted)]
     if results is None:
         from workbench.experiment.plan import plans_for
 
         plans, chosen = plans_for(chosen)
-        measured = measure(
-            plans, None, live_options(checkout, node, heap_causes), jobs, scheduler, fresh=fresh
-        )
+        measured = measure(plans, None, how)
     else:
         measured = Results.load(results)
-    _conclude(judge(measured, chosen, accept or ()), format)
+    _conclude(judge(measured, chosen, accept), format)
 
 
-def export(
-    results: Annotated[Path, typer.Argument(metavar="RESULTS.json", help=_RESULTS)],
-    format: Annotated[
-        str, typer.Option("--format", metavar="NAME", help="csv, bencher or github-action.")
-    ] = "csv",
-) -> None:
+@click.command(epilog=_RESULTS)
+@path_argument("results", "RESULTS.json")
+@click.option(
+    "--format", default="csv", metavar="NAME", help="csv (default), bencher or github-action."
+)
+def export(results: Path, format: str) -> None:
     """Print results in another tool's format."""
     from workbench.results.exports import EXPORTS
     from workbench.results.table import Results
@@ -141,13 +128,14 @@ def export(
     output(EXPORTS[format](Results.load(results)))
 
 
-def history(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Of results, one a revision.")],
-    into: Annotated[Path, typer.Option(metavar="NEW.html", help="Must not exist yet.")] = Path(
-        "history.html"
-    ),
-) -> None:
-    """Chart each metric by revision, and mark where it stepped."""
+@click.command()
+@path_argument("folder", "FOLDER")
+@path_option("--into", "NEW.html", "Must not exist yet.", default="history.html", show_default=True)
+def history(folder: Path, into: Path) -> None:
+    """Chart each metric by revision, and mark where it stepped.
+
+    FOLDER holds one file of results for each revision.
+    """
     from workbench.base.files import new_file
     from workbench.results.history import History
 
@@ -156,6 +144,6 @@ def history(
     output(f"{into}\n")
 
 
-def _conclude(verdict: "Verdict", format: Format) -> None:
-    output(verdict.to_markdown() if format is Format.markdown else f"{verdict!r}\n")
-    raise typer.Exit(0 if verdict else 1)
+def _conclude(verdict: "Verdict", format: str) -> None:
+    output(verdict.to_markdown() if format == "markdown" else f"{verdict!r}\n")
+    sys.exit(0 if verdict else 1)

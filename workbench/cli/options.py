@@ -1,11 +1,13 @@
 """Arguments that several commands share, and the two streams that they write to."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import typer
+import click
 
 from workbench.base.errors import InputError
 from workbench.base.text import printable, scalar
@@ -13,53 +15,73 @@ from workbench.base.text import printable, scalar
 if TYPE_CHECKING:
     from workbench.results.table import Results
 
-_SOURCE = "A T3 database or a JSON Lines event log, gzipped or not. It is only read."
+Command = TypeVar("Command", bound=Callable[..., Any])
 
-SourceArgument = Annotated[Path, typer.Argument(metavar="SOURCE", help=_SOURCE)]
-SourceOption = Annotated[Path | None, typer.Option("--source", metavar="SOURCE", help=_SOURCE)]
-Full = Annotated[bool, typer.Option("--full", help="Sweep to the largest sizes; takes minutes.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
-Anonymous = Annotated[
-    bool, typer.Option("--anonymous", help="Leave out ids, names and unknown keys, to publish it.")
-]
-Variants = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--variant", metavar="NAME", help="Only this variant, or module:name. Repeatable."
-    ),
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option(metavar="N", min=1, help="Local processes. [default: one a core, up to 8]"),
-]
-Checkout = Annotated[
-    list[str] | None,
-    typer.Option(
+INTERRUPTED = 130
+
+
+def flag(*names: str, help: str) -> Callable[[Command], Command]:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def repeatable(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    return click.option(*names, metavar=metavar, multiple=True, help=f"{help} Repeatable.")
+
+
+def path_option(name: str, metavar: str, help: str, **more: Any) -> Callable[[Command], Command]:
+    return click.option(name, type=Path, metavar=metavar, help=help, **more)
+
+
+def path_argument(name: str, metavar: str) -> Callable[[Command], Command]:
+    """Brackets around the metavar make it optional."""
+    return click.argument(name, type=Path, metavar=metavar, required=not metavar.startswith("["))
+
+
+as_json = flag("--json", "as_json", help="Print JSON, and nothing else, on stdout.")
+anonymous = flag("--anonymous", help="Leave out ids, names and unknown keys, to publish it.")
+keep = path_option("--keep", "NEW_DIR", "Save a recording for `tune`. It holds all the data.")
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """Where the points of a study run, and on which real server."""
+
+    jobs: int | None
+    scheduler: str | None
+    fresh: bool
+    checkout: Sequence[str]
+    node: str | None
+    heap_causes: bool
+
+    def live_options(self) -> dict[str, object]:
+        checkouts = list(self.checkout) or None
+        return {"checkout": checkouts, "node": self.node, "heap_causes": self.heap_causes}
+
+
+def measuring(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of `Measuring`, and passes them as one argument, `how`."""
+
+    @click.option(
+        "--jobs",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Local processes. [default: one a core, up to 8]",
+    )
+    @click.option("--scheduler", metavar="ADDRESS", help="Run the points on this Dask cluster.")
+    @flag("--fresh", help="Reuse no point of an interrupted run.")
+    @repeatable(
         "--checkout",
         metavar="[NAME=]PATH",
-        help="A T3 checkout with its dependencies, or a command such as t3. Repeatable.",
-    ),
-]
-Node = Annotated[
-    str | None, typer.Option(metavar="PATH", help="The Node to run it on. [default: from PATH]")
-]
-HeapCauses = Annotated[
-    bool, typer.Option("--heap-causes", help="Name what holds the server's heap. Slow.")
-]
-Keep = Annotated[
-    Path | None,
-    typer.Option(metavar="NEW_DIR", help="Save a recording for `tune`. It holds all the data."),
-]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no point of an interrupted run.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run the points on this Dask cluster.")
-]
+        help="A T3 checkout with its dependencies, or a command such as t3.",
+    )
+    @click.option("--node", metavar="PATH", help="The Node to run it on. [default: from PATH]")
+    @flag("--heap-causes", help="Name what holds the server's heap. Slow.")
+    @wraps(command)
+    def bundled(**given: Any) -> None:
+        how = Measuring(*(given.pop(each.name) for each in fields(Measuring)))
+        command(how=how, **given)
 
-
-def live_options(
-    checkout: list[str] | None, node: str | None, heap_causes: bool
-) -> dict[str, object]:
-    return {"checkout": checkout, "node": node, "heap_causes": heap_causes}
+    return bundled
 
 
 def output(text: str) -> None:
@@ -83,7 +105,7 @@ def exit_on_failures(results: "Results") -> None:
     for note in failures:
         remark(f"{note.study}: {note.text}")
     if failures:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, list[object]]:

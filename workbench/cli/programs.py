@@ -1,43 +1,41 @@
 """The commands for someone's program: measure its SQL, and find a fix."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from workbench.base.errors import InputError
+from workbench.cli import options
 from workbench.cli.options import (
-    AsJson,
-    Keep,
     exit_on_failures,
+    flag,
     output,
     parse_settings,
+    path_argument,
     remark,
     remark_on_recording,
+    repeatable,
 )
 
-# The commands that measure someone else's program.
 
-_INTERRUPTED = 130
-
-
+# Options after the first word of the recorded command are that command's.
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@repeatable("--set", "settings", metavar="n=V1,V2", help="Run once for each, as {n}.")
+@options.keep
+@options.as_json
 def record(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="n=V1,V2", help="Run once for each, as {n}. Repeatable."),
-    ] = None,
-    keep: Keep = None,
-    as_json: AsJson = False,
+    command: Sequence[str], settings: Sequence[str], keep: Path | None, as_json: bool
 ) -> None:
     """Run a Python or Node program, and show what its SQL costs."""
     from workbench.recording.record import NotKept, record_at
 
     try:
         with redirect_stdout(sys.stderr) if as_json else nullcontext():
-            results = record_at(command, parse_settings(settings or ()), keep)
+            results = record_at(list(command), parse_settings(settings), keep)
     except NotKept as error:
         output(error.results.to_json() if as_json else f"\n{error.results!r}\n")
         raise
@@ -46,41 +44,37 @@ def record(
         remark_on_recording(keep)
     if results.was_interrupted:
         remark("Interrupted. The counts so far are kept.")
-        raise typer.Exit(_INTERRUPTED)
+        sys.exit(options.INTERRUPTED)
     exit_on_failures(results)
 
 
-# The command that finds a fix, and proves it on a recording.
-
-
+@click.command()
+@path_argument("recording", "DIR")
+@repeatable("--change", metavar="SQL", help="An index made or dropped, or any other SQL.")
+@repeatable("--query", metavar="SQL", help="A statement to replace, or a part of one.")
+@repeatable("--rewrite", metavar="SQL", help="What replaces each --query.")
+@options.as_json
+@flag("--markdown", help="Print Markdown, for a pull request.")
+@flag("--show-values", help="Print the values in changes and errors.")
 def tune(
-    recording: Annotated[Path, typer.Argument(metavar="DIR", help="What `--keep` saved.")],
-    change: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SQL", help="An index made or dropped, or any other SQL. Repeatable."),
-    ] = None,
-    query: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SQL", help="A statement to replace, or a part of one. Repeatable."),
-    ] = None,
-    rewrite: Annotated[
-        list[str] | None, typer.Option(metavar="SQL", help="What replaces each --query.")
-    ] = None,
-    as_json: AsJson = False,
-    markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
-    ] = False,
-    show_values: Annotated[
-        bool, typer.Option("--show-values", help="Print the values in changes and errors.")
-    ] = False,
+    recording: Path,
+    change: Sequence[str],
+    query: Sequence[str],
+    rewrite: Sequence[str],
+    as_json: bool,
+    markdown: bool,
+    show_values: bool,
 ) -> None:
-    """Replay a recording without and with each change. With none, search for indexes."""
+    """Replay a recording without and with each change. With none, search for indexes.
+
+    DIR is what `--keep` saved.
+    """
     from workbench.tuning.tune import tune
 
-    rewrites = dict(zip(query or (), rewrite or (), strict=False))
-    if not len(rewrites) == len(query or ()) == len(rewrite or ()):
+    rewrites = dict(zip(query, rewrite, strict=False))
+    if not len(rewrites) == len(query) == len(rewrite):
         raise InputError("give each --query once, with one --rewrite")
     if as_json and markdown:
         raise InputError("give --json or --markdown, not both")
-    found = tune(recording, change or (), rewrites=rewrites, show_values=show_values)
+    found = tune(recording, change, rewrites=rewrites, show_values=show_values)
     output(found.to_markdown() if markdown else f"{found.to_json() if as_json else found}\n")

@@ -1,18 +1,20 @@
-"""The commands that read someone's own log."""
+"""The commands that read T3's event log."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from workbench.base.errors import InputError
-from workbench.cli.options import SourceArgument, output, remark
+from workbench.base.text import counted, printable
+from workbench.cli.options import flag, output, path_argument, path_option, remark
 
 if TYPE_CHECKING:
     from workbench.t3.files.reader import Source
 
+SOURCE = "SOURCE is a T3 database or a JSON Lines event log, gzipped or not. It is only read."
 _NOT_FOR_T3 = (
     "This is not a database for T3: it lacks T3's receipts, migrations and logins. "
     "For a smaller one that T3 can run on, use `workbench shrink`."
@@ -42,16 +44,32 @@ def _remark_on(source: "Source") -> None:
         remark(line)
 
 
-def replay(
-    source: SourceArgument,
-    into: Annotated[Path, typer.Option(metavar="NEW.sqlite", help="Must not exist yet.")],
-    variant: Annotated[
-        str, typer.Option(metavar="NAME", help="The projection of v1 events.")
-    ] = "routed",
-    rebuild: Annotated[
-        bool, typer.Option("--rebuild", help="Store every event, then project as start-up does.")
-    ] = False,
-) -> None:
+@click.command(epilog=SOURCE)
+@path_argument("source", "SOURCE")
+@path_option("--into", "NEW.jsonl", "Must not exist yet. A name in .gz is gzipped.", required=True)
+@click.option("--thread", metavar="ID", help="Only this thread, with what it depends on.")
+def scrub(source: Path, into: Path, thread: str | None) -> None:
+    """Write a log with the same events, structure and sizes, and none of the content."""
+    from workbench.t3.files.scrub import scrub
+
+    with reading(source) as opened:
+        events, new_id = scrub(opened, into, thread)
+    renamed = f" The thread is now {new_id}." if new_id else ""
+    output(printable(f"{into}: {counted(events, 'event')}.{renamed}") + "\n")
+
+
+@click.command(epilog=SOURCE)
+@path_argument("source", "SOURCE")
+@path_option("--into", "NEW.sqlite", "Must not exist yet.", required=True)
+@click.option(
+    "--variant",
+    default="routed",
+    show_default=True,
+    metavar="NAME",
+    help="The projection of v1 events.",
+)
+@flag("--rebuild", help="Store every event, then project as start-up does.")
+def replay(source: Path, into: Path, variant: str, rebuild: bool) -> None:
     """Write a log's events and projections into a new database, for study and not for T3."""
     from workbench.experiment.variants import resolve_variant
     from workbench.t3.files import replay as replaying
@@ -66,24 +84,29 @@ def replay(
     output(f"{into}: {opened.tally.events:,} events, {how}{by}.\n{_NOT_FOR_T3}\n")
 
 
+@click.command(epilog=SOURCE)
+@path_argument("source", "SOURCE")
+@click.option("--thread", metavar="ID", help="This thread.")
+@flag("--shell", help="The sidebar.")
+@click.option(
+    "--variant", metavar="NAME", help="A wire design. [default: slimmed, or bounded for v2]"
+)
+@click.option("--at", type=click.IntRange(min=0), metavar="SEQUENCE", help="Just after this event.")
+@click.option(
+    "--turn-limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="A page of a v1 thread. T3's clients ask for 10.",
+)
+@click.option("--before-cursor", metavar="CURSOR", help="The page before the one that gave this.")
 def snapshot(
-    source: SourceArgument,
-    thread: Annotated[str | None, typer.Option(metavar="ID", help="This thread.")] = None,
-    shell: Annotated[bool, typer.Option("--shell", help="The sidebar.")] = False,
-    variant: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="A wire design. [default: slimmed, or bounded for v2]"),
-    ] = None,
-    at: Annotated[
-        int | None, typer.Option(metavar="SEQUENCE", min=0, help="Just after this event.")
-    ] = None,
-    turn_limit: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="A page of a v1 thread. T3's clients ask for 10."),
-    ] = None,
-    before_cursor: Annotated[
-        str | None, typer.Option(metavar="CURSOR", help="The page before the one that gave this.")
-    ] = None,
+    source: Path,
+    thread: str | None,
+    shell: bool,
+    variant: str | None,
+    at: int | None,
+    turn_limit: int | None,
+    before_cursor: str | None,
 ) -> None:
     """Print the JSON body that a client would get, byte for byte."""
     from workbench.t3.files.projected import projected
@@ -109,12 +132,17 @@ def snapshot(
     output(stringify(body))
 
 
-def serve(
-    source: SourceArgument,
-    port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="On loopback; 0 picks a free one.")
-    ] = 3773,
-) -> None:
+@click.command(epilog=SOURCE)
+@path_argument("source", "SOURCE")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=3773,
+    show_default=True,
+    metavar="N",
+    help="On loopback; 0 picks a free one.",
+)
+def serve(source: Path, port: int) -> None:
     """Serve T3's HTTP and WebSocket API over a private copy of a log, until Ctrl-C."""
     from threading import Event
 

@@ -3,73 +3,69 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from workbench import bundled
 from workbench.base.disk_space import OutOfSpace
 from workbench.base.errors import InputError
 from workbench.base.files import staged
+from workbench.cli import options
 from workbench.cli.options import (
-    Anonymous,
-    AsJson,
-    Checkout,
-    Fresh,
-    Full,
-    HeapCauses,
-    Jobs,
-    Keep,
-    Node,
-    Scheduler,
-    SourceOption,
-    Variants,
+    Measuring,
     exit_on_failures,
-    live_options,
+    flag,
     output,
     parse_settings,
+    path_option,
     remark,
     remark_on_recording,
+    repeatable,
 )
-from workbench.cli.sources import warn_if_stale
+from workbench.cli.sources import SOURCE, warn_if_stale
 
 if TYPE_CHECKING:
     from workbench.diagnosis.result import Diagnosis
     from workbench.experiment.plan import SweepPlan
     from workbench.results.table import Results
 
-# The commands that run studies.
-
 _BROKEN = ("damaged-pages", "unreadable-rows", "missing-key")
 
+_source = path_option("--source", "SOURCE", SOURCE)
+_full = flag("--full", help="Sweep to the largest sizes; takes minutes.")
+_variants = repeatable(
+    "--variant", "variants", metavar="NAME", help="Only this variant, or module:name."
+)
 
+
+@click.command()
+@click.argument("studies", metavar="[STUDY]...", nargs=-1)
+@_source
+@path_option("--out", "DIR", "Where to write.", default="report", show_default=True)
+@_full
+@options.anonymous
+@_variants
+@options.measuring
 def report(
-    studies: Annotated[
-        list[str] | None, typer.Argument(metavar="[STUDY]...", help="[default: all]")
-    ] = None,
-    source: SourceOption = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("report"),
-    full: Full = False,
-    anonymous: Anonymous = False,
-    variants: Variants = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    fresh: Fresh = False,
-    checkout: Checkout = None,
-    node: Node = None,
-    heap_causes: HeapCauses = False,
+    studies: Sequence[str],
+    source: Path | None,
+    out: Path,
+    full: bool,
+    anonymous: bool,
+    variants: Sequence[str],
+    how: Measuring,
 ) -> None:
-    """Write a self-contained index.html, and results.json."""
+    """Write a self-contained index.html, and results.json. By default, of every study."""
     from workbench.experiment.plan import make_plans
     from workbench.reports.report import check_destination, write_report
 
-    live = live_options(checkout, node, heap_causes) | {"predicts": bool(checkout)}
-    on = {"on_source": source is not None, "live": bool(checkout)}
-    plans = make_plans(studies or (), variants or (), full=full, **on)
+    is_live = bool(how.checkout)
+    plans = make_plans(studies, variants, full=full, on_source=source is not None, live=is_live)
     check_destination(out)
     diagnosis = alias = None
     if source:
@@ -79,8 +75,8 @@ def report(
         warn_if_stale(source)
         naming = names.Anonymous() if anonymous else names.Names()
         diagnosis, alias = examine(source, naming, full=full), naming.thread if anonymous else None
-    measuring = partial(measure, plans, source, live, jobs, scheduler, fresh=fresh, alias=alias)
-    if diagnosis and not (studies or variants or checkout):
+    measuring = partial(measure, plans, source, how, alias=alias, predicts=is_live)
+    if diagnosis and not (studies or variants or is_live):
         results = _if_it_can_be_studied(diagnosis, measuring)
     else:
         results = measuring()
@@ -108,51 +104,38 @@ def _if_it_can_be_studied(diagnosis: "Diagnosis", measuring: Callable[[], "Resul
     return Results((), runtime() | {"source": diagnosis.source}, (Note("source", "", text),))
 
 
+@click.command("list")
 def list_studies() -> None:
     """List the studies, with their parameters and variants."""
-    from workbench.experiment.catalog import studies
-    from workbench.results.metrics import show_setting
+    from workbench.experiment.listing import listing
 
-    for study in studies():
-        lines = [f"{study.name}: {study.question}"]
-        variants = dict.fromkeys(variant.name for variant in study.variants)
-        lines.append(f"  variants: {', '.join(variants)}" if variants else "  needs --checkout")
-        for each in study.parameters:
-            quick, full = (",".join(map(show_setting, each.values(full=f))) for f in (False, True))
-            longer = f"; --full: {full}" if full != quick else ""
-            lines.append(f"  {each.name}={quick}  ({each.about}{longer})")
-        if study.on_source is not None:
-            names = [each.name for each in study.on_source.get("parameters", study.parameters)]
-            lines.append(f"  with --source: {', '.join(['thread', *names])}")
-        output("\n".join(lines) + "\n\n")
+    output(listing())
 
 
+@click.command()
+@click.argument("study")
+@repeatable("--set", "settings", metavar="KEY=V1,V2", help="Values of a parameter.")
+@_variants
+@_source
+@options.as_json
+@_full
+@options.keep
+@path_option("--profiles", "NEW_DIR", "Also write Perfetto traces and flame graphs here.")
+@flag("--causes", help="Also show the statements or fields behind each cost.")
+@options.measuring
 def run(
-    study: Annotated[str, typer.Argument(metavar="STUDY", help="A name, or module:name.")],
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=V1,V2", help="Values of a parameter. Repeatable."),
-    ] = None,
-    variants: Variants = None,
-    source: SourceOption = None,
-    as_json: AsJson = False,
-    full: Full = False,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    fresh: Fresh = False,
-    checkout: Checkout = None,
-    node: Node = None,
-    heap_causes: HeapCauses = False,
-    keep: Keep = None,
-    profiles: Annotated[
-        Path | None,
-        typer.Option(metavar="NEW_DIR", help="Also write Perfetto traces and flame graphs here."),
-    ] = None,
-    causes: Annotated[
-        bool, typer.Option("--causes", help="Also show the statements or fields behind each cost.")
-    ] = False,
+    study: str,
+    settings: Sequence[str],
+    variants: Sequence[str],
+    source: Path | None,
+    as_json: bool,
+    full: bool,
+    keep: Path | None,
+    profiles: Path | None,
+    causes: bool,
+    how: Measuring,
 ) -> None:
-    """Run one study."""
+    """Run one study, given by its name or as module:name."""
     from workbench.experiment.plan import make_plan
     from workbench.results.summary import causes_text
 
@@ -160,10 +143,9 @@ def run(
         warn_if_stale(source)
     # A user's own variant may print.
     with redirect_stdout(sys.stderr):
-        values = parse_settings(settings or ())
-        plan = make_plan(study, variants, values, full=full, on_source=source is not None)
-        live = live_options(checkout, node, heap_causes) | {"keep": keep}
-        results = measure([plan], source, live, jobs, scheduler, fresh=fresh, profiles=profiles)
+        values = parse_settings(settings)
+        plan = make_plan(study, variants or None, values, full=full, on_source=source is not None)
+        results = measure([plan], source, how, profiles=profiles, keep=keep)
     output(results.to_json() if as_json else f"{results!r}\n")
     if causes and not as_json:  # JSON always holds them
         output(f"\n{causes_text(results.rows, results.callers)}\n")
@@ -175,13 +157,11 @@ def run(
 def measure(
     plans: Sequence["SweepPlan"],
     source: Path | None,
-    live: Mapping[str, object],
-    jobs: int | None,
-    scheduler: str | None,
+    how: Measuring,
     *,
-    fresh: bool,
     profiles: Path | None = None,
     alias: Callable[[str], str] | None = None,
+    **live: object,
 ) -> "Results":
     from workbench.base.files import refuse_existing
     from workbench.experiment.executors import dask_cluster
@@ -191,13 +171,13 @@ def measure(
     if profiles:
         refuse_existing(profiles)
     references = (each for plan in plans for each in plan.references.values())
-    kept = FinishedPoints(source, references, fresh=fresh)
-    jobs = jobs or min(os.cpu_count() or 1, 8)
-    with dask_cluster(scheduler) if scheduler else nullcontext() as executor:
+    kept = FinishedPoints(source, references, fresh=how.fresh)
+    jobs = how.jobs or min(os.cpu_count() or 1, 8)
+    with dask_cluster(how.scheduler) if how.scheduler else nullcontext() as executor:
         results = run_plans(
             plans,
             source,
-            live,
+            how.live_options() | live,
             jobs=jobs,
             executor=executor,
             kept=kept,
@@ -209,10 +189,9 @@ def measure(
     return results
 
 
-# The command that opens the notebooks.
-
-
-def lab(context: typer.Context) -> None:
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("passed_on", metavar="", nargs=-1, type=click.UNPROCESSED)
+def lab(passed_on: Sequence[str]) -> None:
     """Open JupyterLab on ./notebooks, copying them here if absent.
 
     Any other option, such as --no-browser or --port, goes to JupyterLab.
@@ -227,5 +206,5 @@ def lab(context: typer.Context) -> None:
                 shutil.copyfile(notebook, draft)
             remark(f"Copied {folder / notebook.name}")
     # The working directory stays the root, so that files beside the notebooks can be opened too.
-    arguments = ["--LabApp.default_url=/lab/tree/notebooks/00-tour.ipynb", *context.args]
+    arguments = ["--LabApp.default_url=/lab/tree/notebooks/00-tour.ipynb", *passed_on]
     LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]

@@ -37,6 +37,12 @@ def test_every_import_is_declared():
     assert needed == {each.name for each in DECLARED}
 
 
+def test_the_slim_distribution_asks_for_some_of_the_same_versions():
+    slim = tomllib.loads((ROOT / "packaging/slim/pyproject.toml").read_text(encoding="utf-8"))
+    needed = {(r.name, r.specifier) for r in map(Requirement, slim["project"]["dependencies"])}
+    assert needed < {(each.name, each.specifier) for each in REQUIRED}
+
+
 def test_the_conda_environment_has_the_same_versions():
     listed = yaml.safe_load((ROOT / "environment.yml").read_bytes())["dependencies"]
     bounded = [Requirement(each) for each in listed if ">=" in each]
