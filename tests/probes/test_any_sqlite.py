@@ -16,7 +16,7 @@ import pytest
 from sqlalchemy import create_engine, event, text
 
 from workbench import InputError, record_sql
-from workbench.probes.python import hub
+from workbench.probes.python import installation
 
 SCAN = "SELECT max(name) FROM item"
 
@@ -37,7 +37,7 @@ def db():
 
 @pytest.fixture
 def hidden_symbols(monkeypatch):
-    monkeypatch.setattr(hub, "library", lambda: None)
+    monkeypatch.setattr(installation, "library", lambda: None)
 
 
 @pytest.fixture(params=["with symbols", "without"])

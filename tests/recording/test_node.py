@@ -135,10 +135,10 @@ def test_a_call_that_was_noted_before_the_commit_that_it_waited_for_waits_again(
         return {"op": "run", "connection": connection, "sql": sql, **nothing}
 
     opening = {"op": "open", "copy": "db", "foreignKeys": True, "node": "24"}
-    journal = [opening | {"connection": name} for name in "ab"]
-    journal += [run("a", "BEGIN IMMEDIATE"), run("a", "CREATE TABLE t (a)")]
-    journal += [run("b", "CREATE TABLE u (a)"), run("a", "COMMIT")]
-    replayed = [each for each in Replay(tmp_path).advance(journal) if isinstance(each, Replayed)]
+    call_log = [opening | {"connection": name} for name in "ab"]
+    call_log += [run("a", "BEGIN IMMEDIATE"), run("a", "CREATE TABLE t (a)")]
+    call_log += [run("b", "CREATE TABLE u (a)"), run("a", "COMMIT")]
+    replayed = [each for each in Replay(tmp_path).advance(call_log) if isinstance(each, Replayed)]
     assert [each.error for each in replayed] == ["", ""]
 
 

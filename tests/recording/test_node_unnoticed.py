@@ -15,7 +15,7 @@ import pytest
 
 from tests.support import ROOT, needs_node
 from workbench.probes.python.agent import NODE_PROBE, node_preloading
-from workbench.recording.call_log import JournalReader, bound
+from workbench.recording.call_log import CallLogReader, bound
 from workbench.recording.replay import Replay, Replayed, Replica, cause_of
 
 OPENING = """const m = require(%r), Database = m.DatabaseSync ?? m;
@@ -37,18 +37,18 @@ class Run:
     stdout: str
     stderr: str
     status: int
-    journal: Path
+    call_log: Path
 
     def __post_init__(self):
-        self.is_intact = (self.journal / "intact").exists()
+        self.is_intact = (self.call_log / "intact").exists()
 
     def entries(self, op):
-        return [each for each in JournalReader(self.journal).new_entries() if each["op"] == op]
+        return [each for each in CallLogReader(self.call_log).new_entries() if each["op"] == op]
 
     def replay(self):
         """Its statements, and the metrics that are missing."""
-        with closing(Replay(self.journal)) as replay:
-            found = [*replay.advance(JournalReader(self.journal).new_entries()), *replay.finish()]
+        with closing(Replay(self.call_log)) as replay:
+            found = [*replay.advance(CallLogReader(self.call_log).new_entries()), *replay.finish()]
         return [each for each in found if isinstance(each, Replayed)], set(replay.unseen)
 
     def faithful(self):
@@ -69,22 +69,22 @@ def watch(driver, tmp_path):
     needs_node(driver)
 
     def run(code, *, is_watched=True):
-        folder, journal = tmp_path / "program", tmp_path / "journal"
-        for each in (folder, journal):
+        folder, call_log = tmp_path / "program", tmp_path / "call_log"
+        for each in (folder, call_log):
             shutil.rmtree(each, ignore_errors=True)
             each.mkdir()
-        (journal / "intact").touch()
+        (call_log / "intact").touch()
         with closing(sqlite3.connect(folder / "a")) as db:
             db.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (1)")
         (folder / "app.cjs").write_text(OPENING % driver + code)
         environment = {"NODE_PATH": str(ROOT / "node_modules")} | os.environ
         if is_watched:
             environment["NODE_OPTIONS"] = node_preloading(NODE_PROBE / "preload.cjs")
-            environment |= {"WORKBENCH_JOURNAL": str(journal), "WORKBENCH_STARTUP": "/startup"}
+            environment |= {"WORKBENCH_CALL_LOG": str(call_log), "WORKBENCH_STARTUP": "/startup"}
         done = subprocess.run(
             ["node", "app.cjs"], cwd=folder, env=environment, capture_output=True, text=True
         )
-        return Run(done.stdout, done.stderr, done.returncode, journal)
+        return Run(done.stdout, done.stderr, done.returncode, call_log)
 
     return run
 
@@ -106,7 +106,7 @@ only_built_in = pytest.mark.parametrize("driver", ["node:sqlite"])
 only_better = pytest.mark.parametrize("driver", ["better-sqlite3"])
 
 
-def test_getters_and_proxies_run_once_and_the_journal_has_what_they_gave(unnoticed):
+def test_getters_and_proxies_run_once_and_the_call_log_has_what_they_gave(unnoticed):
     run = unnoticed("""
         const db = open("a"), insert = db.prepare("INSERT INTO t VALUES (:a)");
         let n = 1;
@@ -210,7 +210,7 @@ def test_an_authorizer_sees_only_the_program_and_disposing_closes(unnoticed):
         db[Symbol.dispose]();
         open("a").setAuthorizer?.((...given) => (say(given), 0));
     """)
-    ops = [each["op"] for each in JournalReader(run.journal).new_entries()]
+    ops = [each["op"] for each in CallLogReader(run.call_log).new_entries()]
     assert ops == ["open", "run", "close", "open", "close"] and len(run.faithful()) == 1
     assert [each["foreignKeys"] for each in run.entries("open")] == [False, True]
 
@@ -340,7 +340,7 @@ def test_another_writer_is_noticed_while_its_pages_are_still_in_the_log(watch, h
 )
 def test_a_probe_that_breaks_says_so_and_the_program_goes_on(unnoticed, damage):
     run = unnoticed(f"""
-        const folder = process.env.WORKBENCH_JOURNAL;
+        const folder = process.env.WORKBENCH_CALL_LOG;
         if (folder) {damage};
         const db = open("a");
         db.function("f", (n) => n + 1);
@@ -348,7 +348,7 @@ def test_a_probe_that_breaks_says_so_and_the_program_goes_on(unnoticed, damage):
         db.close();
     """)
     assert run.stdout == "2\n" and not run.is_intact
-    assert run.journal.exists() == ("rmSync" not in damage)
+    assert run.call_log.exists() == ("rmSync" not in damage)
 
 
 @only_built_in
@@ -397,7 +397,7 @@ def test_a_child_that_cannot_be_followed_is_said_to_be_unseen(watch):
         'NODE_OPTIONS="$NODE_OPTIONS --trace-exit" node',
     ]
     run = watch(f"""
-        const file = process.env.WORKBENCH_JOURNAL + "/journal.jsonl";
+        const file = process.env.WORKBENCH_CALL_LOG + "/journal.jsonl";
         const size = () => fs.statSync(file, {{ throwIfNoEntry: false }})?.size;
         const isUnseen = (...given) => {{
           const before = size();
@@ -409,7 +409,7 @@ def test_a_child_that_cannot_be_followed_is_said_to_be_unseen(watch):
           isUnseen("sqlite3", ["a"]), isUnseen({sys.executable!r}, ["-I", "-c", ""])]));
     """)
     assert json.loads(run.stdout) == [unseen, False, True]
-    passed = list(Replay(run.journal).advance(JournalReader(run.journal).new_entries()))
+    passed = list(Replay(run.call_log).advance(CallLogReader(run.call_log).new_entries()))
     assert passed == run.entries("unseen") and len(passed) == len(unseen) + 1
 
 
@@ -430,10 +430,10 @@ def test_each_call_is_blamed_on_its_own_line(watch):
 
 def test_a_call_without_a_caller_has_that_of_the_one_before(tmp_path):
     call = {"op": "run", "connection": "c", "sql": "SELECT 1", "values": [], "named": {}, "rows": 1}
-    journal = [{"op": "open", "connection": "c", "copy": None, "foreignKeys": True, "node": "24"}]
-    journal += [call | {"caller": "a"}, call, call | {"caller": "b"}, call]
+    call_log = [{"op": "open", "connection": "c", "copy": None, "foreignKeys": True, "node": "24"}]
+    call_log += [call | {"caller": "a"}, call, call | {"caller": "b"}, call]
     with closing(Replay(tmp_path)) as replay:
-        _, *replayed = replay.advance(journal)
+        _, *replayed = replay.advance(call_log)
     assert [each.call.statement.caller for each in replayed] == [*"aabb"]
 
 

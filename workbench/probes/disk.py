@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from workbench.probes.python.hub import unwatched
+from workbench.probes.python.installation import unwatched
 
 _FILE_HEADER, _FRAME_HEADER = 32, 24
 

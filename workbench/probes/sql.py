@@ -14,9 +14,9 @@ from time import perf_counter_ns
 from typing import Any
 
 from workbench.base.errors import InputError
-from workbench.probes.python import children, hub
+from workbench.probes.python import children, installation
 from workbench.probes.python.cpython import Patches
-from workbench.probes.python.hub import watching
+from workbench.probes.python.installation import watching
 from workbench.probes.python.other_drivers import why_unseen
 from workbench.probes.python.sink import METRICS, Sink, StatementInfo
 from workbench.probes.sql_trace import Call, SqlTrace
@@ -39,12 +39,16 @@ class Target:
         return self.is_everything or address in self._connections
 
     def open_connections(self) -> Iterable[sqlite3.Connection]:
-        return hub.open_connections() if self.is_everything else list(self._connections.values())
+        return (
+            installation.open_connections()
+            if self.is_everything
+            else list(self._connections.values())
+        )
 
     def add(self, given: object) -> None:
         if (found := _driver_connection(given)) and id(found) not in self._connections:
             self._connections[id(found)] = found
-            hub.refresh(found)
+            installation.refresh(found)
 
 
 @contextmanager

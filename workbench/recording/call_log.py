@@ -1,4 +1,4 @@
-"""The journal of a program: each call that it made to SQLite, with its values, in order."""
+"""The call log of a program: each call that it made to SQLite, with its values, in order."""
 
 import base64
 import json
@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from workbench.sqlite.text import Token, replaced, split_script, tokens
 
-JOURNAL = "journal.jsonl"
+CALL_LOG = "journal.jsonl"
 _LONGEST_REMEMBERED = 20_000
 Value = str | int | float | bytes | None
 Values = list[Value] | dict[str, Value]
@@ -52,9 +52,9 @@ class Entry(TypedDict, total=False):
     size: int  # of the database in bytes, at its last commit
 
 
-class JournalReader:
+class CallLogReader:
     def __init__(self, folder: Path) -> None:
-        self._path, self._position = folder / JOURNAL, 0
+        self._path, self._position = folder / CALL_LOG, 0
 
     def new_entries(self) -> Iterator[Entry]:
         """Since the last call. A line with no end is still being written, or never will be."""

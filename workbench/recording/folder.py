@@ -13,10 +13,10 @@ from typing_extensions import TypedDict
 from workbench.base.errors import InputError
 from workbench.base.files import new_file, read_json
 from workbench.base.validation import Text, format_version, validated
-from workbench.recording.call_log import JOURNAL, Entry, JournalReader, statements_of
+from workbench.recording.call_log import CALL_LOG, CallLogReader, Entry, statements_of
 from workbench.sqlite.text import tokens, verb_of
 
-# A recording on disk: a journal, the databases as they were, and a manifest, written last.
+# A recording on disk: a call log, the databases as they were, and a manifest, written last.
 
 FORMAT = 1
 PRIVATE = "holds the program's database and every value that it used, so only you can read it"
@@ -40,7 +40,7 @@ class Recording:
     manifest: Manifest
 
     def entries(self) -> Iterator[Entry]:
-        return JournalReader(self.folder).new_entries()
+        return CallLogReader(self.folder).new_entries()
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def seal(
 ) -> None:
     for records in filter(Path.is_dir, list(folder.iterdir())):  # of which copy was whose
         shutil.rmtree(records)
-    (folder / JOURNAL).touch()
+    (folder / CALL_LOG).touch()
     files = {path.name: path.stat().st_size for path in sorted(folder.iterdir())}
     manifest = Manifest(
         format=FORMAT, files=files, environment={**environment}, callers={**callers}, gaps=gaps
@@ -77,7 +77,7 @@ def open_recording(folder: Path) -> Recording:
         raise InputError(f"{folder}: {fault}: `workbench record --keep` writes one")
     validated(_Version, document := read_json(path), path)
     manifest = validated(Manifest, document, path)
-    for name, size in ({JOURNAL: -1} | manifest["files"]).items():
+    for name, size in ({CALL_LOG: -1} | manifest["files"]).items():
         file = folder / Path(name).name
         if not file.is_file() or file.stat().st_size != size:
             raise InputError(f"{file}: is cut off, changed or missing; record it again")
@@ -91,16 +91,16 @@ _COPY = "database.sqlite"
 
 @contextmanager
 def excerpt(
-    journal: Path, folder: Path, copy_database: Callable[[Path], None], about: Mapping[str, str]
+    call_log: Path, folder: Path, copy_database: Callable[[Path], None], about: Mapping[str, str]
 ) -> Iterator[dict[str, str]]:
     """It replaces what `folder` held. The block may fill in the callers, by fingerprint."""
     for stale in list(folder.iterdir()):
         stale.unlink()
     copy_database(folder / _COPY)
-    reader, callers = JournalReader(journal), dict[str, str]()
+    reader, callers = CallLogReader(call_log), dict[str, str]()
     opening = _opening(reader.new_entries())
     yield callers
-    with (folder / JOURNAL).open("w", encoding="utf-8") as file:
+    with (folder / CALL_LOG).open("w", encoding="utf-8") as file:
         for entry in (*opening, *reader.new_entries()):
             if entry["op"] == "open":
                 entry["copy"] = _COPY

@@ -28,7 +28,7 @@ from workbench.probes.python.agent import variables
 from workbench.probes.python.children import lost_carrier, why_not_followed, with_probe
 from workbench.probes.python.counts_file import INTACT, Counts, CountsFile, read_counts
 from workbench.probes.python.sink import METRICS
-from workbench.recording.call_log import JournalReader
+from workbench.recording.call_log import CallLogReader
 from workbench.recording.replay import Replay, Replayed
 from workbench.results.environment import REPLAY_SQLITE
 from workbench.sqlite.fingerprint import abbreviate
@@ -218,51 +218,51 @@ def _passing_signals_on() -> Iterator[_Signals]:
 # One run of a command under the probes, and the totals that it leaves.
 
 _MOST_NAMED = 3
-_COUNTS = "WORKBENCH_LEDGERS"  # by which a process is known to be the command's
+_COUNTS = "WORKBENCH_COUNTS"  # by which a process is known to be the command's
 _NO_ROOM = ("SQLITE_FULL", os.strerror(errno.ENOSPC))
 
 
 def observe(command: Sequence[str], kept: Path | None = None) -> tuple[Counts, int | None]:
-    """Also its exit status, which is None after Ctrl-C. `kept` receives its journal and copies."""
-    with scratch_directory() as folder, scratch_directory() as journal:
-        (journal / INTACT).touch()
-        ours = variables(folder, journal, keeps=bool(kept))
+    """Also its exit status, which is None after Ctrl-C. `kept` receives its call log and copies."""
+    with scratch_directory() as folder, scratch_directory() as call_log:
+        (call_log / INTACT).touch()
+        ours = variables(folder, call_log, keeps=bool(kept))
         with _noticing_escapes(_COUNTS, ours) as lost:
             status = run_command(command, with_probe(os.environ, ours))
         counts, not_kept, is_whole = CountsFile(folder), "", False
         with suppress(KeyboardInterrupt):
-            if reason := why_not_followed(command) or _why_cut_short(folder, journal):
+            if reason := why_not_followed(command) or _why_cut_short(folder, call_log):
                 counts.miss(METRICS, reason)
             for variable in lost:
                 counts.miss(METRICS, lost_carrier(variable))
-            not_kept = _keep(journal, kept) if kept else ""
-            _replay(journal, counts)
+            not_kept = _keep(call_log, kept) if kept else ""
+            _replay(call_log, counts)
             is_whole = True
         if not is_whole:
             counts.miss(METRICS, "the counting was interrupted")
         found = read_counts(folder)
-        if found.journal_fault in _NO_ROOM:
-            found.journal_fault = str(OutOfSpace())
-        found.journal_fault = found.journal_fault or not_kept
+        if found.call_log_fault in _NO_ROOM:
+            found.call_log_fault = str(OutOfSpace())
+        found.call_log_fault = found.call_log_fault or not_kept
         return found, status if is_whole else None
 
 
-def _why_cut_short(folder: Path, journal: Path) -> str:
+def _why_cut_short(folder: Path, call_log: Path) -> str:
     if running := survivors(_COUNTS, folder):
         return f"the command left {some(running, _MOST_NAMED)} running, which may run more SQL"
     try:
-        (journal / INTACT).unlink()
+        (call_log / INTACT).unlink()
     except FileNotFoundError:
         return f"the probe stopped measuring, most likely because {OutOfSpace()}"
     return ""
 
 
-def _keep(journal: Path, kept: Path) -> str:
+def _keep(call_log: Path, kept: Path) -> str:
     """Why it could not. Counting Node's calls changes the copies, so those stay for it."""
-    entries = JournalReader(journal).new_entries()
+    entries = CallLogReader(call_log).new_entries()
     has_node = any("node" in each or each["op"] in ("driver", "unseen") for each in entries)
     try:
-        for path in filter(Path.is_file, list(journal.iterdir())):
+        for path in filter(Path.is_file, list(call_log.iterdir())):
             (shutil.copyfile if has_node else shutil.move)(path, kept / path.name)
     except OSError as error:
         if not is_out_of_space(error):
@@ -271,10 +271,10 @@ def _keep(journal: Path, kept: Path) -> str:
     return ""
 
 
-def _replay(journal: Path, counts: CountsFile) -> None:
-    replay, errors, differing = Replay(journal), Counter[str](), Counter[str]()
+def _replay(call_log: Path, counts: CountsFile) -> None:
+    replay, errors, differing = Replay(call_log), Counter[str](), Counter[str]()
     with progress_bar("Replaying", None, "statements") as bar, closing(replay):
-        for each in chain(replay.advance(JournalReader(journal).new_entries()), replay.finish()):
+        for each in chain(replay.advance(CallLogReader(call_log).new_entries()), replay.finish()):
             if isinstance(each, Replayed):
                 _enter(each, counts)
                 bar.update()

@@ -1,18 +1,16 @@
 """Costly habits that a program's statements show: a query for each row, scans and sorts."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from workbench.base.text import counted
 from workbench.probes.python.sink import StatementTotals
 from workbench.sqlite.fingerprint import abbreviate
+from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.text import tokens
 
 _MOST_OF_EACH = 3
 _LEAST_STEPS = 50  # in a call: about a dozen rows
 _STEPS_PER_ROW = 30  # a scan under a LIMIT that stays below this found its rows at once
-_SCAN = re.compile(r"SCAN (?!CONSTANT ROW|\(|\d+ CONSTANT|\S*sqlite_)(\S+)(?!.*VIRTUAL TABLE)")
-_SUBQUERY = re.compile(r"(?:CO-ROUTINE|MATERIALIZE) (\S+)")
 
 
 def patterns(totals: Sequence[StatementTotals]) -> Iterator[str]:
@@ -37,9 +35,8 @@ def _per_row(each: StatementTotals) -> str:
 
 def _full_scan(each: StatementTotals) -> str:
     statement = each.statement
-    subqueries = {found[1] for step in statement.plan if (found := _SUBQUERY.match(step))}
-    scanned = (found[1] for step in statement.plan if (found := _SCAN.match(step)))
-    tables = [name for name in dict.fromkeys(scanned) if name not in subqueries]
+    scanned = dict.fromkeys(step.name for step in QueryPlan.of(statement.plan).scans)
+    tables = [name for name in scanned if not name.rpartition(".")[2].startswith("sqlite_")]
     if tables and statement.counts_a_table and each.pages_touched > 3 * each.statements:
         return f"A full scan of {tables[0]}, to count it: {each.pages_touched:,} pages"
     has_limit = any(token.syntax == "LIMIT" for token in tokens(statement.fingerprint))
@@ -58,7 +55,7 @@ def _sort(each: StatementTotals) -> str:
 
 
 def _sorts(each: StatementTotals) -> bool:
-    return any("TEMP B-TREE" in step for step in each.statement.plan)
+    return bool(QueryPlan.of(each.statement.plan).sorts)
 
 
 def _is_costly(each: StatementTotals) -> bool:

@@ -161,7 +161,7 @@ def _record(
     if not notes and not any(counts.totals for _, counts in runs):
         why = "; ".join(dict.fromkeys(runs[0][1].unseen.values()))
         raise InputError(f"{words[0]}: no SQL was seen{f': {why}' if why else f'. {_SUPPORTED}'}")
-    fault = counts.journal_fault
+    fault = counts.call_log_fault
     if folder and not fault:
         callers = {each.statement.fingerprint: each.statement.caller for each in counts.totals}
         missing = gaps({k: why for k, why in counts.unseen.items() if k == "statements"})

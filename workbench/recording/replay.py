@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from workbench.probes.python.hub import watching
+from workbench.probes.python.installation import watching
 from workbench.probes.python.sink import Sink, StatementInfo, shape_of
 from workbench.probes.sql_trace import Call
 from workbench.recording.call_log import Entry, Value, bound, statements_of, value_of
@@ -88,13 +88,13 @@ class Replica:
         return answer
 
 
-# Two processes may reach the journal in another order than they reached the database.
+# Two processes may reach the call log in another order than they reached the database.
 
 T = TypeVar("T")
 
 
 class Locked(Exception):
-    """Another connection's commit came first, but was written to the journal later."""
+    """Another connection's commit came first, but was written to the call log later."""
 
 
 class LockOrder(Generic[T]):
@@ -129,7 +129,7 @@ class LockOrder(Generic[T]):
                     del self.waiting[connection]
 
 
-# Runs a journal again on its copies of the databases, to count what Node cannot.
+# Runs a call log again on its copies of the databases, to count what Node cannot.
 
 _MOST_CALLERS = 20_000
 _REPLAYED = ("vm_steps", "pages_touched")

@@ -1,6 +1,5 @@
 """Indexes that might serve one statement, as SQLite's planner sees them."""
 
-import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,13 +10,14 @@ from itertools import islice, pairwise
 from typing import Any, TypeVar
 
 from workbench.recording.replay import FAULTS, stay_in_the_copy
+from workbench.sqlite.plan import QueryPlan, Step
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, replaced, split_script, tokens
 from workbench.tuning.sqltext import is_name
 from workbench.tuning.steps import ask
 
 # An empty copy of a schema, in which SQLite's planner says what an index would do for a query.
 
-_TRIED = "workbench_tried"
+_TRIED, _UNUSED = "workbench_tried", Step("")
 _SCHEMA = "SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid"
 
 
@@ -34,32 +34,43 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Plan:
-    steps: tuple[str, ...]
+class Trial:
+    """What a query's plan comes to, with the indexes that were tried."""
+
+    plan: QueryPlan
 
     @property
     def scans(self) -> int:
-        """A bare SEARCH is how `min` and `max` read a whole table."""
-        return self._count(r"^SCAN |^SEARCH \S+$|AUTOMATIC")
+        """A search of nothing is how `min` and `max` read a whole table."""
+        return len(self.plan.scans) + sum(
+            step.is_automatic or not (step.index or step.constraints or step.is_virtual)
+            for step in self.plan.steps
+            if step.kind == "search"
+        )
 
     @property
     def sorts(self) -> float:
-        return self._count("TEMP B-TREE") - self._count("RIGHT PART|LAST .*TERM") / 2
+        return sum(0.5 if step.is_partial_sort else 1 for step in self.plan.sorts)
 
     @property
     def terms(self) -> int:
-        return sum(step.count("?") for step in self.steps if "AUTOMATIC" not in step)
+        return sum(_terms(step) for step in self.plan.steps if not step.is_automatic)
 
     @property
-    def use(self) -> str:
+    def use(self) -> Step:
         """The step that reads the index which was tried."""
-        return next((step for step in self.steps if _TRIED in step), "")
+        return next((step for step in self.plan.steps if step.index.startswith(_TRIED)), _UNUSED)
 
-    def improves_on(self, other: "Plan") -> bool:
+    @property
+    def is_used(self) -> bool:
+        return self.use is not _UNUSED
+
+    def improves_on(self, other: "Trial") -> bool:
         return self.scans < other.scans or self.sorts < other.sorts or self.terms > other.terms
 
-    def _count(self, pattern: str) -> int:
-        return sum(bool(re.search(pattern, step)) for step in self.steps)
+
+def _terms(step: Step) -> int:
+    return sum(constraint.count("?") for constraint in step.constraints)
 
 
 class Planner:
@@ -91,7 +102,7 @@ class Planner:
             return stay_in_the_copy(action, table, column)
 
         self._db.set_authorizer(note)
-        self.plan(sql, values)
+        self.trial(sql, values)
         self._db.set_authorizer(stay_in_the_copy)
         return {table: list(columns) for table, columns in read.items()}
 
@@ -103,18 +114,19 @@ class Planner:
         self._db.execute("PRAGMA writable_schema = RESET")
 
     def choice_among(self, sql: str, values: Any, indexes: list[Index]) -> tuple[Index, ...]:
-        steps = "\n".join(step for step in self.plan(sql, values, *indexes).steps if "?" in step)
-        return tuple(each for n, each in enumerate(indexes) if f"{_TRIED}_{n}_" in steps)
+        steps = self.trial(sql, values, *indexes).plan.steps
+        searched = {step.index for step in steps if step.constraints}
+        return tuple(each for n, each in enumerate(indexes) if f"{_TRIED}_{n}_" in searched)
 
-    def plan(self, sql: str, values: Any, *indexes: Index) -> Plan:
+    def trial(self, sql: str, values: Any, *indexes: Index) -> Trial:
         """It has no steps if SQLite refuses an index or the statement."""
         self._db.execute("BEGIN")
         try:
             for n, index in enumerate(indexes):
                 self._db.execute(index.sql(f"{_TRIED}_{n}_"))
-            return Plan(tuple(r[3] for r in self._db.execute(f"EXPLAIN QUERY PLAN {sql}", values)))
+            return Trial(QueryPlan.explain(self._db, sql, values))
         except FAULTS:
-            return Plan(())
+            return Trial(QueryPlan())
         finally:
             self._db.rollback()
 
@@ -292,11 +304,11 @@ class _Table:
     columns: list[str]
 
     def candidates(self) -> Iterator[Index]:
-        now = self.actual.plan(self.query.sql, self.query.values)
+        now = self.actual.trial(self.query.sql, self.query.values)
         useful = [
             index
             for index in (Index(self.name, keys) for keys in self._key_lists())
-            if (plan := self._planned(index)).use and plan.improves_on(now)
+            if (trial := self._planned(index)).is_used and trial.improves_on(now)
         ]
         yield from useful
         for index in useful:
@@ -331,10 +343,11 @@ class _Table:
         return False
 
     def _key_lists(self) -> Iterator[tuple[str, ...]]:
-        uses = {key: self._alone(key).use for key in self._keys()}
-        equal = [key for key, use in uses.items() if use.endswith("=?)")]
-        ranged = [key for key, use in uses.items() if re.search(r"[<>]\?", use)]
-        walked = [key for key, use in uses.items() if use and key not in equal + ranged]
+        trials = {key: self._alone(key) for key in self._keys()}
+        uses = {key: trial.use.constraints for key, trial in trials.items() if trial.is_used}
+        equal = [key for key, terms in uses.items() if terms and terms[-1].endswith("=?")]
+        ranged = [key for key in uses if any(term.endswith(("<?", ">?")) for term in uses[key])]
+        walked = [key for key in uses if key not in equal + ranged]
         # A column that only joins another table may not be known when this one is searched.
         heads = [tuple(equal), *(tuple(k for k in equal if k != left) for left in equal[:3])]
         tails = [*self._sort_lists(), *((key,) for key in ranged + walked), ()]
@@ -383,8 +396,8 @@ class _Table:
 
     def _needs_its_last(self, keys: tuple[str, ...]) -> bool:
         whole, shorter = self._alone(*keys), self._alone(*keys[:-1])
-        is_narrower = whole.use.count("?") > shorter.use.count("?")
-        return is_narrower or (bool(whole.use) and whole.improves_on(shorter))
+        is_narrower = _terms(whole.use) > _terms(shorter.use)
+        return is_narrower or (whole.is_used and whole.improves_on(shorter))
 
     def _covering(self, index: Index) -> Iterator[Index]:
         if len(self.columns) > _WIDEST + 1:
@@ -393,8 +406,8 @@ class _Table:
         wider = replace(index, keys=(*index.keys, *(c for c in self.columns if c not in held)))
         for column in wider.keys[len(index.keys) :]:  # the row's id is in every index already
             without = replace(wider, keys=tuple(key for key in wider.keys if key != column))
-            wider = without if "COVERING" in self._planned(without).use else wider
-        covers = len(wider.keys) <= _WIDEST and "COVERING" in self._planned(wider).use
+            wider = without if self._planned(without).use.is_covering else wider
+        covers = len(wider.keys) <= _WIDEST and self._planned(wider).use.is_covering
         if covers and not self._is_most_of_a_row(wider.keys[len(index.keys) :]):
             yield wider
 
@@ -412,7 +425,7 @@ class _Table:
         for key in self._expressions:
             guarded = replace(index, where=key)
             is_guard = key.lower().startswith("json_valid(") and key not in index.keys
-            if is_guard and self._planned(guarded).use:
+            if is_guard and self._planned(guarded).is_used:
                 yield guarded
 
     def _partial(self, index: Index) -> Iterator[Index]:
@@ -422,7 +435,7 @@ class _Table:
                 is_constant = test.startswith("=") or test == "IS NULL"
                 keys = tuple(key for key in index.keys if key != column or not is_constant)
                 partial = Index(self.name, keys or (column,), f"{column} {test}")
-                if self._planned(partial).use:
+                if self._planned(partial).is_used:
                     yield partial
 
     def _holds_a_state(self, column: str) -> bool:
@@ -433,9 +446,9 @@ class _Table:
     def _column(self, token: Token) -> str:
         return self._by_name.get(folded(token.name), "") if is_name(token) else ""
 
-    def _alone(self, *keys: str) -> Plan:
+    def _alone(self, *keys: str) -> Trial:
         indexes = [Index(self.name, keys)] if keys else []
-        return self.bare.plan(self.query.sql, self.query.values, *indexes)
+        return self.bare.trial(self.query.sql, self.query.values, *indexes)
 
-    def _planned(self, index: Index) -> Plan:
-        return self.actual.plan(self.query.sql, self.query.values, index)
+    def _planned(self, index: Index) -> Trial:
+        return self.actual.trial(self.query.sql, self.query.values, index)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count, pairwise, zip_longest
 from typing import Any
 
+from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.text import NOTHING, folded, identifier, tokens
 from workbench.tuning.candidates import Index, candidates_for, foreign_keys_of
 from workbench.tuning.change import Change, Unusable
@@ -41,12 +42,11 @@ def survey(replays: Replays, change: Change, costly: Collection[int] = ()) -> Su
         found.names |= {name.lower() for name, *_ in schema}
         # The program shows what triggers and foreign keys read, which the plan leaves out.
         opened = {(row[1], row[3]) for row in ask(db, f"EXPLAIN {sql}", values)}
-        plan = " ".join([*tallies[number].plan, ""])
+        planned = QueryPlan.of(tallies[number].plan).indexes
         for name, table, root, kind in schema:
             if kind != "index":
                 continue
-            is_planned = f"INDEX {name} " in plan
-            if is_planned or {("OpenRead", root), ("ReopenIdx", root)}.intersection(opened):
+            if name in planned or {("OpenRead", root), ("ReopenIdx", root)}.intersection(opened):
                 found.read.add(name)
             if ("OpenWrite", root) in opened and name not in found.written:
                 found.written[name] = table

@@ -14,7 +14,7 @@ from typing import Any
 from workbench.base.errors import InputError
 from workbench.base.progress import progress_bar
 from workbench.base.text import some
-from workbench.recording.call_log import JOURNAL, Entry, bound, statements_of, value_of
+from workbench.recording.call_log import CALL_LOG, Entry, bound, statements_of, value_of
 from workbench.recording.folder import Recording
 from workbench.sqlite.fingerprint import abbreviate, fingerprint, shape
 from workbench.sqlite.stopping import Stopper
@@ -184,7 +184,7 @@ def _alias_in(attach: str) -> str:
     return found[-1].text if found and found[-1].kind != "parameter" else ""
 
 
-# Turns a recording's journal into a tape. What can be decided before playing is decided here.
+# Turns a recording's call log into a tape. What can be decided before playing is decided here.
 
 _CHUNK_VALUES, _CHUNK_BYTES = 2000, 2**20
 _SCHEMA_VERBS = ("CREATE", "DROP", "ALTER")
@@ -218,7 +218,7 @@ def transcribe(recording: Recording, path: Path, stopper: Stopper) -> Tape:
                 stopper.check()
                 bar.update()
         except (ValueError, LookupError, TypeError, AttributeError):
-            place = f"{recording.folder / JOURNAL}: line {line + 1}"
+            place = f"{recording.folder / CALL_LOG}: line {line + 1}"
             raise InputError(f"{place}: is damaged; record it again") from None
     return writer.finish()
 

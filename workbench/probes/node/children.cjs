@@ -6,7 +6,7 @@ const { basename, delimiter, join } = require("node:path");
 const threads = require("node:worker_threads");
 const { intercept, isObject, overheard, own, withoutWarnings } = require("./intercept.cjs");
 
-/** @typedef {InstanceType<typeof import("./journal.cjs").Journal>} Journal */
+/** @typedef {InstanceType<typeof import("./call_log.cjs").CallLog>} CallLog */
 /** @typedef {Record<string, string | undefined>} Environment */
 
 const { entries } = Object;
@@ -94,11 +94,11 @@ function isolatesPython(given) {
   return false;
 }
 
-/** @param {Journal} journal */
-function followChildren(journal) {
+/** @param {CallLog} callLog */
+function followChildren(callLog) {
   /** @param {string} obstacle */
   function cannotFollow(obstacle) {
-    if (obstacle) journal.write({ op: "unseen", name: `a child was not followed: ${obstacle}` });
+    if (obstacle) callLog.write({ op: "unseen", name: `a child was not followed: ${obstacle}` });
   }
 
   /** Node has read the program's options by now, into an object of its own. @param {any} options */
@@ -114,25 +114,25 @@ function followChildren(journal) {
   }
 
   // Every function of `child_process` ends in one of these two.
-  intercept(journal, childProcess.ChildProcess.prototype, "spawn", (child, given) => {
+  intercept(callLog, childProcess.ChildProcess.prototype, "spawn", (child, given) => {
     const obstacle = prepare(given[0]);
     return { returned: () => child.pid && cannotFollow(obstacle) };
   });
   const binding = withoutWarnings(() => /** @type {any} */ (process).binding("spawn_sync"));
-  intercept(journal, binding, "spawn", (_, given) => {
+  intercept(callLog, binding, "spawn", (_, given) => {
     const obstacle = prepare(given[0]);
     return { returned: (result) => result.pid && cannotFollow(obstacle) };
   });
 
-  intercept(journal, process, "execve", (_, given) => {
+  intercept(callLog, process, "execve", (_, given) => {
     const environment = given[2] ?? process.env;
     const hasProbe = own(environment, "NODE_OPTIONS")?.includes?.(PRELOAD);
-    if (!hasProbe || !own(environment, "WORKBENCH_JOURNAL")) {
+    if (!hasProbe || !own(environment, "WORKBENCH_CALL_LOG")) {
       cannotFollow("process.execve with another environment");
     }
   });
 
-  intercept(journal, threads, "Worker", (_, given) => {
+  intercept(callLog, threads, "Worker", (_, given) => {
     const isIntact = !lacking(process.env).length;
     if (given[1] === undefined && !isIntact) given[1] = {};
     if (!isObject(given[1])) return;
@@ -141,7 +141,7 @@ function followChildren(journal) {
     given[1] = overheard(given[1], (key, value) => {
       if (key !== "env") return value;
       if (value === threads.SHARE_ENV && !isIntact) {
-        journal.attempt(() => cannotFollow("a worker that shares a changed environment"));
+        callLog.attempt(() => cannotFollow("a worker that shares a changed environment"));
       }
       if (value === undefined || value === null) return isIntact ? value : completed(process.env);
       return typeof value === "object" ? (copy ??= completed(value)) : value;

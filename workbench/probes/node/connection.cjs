@@ -4,9 +4,9 @@
 const { randomUUID } = require("node:crypto");
 const { isAnyArrayBuffer, isArrayBufferView, isProxy } = require("node:util").types;
 const { intercept, isObject, isOfSqlite, overheard, own, readThrough } = require("./intercept.cjs");
-const { stored } = require("./journal.cjs");
+const { stored } = require("./call_log.cjs");
 
-/** @typedef {InstanceType<typeof import("./journal.cjs").Journal>} Journal */
+/** @typedef {InstanceType<typeof import("./call_log.cjs").CallLog>} CallLog */
 /** @typedef {import("./intercept.cjs").Outcome} Outcome */
 /** How a driver takes its values. @typedef {{spreadsArrays?: boolean, bindsArrayBuffers?: boolean}} Binding */
 /** @typedef {{values: unknown[], named: Record<PropertyKey, unknown>}} Values */
@@ -34,7 +34,7 @@ const readings = new WeakMap();
 /** @type {Set<Connection>} */
 const open = new Set();
 const collected = new FinalizationRegistry((/** @type {Connection} */ connection) =>
-  connection.journal.attempt(() => connection.close()),
+  connection.callLog.attempt(() => connection.close()),
 );
 /** What the program's functions have thrown, which a replay throws too. */
 const thrownByFunctions = new WeakSet();
@@ -54,9 +54,9 @@ function bytesOf(value) {
 /**
  * Named values come in an object, and the rest one by one or in arrays. Those behind a getter or
  * a Proxy are filled in when the driver reads them.
- * @param {any[]} given @param {Binding} binding @param {Journal} journal @returns {Values}
+ * @param {any[]} given @param {Binding} binding @param {CallLog} callLog @returns {Values}
  */
-function valuesOf(given, binding, journal) {
+function valuesOf(given, binding, callLog) {
   /** @type {Values} */
   const { values, named } = { values: [], named: Object.create(null) };
   for (let n = 0; n < given.length; n++) {
@@ -69,11 +69,11 @@ function valuesOf(given, binding, journal) {
       values.length += each.length;
       given[n] = readThrough(each, (key, value) => {
         const place = typeof key === "string" ? Number(key) : -1;
-        if (place >= 0) journal.attempt(() => (values[start + place] = stored(value)));
+        if (place >= 0) callLog.attempt(() => (values[start + place] = stored(value)));
       });
     } else if (binding.spreadsArrays || n === 0) {
       given[n] = readThrough(each, (key, value) =>
-        journal.attempt(() => (named[key] = stored(value))),
+        callLog.attempt(() => (named[key] = stored(value))),
       );
     }
   }
@@ -103,11 +103,11 @@ class Connection {
   #release = () => undefined;
 
   /**
-   * @param {Journal} journal @param {Binding} binding
+   * @param {CallLog} callLog @param {Binding} binding
    * @param {{file: string, foreignKeys: boolean, sqlite: string}} about
    */
-  constructor(journal, binding, about) {
-    this.journal = journal;
+  constructor(callLog, binding, about) {
+    this.callLog = callLog;
     this.binding = binding;
     this.about = about;
   }
@@ -129,7 +129,7 @@ class Connection {
   /** @param {Uint8Array} [image] */
   #open(image) {
     const { file, foreignKeys, sqlite } = this.about;
-    const { copy, release } = file ? this.journal.acquire(file) : this.journal.keep(image);
+    const { copy, release } = file ? this.callLog.acquire(file) : this.callLog.keep(image);
     this.#id = randomUUID().slice(0, 13);
     this.#release = release;
     open.add(this);
@@ -139,7 +139,7 @@ class Connection {
   /** @param {string} op @param {object} [fields] */
   write(op, fields) {
     if (!open.has(this)) this.#open(); // it was used after the process said that it would exit
-    this.journal.write({ op, connection: this.#id, ...fields });
+    this.callLog.write({ op, connection: this.#id, ...fields });
   }
 
   close() {
@@ -157,7 +157,7 @@ class Connection {
     const op = method === "exec" ? "script" : "run";
     /** @type {Record<string, any>} */
     const entry = { sql, ...values, rows: 0, bytes: 0, finished: false, at: now() };
-    entry.caller = this.journal.caller();
+    entry.caller = this.callLog.caller();
     for (const reading of this.#reading) reading.tell();
     return {
       threw: (error) => this.write(op, { ...entry, ...failureOf(error) }),
@@ -179,23 +179,23 @@ class Connection {
    * @param {string} name @param {Function} compute
    */
   noting(name, compute) {
-    const { journal } = this;
+    const { callLog } = this;
     return overheard(
       compute,
       (_, value) => value,
       (self, inputs) => {
-        const given = journal.attempt(() => inputs.map(stored));
+        const given = callLog.attempt(() => inputs.map(stored));
         let answer;
         try {
           answer = apply(compute, self, inputs);
         } catch (error) {
           if (isObject(error)) thrownByFunctions.add(error);
-          journal.attempt(() =>
+          callLog.attempt(() =>
             this.write("answer", { name, given, values: [null], failed: true }),
           );
           throw error; // node-do-not-add-exception-line
         }
-        journal.attempt(() => this.write("answer", { name, given, values: [stored(answer)] }));
+        callLog.attempt(() => this.write("answer", { name, given, values: [stored(answer)] }));
         return answer;
       },
     );
@@ -217,8 +217,8 @@ class Connection {
     };
     this.#reading.add(reading);
     readings.set(iterator, reading);
-    intercept(this.journal, iterator, "next", observeNext);
-    intercept(this.journal, iterator, "return", (self) => ({
+    intercept(this.callLog, iterator, "next", observeNext);
+    intercept(this.callLog, iterator, "return", (self) => ({
       returned: () => readings.get(self)?.tell({ dropped: true }),
     }));
     return cursor;
@@ -249,27 +249,27 @@ function beforeNul(sql) {
   return sql.includes("\0") ? sql.slice(0, sql.indexOf("\0")) : sql;
 }
 
-/** @param {Journal} journal @param {object} prototype */
-function watchStatements(journal, prototype) {
+/** @param {CallLog} callLog @param {object} prototype */
+function watchStatements(callLog, prototype) {
   for (const method of READING_METHODS) {
-    intercept(journal, prototype, method, (self, given) => {
+    intercept(callLog, prototype, method, (self, given) => {
       const known = statements.get(self);
       if (!known || known.connection.isClosed) return undefined;
       const { connection, sql, bound } = known;
-      return connection.call(method, sql, bound ?? valuesOf(given, connection.binding, journal));
+      return connection.call(method, sql, bound ?? valuesOf(given, connection.binding, callLog));
     });
   }
-  intercept(journal, prototype, "bind", (self, given) => {
+  intercept(callLog, prototype, "bind", (self, given) => {
     const known = statements.get(self);
-    const bound = known && valuesOf(given, known.connection.binding, journal);
+    const bound = known && valuesOf(given, known.connection.binding, callLog);
     return known && { returned: () => void (known.bound = bound) };
   });
 }
 
-/** `node:sqlite` runs the text of a template, with a `?` for each of its values. @param {Journal} journal @param {object} store */
-function watchTagStores(journal, store) {
+/** `node:sqlite` runs the text of a template, with a `?` for each of its values. @param {CallLog} callLog @param {object} store */
+function watchTagStores(callLog, store) {
   for (const method of READING_METHODS) {
-    intercept(journal, store, method, (self, given) => {
+    intercept(callLog, store, method, (self, given) => {
       const connection = statements.get(self)?.connection;
       if (!connection || connection.isClosed || isProxy(given[0]) || !isArray(given[0])) return;
       const parts = Array.from({ length: given[0].length }, (_, n) => own(given[0], n));
@@ -282,13 +282,13 @@ function watchTagStores(journal, store) {
 
 /**
  * Watches the methods of a driver's connections, and gives a way to watch more.
- * @param {Journal} journal @param {object} prototype
+ * @param {CallLog} callLog @param {object} prototype
  * @param {(statement: any, sql: string) => string} sqlOf what the driver prepared of the text
  */
-function watchConnections(journal, prototype, sqlOf) {
+function watchConnections(callLog, prototype, sqlOf) {
   /** @param {PropertyKey} name @param {(connection: Connection, given: any[]) => Outcome | void} observe */
   const watch = (name, observe) =>
-    intercept(journal, prototype, name, (self, given) => {
+    intercept(callLog, prototype, name, (self, given) => {
       const connection = connections.get(self);
       return connection && !connection.isClosed ? observe(connection, given) : undefined;
     });
@@ -300,7 +300,7 @@ function watchConnections(journal, prototype, sqlOf) {
   watch("createTagStore", (connection) => ({
     returned(store) {
       statements.set(store, { connection, sql: "" });
-      watchTagStores(journal, store);
+      watchTagStores(callLog, store);
     },
   }));
   watch("exec", (connection, given) => {

@@ -10,7 +10,7 @@ const { isUint8Array } = require("node:util").types;
 const { Connection, closeAll, watchConnections, watchStatements } = require("./connection.cjs");
 const { intercept, isObject, overheard, own, withoutWarnings } = require("./intercept.cjs");
 
-/** @typedef {InstanceType<typeof import("./journal.cjs").Journal>} Journal */
+/** @typedef {InstanceType<typeof import("./call_log.cjs").CallLog>} CallLog */
 
 const { apply, defineProperty, getPrototypeOf, set, setPrototypeOf } = Reflect;
 const decoder = new TextDecoder();
@@ -72,8 +72,8 @@ function whenLoaded(name, loaded) {
   syncBuiltinESMExports();
 }
 
-/** @param {Journal} journal @param {(file: string) => void} opened */
-function watchNodeSqlite(journal, opened) {
+/** @param {CallLog} callLog @param {(file: string) => void} opened */
+function watchNodeSqlite(callLog, opened) {
   /** @type {any} */
   const driver = require("node:sqlite");
   const scratch = new driver.DatabaseSync(":memory:");
@@ -85,7 +85,7 @@ function watchNodeSqlite(journal, opened) {
   /** How to watch each database when it is opened. @type {WeakMap<object, () => void>} */
   const openers = new WeakMap();
   const { prototype } = driver.DatabaseSync;
-  intercept(journal, driver, "DatabaseSync", (_, given) => {
+  intercept(callLog, driver, "DatabaseSync", (_, given) => {
     const bytes = isUint8Array(given[0]) && decoder.decode(given[0]);
     const [url, options] = [optionsAt(given, 0), optionsAt(given, 1)];
     return {
@@ -94,16 +94,16 @@ function watchNodeSqlite(journal, opened) {
         const foreignKeys = options.enableForeignKeyConstraints !== false;
         openers.set(database, () => {
           const file = fileAt(location);
-          new Connection(journal, binding, { file, foreignKeys, sqlite }).watch(database);
+          new Connection(callLog, binding, { file, foreignKeys, sqlite }).watch(database);
           opened(file);
         });
         if (options.open !== false) openers.get(database)?.();
       },
     };
   });
-  intercept(journal, prototype, "open", (self) => ({ returned: () => openers.get(self)?.() }));
-  watchStatements(journal, driver.StatementSync.prototype);
-  const watch = watchConnections(journal, prototype, (statement, sql) => {
+  intercept(callLog, prototype, "open", (self) => ({ returned: () => openers.get(self)?.() }));
+  watchStatements(callLog, driver.StatementSync.prototype);
+  const watch = watchConnections(callLog, prototype, (statement, sql) => {
     try {
       return sql.includes(";") ? statement.sourceSQL : sql; // it drops all but the first statement
     } catch {
@@ -136,9 +136,9 @@ function watchNodeSqlite(journal, opened) {
 
 /**
  * Its native part, which every way of importing or bundling it loads.
- * @param {Journal} journal @param {any} addon @param {(file: string) => void} opened
+ * @param {CallLog} callLog @param {any} addon @param {(file: string) => void} opened
  */
-function watchBetterSqlite3(journal, addon, opened) {
+function watchBetterSqlite3(callLog, addon, opened) {
   const Native = addon.Database;
   const { prepare, close } = Native.prototype;
   const { get } = addon.Statement.prototype;
@@ -151,18 +151,18 @@ function watchBetterSqlite3(journal, addon, opened) {
     apply(close, scratch, []);
     return row;
   }
-  intercept(journal, addon, "Database", (_, given) => ({
+  intercept(callLog, addon, "Database", (_, given) => ({
     returned(database) {
       const [name, isInMemory, image, descriptor] = [given[0], given[2], given[7], given[8]];
       const { sqlite, foreign_keys } = (defaults ??= askForDefaults());
       const path = typeof descriptor === "number" ? `/dev/fd/${descriptor}` : name;
       const about = { file: isInMemory ? "" : fileAt(path), foreignKeys: !!foreign_keys, sqlite };
-      new Connection(journal, { spreadsArrays: true }, about).watch(database, image ?? undefined);
+      new Connection(callLog, { spreadsArrays: true }, about).watch(database, image ?? undefined);
       opened(about.file);
     },
   }));
-  watchStatements(journal, addon.Statement.prototype);
-  const watch = watchConnections(journal, Native.prototype, (_, sql) => sql);
+  watchStatements(callLog, addon.Statement.prototype);
+  const watch = watchConnections(callLog, Native.prototype, (_, sql) => sql);
   watch("function", (connection, given) => {
     const [name, deterministic] = [given[1], given[4]];
     given[0] = connection.noting(name, given[0]);
@@ -170,35 +170,35 @@ function watchBetterSqlite3(journal, addon, opened) {
   });
 }
 
-/** After the program's own listeners, which may still run SQL, and without being one. @param {Journal} journal */
-function closeAtExit(journal) {
+/** After the program's own listeners, which may still run SQL, and without being one. @param {CallLog} callLog */
+function closeAtExit(callLog) {
   const before = own(process, "emit");
   /** @this {unknown} @param {unknown[]} given */
   function emit(...given) {
     try {
       return apply(before ?? /** @type {any} */ (getPrototypeOf(process)).emit, this, given);
     } finally {
-      if (given[0] === "exit") journal.attempt(closeAll);
+      if (given[0] === "exit") callLog.attempt(closeAll);
     }
   }
   defineProperty(process, "emit", { value: emit, writable: true, configurable: true });
 }
 
-/** @param {Journal} journal @param {(file: string) => void} [opened] */
-function watchDrivers(journal, opened = () => {}) {
-  whenLoaded("sqlite", () => journal.attempt(() => watchNodeSqlite(journal, opened)));
-  intercept(journal, process, "dlopen", (_, given) => ({
+/** @param {CallLog} callLog @param {(file: string) => void} [opened] */
+function watchDrivers(callLog, opened = () => {}) {
+  whenLoaded("sqlite", () => callLog.attempt(() => watchNodeSqlite(callLog, opened)));
+  intercept(callLog, process, "dlopen", (_, given) => ({
     returned() {
       const [addon, file] = [own(given[0], "exports"), given[1]];
       const place = typeof file === "string" ? (file.split("node_modules").at(-1) ?? "") : "";
       if (own(addon, "StatementIterator") && own(addon, "Database")) {
-        watchBetterSqlite3(journal, addon, opened);
+        watchBetterSqlite3(callLog, addon, opened);
       } else if (/sqlite|libsql|turso/i.test(place)) {
-        journal.write({ op: "driver", name: `Node's ${place.split(sep).find(Boolean)}` });
+        callLog.write({ op: "driver", name: `Node's ${place.split(sep).find(Boolean)}` });
       }
     },
   }));
-  closeAtExit(journal);
+  closeAtExit(callLog);
 }
 
 exports.watchDrivers = watchDrivers;

@@ -1,13 +1,13 @@
 // Node loads this first, in every process and worker under `workbench record`.
 "use strict";
 
-const folder = process.env.WORKBENCH_JOURNAL;
+const folder = process.env.WORKBENCH_CALL_LOG;
 try {
   if (folder) {
-    const { Journal } = require("./journal.cjs");
-    const journal = new Journal(folder);
-    require("./drivers.cjs").watchDrivers(journal);
-    require("./children.cjs").followChildren(journal);
+    const { CallLog } = require("./call_log.cjs");
+    const callLog = new CallLog(folder);
+    require("./drivers.cjs").watchDrivers(callLog);
+    require("./children.cjs").followChildren(callLog);
   }
 } catch {
   try {

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from workbench.probes.python import children
-from workbench.probes.python.call_log import VERSIONS, ConnectionJournal, Journal
+from workbench.probes.python.call_log import VERSIONS, CallLog, ConnectionLog
 from workbench.probes.python.counts_file import INTACT, CountsFile
 from workbench.probes.python.cpython import Method, Patches, leave_traceback, seen_through
-from workbench.probes.python.hub import has_counters, keep_journal, refresh, watching
+from workbench.probes.python.installation import has_counters, keep_call_log, refresh, watching
 from workbench.probes.python.native import NativeWatch
 from workbench.probes.python.portable import HIDDEN
 from workbench.probes.python.sink import METRICS
@@ -26,28 +26,28 @@ def node_preloading(script: Path) -> str:
     return '--require "{}"'.format(str(script).replace("\\", "\\\\").replace('"', '\\"'))
 
 
-def variables(counts: Path, journal: Path, *, keeps: bool) -> dict[str, str]:
+def variables(counts: Path, call_log: Path, *, keeps: bool) -> dict[str, str]:
     """What puts the probes into every Python and Node process."""
     startup = str(Path(__file__).parents[1] / "startup")
     return {
         "PYTHONPATH": startup,
         "NODE_OPTIONS": node_preloading(NODE_PROBE / "preload.cjs"),
         "WORKBENCH_STARTUP": startup,
-        "WORKBENCH_LEDGERS": str(counts),
-        "WORKBENCH_JOURNAL": str(journal),
-        "WORKBENCH_KEEP": str(journal) if keeps else "",
+        "WORKBENCH_COUNTS": str(counts),
+        "WORKBENCH_CALL_LOG": str(call_log),
+        "WORKBENCH_KEEP": str(call_log) if keeps else "",
     }
 
 
 def start() -> None:
-    folder, journal = (Path(os.environ[f"WORKBENCH_{name}"]) for name in ("LEDGERS", "JOURNAL"))
+    folder, call_log = (Path(os.environ[f"WORKBENCH_{name}"]) for name in ("COUNTS", "CALL_LOG"))
     keeps = bool(os.environ.get("WORKBENCH_KEEP"))
-    counts, probe = CountsFile(folder, journal / INTACT), Patches()
+    counts, probe = CountsFile(folder, call_log / INTACT), Patches()
     counts.environment = VERSIONS
     probe.enter_context(watching(counts, ()))
     if keeps:
-        _start_journal(Journal(journal, partial(_tell_of_fault, counts)), probe)
-    ours = variables(folder, journal, keeps=keeps)
+        _start_call_log(CallLog(call_log, partial(_tell_of_fault, counts)), probe)
+    ours = variables(folder, call_log, keeps=keeps)
     children.on_every_start(children.following(ours, partial(counts.miss, METRICS)), probe)
     _restore_environment()
     atexit.register(probe.close)  # registered first, and so run last
@@ -66,25 +66,25 @@ def _restore_environment() -> None:
 
 def _tell_of_fault(counts: CountsFile, fault: Exception) -> None:
     code = getattr(fault, "strerror", None) or getattr(fault, "sqlite_errorname", None)
-    counts.note("journal_fault", code or type(fault).__name__)
+    counts.note("call_log_fault", code or type(fault).__name__)
 
 
-def _start_journal(journal: Journal, patches: Patches) -> None:
+def _start_call_log(call_log: CallLog, patches: Patches) -> None:
     if not has_counters():
-        return journal.write({"op": "gap", "name": f"SQL from a process where {HIDDEN}"})
-    keep_journal(journal)
-    connection, replaced = sqlite3.Connection, ConnectionJournal.replaced
+        return call_log.write({"op": "gap", "name": f"SQL from a process where {HIDDEN}"})
+    keep_call_log(call_log)
+    connection, replaced = sqlite3.Connection, ConnectionLog.replaced
     patches.wrap(connection, "create_function", _noting_answers)
     patches.wrap(connection, "backup", _afterwards(replaced, of_target=True))
-    patches.wrap(connection, "blobopen", _afterwards(lambda journal: journal.gap("blob I/O")))
+    patches.wrap(connection, "blobopen", _afterwards(lambda call_log: call_log.gap("blob I/O")))
     if hasattr(connection, "deserialize"):
         patches.wrap(connection, "deserialize", _afterwards(replaced))
     return None
 
 
-def _journal_of(connection: sqlite3.Connection) -> ConnectionJournal | None:
+def _log_of(connection: sqlite3.Connection) -> ConnectionLog | None:
     watch = refresh(connection)
-    return watch.journal if isinstance(watch, NativeWatch) else None
+    return watch.call_log if isinstance(watch, NativeWatch) else None
 
 
 def _noting_answers(original: Method) -> Method:
@@ -92,9 +92,9 @@ def _noting_answers(original: Method) -> Method:
     def create_function(connection: sqlite3.Connection, /, *given: Any, **named: Any) -> Any:
         name = given[0] if given else named.get("name")
         compute = given[2] if len(given) > 2 else named.get("func")
-        if callable(compute) and type(name) is str and (journal := _journal_of(connection)):
+        if callable(compute) and type(name) is str and (call_log := _log_of(connection)):
             is_deterministic = named.get("deterministic") in (True, 1)
-            noted = journal.noting(name, compute, is_deterministic=is_deterministic)
+            noted = call_log.noting(name, compute, is_deterministic=is_deterministic)
             if len(given) > 2:
                 given = *given[:2], noted, *given[3:]
             else:
@@ -109,7 +109,7 @@ def _noting_answers(original: Method) -> Method:
 
 
 def _afterwards(
-    tell: Callable[[ConnectionJournal], None], *, of_target: bool = False
+    tell: Callable[[ConnectionLog], None], *, of_target: bool = False
 ) -> Callable[[Method], Method]:
     """For the methods that write without a statement."""
 
@@ -122,8 +122,8 @@ def _afterwards(
                 leave_traceback(error)
                 raise
             written = (given[0] if given else named["target"]) if of_target else connection
-            if not named.get("readonly") and (journal := _journal_of(written)):
-                tell(journal)
+            if not named.get("readonly") and (call_log := _log_of(written)):
+                tell(call_log)
             return result
 
         return method

@@ -28,7 +28,7 @@ from workbench.sqlite.text import tokens
 # The copy of a database on which a connection's calls can be replayed.
 #
 # Connections to one file share a copy, across processes too, unless something that is not recorded
-# has changed the file in between. `node/journal.cjs` keeps the same records in the same folder.
+# has changed the file in between. `node/call_log.cjs` keeps the same records in the same folder.
 
 _connect, _execute, _backup = sqlite3.connect, sqlite3.Cursor.execute, sqlite3.Connection.backup
 _PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.002
@@ -137,9 +137,9 @@ def _alone_in(home: Path) -> Iterator[None]:
             lock.rmdir()
 
 
-# Writes each statement that Python runs, with its values, to the journal of a recording.
+# Writes each statement that Python runs, with its values, to the call log of a recording.
 #
-# `programs/journal.py` describes the entries.
+# `recording/call_log.py` describes the entries.
 
 VERSIONS = {"python": sys.version.split()[0], "sqlite": sqlite3.sqlite_version}
 _PLAIN = (type(None), int, bool, float, str, bytes)
@@ -151,7 +151,7 @@ _PRINTED = re.compile(
 )
 
 
-class Journal:
+class CallLog:
     """One file, to which all of a command's processes append."""
 
     def __init__(self, folder: Path, tell_of_fault: Callable[[Exception], None]) -> None:
@@ -184,13 +184,13 @@ class _Reading:
     ending: dict[str, bool] | None = None
 
 
-class ConnectionJournal:
+class ConnectionLog:
     """One connection's entries. A statement is written once it has run, and so after any other
     whose lock it waited for. Every method is called with the connection's mutex held.
     """
 
-    def __init__(self, journal: Journal, library: c.Library, handle: c_void_p, ask: Ask) -> None:
-        self._journal, self._library, self._handle, self._ask = journal, library, handle, ask
+    def __init__(self, call_log: CallLog, library: c.Library, handle: c_void_p, ask: Ask) -> None:
+        self._call_log, self._library, self._handle, self._ask = call_log, library, handle, ask
         self._id, self._pid = _unique_name(), os.getpid()
         self._copy: Copy | None = None
         self._owed_copy = ""  # its name, while a lock prevents it
@@ -204,12 +204,12 @@ class ConnectionJournal:
     def open(self, connection: sqlite3.Connection) -> None:
         """Before each statement. Usually only the first does anything."""
         try:
-            if self._owed_copy and not self._journal.is_stopped:
+            if self._owed_copy and not self._call_log.is_stopped:
                 self._copy_as(self._owed_copy, connection)
-            if self._copy is None and not self._journal.is_stopped:
+            if self._copy is None and not self._call_log.is_stopped:
                 self._open(connection)
         except (OSError, sqlite3.Error) as fault:
-            self._journal.stop(fault)
+            self._call_log.stop(fault)
 
     def started(self, run: Run, *, is_in_script: bool) -> None:
         self.flush()
@@ -274,10 +274,10 @@ class ConnectionJournal:
         self._id, self._is_replaced = _unique_name(), True
 
     def gap(self, what: str) -> None:
-        self._journal.write({"op": "gap", "name": what})
+        self._call_log.write({"op": "gap", "name": what})
 
     def close(self, *, is_closing: bool) -> None:
-        if self._copy is not None and self._pid == os.getpid() and not self._journal.is_stopped:
+        if self._copy is not None and self._pid == os.getpid() and not self._call_log.is_stopped:
             self.flush()
             self._tell_of_rows()
             self._write("close")
@@ -287,7 +287,7 @@ class ConnectionJournal:
                     self._library.checkpoint(self._handle, None)
                 self._copy.release()
             except OSError as fault:
-                self._journal.stop(fault)
+                self._call_log.stop(fault)
         self._copy, self._owed_copy = None, ""
 
     def _open(self, connection: sqlite3.Connection) -> None:
@@ -296,12 +296,12 @@ class ConnectionJournal:
             return name
 
         if file := self._library.file_name(self._handle, b"main"):
-            folder = self._journal.folder
+            folder = self._call_log.folder
             self._copy = acquire(os.fsdecode(file), folder, make_copy, anew=self._is_replaced)
         else:  # connections with a shared cache are told by their having one file object
             pointer = c_void_p()
             self._library.file_control(self._handle, b"main", c.FILE_POINTER, byref(pointer))
-            users = self._journal.in_memory.setdefault(pointer.value or 0, [])
+            users = self._call_log.in_memory.setdefault(pointer.value or 0, [])
             users.append(users[-1] if users and not self._is_replaced else make_copy())
             self._copy = Copy(users[-1], users.pop)
         self._write("open", copy=self._copy.name, foreignKeys=False, **VERSIONS)
@@ -317,7 +317,7 @@ class ConnectionJournal:
         ((timeout,),) = self._ask("PRAGMA busy_timeout") or [["0"]]
         try:
             self._ask("PRAGMA busy_timeout = 0")
-            is_copied = _copy_unless_locked(connection, self._journal.folder / name)
+            is_copied = _copy_unless_locked(connection, self._call_log.folder / name)
         finally:
             self._ask(f"PRAGMA busy_timeout = {timeout}")
         self._owed_copy = "" if is_copied else name
@@ -332,7 +332,7 @@ class ConnectionJournal:
 
     def _write(self, op: str, **fields: object) -> None:
         if self._copy is not None:
-            self._journal.write({"op": op, "connection": self._id, **fields})
+            self._call_log.write({"op": op, "connection": self._id, **fields})
 
 
 def _entry(sql: str) -> dict[str, Any]:
@@ -389,7 +389,7 @@ def _is_plain(value: object) -> bool:
 
 
 def _stored(value: Any) -> object:
-    """A bare number in the journal is a float, as it is in JavaScript."""
+    """A bare number in the call log is a float, as it is in JavaScript."""
     kind = type(value)
     if issubclass(kind, str):
         return str.__str__(value)

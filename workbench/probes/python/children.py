@@ -95,7 +95,7 @@ def following(ours: Environment, miss: Callable[[str], None]) -> Start:
     def start(words: list[str], own: Environment) -> Environment:
         if reason := why_not_followed(words):
             miss(reason)
-        if own.get("WORKBENCH_LEDGERS", ours["WORKBENCH_LEDGERS"]) != ours["WORKBENCH_LEDGERS"]:
+        if own.get("WORKBENCH_COUNTS", ours["WORKBENCH_COUNTS"]) != ours["WORKBENCH_COUNTS"]:
             miss("a child process was recorded apart")
             return own
         probed = with_probe(own, ours)

@@ -178,7 +178,7 @@ class Counts:
     unseen: dict[str, str] = field(default_factory=dict)  # why, by metric
     environment: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
-    journal_fault: str = ""  # why a recording that was asked for is not whole
+    call_log_fault: str = ""  # why a recording that was asked for is not whole
 
 
 def read_counts(folder: Path) -> Counts:
@@ -194,7 +194,7 @@ def read_counts(folder: Path) -> Counts:
             found.unseen |= line.get("unseen", {})
             found.environment |= line.get("environment", {})
             found.remarks += [line["remark"]] if "remark" in line else []
-            found.journal_fault = line.get("journal_fault", found.journal_fault)
+            found.call_log_fault = line.get("call_log_fault", found.call_log_fault)
             drivers |= {line["driver"]} if "driver" in line else set()
             if "statement" in line:
                 fingerprint, caller, plan, counts = line["statement"]

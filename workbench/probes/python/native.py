@@ -8,7 +8,7 @@ from functools import partial
 from weakref import ref
 
 from workbench.probes.python import library as c
-from workbench.probes.python.call_log import ConnectionJournal, Journal
+from workbench.probes.python.call_log import CallLog, ConnectionLog
 from workbench.probes.python.cpython import (
     CallbackField,
     called_from_c,
@@ -38,7 +38,7 @@ class NativeWatch(Watch):
         connection: sqlite3.Connection,
         library: c.Library,
         own_trace: CallbackField,
-        journal: Journal | None,
+        call_log: CallLog | None,
     ) -> None:
         super().__init__(id(connection), ())
         self._handle = c_void_p(handle_of(connection))
@@ -53,10 +53,10 @@ class NativeWatch(Watch):
         self._current = UNCOUNTED  # whose pages are being touched
         self._is_asking = self._is_closed = False
         self._application = own_trace.read(self.address)
-        self.journal = (
-            ConnectionJournal(journal, library, self._handle, self.ask) if journal else None
+        self.call_log = (
+            ConnectionLog(call_log, library, self._handle, self.ask) if call_log else None
         )
-        self.keeps_values = journal is not None
+        self.keeps_values = call_log is not None
 
     def report_to(self, sinks: Sequence[Sink]) -> None:
         try:
@@ -72,8 +72,8 @@ class NativeWatch(Watch):
                     run = self._running[statement] = Run(sql, shape_of(sql))
                     run.has_begun, run.statement = True, statement
             self.sinks = sinks
-            if self.journal and not sinks:
-                self.journal.close(is_closing=self._is_closed)
+            if self.call_log and not sinks:
+                self.call_log.close(is_closing=self._is_closed)
             self.take_trace() if sinks else self._release_trace()
         finally:
             self.unlock()
@@ -96,8 +96,8 @@ class NativeWatch(Watch):
             self._on_drop.clear()
 
     def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
-        if self.journal and not run.has_begun:
-            self.journal.open(connection_at(self.address))
+        if self.call_log and not run.has_begun:
+            self.call_log.open(connection_at(self.address))
         # What it takes to prepare a statement depends on a cache, and is not counted.
         worker = run if run.has_begun else UNCOUNTED
         if worker is not self._current:
@@ -114,14 +114,14 @@ class NativeWatch(Watch):
             if not run.rows and self._library.is_busy(statement_of(cursor)):
                 self._running[run.statement] = run
                 self._end_when_dropped(run.statement, cursor)
-                if self.journal:
-                    self.journal.resumed()
+                if self.call_log:
+                    self.call_log.resumed()
             else:
                 self._current = UNCOUNTED
         if self.claims:  # a user-defined function ran this inside another statement
             self._turn_to(self._running.get(self.claims[-1].statement, UNCOUNTED))
-        elif self.journal:
-            self.journal.returned(run, error)
+        elif self.call_log:
+            self.call_log.returned(run, error)
 
     def interrupted(self, cursor: sqlite3.Cursor) -> None:
         if not self._is_closed and self._library.is_busy(statement := statement_of(cursor)):
@@ -158,8 +158,8 @@ class NativeWatch(Watch):
             run.statement = statement
             self.begin(run, partial(self._as_planned, statement, run.sql))
         self._turn_to(run)
-        if self.journal and run is not UNCOUNTED and len(self.claims) <= 1:
-            self.journal.started(run, is_in_script=is_in_script)
+        if self.call_log and run is not UNCOUNTED and len(self.claims) <= 1:
+            self.call_log.started(run, is_in_script=is_in_script)
 
     def ended(self, statement: int) -> None:
         self._on_drop.pop(statement, None)
@@ -171,15 +171,15 @@ class NativeWatch(Watch):
         if statement != run.statement:
             return
         self._ended = run
-        if self.journal:
-            self.journal.ended(run, was_read_out=run in self.claims)
+        if self.call_log:
+            self.call_log.ended(run, was_read_out=run in self.claims)
         if run is self._current and run not in self.claims:
             self._current = UNCOUNTED
         if not self.claims:
             if run.shape:
                 self._check_for_unseen_rows(statement)
-            if self.journal:
-                self.journal.flush()
+            if self.call_log:
+                self.call_log.flush()
 
     def closed(self) -> None:
         self._is_closed = True

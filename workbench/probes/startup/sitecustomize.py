@@ -56,7 +56,7 @@ def _run_the_one_that_this_hides(here: str) -> None:
 
 
 def _main() -> None:
-    here, counts = os.path.dirname(__file__), os.environ.get("WORKBENCH_LEDGERS", "")
+    here, counts = os.path.dirname(__file__), os.environ.get("WORKBENCH_COUNTS", "")
     if os.path.isdir(counts):
         try:
             if tuple(sys.version_info) < (3, 11):

@@ -1,4 +1,4 @@
-// Loaded first into T3's server. It journals the SQL, keeps connections on this machine, and
+// Loaded first into T3's server. It logs the SQL, keeps connections on this machine, and
 // answers the workbench's questions about the process.
 "use strict";
 
@@ -9,7 +9,7 @@ const v8 = require("node:v8");
 const vm = require("node:vm");
 const { isMainThread } = require("node:worker_threads");
 const { watchDrivers } = require("../../probes/node/drivers.cjs");
-const { Journal } = require("../../probes/node/journal.cjs");
+const { CallLog } = require("../../probes/node/call_log.cjs");
 
 /** @type {{port: number, greeting: string, folder: string, home: string, records: boolean, timers: string}} */
 const setup = JSON.parse(process.env.WORKBENCH_SERVER ?? "null");
@@ -27,7 +27,7 @@ function spans() {
   return names.join(" < ");
 }
 
-class ServerJournal extends Journal {
+class ServerCallLog extends CallLog {
   /** @param {Record<string, any>} entry */
   write(entry) {
     if (entry.sql && !entry.sql.includes(setup.timers)) statements += 1;
@@ -110,7 +110,7 @@ function answerQuestions(file) {
 if (setup) {
   let isAnswering = !isMainThread;
   keepConnectionsLocal();
-  watchDrivers(new ServerJournal(setup.folder), (file) => {
+  watchDrivers(new ServerCallLog(setup.folder), (file) => {
     if (isAnswering || !file.startsWith(setup.home)) return;
     isAnswering = true;
     answerQuestions(file);

@@ -35,7 +35,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from workbench.base.files import sqlite_uri
-from workbench.probes.python.hub import unwatched
+from workbench.probes.python.installation import unwatched
 from workbench.sqlite.settings import use_node_defaults
 from workbench.t3.pipeline.transport.javascript import well_formed
 

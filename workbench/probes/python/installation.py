@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from workbench.probes.python.call_log import Journal
+from workbench.probes.python.call_log import CallLog
 from workbench.probes.python.cpython import (
     Method,
     Patches,
@@ -36,7 +36,7 @@ _SETTERS = """set_trace_callback set_authorizer set_progress_handler create_func
 _sinks: list[Sink] = []
 _ignored: Counter[int] = Counter()  # by the `id` of a connection
 _patches, _changing = Patches(), RLock()
-_journal: Journal | None = None
+_call_log: CallLog | None = None
 
 
 @contextmanager
@@ -77,10 +77,10 @@ def unwatched(connection: sqlite3.Connection) -> Iterator[None]:
         refresh(connection)
 
 
-def keep_journal(journal: Journal) -> None:
+def keep_call_log(call_log: CallLog) -> None:
     """From now on, and before any connection is watched."""
-    global _journal
-    _journal = journal
+    global _call_log
+    _call_log = call_log
 
 
 def open_connections() -> Iterator[sqlite3.Connection]:
@@ -101,7 +101,9 @@ def refresh(connection: sqlite3.Connection) -> Watch | None:
         if found is None or own_trace is None:
             return PortableWatch(connection, sinks)
         if handle_of(connection):
-            watch = WATCHES.setdefault(address, NativeWatch(connection, found, own_trace, _journal))
+            watch = WATCHES.setdefault(
+                address, NativeWatch(connection, found, own_trace, _call_log)
+            )
     if watch is not None:
         watch.report_to(sinks)
     return watch if sinks else None

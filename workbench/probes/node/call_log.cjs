@@ -1,6 +1,6 @@
-// Appends each call that Node makes to SQLite to one journal, which all of a command's processes
-// share. Node cannot read SQLite's counters, so the workbench replays the journal to get them.
-// `programs/journal.py` describes the entries.
+// Appends each call that Node makes to SQLite to one call log, which all of a command's processes
+// share. Node cannot read SQLite's counters, so the workbench replays the call log to get them.
+// `recording/call_log.py` describes the entries.
 "use strict";
 
 // Taken now, since a program's tests may mock them later.
@@ -41,7 +41,7 @@ function json(value) {
   return `{${text}}`;
 }
 
-/** A value as the journal holds it. What no driver can bind is null. @param {unknown} value */
+/** A value as the call log holds it. What no driver can bind is null. @param {unknown} value */
 function stored(value) {
   if (typeof value === "string" || typeof value === "boolean") return value;
   if (typeof value === "number") return Number.isFinite(value) ? value : { real: `${value}` };
@@ -143,7 +143,7 @@ function placeOf(site) {
   return `${name} ${site.getFunctionName() ?? "<top level>"}:${site.getLineNumber()}`;
 }
 
-class Journal {
+class CallLog {
   /** @type {number | undefined} */
   #file;
   #hasStopped = false;
@@ -297,4 +297,4 @@ class Journal {
   }
 }
 
-module.exports = { Journal, stored };
+module.exports = { CallLog, stored };
