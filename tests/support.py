@@ -62,7 +62,7 @@ def run_process(*arguments, **options):
 def replay_costs(events):
     """The statements of replaying events, the rows of each table, and the payload bytes."""
     with scratch_directory() as scratch, Store(scratch / "state.sqlite") as store:
-        with record_sql(store.db.engine, vm_steps=False) as trace:
+        with record_sql(store.db.engine) as trace:
             store.load(events)
         ask = store.db.connection.exec_driver_sql
         tables = ask("SELECT name FROM sqlite_master WHERE type = 'table'").scalars().all()

@@ -15,6 +15,7 @@ from workbench import record
 from workbench.recording.folder import open_recording
 from workbench.sqlite.stopping import stoppable
 from workbench.tuning.change import Change
+from workbench.tuning.masking import Masker
 from workbench.tuning.replays import Replays
 from workbench.tuning.steps import transcribe
 
@@ -56,7 +57,9 @@ def test_one_replay(name, benchmark, beside, tmp_path):
         bare.append(seconds(lambda: exec(code, {}), 1))
 
     def replay(stop):
-        Replays(tape, stop, tqdm(disable=True), reads_every_table=False).of(Change())
+        Replays(tape, stop, tqdm(disable=True), Masker(False), compares_everything=False).of(
+            Change()
+        )
 
     benchmark.pedantic(lambda: stoppable(replay), setup=run_bare, rounds=7)
     beside(median(bare), "bare_runs", 3)

@@ -88,7 +88,7 @@ def test_writing_gives_t3s_positions_statement_counts_and_shells(reference, tmp_
         store.subscribers.append((stored := []).append)
         for event in map(from_json, reference.lines(f"v2/cases/{case}/events.jsonl")):
             unplaced = event.payload | {"ordinal": 0} if event.type == ITEM else event.payload
-            with record_sql(store.db.engine, vm_steps=False) as trace:
+            with record_sql(store.db.engine) as trace:
                 store.write([replace(event, payload=unplaced)])
             assert stored[-1].payload.get("ordinal") == event.payload.get("ordinal")
             if event.type in costs and case != "rare-rules":

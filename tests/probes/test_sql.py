@@ -22,8 +22,8 @@ def stock(connection, count, name="é"):
     connection.commit()
 
 
-def traced(connection, sql, **options):
-    with record_sql(connection.engine, **options) as trace:
+def traced(connection, sql):
+    with record_sql(connection.engine) as trace:
         connection.exec_driver_sql(sql).all()
     return trace
 
@@ -47,10 +47,6 @@ def test_a_statement_has_its_plan_and_caller(connection):
     (row,) = traced(connection, "SELECT * FROM item WHERE name = 'x'").by_statement().itertuples()
     assert (row.fingerprint, row.plan) == ("SELECT * FROM item WHERE name = ?", "SCAN item")
     assert ".traced:" in row.caller
-
-
-def test_steps_that_were_not_counted_are_missing_rather_than_zero(connection):
-    assert traced(connection, "SELECT 1", vm_steps=False).vm_steps is None
 
 
 def test_the_probe_lets_go_after_a_failure(connection):

@@ -102,11 +102,11 @@ def test_a_wider_statement_is_planned_no_more_often():
         query = f"SELECT {columns}, c1 + 1 FROM wide WHERE c{width - 1} = 1"
         with (
             closing(sqlite3.connect(":memory:")) as db,
-            patch.object(Planner, "plan", autospec=True, side_effect=Planner.plan) as plan,
+            patch.object(Planner, "trial", autospec=True, side_effect=Planner.trial) as trial,
         ):
             db.execute(f"CREATE TABLE wide ({columns})")
             found = candidates_for(db, query, (), "", is_page_bound=True)
         assert (Index("wide", (f"c{width - 1}",)),) in found
-        return plan.call_count
+        return trial.call_count
 
     assert plans(300) == plans(30)

@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from sqlalchemy import Connection
+from typing import TYPE_CHECKING, Any
 
 from workbench.probes.python.installation import unwatched
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
 _FILE_HEADER, _FRAME_HEADER = 32, 24
-
-
 _LARGEST_WALKED = 2**30
 _FRAMES_PER_READ = 64
 _OWNERS = "SELECT pageno, name FROM dbstat"
@@ -34,7 +33,7 @@ class DiskWrites:
 
 
 @contextmanager
-def record_disk(connection: Connection, *, causes: bool = False) -> Iterator[DiskWrites]:
+def record_disk(connection: "Connection", *, causes: bool = False) -> Iterator[DiskWrites]:
     """Count the WAL frames that the block commits on this connection, which must be in WAL mode.
 
     The log is checkpointed first and then left to grow, so that no frame is overwritten. Finding

@@ -154,13 +154,13 @@ class _Recorder(Sink):
 
 
 @contextmanager
-def record_sql(engine: object = None, *, vm_steps: bool = True) -> Iterator[SqlTrace]:
+def record_sql(engine: object = None) -> Iterator[SqlTrace]:
     """Record every statement in the process, from any thread; or only those of one `engine`.
 
     That may be a SQLAlchemy engine, sync or async, or a connection of `sqlite3`, aiosqlite,
     SQLAlchemy or Django. A total that could not be seen whole is None, and `unseen` says why.
     """
-    trace = SqlTrace(counts_vm_steps=vm_steps)
+    trace = SqlTrace()
     with _target_of(engine) as target:
         recorder = _Recorder(trace, target)
         try:

@@ -83,7 +83,6 @@ class SqlTrace(Displayed):
     """Every statement in order. `BEGIN`, `COMMIT` and savepoints are not statements here."""
 
     calls: list[Call] = field(default_factory=list)
-    counts_vm_steps: bool = True
     unseen: dict[str, str] = field(default_factory=dict)  # why, for each metric that is missing
 
     @property
@@ -109,8 +108,7 @@ class SqlTrace(Displayed):
     @property
     def metrics(self) -> tuple[str, ...]:
         """Those that were measured."""
-        skipped = {*self.unseen, *(() if self.counts_vm_steps else ["vm_steps"])}
-        return tuple(name for name in METRICS if name not in skipped)
+        return tuple(name for name in METRICS if name not in self.unseen)
 
     def _total(self, metric: str) -> int | None:
         return sum(_part(call, metric) for call in self.calls) if metric in self.metrics else None

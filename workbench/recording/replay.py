@@ -14,8 +14,8 @@ from workbench.probes.python.installation import watching
 from workbench.probes.python.sink import Sink, StatementInfo, shape_of
 from workbench.probes.sql_trace import Call
 from workbench.recording.call_log import Entry, Value, bound, statements_of, value_of
+from workbench.sqlite.files import use_node_defaults
 from workbench.sqlite.fingerprint import fingerprint, refused
-from workbench.sqlite.settings import use_node_defaults
 from workbench.sqlite.text import verb_of
 
 # A connection that stands for one of a program's, and can write only to its own copy.

@@ -16,6 +16,7 @@ from workbench.results.growth import UNCLEAR, growths
 from workbench.results.presentation import presentation_of
 from workbench.results.row import OTHER_CAUSES, Row
 from workbench.results.table import Results
+from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.text import tokens, verb_of
 
 
@@ -110,7 +111,7 @@ def _allowance(row: Row, statement: str, counts: Row | None) -> float:
         or len(plan) > 1  # a view hides its joins
     )
     allowed = max(calls, cost / _STEPS_PER_SEARCH) if repeats else calls
-    sorts = not plan or any("TEMP B-TREE" in step for step in plan)
+    sorts = not plan or QueryPlan.of(plan).sorts
     if sorts and "ORDER" in syntax and "LIMIT" in syntax:
         allowed += _STANDARD_DEVIATIONS * math.sqrt(calls * cost)
     return allowed

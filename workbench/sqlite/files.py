@@ -38,6 +38,14 @@ _WITH_ONLY_NAMES = (
 _CHILD = """import shutil, sys
 try: {}
 except OSError as error: sys.exit(error.errno or 5)"""
+# Debian and Apple zero freed pages, which nearly doubles the WAL bytes of a large rewrite.
+_NODE_DEFAULTS = {
+    "secure_delete": "OFF",
+    "cache_size": -2000,
+    "wal_autocheckpoint": 1000,
+    "journal_size_limit": -1,
+    "mmap_size": 0,
+}
 
 
 class Stamp(NamedTuple):
@@ -302,3 +310,9 @@ def without_values(error: sqlite3.Error) -> str:
     if not may_quote or text.startswith(_WITH_ONLY_NAMES):
         return text
     return f"SQLite failed with {code}; its message is left out, since it may quote a value"
+
+
+def use_node_defaults(connection: sqlite3.Connection) -> None:
+    """For the settings whose defaults differ between builds of SQLite."""
+    for name, value in _NODE_DEFAULTS.items():
+        connection.execute(f"PRAGMA {name} = {value}").fetchall()

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from workbench.recording.replay import FAULTS, stay_in_the_copy
 from workbench.sqlite.plan import QueryPlan, Step
+from workbench.sqlite.statements import is_name
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, replaced, split_script, tokens
-from workbench.tuning.sqltext import is_name
 from workbench.tuning.steps import ask
 
 # An empty copy of a schema, in which SQLite's planner says what an index would do for a query.

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from workbench.sqlite.fingerprint import fingerprint
+from workbench.sqlite.statements import is_name, pragma_set_by, without_comments
 from workbench.sqlite.text import NOTHING, Token, folded, replaced, split_script, tokens
 from workbench.sqlite.values import is_common_word
-from workbench.tuning.sqltext import is_name, pragma_set_by, without_comments
 
 MASK = "{value}"  # SQLite refuses it anywhere, while it would take `?` for NULL
 FLAG = "--show-values (show_values=True)"

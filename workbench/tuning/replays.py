@@ -11,6 +11,7 @@ from workbench.base.files import scratch_directory
 from workbench.base.text import counted
 from workbench.probes.python.library import library
 from workbench.probes.python.portable import HIDDEN
+from workbench.sqlite.statements import has_words, is_empty
 from workbench.sqlite.stopping import Stopper
 from workbench.sqlite.text import mentions
 from workbench.tuning.change import LONGEST_QUOTE, Change, Maker, Unusable
@@ -18,7 +19,6 @@ from workbench.tuning.costs import Costs, Totals, total_of
 from workbench.tuning.masking import Masker
 from workbench.tuning.player import Player, Stage, Tally, Visitor, vfs_with_clock
 from workbench.tuning.safety import Schema, risks_of
-from workbench.tuning.sqltext import has_words, is_empty
 from workbench.tuning.steps import BUILD, INNER, UNCOUNTED, Do, Statement, Step, Tape
 
 # One replay of a tape, with a change or without, and what it cost and answered.

@@ -13,10 +13,10 @@ from workbench.display.displayed import Displayed
 from workbench.display.looks import AFTER, BEFORE, BETWEEN
 from workbench.display.text import Name
 from workbench.results.metrics import label, unit_of
+from workbench.sqlite.statements import without_comments
 from workbench.tuning.costs import LEAST_GAIN, Totals
 from workbench.tuning.masking import FLAG
 from workbench.tuning.replays import Moved, NotReplayed, Proof
-from workbench.tuning.sqltext import without_comments
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,8 +12,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from workbench.sqlite.statements import (
+    comparable,
+    indexes_named_by,
+    is_name,
+    parenthesised,
+    split_at,
+)
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, tokens
-from workbench.tuning.sqltext import comparable, indexes_named_by, is_name, parenthesised, split_at
 from workbench.tuning.steps import ask
 
 # They give an answer for any value. `abs` overflows, and the date functions refuse 'now'.

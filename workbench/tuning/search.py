@@ -10,6 +10,7 @@ from itertools import chain, count, pairwise, zip_longest
 from typing import Any
 
 from workbench.sqlite.plan import QueryPlan
+from workbench.sqlite.statements import is_name, table_written_by
 from workbench.sqlite.text import NOTHING, folded, identifier, tokens
 from workbench.tuning.candidates import Index, candidates_for, foreign_keys_of
 from workbench.tuning.change import Change, Unusable
@@ -17,7 +18,6 @@ from workbench.tuning.costs import LEAST_GAIN, STEPS_PER_PAGE
 from workbench.tuning.masking import Masker, is_public
 from workbench.tuning.replays import Outcome, Proof, Replays, prove
 from workbench.tuning.result import PricedIndex
-from workbench.tuning.sqltext import is_name, table_written_by
 from workbench.tuning.steps import INNER, ask
 
 # A replay that stops at each statement to see which indexes it reads, and which it lacks.

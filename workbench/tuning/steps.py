@@ -17,14 +17,14 @@ from workbench.base.text import some
 from workbench.recording.call_log import CALL_LOG, Entry, bound, statements_of, value_of
 from workbench.recording.folder import Recording
 from workbench.sqlite.fingerprint import abbreviate, fingerprint, shape
-from workbench.sqlite.stopping import Stopper
-from workbench.sqlite.text import folded, tokens, verb_of
-from workbench.tuning.sqltext import (
+from workbench.sqlite.statements import (
     WRITING_VERBS,
     indexes_named_by,
     pragma_set_by,
     table_written_by,
 )
+from workbench.sqlite.stopping import Stopper
+from workbench.sqlite.text import folded, tokens, verb_of
 
 # A recording in the form that is quickest to play, many times over, from disk.
 

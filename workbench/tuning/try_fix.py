@@ -18,13 +18,14 @@ from workbench.display.text import Name
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.recording.replay import stay_in_the_copy
-from workbench.sqlite.settings import use_node_defaults
+from workbench.sqlite.files import use_node_defaults
+from workbench.sqlite.plan import QueryPlan
+from workbench.sqlite.statements import indexes_named_by, is_empty, require_text
 from workbench.sqlite.stopping import Stopper, stoppable
 from workbench.sqlite.text import verb_of
 from workbench.tuning.costs import Digest
 from workbench.tuning.masking import Masker
 from workbench.tuning.safety import Schema, risks_of
-from workbench.tuning.sqltext import indexes_named_by, is_empty, require_text
 
 _LEAST_RUNS, _MOST_RUNS, _PATIENCE_SECONDS = 3, 30, 2
 _READING, _REACHING_OUT = ("SELECT", "WITH", "VALUES"), ("ATTACH", "PRAGMA", "EXPLAIN")
@@ -170,7 +171,7 @@ def _run(
 ) -> tuple[Run, Digest, object]:
     """Also its answer, and the names of its columns."""
     answer = Digest().read(cursor := driver.execute(query, values))
-    plan = tuple(step[-1] for step in driver.execute(f"EXPLAIN QUERY PLAN {query}", values))
+    plan = QueryPlan.explain(driver, query, values).lines
     with record_sql(driver) as trace:
         for _ in driver.execute(query, values):
             pass

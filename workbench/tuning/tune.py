@@ -10,13 +10,13 @@ from workbench.base.files import scratch_directory
 from workbench.base.progress import progress_bar
 from workbench.base.text import counted
 from workbench.recording.folder import Recording, open_recording
+from workbench.sqlite.statements import is_empty, require_text
 from workbench.sqlite.stopping import Stopper, stoppable
 from workbench.tuning.change import UNPRICED_PRAGMAS, Change, Rewrite
 from workbench.tuning.masking import MASK, Masker
 from workbench.tuning.replays import Proof, Replays, not_replayed, prove, remarks_on
 from workbench.tuning.result import Tuning
 from workbench.tuning.search import Found, search
-from workbench.tuning.sqltext import is_empty, require_text
 from workbench.tuning.steps import transcribe
 
 

@@ -115,7 +115,7 @@ def serving_costs(db: Database, thread: str, newest: Sequence[Event], spans: int
 
     `spans` is how far apart their ends are in the real log, since v1 counts other threads' too.
     """
-    with record_sql(db.driver, vm_steps=False) as trace:
+    with record_sql(db.driver) as trace:
         opened = body_for_a_client(db, thread, WHAT_T3_SENDS)
     items: list[Json] | None = None
     if newest and newest[0].is_v2:

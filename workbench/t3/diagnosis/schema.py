@@ -8,6 +8,7 @@ from functools import cache
 from workbench.base.files import scratch_directory
 from workbench.base.text import quoted
 from workbench.diagnosis.reader import Reader, as_text
+from workbench.sqlite.plan import QueryPlan
 from workbench.t3.measuring.histories import build_v2
 from workbench.t3.pipeline.store import log
 
@@ -101,8 +102,8 @@ def _effect(reader: Reader, table: str, columns: list[str], *, is_key: bool) -> 
     where = " AND ".join(f"{column} = 1" for column in columns[:equal])
     order = f" ORDER BY {', '.join(columns[equal:])}" if is_an_order else ""
     steps = reader.ask(f"EXPLAIN QUERY PLAN SELECT * FROM {quoted(table)} WHERE {where}{order}")
-    plan = b" ".join(step[-1] for step in steps or ())
-    return "scan" if plan.startswith(b"SCAN") else "sort" if b"TEMP" in plan else "nothing"
+    plan = QueryPlan.of(step[-1] for step in steps or ())
+    return "scan" if plan.scans else "sort" if plan.sorts else "nothing"
 
 
 def absent_parts(reader: Reader) -> list[str]:

@@ -127,7 +127,7 @@ def _catch_up_statements(events: Events, projection: Projection) -> int:
     with scratch_directory() as scratch:
         with Pipeline(path := scratch / "state.sqlite", projection) as pipeline:
             pipeline.append(events)
-            with record_sql(pipeline.db.driver, vm_steps=False) as trace:
+            with record_sql(pipeline.db.driver) as trace:
                 list(pipeline.catch_up())
         # T3's replay is the cost to beat, though its tables can differ from its live ones.
         if projection is not ROUTED:

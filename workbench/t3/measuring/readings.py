@@ -1,6 +1,5 @@
 """Readings and answers from a trace, a database or a body of T3's."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ from workbench.probes.sql import record_sql
 from workbench.probes.sql_trace import Call, SqlTrace
 from workbench.probes.wire import bytes_by_field
 from workbench.results.row import Params
+from workbench.sqlite.plan import QueryPlan
 from workbench.t3.files.vocabulary import EVENT_TYPES
 from workbench.t3.pipeline.generations import generation_of, owned_by_v2
 from workbench.t3.pipeline.store import log
@@ -146,10 +146,7 @@ _STORED_BY_TYPE = (
     .group_by(log.events.c.event_type)
 )
 _V1_COLLECTIONS = tables.messages, tables.activities, tables.plans, tables.approvals
-_COLLECTIONS = "|".join(
-    [*(table.name for table in _V1_COLLECTIONS), *(entity.name for entity in LISTS.values())]
-)
-_WHOLE_THREAD = re.compile(rf"SCAN ({_COLLECTIONS})\b|SEARCH ({_COLLECTIONS})\b.*\(thread_id=\?\)")
+_COLLECTIONS = {table.name for table in _V1_COLLECTIONS} | {each.name for each in LISTS.values()}
 
 
 def traced(db: Database, work: Callable[[], object]) -> SqlTrace:
@@ -170,7 +167,10 @@ def is_scan(call: Call) -> bool:
     """Whether SQLite's plan reads all of a thread's messages, activities, plans or approvals."""
     statement = call.statement
     deletes = statement.fingerprint.upper().startswith("DELETE")
-    return not deletes and any(_WHOLE_THREAD.match(step) for step in statement.plan)
+    return not deletes and any(
+        step.name in _COLLECTIONS and (step.kind == "scan" or step.constraints == ("thread_id=?",))
+        for step in QueryPlan.of(statement.plan).steps
+    )
 
 
 def sql_readings(trace: SqlTrace, at: Params) -> Iterator[Reading]:

@@ -36,7 +36,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from workbench.base.files import sqlite_uri
 from workbench.probes.python.installation import unwatched
-from workbench.sqlite.settings import use_node_defaults
+from workbench.sqlite.files import use_node_defaults
 from workbench.t3.pipeline.transport.javascript import well_formed
 
 # Plumbing: whoever asks where a statement came from wants the caller of this module.

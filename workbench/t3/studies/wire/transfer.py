@@ -193,7 +193,7 @@ def _measure_v2(
                 view.follow(link.server.loop.call(partial(perform, burst)))
         yield Answer.of("the newest row", map(identity, view.state.rows[-1:]))
         view.state.sequence = before
-        with record_sql(store.db.driver, vm_steps=False) as trace:
+        with record_sql(store.db.driver) as trace:
             view.reconnect()
     yield from transfer_readings(
         snapshot, opening, live, {} if point.thread else fixtures_v2.CEILINGS

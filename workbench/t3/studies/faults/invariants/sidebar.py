@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from workbench.sqlite.plan import QueryPlan
 from workbench.t3.measuring import naive
 from workbench.t3.measuring.readings import traced
 from workbench.t3.measuring.scratch import Scratch
@@ -96,7 +97,7 @@ class _Read(NamedTuple):
     store: Store
     row: Json
     steps: int
-    plan: str
+    plan: QueryPlan
 
 
 def _reads(scratch: Scratch, dropped: Dropped, about: str) -> Iterator[_Read]:
@@ -109,7 +110,7 @@ def _reads(scratch: Scratch, dropped: Dropped, about: str) -> Iterator[_Read]:
         row = shell_row(store.db, "thread") or {}
         trace = traced(store.db, partial(shell_row, store.db, "thread"))
         calls = [call for call in trace.calls if about in call.statement.fingerprint]
-        plan = " ".join(step for call in calls for step in call.statement.plan)
+        plan = QueryPlan.of(step for call in calls for step in call.statement.plan)
         yield _Read(store, row, sum(call.vm_steps for call in calls), plan)
 
 
@@ -125,7 +126,7 @@ def covered_counts(scratch: Scratch, dropped: Dropped) -> RuleResult:
     )
     growth = large.steps - small.steps
     counted = [read.row.get("itemCount") for read in reads] == [items + 1 for items in _SIZES]
-    covered = "COVERING INDEX" in large.plan and "TEMP B-TREE" not in large.plan
+    covered = any(step.is_covering for step in large.plan.steps) and not large.plan.sorts
     return counted and covered and growth < many - few, growth / (_SIZES[1] - _SIZES[0])
 
 

@@ -1,4 +1,4 @@
-"""The little that tuning reads out of SQL's tokens. SQLite's planner is asked about the rest."""
+"""What a statement does and names, read from its tokens: the table it writes, its index."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
