@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 ADDITIONS = dict(
     re.findall(
         r"^```python\n# (\S+\.py)\n(.*?)^```",
-        (ROOT / "docs/architecture.md").read_text(encoding="utf-8"),
+        (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"),
         re.DOTALL | re.MULTILINE,
     )
 )

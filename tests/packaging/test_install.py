@@ -112,7 +112,7 @@ def test_slim_records_tunes_compares_and_checks(slim):
     slim.run("workbench record --json -- python shop.py 200 > many.json")
     assert "CREATE INDEX" in slim.run("workbench tune kept").stdout
     slim.run("workbench compare few.json few.json")
-    budget = '{ study = "record", metric = "statements", max = 150 }'
+    budget = '{ study = "record", metric = "statements", ceiling = 150 }'
     Path("budgets.toml").write_text(f"format = 1\nbudget = [{budget}]")
     assert "statements" in slim.run("workbench check many.json --budgets budgets.toml", 1).stdout
 
