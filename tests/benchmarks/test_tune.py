@@ -16,8 +16,8 @@ from workbench.recording.folder import open_recording
 from workbench.sqlite.stopping import stoppable
 from workbench.tuning.change import Change
 from workbench.tuning.masking import Masker
+from workbench.tuning.prepared import prepare
 from workbench.tuning.replays import Replays
-from workbench.tuning.steps import transcribe
 
 PROGRAMS = {
     "point reads": "db.execute('SELECT * FROM item WHERE id = ?', [n % 5000]).fetchall()",
@@ -49,7 +49,7 @@ def recorded(folder, statement, calls):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_one_replay(name, benchmark, beside, tmp_path):
     folder, path, code = recorded(tmp_path, PROGRAMS[name], 20_000)
-    tape = stoppable(lambda stop: transcribe(open_recording(folder), tmp_path / "tape", stop))
+    prepared = stoppable(lambda stop: prepare(open_recording(folder), tmp_path / "steps", stop))
     bare = []
 
     def run_bare():
@@ -57,7 +57,7 @@ def test_one_replay(name, benchmark, beside, tmp_path):
         bare.append(seconds(lambda: exec(code, {}), 1))
 
     def replay(stop):
-        Replays(tape, stop, tqdm(disable=True), Masker(False), compares_everything=False).of(
+        Replays(prepared, stop, tqdm(disable=True), Masker(False), compares_everything=False).of(
             Change()
         )
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.support import ROOT, needs_node
 from workbench import record, record_sql
 from workbench.recording.call_log import bound
-from workbench.recording.replay import Replay, Replayed
+from workbench.recording.node_replay import NodeReplay, Replayed
 
 HERE = Path(__file__).parent
 
@@ -138,7 +138,9 @@ def test_a_call_that_was_noted_before_the_commit_that_it_waited_for_waits_again(
     call_log = [opening | {"connection": name} for name in "ab"]
     call_log += [run("a", "BEGIN IMMEDIATE"), run("a", "CREATE TABLE t (a)")]
     call_log += [run("b", "CREATE TABLE u (a)"), run("a", "COMMIT")]
-    replayed = [each for each in Replay(tmp_path).advance(call_log) if isinstance(each, Replayed)]
+    replayed = [
+        each for each in NodeReplay(tmp_path).advance(call_log) if isinstance(each, Replayed)
+    ]
     assert [each.error for each in replayed] == ["", ""]
 
 

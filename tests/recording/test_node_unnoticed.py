@@ -16,7 +16,8 @@ import pytest
 from tests.support import ROOT, needs_node
 from workbench.probes.python.agent import NODE_PROBE, node_preloading
 from workbench.recording.call_log import CallLogReader, bound
-from workbench.recording.replay import Replay, Replayed, Replica, cause_of
+from workbench.recording.node_replay import NodeReplay, Replayed
+from workbench.recording.replica import Replica, cause_of
 
 OPENING = """const m = require(%r), Database = m.DatabaseSync ?? m;
 const open = (...given) => new Database(...given);
@@ -47,7 +48,7 @@ class Run:
 
     def replay(self):
         """Its statements, and the metrics that are missing."""
-        with closing(Replay(self.call_log)) as replay:
+        with closing(NodeReplay(self.call_log)) as replay:
             found = [*replay.advance(CallLogReader(self.call_log).new_entries()), *replay.finish()]
         return [each for each in found if isinstance(each, Replayed)], set(replay.unseen)
 
@@ -409,7 +410,7 @@ def test_a_child_that_cannot_be_followed_is_said_to_be_unseen(watch):
           isUnseen("sqlite3", ["a"]), isUnseen({sys.executable!r}, ["-I", "-c", ""])]));
     """)
     assert json.loads(run.stdout) == [unseen, False, True]
-    passed = list(Replay(run.call_log).advance(CallLogReader(run.call_log).new_entries()))
+    passed = list(NodeReplay(run.call_log).advance(CallLogReader(run.call_log).new_entries()))
     assert passed == run.entries("unseen") and len(passed) == len(unseen) + 1
 
 
@@ -432,7 +433,7 @@ def test_a_call_without_a_caller_has_that_of_the_one_before(tmp_path):
     call = {"op": "run", "connection": "c", "sql": "SELECT 1", "values": [], "named": {}, "rows": 1}
     call_log = [{"op": "open", "connection": "c", "copy": None, "foreignKeys": True, "node": "24"}]
     call_log += [call | {"caller": "a"}, call, call | {"caller": "b"}, call]
-    with closing(Replay(tmp_path)) as replay:
+    with closing(NodeReplay(tmp_path)) as replay:
         _, *replayed = replay.advance(call_log)
     assert [each.call.statement.caller for each in replayed] == [*"aabb"]
 

@@ -236,7 +236,7 @@ def test_a_child_that_shuts_the_probe_out_leaves_the_totals_missing(start, reaso
 
 
 def test_a_child_that_goes_on_running_leaves_the_totals_missing(monkeypatch, tmp_path):
-    monkeypatch.setattr("workbench.recording.observe._SURVIVOR_SECONDS", 0)
+    monkeypatch.setattr("workbench.recording.command._SURVIVOR_SECONDS", 0)
     monkeypatch.setattr(sys, "stdout", sys.__stdout__)
     os.mkfifo(gate := tmp_path / "gate")
     results = record(python(f"queries(1); os.fork() or open({str(gate)!r}).read()"))

@@ -9,11 +9,12 @@ from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any, TypeVar
 
-from workbench.recording.replay import FAULTS, stay_in_the_copy
+from workbench.recording.replica import FAULTS, stay_in_the_copy
 from workbench.sqlite.plan import QueryPlan, Step
 from workbench.sqlite.statements import is_name
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, replaced, split_script, tokens
-from workbench.tuning.steps import ask
+from workbench.tuning.prepared import ask
+from workbench.tuning.stand_ins import DATE_FUNCTIONS
 
 # An empty copy of a schema, in which SQLite's planner says what an index would do for a query.
 
@@ -79,7 +80,7 @@ class Planner:
         self.schema = ask(real, _SCHEMA)
         # Ours stand in for the program's, so that its statements can be prepared.
         for name, is_builtin, *_ in ask(real, "PRAGMA function_list"):
-            if not is_builtin and name not in ("match", "rank"):
+            if not is_builtin and name not in ("match", "rank", *DATE_FUNCTIONS):
                 db.create_function(name, -1, lambda *_: None)
         for _, name in ask(real, "PRAGMA collation_list"):
             if name.upper() not in ("BINARY", "NOCASE", "RTRIM"):

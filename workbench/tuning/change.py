@@ -11,7 +11,7 @@ from workbench.sqlite.fingerprint import abbreviate
 from workbench.sqlite.statements import comparable, index_in, pragma_set_by, without_comments
 from workbench.sqlite.text import folded, split_script, tokens, verb_of
 from workbench.tuning.masking import Masker
-from workbench.tuning.steps import BUILD, Statement, ask, numbered
+from workbench.tuning.prepared import BUILD, Statement, ask, numbered
 
 # A change to try: SQL to run before the program's, statements to replace, or both.
 

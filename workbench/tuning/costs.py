@@ -1,14 +1,8 @@
-"""What a replay costs and what it answered, in numbers by which two can be compared."""
+"""What a replay costs, and the one number by which two replays are ranked."""
 
-import marshal
-import sqlite3
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any
-
-# What a replay costs, and the one number by which two replays are ranked.
 
 # About what each takes in time, in VM steps, where the disk is no bottleneck.
 STEPS_PER_PAGE, _WAL_BYTES_PER_STEP = 20, 10
@@ -17,16 +11,19 @@ LEAST_GAIN = 0.01  # of the overall cost, for a change to be worth making
 
 @dataclass(frozen=True)
 class Costs:
-    statements: int = 0
-    rows_read: int = 0
-    vm_steps: int = 0
-    pages_touched: int = 0
-    wal_bytes: int = 0
+    """None is for what was not counted."""
+
+    statements: int
+    rows_read: int
+    vm_steps: int
+    pages_touched: int | None
+    wal_bytes: int | None
+    page_reads: int | None  # with the cache off, where `pages_touched` cannot be had
 
     @property
     def overall(self) -> int:
-        pages, written = self.pages_touched * STEPS_PER_PAGE, self.wal_bytes // _WAL_BYTES_PER_STEP
-        return self.vm_steps + pages + written
+        pages, written = self.pages_touched or self.page_reads or 0, self.wal_bytes or 0
+        return self.vm_steps + pages * STEPS_PER_PAGE + written // _WAL_BYTES_PER_STEP
 
     def beats(self, other: "Costs") -> bool:
         return self.overall < other.overall * (1 - LEAST_GAIN)
@@ -34,40 +31,12 @@ class Costs:
 
 @dataclass(frozen=True)
 class Totals(Costs):
-    file_bytes: int = 0  # of the databases at the end, less their free pages
+    file_bytes: int  # of the databases at the end, less their free pages
 
 
-def total_of(parts: Iterable[Costs], file_bytes: int) -> Totals:
-    sums = Counter(file_bytes=file_bytes)
-    for part in parts:
-        sums.update(vars(part))
-    return Totals(**sums)
-
-
-# What a query answered, in two numbers: one that minds the rows' order and one that does not.
-
-BATCH = 256
-EQUAL_IF_EQUAL = 2  # later versions of marshal also record which objects are shared
-
-
-class Digest:
-    """It is only good within one process, which salts its hashes."""
-
-    __slots__ = ("ordered", "rows", "unordered")
-
-    def __init__(self) -> None:
-        self.rows = self.ordered = self.unordered = 0
-
-    def add(self, rows: Sequence[Any]) -> None:
-        hashes = tuple(map(hash, map(marshal.dumps, rows, repeat(EQUAL_IF_EQUAL))))
-        self.rows += len(hashes)
-        self.ordered = hash((self.ordered, hashes))
-        self.unordered += sum(hashes)
-
-    def read(self, cursor: sqlite3.Cursor, most: int | None = None) -> "Digest":
-        wanted = float("inf") if most is None else self.rows + most
-        while self.rows < wanted and (
-            rows := cursor.fetchmany(int(min(BATCH, wanted - self.rows)))
-        ):
-            self.add(rows)
-        return self
+def total_of(parts: Sequence[Costs], file_bytes: int) -> Totals:
+    sums: dict[str, Any] = {
+        name: None if first is None else sum(getattr(part, name) for part in parts)
+        for name, first in vars(parts[0]).items()
+    }
+    return Totals(**sums, file_bytes=file_bytes)

@@ -14,16 +14,16 @@ from workbench.display.looks import AFTER, BEFORE, BETWEEN
 from workbench.display.text import Name
 from workbench.results.metrics import label, unit_of
 from workbench.sqlite.statements import without_comments
-from workbench.tuning.costs import LEAST_GAIN, Totals
+from workbench.tuning.costs import LEAST_GAIN, Costs, Totals
 from workbench.tuning.masking import FLAG
-from workbench.tuning.replays import Moved, NotReplayed, Proof
+from workbench.tuning.proof import Moved, NotReplayed, Proof
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 FORMAT = 1
-PRICED = ("vm_steps", "pages_touched", "wal_bytes", "file_bytes")
+_PRICED = ("vm_steps", "pages_touched", "page_reads", "wal_bytes", "file_bytes")
 _MOST_LISTED = 8
 _REORDERED = "The same rows in another order, which the query leaves open: ties, or no ORDER BY"
 _UNREAD = "Indexes that are written, and not read in this recording"
@@ -103,9 +103,10 @@ class Tuning(Displayed):
             (_bar_name(p, s), p.after, AFTER if p.recommended else BETWEEN) for s, p in proofs
         ]
         figure = pyplot.figure(figsize=(11, 1.1 + 0.6 * len(cases)), layout="constrained")
+        priced = _priced(self.unchanged)
         with themed():
             for ax, metric in zip(
-                figure.subplots(1, len(PRICED), sharey=True), PRICED, strict=True
+                figure.subplots(1, len(priced), sharey=True), priced, strict=True
             ):
                 bars = [Bar(getattr(totals, metric), name, look) for name, totals, look in cases]
                 draw_bars(ax, [("", bars)], unit_of(metric))
@@ -149,9 +150,17 @@ def _written_out(proof: Proof) -> str:
     return "\n".join(f"-- {line}" for line in "\n".join(lines).splitlines()) or _ended(proof.sql)
 
 
+def _priced(costs: Costs) -> list[str]:
+    """The metrics that were counted."""
+    return [name for name in _PRICED if getattr(costs, name, None) is not None]
+
+
 def _prices(proof: Proof) -> list[tuple[str, int, int]]:
     """Each metric, before and after."""
-    return [(name, getattr(proof.before, name), getattr(proof.after, name)) for name in PRICED]
+    return [
+        (name, getattr(proof.before, name), getattr(proof.after, name))
+        for name in _priced(proof.before)
+    ]
 
 
 def _ended(sql: str) -> str:
@@ -159,8 +168,10 @@ def _ended(sql: str) -> str:
 
 
 def _price(before: Totals, after: Totals) -> str:
-    shares = (_share(getattr(before, name), getattr(after, name)) for name in PRICED)
-    return ", ".join(f"{label(name)} {share}" for name, share in zip(PRICED, shares, strict=True))
+    return ", ".join(
+        f"{label(name)} {_share(getattr(before, name), getattr(after, name))}"
+        for name in _priced(before)
+    )
 
 
 def _unread(each: PricedIndex) -> Item:
@@ -224,7 +235,8 @@ def _section(title: str, proof: Proof, sql: str) -> Section:
         "Not checked": [Item(Name(name)) for name in proof.unchecked],
         "Statements that moved": [_moved(each) for each in proof.statements],
     }
-    once = f"{show(proof.build.vm_steps)} VM steps and {show(proof.build.pages_touched)} pages"
+    pages = proof.build.pages_touched or proof.build.page_reads
+    once = f"{show(proof.build.vm_steps)} VM steps" + (f" and {show(pages)} pages" if pages else "")
     notes = [f"Making it took {once}, which are in neither total."] if proof.build.vm_steps else []
     listed = (_cut(heading, items) for heading, items in lists.items())
     blocks = [Code(sql, "sql"), _totals(proof), *listed, Paragraph(*proof.risks, *notes)]
@@ -242,7 +254,7 @@ def _totals(proof: Proof) -> Table:
 def _moved(moved: Moved) -> Item:
     calls = counted(moved.before.statements, "call") if moved.before.statements else ""
     details = [" from ".join(filter(None, (calls, moved.caller)))] if calls else []
-    for name in PRICED[:-1]:
+    for name in _priced(moved.before):
         if (old := getattr(moved.before, name)) != (new := getattr(moved.after, name)):
             details.append(f"{label(name)} {show_change(old, new, unit_of(name))}")
     if moved.plan_before != moved.plan_after:

@@ -20,7 +20,7 @@ from workbench.sqlite.statements import (
     split_at,
 )
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, tokens
-from workbench.tuning.steps import ask
+from workbench.tuning.prepared import ask
 
 # They give an answer for any value. `abs` overflows, and the date functions refuse 'now'.
 _NEVER_FAIL = frozenset(

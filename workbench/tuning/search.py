@@ -16,9 +16,10 @@ from workbench.tuning.candidates import Index, candidates_for, foreign_keys_of
 from workbench.tuning.change import Change, Unusable
 from workbench.tuning.costs import LEAST_GAIN, STEPS_PER_PAGE
 from workbench.tuning.masking import Masker, is_public
-from workbench.tuning.replays import Outcome, Proof, Replays, prove
+from workbench.tuning.prepared import INNER, ask
+from workbench.tuning.proof import Proof, prove
+from workbench.tuning.replays import Outcome, Replays
 from workbench.tuning.result import PricedIndex
-from workbench.tuning.steps import INNER, ask
 
 # A replay that stops at each statement to see which indexes it reads, and which it lacks.
 
@@ -52,7 +53,7 @@ def survey(replays: Replays, change: Change, costly: Collection[int] = ()) -> Su
                 found.written[name] = table
                 found.constraining |= set() if _is_optional(db, table, name) else {name}
         if number in costly:
-            tally, shape = tallies[number], replays.tape.statements[number].shape
+            tally, shape = tallies[number], replays.prepared.statements[number].shape
             is_page_bound = tally.pages * STEPS_PER_PAGE > tally.steps
             found.wanted[number] = candidates_for(
                 db, sql, values, table_written_by(shape), is_page_bound=is_page_bound
@@ -100,7 +101,7 @@ def search(replays: Replays, masker: Masker) -> Found:
             )
             unsafe.setdefault((index.table, index.keys[0]), priced)
     read = found.read | (survey(replays, _all_of(chosen)).read if chosen else set())
-    required = replays.tape.required_indexes | base.schema.required_indexes()
+    required = replays.prepared.required_indexes | base.schema.required_indexes()
     written = [name for name in found.written if folded(name) not in required]
     chosen = _without_twins(replays, chosen, sorted(written, key=lambda name: name in read))
     needed = read | found.constraining
@@ -222,7 +223,7 @@ def _pruned(replays: Replays, chosen: list[Change]) -> list[Change]:
 def _proved(replays: Replays, changes: list[Change]) -> Proof | None:
     """None unless they can be made, and alter nothing."""
     with suppress(Unusable):
-        proof = prove(replays.tape, replays.of(Change()), replays.of(_all_of(changes)))
+        proof = prove(replays.prepared, replays.of(Change()), replays.of(_all_of(changes)))
         return proof if proof.identical else None
     return None
 

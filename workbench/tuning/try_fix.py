@@ -17,13 +17,13 @@ from workbench.display.displayed import Displayed
 from workbench.display.text import Name
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
-from workbench.recording.replay import stay_in_the_copy
+from workbench.recording.replay import Digest
+from workbench.recording.replica import stay_in_the_copy
 from workbench.sqlite.files import use_node_defaults
 from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.statements import indexes_named_by, is_empty, require_text
 from workbench.sqlite.stopping import Stopper, stoppable
 from workbench.sqlite.text import verb_of
-from workbench.tuning.costs import Digest
 from workbench.tuning.masking import Masker
 from workbench.tuning.safety import Schema, risks_of
 

@@ -14,10 +14,11 @@ from workbench.sqlite.statements import is_empty, require_text
 from workbench.sqlite.stopping import Stopper, stoppable
 from workbench.tuning.change import UNPRICED_PRAGMAS, Change, Rewrite
 from workbench.tuning.masking import MASK, Masker
-from workbench.tuning.replays import Proof, Replays, not_replayed, prove, remarks_on
+from workbench.tuning.prepared import prepare
+from workbench.tuning.proof import Proof, not_replayed, prove, remarks_on
+from workbench.tuning.replays import Replays
 from workbench.tuning.result import Tuning
 from workbench.tuning.search import Found, search
-from workbench.tuning.steps import transcribe
 
 
 def tune(
@@ -50,21 +51,21 @@ def tune(
 
 def _tune(recording: Recording, given: list[Change], masker: Masker, stopper: Stopper) -> Tuning:
     with scratch_directory() as scratch:
-        tape = transcribe(recording, scratch / "tape", stopper)
+        prepared = prepare(recording, scratch / "steps", stopper)
         with progress_bar("Replaying", None, " steps") as bar:
             may_write = not all(change.only_changes_plans for change in given)
-            replays = Replays(tape, stopper, bar, masker, compares_everything=may_write)
+            replays = Replays(prepared, stopper, bar, masker, compares_everything=may_write)
             replays.expect(1 + len(given) + (len(given) > 1))
             base = replays.of(Change())
-            inexact, remarks = not_replayed(tape, base), remarks_on(tape)
+            inexact, remarks = not_replayed(prepared, base), remarks_on(prepared, base.totals)
             found = Found(given) if given else search(replays, masker)
             changes = found.changes
-            proofs = {change: prove(tape, base, replays.of(change)) for change in changes}
+            proofs = {change: prove(prepared, base, replays.of(change)) for change in changes}
             kept = [change for change in changes if not given or proofs[change].recommended]
             together = None
             try:
                 if len(kept) > 1:
-                    together = prove(tape, base, replays.of(sum(kept, Change())))
+                    together = prove(prepared, base, replays.of(sum(kept, Change())))
             except InputError as error:
                 remarks.insert(0, f"The recommended changes cannot all be made: {error}")
     if not given:

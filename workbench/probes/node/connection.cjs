@@ -89,7 +89,7 @@ function failureOf(error) {
   return {
     failed: true,
     constraint: code === "CONSTRAINT",
-    refused: isRepeatable ? undefined : true,
+    refused: !isRepeatable,
   };
 }
 

@@ -18,8 +18,7 @@ from workbench.probes.disk import DiskWrites, record_wal_from_outside
 from workbench.probes.sql_trace import SqlTrace, gaps
 from workbench.recording.call_log import CallLogReader
 from workbench.recording.folder import excerpt
-from workbench.recording.observe import diverged, unreplayed
-from workbench.recording.replay import Replay, Replayed
+from workbench.recording.node_replay import NodeReplay, Replayed, diverged, unreplayed
 from workbench.results.environment import REPLAY_SQLITE
 from workbench.sqlite.fingerprint import abbreviate
 from workbench.sqlite.text import mentions
@@ -119,7 +118,7 @@ class LiveServer:
         self._about = probe.ask("about")
         self.pid, self.database = int(self._about["pid"]), Path(self._about["file"])
         self._journal_folder = journal
-        self._journal, self._replay = CallLogReader(journal), Replay(journal)
+        self._journal, self._replay = CallLogReader(journal), NodeReplay(journal)
 
     @property
     def versions(self) -> dict[str, str]:

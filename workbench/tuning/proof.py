@@ -1,0 +1,186 @@
+"""What replays show: what a change cost, whether it altered anything, and what they missed."""
+
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from workbench.base.errors import InputError
+from workbench.base.text import counted
+from workbench.probes.python.portable import HIDDEN
+from workbench.sqlite.statements import has_words
+from workbench.sqlite.text import mentions
+from workbench.tuning.costs import Costs, Totals
+from workbench.tuning.meters import (
+    Tally,
+)
+from workbench.tuning.prepared import INNER, PreparedRecording, Statement
+from workbench.tuning.replays import Outcome
+from workbench.tuning.safety import risks_of
+
+_ONLY_WHAT_RAN = (
+    "A recording shows only what it ran. Other code may read or write more than this did."
+)
+_PAGE_READS = (
+    "The overall cost uses page reads instead, with SQLite's cache turned off. They are fewer "
+    "where one transaction writes a page many times."
+)
+_NO_PAGES = (
+    "The overall cost leaves pages out, so it flatters an index that finds many rows, and misses "
+    "what a narrower one saves."
+)
+_ENFORCING_PRAGMAS = (
+    *("foreign_keys", "ignore_check_constraints", "recursive_triggers", "writable_schema"),
+    *("max_page_count", "case_sensitive_like"),
+)
+
+
+@dataclass(frozen=True)
+class NotReplayed:
+    statement: str
+    calls: int
+    reason: str
+
+
+def not_replayed(prepared: PreparedRecording, base: Outcome) -> list[NotReplayed]:
+    pairs = list(zip(prepared.statements, base.tallies, strict=True))[INNER + 1 :]
+    found = [
+        NotReplayed(statement.name, tally.calls, reason)
+        for statement, tally in pairs
+        if (reason := _reason(statement, tally))
+    ]
+    if not any(
+        tally.calls > tally.failures for each, tally in pairs if not each.is_about_the_schema
+    ):
+        cause = found[0].reason if found else "it holds no statement on any table"
+        raise InputError(f"{prepared.recording.folder}: nothing in it can be replayed: {cause}")
+    return found
+
+
+def remarks_on(prepared: PreparedRecording, totals: Totals) -> list[str]:
+    manifest = prepared.recording.manifest
+    remarks = [f"Missing from the recording: {gap}" for gap in manifest["gaps"]]
+    remarks += [f"Missing from the recording: {gap} ({n:,}×)." for gap, n in prepared.gaps.items()]
+    theirs = manifest["environment"].get("sqlite", sqlite3.sqlite_version)
+    if theirs != sqlite3.sqlite_version:
+        ours = f"was replayed on {sqlite3.sqlite_version}, whose plans may differ"
+        remarks.append(f"It ran on SQLite {theirs} and {ours}.")
+    if totals.pages_touched is None:
+        instead = _NO_PAGES if totals.page_reads is None else _PAGE_READS
+        remarks.append(f"Pages touched were not seen: {HIDDEN}. {instead}")
+    return [*remarks, _ONLY_WHAT_RAN]
+
+
+def _reason(statement: Statement, tally: Tally) -> str:
+    reasons = [f"used {each}" for each in sorted({*tally.stand_ins, statement.stands_in} - {""})]
+    if tally.failures:
+        reasons.append(f"failed {counted(tally.failures, 'time')}: {tally.error}")
+    elif tally.rows != statement.rows and not statement.is_about_the_schema:
+        reasons.append(
+            f"gave {counted(tally.rows, 'row')}, where the program read {statement.rows:,}"
+        )
+    return "; ".join(reasons)
+
+
+@dataclass(frozen=True)
+class Moved:
+    """A statement whose cost or plan a change moved."""
+
+    statement: str
+    caller: str
+    before: Costs
+    after: Costs
+    plan_before: tuple[str, ...]
+    plan_after: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Proof:
+    sql: str
+    identical: bool | None  # None: nothing was seen to differ, but not enough was seen
+    recommended: bool
+    before: Totals
+    after: Totals
+    build: Costs  # of making the change, which is paid once and is in neither total
+    statements: tuple[Moved, ...]
+    altered: tuple[str, ...]  # statements that answered otherwise, and tables that ended otherwise
+    reordered: tuple[str, ...]  # the same rows, in another order that was not asked for
+    unchecked: tuple[str, ...]
+    risks: tuple[str, ...]  # what it could break in code that was not recorded
+    replaces: str | None  # what `sql` takes the place of in the program, if it is a rewrite
+    hides_values: bool = False  # whether either has `{value}` in the place of one
+
+
+def prove(prepared: PreparedRecording, base: Outcome, changed: Outcome) -> Proof:
+    change = changed.change
+    moved, altered, reordered, unchecked = [], list[str](), list[str](), []
+    for statement, old, new in _side_by_side(prepared, base, changed):
+        if (old.costs(), old.plan) != (new.costs(), new.plan):
+            costs = old.costs(), new.costs()
+            moved.append(Moved(statement.name, statement.caller, *costs, old.plan, new.plan))
+        if new.is_left_out or (statement.is_about_the_schema and not new.is_replaced):
+            continue
+        if new.failures > old.failures and not new.is_guessed:
+            altered.append(statement.name)
+        elif old.columns != new.columns and new.calls and not (old.failures or new.failures):
+            altered.append(f"the column names of {statement.name}")
+        elif _is_unsure(statement, old) or _is_unsure(statement, new):
+            unchecked.append(statement)
+        elif old.unordered != new.unordered:
+            altered.append(statement.name)
+        elif old.ordered != new.ordered:
+            # An index can only change the order of ties. A rewrite can lose the order altogether.
+            may_be_lost = new.is_replaced or (change.scripts and not change.only_changes_plans)
+            was_asked = has_words(statement.shape, "ORDER", "BY")
+            (altered if may_be_lost and was_asked else reordered).append(statement.name)
+    unreadable = sorted(base.unreadable | changed.unreadable)
+    altered += [
+        f"the contents of {table}"
+        for table, digest in base.contents.items()
+        if table not in unreadable and changed.contents.get(table) != digest
+    ]
+    is_open = _could_hide_a_difference(changed, unchecked, unreadable)
+    identical = False if altered else None if is_open else True
+    risks = risks_of(base.schema, changed.schema, prepared.required_indexes, prepared.functions)
+    risks += [
+        f"PRAGMA {name} changes what other statements do, or which are refused."
+        for name in _ENFORCING_PRAGMAS
+        if name in change.pragmas
+    ]
+    return Proof(
+        change.sql,
+        identical,
+        bool(identical) and not risks and changed.totals.beats(base.totals),
+        base.totals,
+        changed.totals,
+        changed.build,
+        tuple(sorted(moved, key=lambda each: -abs(each.before.overall - each.after.overall))),
+        tuple(altered),
+        tuple(reordered),
+        (*(each.name for each in unchecked), *(f"the contents of {each}" for each in unreadable)),
+        tuple(risks),
+        ";\n".join(each.old for each in change.rewrites) or None,
+    )
+
+
+def _is_unsure(statement: Statement, tally: Tally) -> bool:
+    """Whether what it answered in a replay says nothing of what it would answer in the program."""
+    return bool(tally.failures or tally.is_guessed or tally.is_random or statement.stands_in)
+
+
+def _side_by_side(
+    prepared: PreparedRecording, base: Outcome, changed: Outcome
+) -> Iterator[tuple[Statement, Tally, Tally]]:
+    return zip(
+        prepared.statements[INNER:], base.tallies[INNER:], changed.tallies[INNER:], strict=True
+    )
+
+
+def _could_hide_a_difference(
+    changed: Outcome, unchecked: list[Statement], unreadable: list[str]
+) -> bool:
+    change = changed.change
+    if change.only_adds_indexes:  # which constrain nothing, and which no statement can name yet
+        return False
+    if change.only_changes_plans and changed.indexed:
+        return any(mentions(each.shape, table) for each in unchecked for table in changed.indexed)
+    return bool(unchecked or unreadable)
