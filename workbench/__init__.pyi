@@ -1,4 +1,5 @@
 from .base.errors import InputError as InputError
+from .diagnosis.examine import diagnose as diagnose
 from .experiment.study import Answer as Answer
 from .experiment.study import Parameter as Parameter
 from .experiment.study import Reading as Reading
@@ -16,9 +17,8 @@ from .results.history import History as History
 from .results.metrics import Metric as Metric
 from .results.table import Results as Results
 from .shrinking.shrink import VerificationFailed as VerificationFailed
+from .shrinking.shrink import shrink as shrink
 from .shrinking.swap import swap as swap
-from .t3.diagnosis.examine import diagnose as diagnose
-from .t3.diagnosis.trial import try_fix as try_fix
 from .t3.files.reader import open_source as open_source
 from .t3.measuring.histories import scratch_pipeline as scratch_pipeline
 from .t3.measuring.parity import check_parity as check_parity
@@ -30,10 +30,10 @@ from .t3.pipeline.v1.snapshots import thread_snapshot as thread_snapshot
 from .t3.pipeline.v1.wire import Paged as Paged
 from .t3.pipeline.v1.wire import Slimmed as Slimmed
 from .t3.pipeline.v2.wire import Bounded as Bounded
-from .t3.shrinking.shrink import shrink as shrink
 from .t3.workloads.incidents import write_incident as write_incident
 from .t3.workloads.scribe import Scribe as Scribe
 from .t3.workloads.synthetic import workload as workload
+from .tuning.try_fix import try_fix as try_fix
 from .tuning.tune import tune as tune
 
 __version__: str

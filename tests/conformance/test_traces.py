@@ -4,14 +4,16 @@ from collections import Counter
 
 import pytest
 
-from workbench.t3.traces.examine import examine_trace, is_trace
+from workbench.diagnosis.names import Names
+from workbench.t3.files.traces import is_trace
+from workbench.t3.traces.examine import examine_trace
 
 TRACE = "live/v1-baa977a.server.trace.ndjson"
 
 
 @pytest.fixture(scope="module")
 def found(reference):
-    return examine_trace(reference.path(TRACE), anonymous=False)
+    return examine_trace(reference.path(TRACE), Names())
 
 
 def test_only_the_trace_is_taken_for_one(reference):

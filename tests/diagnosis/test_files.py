@@ -4,8 +4,6 @@ import gzip
 import json
 import os
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -191,12 +189,6 @@ def test_without_dbstat_rules_go_by_content_and_the_lack_is_said(make, monkeypat
     found = diagnose(path)
     assert found.findings[0].evidence["path"] == "shot" and "lacks dbstat" in found.unexamined[0]
     assert found.tables["storage"].rows[0]["disk_bytes"] is None
-
-
-def test_a_file_that_is_not_t3s_loads_none_of_its_pipeline(make):
-    script = "import sys, workbench; workbench.diagnose(sys.argv[1]); print(list(sys.modules))"
-    loaded = subprocess.check_output([sys.executable, "-c", script, mixed(make)], text=True)
-    assert "workbench.t3.pipeline" not in loaded
 
 
 class TestSince:

@@ -7,7 +7,7 @@ from base64 import b64encode
 import pytest
 
 from workbench import diagnose
-from workbench.diagnosis.catalog import VirtualTable
+from workbench.diagnosis.rules.indexes import has_trigrams
 
 NOTES = "CREATE TABLE notes (id INTEGER PRIMARY KEY, kind TEXT, doc)"
 
@@ -176,7 +176,7 @@ def test_an_index_that_a_view_names_is_not_redundant(make):
 )
 def test_trigrams_are_told_by_the_tokenizer_and_not_by_a_name(arguments, expected):
     sql = f"CREATE VIRTUAL TABLE trigrams USING fts5({arguments})"
-    assert VirtualTable("trigrams", sql, []).has_trigrams == expected
+    assert has_trigrams(sql) == expected
 
 
 def test_indexes_that_dwarf_their_table_are_a_finding(make):

@@ -37,8 +37,8 @@ def diagnose(
     SOURCE is any SQLite file, or T3's event log or trace, gzipped or not. It is only read.
     Without it, T3's live database is read.
     """
-    from workbench.t3.diagnosis.examine import diagnose
-    from workbench.t3.files.homes import live_database
+    from workbench.base.subjects import live_database
+    from workbench.diagnosis.examine import diagnose
 
     if source is None:
         remark(f"Reading {(source := live_database())}")
@@ -69,7 +69,7 @@ def try_fix(
 
     SOURCE is any SQLite file, or T3's event log, gzipped or not. It is only read.
     """
-    from workbench.t3.diagnosis.trial import try_fix
+    from workbench.tuning.try_fix import try_fix
 
     warn_if_stale(source)
     params = {}
@@ -101,8 +101,7 @@ def shrink(
 
     FILE is any SQLite file, gzipped or not. It is only read.
     """
-    from workbench.shrinking.shrink import VerificationFailed
-    from workbench.t3.shrinking.shrink import shrink
+    from workbench.shrinking.shrink import VerificationFailed, shrink
 
     try:
         result = shrink(source, into, drop=drop, dry_run=dry_run)

@@ -33,7 +33,7 @@ def reading(path: Path) -> Iterator["Source"]:
 
 
 def warn_if_stale(path: Path) -> None:
-    from workbench.t3.files.homes import stale_warning
+    from workbench.base.subjects import stale_warning
 
     if warning := stale_warning(path):
         remark(warning)

@@ -70,11 +70,12 @@ def report(
     diagnosis = alias = None
     if source:
         from workbench.diagnosis import names
-        from workbench.t3.diagnosis.examine import examine
+        from workbench.diagnosis.examine import examine
 
         warn_if_stale(source)
         naming = names.Anonymous() if anonymous else names.Names()
-        diagnosis, alias = examine(source, naming, full=full), naming.thread if anonymous else None
+        diagnosis = examine(source, naming, full=full)
+        alias = partial(naming.id, "thread") if anonymous else None
     measuring = partial(measure, plans, source, how, alias=alias, predicts=is_live)
     if diagnosis and not (studies or variants or is_live):
         results = _if_it_can_be_studied(diagnosis, measuring)

@@ -1,36 +1,99 @@
-"""From any SQLite file to its diagnosis, with no knowledge of its program."""
+"""`diagnose`: the general rules for any SQLite file, or a subject's own for one of its files."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
 
+from workbench.base.place import Place
+from workbench.base.subjects import first_subject, live_database, subject_with_tables
 from workbench.base.text import counted, show_bytes, some
 from workbench.diagnosis import rules
 from workbench.diagnosis.facts import FileFacts, look_inside
 from workbench.diagnosis.finding import FAINTEST, Finding, Layout, Panel, Record
-from workbench.diagnosis.names import Names
+from workbench.diagnosis.names import Names, names_for
 from workbench.diagnosis.reader import Reader, beside
 from workbench.diagnosis.result import Diagnosis
 from workbench.diagnosis.storage import (
     MOST_COLUMNS,
-    Plan,
+    Effort,
     Storage,
     list_trees,
     measure_pages,
     weigh_tables,
 )
-from workbench.diagnosis.tables import file_tables, ledger
-
-# Applying rules. A rule is a function from the facts about a file to its findings.
+from workbench.diagnosis.subject import DiagnosisSubject
+from workbench.diagnosis.tables import file_tables, finest_rows
+from workbench.sqlite.files import database_in, explaining_sql, is_database, readable
 
 # These can be views of the same bytes. One is dropped if a worse finding has shown those.
 _VIEWS = ("bulky-field", "repeated-content", "dominant-value", "bulky-table")
+QUERIES = (
+    "Queries. A file does not show which statements run, or which of them lack an index: "
+    "`workbench record --keep` and then `workbench tune` do."
+)
+_MOST_NAMED = 8
+_CHANGED = "A program opened the file and changed it meanwhile. Run this again."
+
+
+def diagnose(
+    source: str | Path | None = None,
+    *,
+    anonymous: bool = False,
+    full: bool = False,
+    since: str | Path | None = None,
+    show_values: bool = False,
+) -> Diagnosis:
+    """Find what makes a SQLite file, or T3's event log or trace, slow or large. It is only read.
+
+    With no source, it is T3's live database. Totals are always exact. Unless `full` is set, what is
+    inside a large file's rows comes from a sample. An `anonymous` diagnosis has no ids, and no
+    names but T3's own. `since` is an earlier diagnosis as JSON, and adds what has grown.
+    Values from the file are masked, common words apart, unless `show_values` is set.
+    """
+    path = live_database() if source is None else Path(source).expanduser()
+    names = names_for(anonymous=anonymous, show_values=show_values)
+    if since is None:
+        return examine(path, names, full=full)
+    from workbench.diagnosis.growth import read_earlier, with_growth
+
+    earlier = read_earlier(since := Path(since).expanduser())
+    return with_growth(examine(path, names, full=full), earlier, since, _written_at(path))
+
+
+def examine(path: Path, names: Names, *, full: bool = False) -> Diagnosis:
+    place = Place(path := path.expanduser())
+    with ExitStack() as stack, explaining_sql(place):
+        with place.explaining():
+            database = database_in(path, stack) if is_database(path) else None
+            steady = database and readable(database, stack)
+        if steady is None:
+            return first_subject(DiagnosisSubject).examine_other(path, names, full=full)
+        reader = stack.enter_context(closing(Reader(steady, database)))
+        subject = subject_with_tables(reader.columns, DiagnosisSubject)
+        found = subject.examine_database(path, reader, names, full=full)
+        found = found or _examine_file(reader, names.file(path.name), names, full=full)
+        notes = [_CHANGED] if reader.has_changed() else []
+    return dated(replace(found, unexamined=[*notes, *found.unexamined]), path, names)
+
+
+def dated(found: Diagnosis, path: Path, names: Names) -> Diagnosis:
+    if names.is_anonymous:
+        return found
+    return replace(found, written_at=_written_at(path).isoformat())
+
+
+def _written_at(path: Path) -> datetime:
+    files = (each for each in (path, Path(f"{path.resolve()}-wal")) if each.exists())
+    return datetime.fromtimestamp(max(each.stat().st_mtime for each in files), UTC)
 
 
 def apply_rules(package: ModuleType, facts: object) -> Iterator[Finding]:
-    """Those in the `RULES` of each module of the package."""
+    """Those in the `RULES` of each of its modules. A rule turns facts into findings."""
     for module in iter_modules(package.__path__, f"{package.__name__}."):
         for rule in import_module(module.name).RULES:
             yield from rule(facts)
@@ -56,15 +119,6 @@ def _shows(worse: Finding, finding: Finding) -> bool:
         return is_same_rows or own["groups"][0] in shown.get("groups", ())
     shorter, longer = sorted((shown.get("path", ""), own.get("path", "")), key=len)
     return shown.get("column") == own.get("column") and longer.startswith(shorter)
-
-
-# What a diagnosis of a SQLite file did not see.
-
-QUERIES = (
-    "Queries. A file does not show which statements run, or which of them lack an index: "
-    "`workbench record --keep` and then `workbench tune` do."
-)
-_MOST_NAMED = 8
 
 
 def listed(names: Iterable[str]) -> str:
@@ -106,13 +160,10 @@ def unexamined_in(facts: FileFacts) -> Iterator[str]:
     yield QUERIES
 
 
-# From any SQLite file to its diagnosis, with no knowledge of its program.
-
-
-def examine_file(reader: Reader, name: str, names: Names, *, full: bool) -> Diagnosis:
+def _examine_file(reader: Reader, name: str, names: Names, *, full: bool) -> Diagnosis:
     trees = list_trees(reader)
     with beside(reader, lambda second: measure_pages(second, trees)) as measured:
-        weigh_tables(reader, trees, Plan(full))
+        weigh_tables(reader, trees, Effort(full))
         storage = measured.result()
     facts = look_inside(reader, names, storage)
     tables = file_tables(facts)  # first, so that anonymous names are numbered by size
@@ -130,7 +181,9 @@ def examine_file(reader: Reader, name: str, names: Names, *, full: bool) -> Diag
         has_content=bool(totals["rows"]),
     )
     found = ranked(apply_rules(rules, facts))
-    return Diagnosis(name, totals, found, tables, [*unexamined_in(facts)], ledger(facts), layout)
+    return Diagnosis(
+        name, totals, found, tables, [*unexamined_in(facts)], finest_rows(facts), layout
+    )
 
 
 def file_totals(storage: Storage) -> Record:

@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from workbench.base.progress import progress_bar
-from workbench.diagnosis.catalog import VirtualTable, virtual_tables
 from workbench.diagnosis.content.profile import Profile, profile_of
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.reader import Reader
@@ -18,14 +18,14 @@ class FileFacts:
     reader: Reader
     names: Names
     storage: Storage
-    virtual_tables: list[VirtualTable]
     covered: Container[str] = ()  # tables that a subject's own rules judge
     profiles: dict[str, Profile] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def shadows(self) -> dict[str, str]:
         """The virtual table that each shadow table belongs to."""
-        return {table: each.name for each in self.virtual_tables for table in each.shadows}
+        schema = self.reader.schema
+        return {table: name for name in schema.virtual_tables for table in schema.shadows_of(name)}
 
     def judged_tables(self) -> Iterator[Tree]:
         """Those that the general rules apply to, largest first."""
@@ -65,7 +65,7 @@ def look_inside(
     skipped: Container[str] = (),
 ) -> FileFacts:
     """Reads the sample of each table that was weighed. A covered one matters only if large."""
-    facts = FileFacts(reader, names, storage, list(virtual_tables(reader)), covered)
+    facts = FileFacts(reader, names, storage, covered)
     large = (t for t in storage.trees if facts.share(t.size) >= _LEAST_GLANCED_SHARE)
     trees = [*facts.judged_tables(), *(tree for tree in large if tree.name in covered)]
     with progress_bar("Looking inside tables", len(trees), " tables") as bar:

@@ -133,6 +133,15 @@ class Panel(NamedTuple):
     axis: str
 
 
+class ComparedTable(NamedTuple):
+    """A table whose rows `--since` holds against those of an earlier diagnosis."""
+
+    table: str
+    noun: str  # what a row of it is
+    label_columns: Sequence[str]  # that identify a row
+    lists_all: bool
+
+
 @dataclass(frozen=True)
 class Layout:
     """How a diagnosis is shown, which depends on what kind of file it is of."""
@@ -142,3 +151,5 @@ class Layout:
     panels: Sequence[Panel] = ()
     has_content: bool = True
     charts: Callable[[], Charts] | None = None  # in place of the panels
+    compared: Sequence[ComparedTable] = ()  # besides those that every database has
+    numbered_nouns: Sequence[str] = ()  # the subject's own, which `Names` may have numbered

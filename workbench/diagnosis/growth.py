@@ -12,22 +12,18 @@ from workbench.base.errors import InputError
 from workbench.base.files import read_json
 from workbench.base.text import show, show_bytes
 from workbench.base.validation import Number, Text, complaint, format_version, validated
-from workbench.diagnosis.finding import Record, Table
-from workbench.diagnosis.names import ANY_KEY, MARKED_THREAD, NUMBERED
+from workbench.diagnosis.finding import ComparedTable, Record, Table
+from workbench.diagnosis.names import ANY_KEY, MARKED_ID, is_numbered
 from workbench.diagnosis.result import FORMAT, Diagnosis
 from workbench.diagnosis.tables import MOST_ROWS
 
 _DAY_SECONDS = 86_400
 _SPANS = ((_DAY_SECONDS, "days"), (3600, "hours"), (60, "minutes"), (0, "seconds"))
-# By table: what a row of it is, the columns that identify one, and whether it lists them all.
-_COMPARED = {
-    "storage": ("table", ["name"], True),
-    "fields": ("field", ["field"], False),
-    "groups": ("group", ["group"], False),
-    "kinds": ("events", ["type", "kind"], True),
-    "paths": ("path", ["path"], True),
-    "threads": ("thread", ["thread"], True),
-}
+_COMPARED = (
+    ComparedTable("storage", "table", ["name"], lists_all=True),
+    ComparedTable("fields", "field", ["field"], lists_all=False),
+    ComparedTable("groups", "group", ["group"], lists_all=False),
+)
 
 
 class _Table(TypedDict):
@@ -78,9 +74,10 @@ def with_growth(now: Diagnosis, earlier: Earlier, path: Path, written_at: dateti
     growth["rows_written"] = _ids_issued(earlier, now)
     note = "Names that are numbered, and rows that either diagnosis leaves out, are not compared."
     tables = {"growth": Table("What changed", rows[: 2 * MOST_ROWS], note)} | now.tables
+    nouns = [each.noun for each in (*_COMPARED, *now.layout.compared)]
     layout = replace(
         now.layout,
-        overview=f"{now.layout.overview} {_in_words(after[0], growth, rows)}",
+        overview=f"{now.layout.overview} {_in_words(after[0], growth, rows, nouns)}",
         headline_tables=("growth", *now.layout.headline_tables),
     )
     return replace(now, tables=tables, layout=layout, growth=growth)
@@ -101,17 +98,18 @@ def _are_strangers(earlier: Earlier, now: Diagnosis) -> bool:
 
 
 def _changes(earlier: Earlier, now: Diagnosis, seconds: float) -> Iterator[Record]:
-    for name, (what, labels, lists_all) in _COMPARED.items():
+    nouns = now.layout.numbered_nouns
+    for name, what, labels, lists_all in (*_COMPARED, *now.layout.compared):
         if name not in now.tables or name not in earlier["tables"]:
             continue
         old_rows, new_rows = _rows(earlier, name), now.tables[name].rows
         is_on_disk = all(row.get("disk_bytes") is not None for row in (*old_rows, *new_rows))
         size = "bytes" if name != "storage" else "disk_bytes" if is_on_disk else "content_bytes"
-        old, new = _sizes(old_rows, labels, size), _sizes(new_rows, labels, size)
+        old, new = (_sizes(rows, labels, size, nouns) for rows in (old_rows, new_rows))
         is_whole = lists_all and len(old) == len(old_rows)
         is_whole &= name == "storage" or len(old_rows) < MOST_ROWS
         # What one diagnosis masks, the other may have under its real name.
-        is_whole &= not any(ANY_KEY in e or MARKED_THREAD in e for e in old.keys() ^ new.keys())
+        is_whole &= not any(ANY_KEY in e or MARKED_ID.search(e) for e in old.keys() ^ new.keys())
         for label, after in new.items():
             before = old.get(label, 0 if is_whole else None)
             if before is not None and before != after:
@@ -132,7 +130,9 @@ def _rows(earlier: Earlier, name: str) -> list[Record]:
     return earlier["tables"].get(name, {"rows": []})["rows"]
 
 
-def _sizes(rows: Sequence[Record], labels: Sequence[str], size: str) -> dict[str, float]:
+def _sizes(
+    rows: Sequence[Record], labels: Sequence[str], size: str, nouns: Sequence[str] = ()
+) -> dict[str, float]:
     """A number that stands for a name in one diagnosis may stand for another in the next."""
     named = (
         (" ".join(str(row.get(each) or "") for each in labels).strip(), row.get(size))
@@ -141,7 +141,7 @@ def _sizes(rows: Sequence[Record], labels: Sequence[str], size: str) -> dict[str
     return {
         name: value
         for name, value in named
-        if isinstance(value, int | float) and not NUMBERED.search(name)
+        if isinstance(value, int | float) and not is_numbered(name, nouns)
     }
 
 
@@ -151,7 +151,7 @@ def _change(before: float, after: float, seconds: float) -> Record:
     return sizes | {"daily_bytes": daily}
 
 
-def _in_words(whole: str, growth: Record, rows: list[Record]) -> str:
+def _in_words(whole: str, growth: Record, rows: list[Record], nouns: list[str]) -> str:
     before, after = show_bytes(growth["before_bytes"]), show_bytes(growth["after_bytes"])
     change = growth["change_bytes"]
     text = f"Since the earlier diagnosis, the {whole} "
@@ -169,7 +169,7 @@ def _in_words(whole: str, growth: Record, rows: list[Record]) -> str:
     firsts = {row["what"]: row for row in reversed(rows) if row["change_bytes"] > 0}
     most = "; ".join(
         f"{what} {firsts[what]['name']}, by {show_bytes(firsts[what]['change_bytes'])}"
-        for what, *_ in _COMPARED.values()
+        for what in nouns
         if what in firsts
     )
     text += f" What grew most: {most}." if most else ""

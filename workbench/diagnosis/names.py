@@ -12,8 +12,7 @@ from workbench.sqlite.values import is_known_name
 
 ANY_KEY, ANY_ITEM = "*", "[]"
 ANONYMOUS_SOURCE = "an anonymous source"
-NUMBERED = re.compile(r"\b(?:thread|unknown|table|column|value|projector)-\d+\b")
-MARKED_THREAD = "thread#"
+MARKED_ID = re.compile(r"\b[a-z]+#[\da-f]{6}\b")
 # An id has digits scattered through it; a name, such as base64Data, has one run at most.
 _LIKE_A_KEY = re.compile(r"(?=.{1,40}\Z)[A-Za-z_$@][A-Za-z_-]*(\d{1,3}[A-Za-z_-]*)?", re.ASCII)
 _UUID_OR_COUNTER = re.compile(
@@ -28,11 +27,17 @@ def is_like_a_key(key: str) -> bool:
     return bool(_LIKE_A_KEY.fullmatch(key))
 
 
-def thread_name(id: str) -> str:
-    """The random id that T3 gave it. Any other gets a mark that is the same in every output."""
+def is_numbered(shown: str, own_nouns: Sequence[str]) -> bool:
+    """Whether it holds a number that stands for a name, as `table-3` does."""
+    nouns = "|".join(("unknown", "table", "column", "value", *own_nouns))
+    return bool(re.search(rf"\b(?:{nouns})-\d+\b", shown))
+
+
+def shown_id(what: str, id: str) -> str:
+    """A random id is shown. Any other gets a mark that is the same in every output."""
     if is_known_name(_UUID_OR_COUNTER.sub("id", id)):
         return id
-    return f"{MARKED_THREAD}{crc32(id.encode(errors='replace')) % 2**24:06x}"
+    return f"{what}#{crc32(id.encode(errors='replace')) % 2**24:06x}"
 
 
 def joined(steps: Sequence[str]) -> str:
@@ -62,19 +67,20 @@ class Names:
         self.masked: set[str] = set()  # what was shown in the place of something that has a value
         self._numbers: defaultdict[str, dict[object, int]] = defaultdict(dict)
 
-    def thread(self, id: str) -> str:
-        return id if (shown := thread_name(id)) == id else self._masking(shown)
+    def id(self, what: str, id: str) -> str:
+        return id if (shown := shown_id(what, id)) == id else self._masking(shown)
 
     def word(self, text: object) -> str:
-        """An event's type, or an activity's or an item's kind."""
+        """A type or a kind, such as an event's."""
         if isinstance(text, str) and (text in self.known.words or is_known_name(text)):
             return text
         return self._masking(self._numbered("unknown", text))
 
-    def projector(self, name: str) -> str:
+    def component(self, what: str, name: str) -> str:
+        """A part of the program, whose name the file stores as a value."""
         if name in self.known.schema or is_known_name(name):
             return name
-        return self._masking(self._numbered("projector", name))
+        return self._masking(self._numbered(what, name))
 
     def value(self, text: str, *, is_common: bool) -> str:
         """One that groups rows."""
@@ -110,13 +116,13 @@ class WithValues(Names):
 
     shows_values = True
 
-    def thread(self, id: str) -> str:
+    def id(self, what: str, id: str) -> str:
         return self.word(id)
 
     def word(self, text: object) -> str:
         return printable(str(text)[:_LONGEST_SHOWN])
 
-    def projector(self, name: str) -> str:
+    def component(self, what: str, name: str) -> str:
         return self.word(name)
 
     def value(self, text: str, *, is_common: bool) -> str:
@@ -127,18 +133,18 @@ class WithValues(Names):
 
 
 class Anonymous(Names):
-    """For a public report: only T3's own words. Anything else gets a number, and no SQL."""
+    """For a public report: only the subject's words. Anything else gets a number, and no SQL."""
 
     is_anonymous = True
 
-    def thread(self, id: str) -> str:
-        return self._numbered("thread", id)
+    def id(self, what: str, id: str) -> str:
+        return self._numbered(what, id)
 
     def word(self, text: object) -> str:
         return str(text) if text in self.known.words else self._numbered("unknown", text)
 
-    def projector(self, name: str) -> str:
-        return self.in_schema(name, "projector")
+    def component(self, what: str, name: str) -> str:
+        return self.in_schema(name, what)
 
     def value(self, text: str, *, is_common: bool) -> str:
         return self._numbered("value", text)

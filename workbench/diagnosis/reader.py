@@ -4,18 +4,19 @@ import random
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from workbench.base.text import quoted
 from workbench.sqlite.files import connect_read_only, is_in_use
+from workbench.sqlite.schema import Schema, read_schema
+from workbench.sqlite.stopping import Stopper, checking
 
 _PAGE_ROWS, _PAGE_BYTES = 500, 8 * 2**20
 _LONGEST_LIVE_READ_SECONDS, _PAUSE_SECONDS = 0.25, 0.002
-_PRIMARY_KEY = "SELECT name, type FROM pragma_table_info(?) WHERE pk"
 FIRST_ROWID, _LAST_ROWID = -1, 2**63 - 1
 
 Rows = list[tuple[Any, ...]]
@@ -38,8 +39,9 @@ class Reader:
         self.path, self.in_use = path.resolve(), is_in_use(path)
         self.source = (source or path).resolve()
         self.damaged: set[str] = set()  # tables in which rows had to be skipped
-        self._is_cancelled = False
+        self.stopper = Stopper()
         self._connection = connect_read_only(path)
+        self.stopper.watch(self._connection)
         self._connection.text_factory = bytes
         # Nothing can be written. This only lets SQLite open a file that was cut short.
         self._connection.execute("PRAGMA writable_schema = ON")
@@ -51,33 +53,28 @@ class Reader:
         """An idle file is read without locks, so a program that starts meanwhile goes unnoticed."""
         return self._connection.has_changed()
 
-    def cancel(self) -> None:
-        """From another thread: make whatever is reading fail, and so stop."""
-        self._is_cancelled = True
-        self._connection.interrupt()
-
     @cached_property
+    def schema(self) -> Schema:
+        return read_schema(self._connection)
+
+    @property
     def columns(self) -> dict[str, list[str]]:
         """Of each ordinary table."""
-        tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
-        names = [as_text(name) for (name,) in self._connection.execute(tables).fetchall()]
-        query = "SELECT name FROM pragma_table_xinfo(?) WHERE hidden != 2"  # 2 is never stored
-        return {name: [as_text(c) for (c,) in self.ask(query, name) or ()] for name in names}
+        return self.schema.stored_columns
 
     def ask(self, sql: str, *arguments: object, pause: bool = True) -> Rows | None:
         """None if this file cannot answer, or not quickly enough for one that is in use."""
-        if self._is_cancelled:
-            raise CancelledError
-        if self.in_use:
-            time.sleep(_PAUSE_SECONDS * pause)
-            deadline = time.monotonic() + _LONGEST_LIVE_READ_SECONDS
-            self._connection.set_progress_handler(lambda: time.monotonic() > deadline, 100)
-        try:
+        self.stopper.check()
+        with self._briefly(pause=pause), suppress(sqlite3.DatabaseError):
             return self._connection.execute(sql, arguments).fetchall()
-        except sqlite3.DatabaseError:
-            return None
-        finally:
-            self._connection.set_progress_handler(None, 0)
+        return None
+
+    def _briefly(self, *, pause: bool) -> AbstractContextManager[None]:
+        if not self.in_use:
+            return nullcontext()
+        time.sleep(_PAUSE_SECONDS * pause)
+        deadline = time.monotonic() + _LONGEST_LIVE_READ_SECONDS
+        return checking(self._connection, lambda: time.monotonic() > deadline, steps=100)
 
     def number(self, sql: str, *arguments: object) -> int | None:
         rows = self.ask(sql, *arguments)
@@ -109,16 +106,14 @@ class Reader:
 
     def key(self, table: str) -> str:
         """What its rows are paged by. A table with an integer key need not have rowids."""
-        primary = self.ask(_PRIMARY_KEY, table, pause=False) or []
-        is_integer = len(primary) == 1 and b"INT" in primary[0][1].upper()
-        has_rowids = self.ask(f"SELECT _rowid_ FROM {quoted(table)} LIMIT 0", pause=False) == []
-        return quoted(as_text(primary[0][0])) if is_integer and not has_rowids else "_rowid_"
+        found = self.schema.find(table)
+        if found and not found.has_rowids and len(primary := found.primary_key) == 1:
+            return quoted(primary[0].name) if "INT" in primary[0].type.upper() else "_rowid_"
+        return "_rowid_"
 
     def rowid_column(self, table: str) -> str | None:
         """The column that is another name for the rowid."""
-        primary = self.ask(_PRIMARY_KEY, table, pause=False) or []
-        is_alias = len(primary) == 1 and primary[0][1].upper() == b"INTEGER"
-        return as_text(primary[0][0]) if is_alias and self.key(table) == "_rowid_" else None
+        return self.schema.tables[table].rowid_alias
 
     def has_hidden_rowids(self, table: str) -> bool:
         """Then SQLite chose them, counting up from 1."""
@@ -194,4 +189,4 @@ def beside(reader: Reader, work: Callable[[Reader], T]) -> Iterator[Future[T]]:
                 future.result()
             yield future
         finally:
-            second.cancel()
+            second.stopper.stop()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from workbench.base.errors import unknown
 from workbench.base.text import printable, show
 from workbench.diagnosis.finding import Finding, Layout, Panel, Record, Table
-from workbench.diagnosis.names import MARKED_THREAD
+from workbench.diagnosis.names import MARKED_ID
 from workbench.display import blocks
 from workbench.display.blocks import (
     Block,
@@ -146,7 +146,9 @@ def _shown(table: Table, most: int | None) -> Block:
     title = f"{table.title}, the first {most}" if len(lines) < len(table.rows) else table.title
     metrics = [label(name.removesuffix("_ns")) for name in numbers + reasons]
     rows = table.rows[:most]
-    is_masked = any(row.get("sql") or MARKED_THREAD in row.get("thread", "") for row in rows)
+    is_masked = any(row.get("sql") for row in rows) or any(
+        MARKED_ID.fullmatch(str(row[name])) for row in rows for name in labels
+    )
     note = f"{table.note} {_MASKED}".strip() if is_masked else table.note
     return blocks.Table(
         [*map(label, labels), *metrics],

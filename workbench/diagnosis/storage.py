@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from workbench.base.progress import progress_bar
 from workbench.base.text import quoted
-from workbench.diagnosis.reader import Reader, as_text
-from workbench.sqlite.files import first_bytes
+from workbench.diagnosis.reader import Reader
+from workbench.sqlite.files import first_bytes, version_of
 
 # Choosing the rows whose content is looked at, each with a chance in proportion to its size.
 #
@@ -83,7 +83,6 @@ def _priority(rowid: int, size: int) -> float:
 # The file itself: its tables and indexes, free pages, write-ahead log and damage.
 
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
-_TREES = "SELECT name, tbl_name FROM sqlite_master WHERE rootpage > 0"
 _ON_DISK = """SELECT sum(pgsize), total(pagetype = 'corrupted') > 0 FROM dbstat WHERE name = ?"""
 
 
@@ -143,8 +142,7 @@ class Storage:
 
 
 def list_trees(reader: Reader) -> dict[str, Tree]:
-    listed = [[*map(as_text, row)] for row in reader.ask(_TREES) or ()]
-    return {name: Tree(name, table) for name, table in listed}
+    return {e.name: Tree(e.name, e.table) for e in reader.schema.entries if e.root_page > 0}
 
 
 def used_bytes(reader: Reader) -> int:
@@ -157,7 +155,7 @@ def used_bytes(reader: Reader) -> int:
 
 def measure_pages(reader: Reader, trees: dict[str, Tree]) -> Storage:
     page_size = reader.number("PRAGMA page_size") or 0
-    file_bytes, wal = reader.source.stat().st_size, Path(f"{reader.source}-wal")
+    file_bytes, (_, wal, _) = reader.source.stat().st_size, version_of(reader.source)
     for tree in trees.values():
         for size, is_damaged in reader.ask(_ON_DISK, tree.name) or ():
             tree.disk_bytes = size
@@ -167,7 +165,7 @@ def measure_pages(reader: Reader, trees: dict[str, Tree]) -> Storage:
     is_checked = file_bytes <= _LARGEST_CHECKED_BYTES and not reader.in_use
     return Storage(
         file_bytes,
-        wal.stat().st_size if wal.exists() else 0,
+        wal.size if wal else 0,
         page_size * (reader.number("PRAGMA freelist_count") or 0),
         0 if reader.in_use else max(missing_bytes, 0),
         reader.passes_check() if is_checked else None,
@@ -189,22 +187,21 @@ MOST_COLUMNS = 1000  # in one query. A table may have 2,000, and a result no mor
 # The bytes that SQLite gives an integer: in a row, and as a rowid. Beyond these it takes 8, and 9.
 _INTEGER_BITS = {1: 7, 2: 15, 3: 23, 4: 31, 6: 47}
 _ROWID_BITS = {size: 7 * size for size in range(1, 9)}
-_TYPES = "SELECT name, upper(type) FROM pragma_table_xinfo(?) WHERE hidden != 2"
 _LAST_ID = "SELECT seq FROM sqlite_sequence WHERE name = ?"
 
 
 @dataclass(frozen=True)
-class Plan:
+class Effort:
     full: bool = False
     glanced_at: Container[str] = ()  # tables of which the least sample will do
     json_columns: Mapping[str, Container[str]] = field(default_factory=dict)  # are checked
 
 
-def weigh_tables(reader: Reader, trees: Mapping[str, Tree], plan: Plan) -> None:
+def weigh_tables(reader: Reader, trees: Mapping[str, Tree], effort: Effort) -> None:
     used = used_bytes(reader)
     with progress_bar("Weighing tables", used, "B") as bar:
         for tree in (trees[name] for name in reader.columns if name in trees):
-            _Scales(reader, tree, plan, used, bar.update).weigh()
+            _Weigher(reader, tree, effort, used, bar.update).weigh()
             if tree.name in reader.damaged:
                 counted = reader.number(f"SELECT count(*) FROM {quoted(tree.name)}")
                 tree.is_damaged, tree.lost_rows = True, counted and counted - (tree.rows or 0)
@@ -215,10 +212,10 @@ def weigh_tables(reader: Reader, trees: Mapping[str, Tree], plan: Plan) -> None:
 def column_sizes(reader: Reader, table: str) -> list[str]:
     """SQL for the bytes that SQLite stores for each column's value, without the row's header."""
     rowid = reader.rowid_column(table)
-    columns = reader.ask(_TYPES, table, pause=False) or ()
+    columns = reader.schema.tables[table].columns
     return [
         _rowid_size(quoted(name)) if name == rowid else _value_size(quoted(name), declared)
-        for name, declared in ((as_text(name), declared) for name, declared in columns)
+        for name, declared in ((each.name, each.type.upper()) for each in columns if each.is_stored)
     ]
 
 
@@ -227,7 +224,7 @@ def _rowid_size(name: str) -> str:
     return f"CASE WHEN {name} < 0 THEN 9 {' '.join(fits)} ELSE 9 END"
 
 
-def _value_size(name: str, declared: bytes) -> str:
+def _value_size(name: str, declared: str) -> str:
     fits = " ".join(
         f"WHEN {name} BETWEEN {-(2**bits)} AND {2**bits - 1} THEN {size}"
         for size, bits in _INTEGER_BITS.items()
@@ -237,7 +234,7 @@ def _value_size(name: str, declared: bytes) -> str:
     if sqlite3.sqlite_version_info >= (3, 43):
         text = f"octet_length({name})"  # which need not load the value
     real = "8"
-    if any(each in declared for each in (b"REAL", b"FLOA", b"DOUB")):  # stores 2.0 as it does 2
+    if any(each in declared for each in ("REAL", "FLOA", "DOUB")):  # stores 2.0 as it does 2
         real = f"CASE WHEN {name} = CAST({name} AS INTEGER) THEN {integer} ELSE 8 END"
     return f"""CASE typeof({name}) WHEN 'text' THEN {text} WHEN 'null' THEN 0
         WHEN 'blob' THEN length({name}) WHEN 'integer' THEN {integer} ELSE {real} END"""
@@ -249,16 +246,16 @@ def added(terms: Sequence[str]) -> str:
     return f"({added(terms[:half])} + {added(terms[half:])})" if half else terms[0]
 
 
-class _Scales:
+class _Weigher:
     def __init__(
-        self, reader: Reader, tree: Tree, plan: Plan, used: int, advance: Callable[[int], Any]
+        self, reader: Reader, tree: Tree, effort: Effort, used: int, advance: Callable[[int], Any]
     ) -> None:
-        self.reader, self.tree, self.plan = reader, tree, plan
+        self.reader, self.tree, self.effort = reader, tree, effort
         self.used, self.advance = used, advance
         self.sizes = column_sizes(reader, tree.name)
-        self.may_be_whole = used <= SMALL_FILE_BYTES and tree.name not in plan.glanced_at
+        self.may_be_whole = used <= SMALL_FILE_BYTES and tree.name not in effort.glanced_at
         most = _WHOLE_TABLE if self.may_be_whole else _SHARED
-        self.reservoir = Reservoir(int((_LEAST if tree.name in plan.glanced_at else most).rows))
+        self.reservoir = Reservoir(int((_LEAST if tree.name in effort.glanced_at else most).rows))
         self.rows, self.totals = 0, [0] * len(self.sizes)
 
     def weigh(self) -> None:
@@ -274,7 +271,7 @@ class _Scales:
         tree.rows = self.rows
         tree.column_bytes = dict(zip(reader.columns[tree.name], self.totals, strict=True))
         quota, content = self._quota(), sum(self.totals)
-        if self.plan.full and tree.name not in self.plan.glanced_at:
+        if self.effort.full and tree.name not in self.effort.glanced_at:
             tree.sample = Sample()
         elif last is None:
             tree.sample = _while_reading(quota, self.rows, content)
@@ -283,7 +280,7 @@ class _Scales:
 
     def _quota(self) -> Quota:
         content = sum(self.totals)
-        if self.tree.name in self.plan.glanced_at:
+        if self.tree.name in self.effort.glanced_at:
             return _LEAST
         if self.may_be_whole and self.rows <= _WHOLE_TABLE.rows and content <= _WHOLE_TABLE.bytes:
             return EVERYTHING
@@ -336,7 +333,7 @@ class _Scales:
                 ORDER BY 1 LIMIT {_WINDOW_ROWS})"""
 
     def _validity(self) -> str:
-        wanted = self.plan.json_columns.get(self.tree.name, ())
+        wanted = self.effort.json_columns.get(self.tree.name, ())
         columns = (quoted(name) for name in self.reader.columns[self.tree.name] if name in wanted)
         checks = [f"({each} IS NULL OR json_valid(CAST({each} AS TEXT)))" for each in columns]
         return " AND ".join(checks) or "1"

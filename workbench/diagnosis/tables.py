@@ -6,13 +6,13 @@ from itertools import accumulate, takewhile
 from operator import itemgetter
 
 from workbench.base.text import counted, quoted, show_bytes
-from workbench.diagnosis.catalog import Link
 from workbench.diagnosis.content.column import Column
 from workbench.diagnosis.content.groups import Group, is_common, is_label, without_twins
 from workbench.diagnosis.content.json_paths import Path, dominant, subtrees
 from workbench.diagnosis.content.profile import Profile
 from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Evidence, GroupEvidence, Record, Table
+from workbench.diagnosis.links import Link
 from workbench.diagnosis.names import ANY_ITEM, ANY_KEY, joined, steps_of
 from workbench.diagnosis.reader import as_text
 from workbench.diagnosis.storage import Tree
@@ -156,7 +156,7 @@ def file_tables(facts: FileFacts) -> dict[str, Table]:
     }
 
 
-def ledger(facts: FileFacts) -> list[Record]:
+def finest_rows(facts: FileFacts) -> list[Record]:
     """Bytes by table, column and the path of each leaf. They add up to the content."""
     rows = []
     for tree in facts.storage.trees:

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from workbench.base.errors import InputError
-from workbench.base.subjects import load_subject, subject_names
+from workbench.base.subjects import FileSubject, load_subject, subject_names
+from workbench.diagnosis.subject import DiagnosisSubject
 from workbench.results.presentation import Presentation
 from workbench.results.row import Note
 from workbench.results.table import Results
+from workbench.shrinking.droppable import ShrinkingSubject
 
 if TYPE_CHECKING:
     from workbench.experiment.plan import SweepPlan
@@ -67,7 +69,7 @@ class Frame:
     published: Sequence[PublishedFigure] = ()
 
 
-class Subject(Presentation):
+class Subject(Presentation, FileSubject, DiagnosisSubject, ShrinkingSubject):
     live_options: Sequence[str] = ()  # the names of those that `run_live` takes
 
     def frame(self, results: Results) -> Frame:

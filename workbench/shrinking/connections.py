@@ -10,10 +10,10 @@ from pathlib import Path
 from workbench.base.files import sqlite_uri
 from workbench.base.progress import progress_bar
 from workbench.sqlite.files import MAX_VALUE_BYTES, readable, version_of
+from workbench.sqlite.schema import read_entries
+from workbench.sqlite.stopping import checking, is_interrupted
 
 # Connections whose long statements show progress, and can be stopped by Ctrl-C.
-
-_STEPS_BETWEEN_SIGNALS = 20_000
 
 
 def error_name(error: sqlite3.Error) -> str:
@@ -61,18 +61,18 @@ def _connected(uri: str, label: str) -> Iterator[sqlite3.Connection]:
     ):
         bar.bar_format = "{desc} [{elapsed}]"
 
-        def hear_signals() -> None:
+        def show_progress() -> bool:
             bar.update()
+            return False
 
-        # Python hears a signal only while its own code runs, and sqlite3 swallows what that raises.
-        db.set_progress_handler(hear_signals, _STEPS_BETWEEN_SIGNALS)
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
         try:
             # A row that breaks a CHECK is the application's affair, and comes along.
             db.executescript("PRAGMA synchronous = OFF; PRAGMA ignore_check_constraints = ON")
-            yield db
+            with checking(db, show_progress):
+                yield db
         except sqlite3.Error as error:
-            if error_name(error) == "SQLITE_INTERRUPT":
+            if is_interrupted(error):  # only Ctrl-C does that
                 raise KeyboardInterrupt from None
             raise
 
@@ -84,7 +84,6 @@ def _connected(uri: str, label: str) -> Iterator[sqlite3.Connection]:
 
 _BUILT_IN_COLLATIONS = ("BINARY", "NOCASE", "RTRIM")
 _NO_SUCH_FUNCTION = re.compile(r"no such function: (.+)", re.DOTALL)
-_DEFINITIONS = "SELECT sql FROM sqlite_master WHERE rootpage > 0 AND sql NOTNULL ORDER BY type DESC"
 
 
 @dataclass(frozen=True)
@@ -94,12 +93,12 @@ class StandIns:
 
 
 def stand_in(db: sqlite3.Connection) -> StandIns:
-    definitions = db.execute(_DEFINITIONS).fetchall()
+    definitions = sorted(read_entries(db), key=lambda each: each.kind != "table")
     # Once the schema is read, this lists the collations that it names, defined or not.
     listed = db.execute("PRAGMA collation_list").fetchall()
     found = StandIns([], [name for _, name in listed if name.upper() not in _BUILT_IN_COLLATIONS])
     with closing(sqlite3.connect(":memory:")) as trial:
-        for (definition,) in definitions:
+        for definition in (each.sql for each in definitions if each.root_page and each.sql):
             _define(trial, found)
             while (name := _lacking(trial, definition)) and name not in found.functions:
                 found.functions.append(name)

@@ -11,7 +11,7 @@ from workbench.base.files import sqlite_uri
 from workbench.base.progress import progress_bar
 from workbench.base.text import counted, quoted, some
 from workbench.shrinking.connections import is_unsupported, reading, stand_in, writing
-from workbench.shrinking.droppable import Checks, Plan, Subject
+from workbench.shrinking.droppable import Checks, Dropper, Removal
 from workbench.shrinking.swap import seal
 from workbench.shrinking.verifying import (
     Contents,
@@ -19,7 +19,6 @@ from workbench.shrinking.verifying import (
     differing,
     index_orders,
     read_contents,
-    stored_tables,
 )
 from workbench.sqlite.files import (
     SourceChanged,
@@ -30,6 +29,7 @@ from workbench.sqlite.files import (
     uses_wal,
     version_of,
 )
+from workbench.sqlite.schema import Entry, read_entries, read_schema
 from workbench.sqlite.text import mentions, tokens
 
 # The source as one file that holds still, with whatever its journal adds to it.
@@ -73,8 +73,6 @@ def hold_still(source: Path, scratch: Path, *, is_busy: bool) -> Original:
 
 # Writing a file's rows into a new one, with no free pages and no gaps.
 
-_TABLES = "SELECT sql FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
-
 
 class CannotShrink(Exception):
     """A sound file needs something that this SQLite lacks. The message says what."""
@@ -108,9 +106,8 @@ def _needs_write_access(source: Path) -> bool:
     """SQLite ignores the CHECKs of a read-only file. Some versions then take such a table and its
     copy for different ones, and number the rows afresh."""
     with reading(source, "Opening") as db:
-        return any(
-            token.syntax == "CHECK" for (sql,) in db.execute(_TABLES) for token in tokens(sql)
-        )
+        texts = [each.sql for each in read_entries(db) if each.kind == "table" and each.root_page]
+    return any(token.syntax == "CHECK" for sql in texts for token in tokens(sql))
 
 
 def _keeps_order(db: sqlite3.Connection, target: Path, collations: list[str]) -> bool:
@@ -127,9 +124,6 @@ def _keeps_order(db: sqlite3.Connection, target: Path, collations: list[str]) ->
 # Deleting rows from a copy of ours, without the schema's triggers changing anything else.
 
 _ABOUT_THE_SCHEMA = ("no such ", "unknown function", "unrecognized option", "vtable constructor")
-_VIRTUAL = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
-_TRIGGERS = """SELECT name, lower(tbl_name), sql FROM main.sqlite_master WHERE type = 'trigger'
-    ORDER BY rowid"""
 
 
 def _count_rows(db: sqlite3.Connection, removals: Mapping[str, str]) -> dict[str, int]:
@@ -141,21 +135,21 @@ def _count_rows(db: sqlite3.Connection, removals: Mapping[str, str]) -> dict[str
     return {table: count for table, count in counts.items() if count}
 
 
-def _drop_triggers(db: sqlite3.Connection) -> list[tuple[str, str, str]]:
-    triggers = db.execute(_TRIGGERS).fetchall()
-    for name, *_ in triggers:
-        db.execute(f"DROP TRIGGER main.{quoted(name)}")
+def _drop_triggers(db: sqlite3.Connection) -> list[Entry]:
+    triggers = [each for each in read_entries(db) if each.kind == "trigger"]
+    for trigger in triggers:
+        db.execute(f"DROP TRIGGER main.{quoted(trigger.name)}")
     return triggers
 
 
 @contextmanager
-def suspended_triggers(db: sqlite3.Connection) -> Iterator[list[tuple[str, str, str]]]:
-    """Gives each one's name, table and SQL. For a file that any failure throws away."""
+def suspended_triggers(db: sqlite3.Connection) -> Iterator[list[Entry]]:
+    """For a file that any failure throws away."""
     triggers = _drop_triggers(db)
     yield triggers
     _drop_triggers(db)
-    for *_, sql in triggers:
-        db.execute(sql)
+    for trigger in triggers:
+        db.execute(trigger.sql)
 
 
 def adjust(db: sqlite3.Connection, statements: list[str]) -> None:
@@ -170,17 +164,16 @@ def remove(db: sqlite3.Connection, removals: Mapping[str, str]) -> list[str]:
     Only a trigger that writes to a virtual table fires. Without it, an index would go on finding
     rows that are gone, or the new ones that take their rowids.
     """
-    virtual = [name for (name,) in db.execute(_VIRTUAL)]
-    told = set[str]()
+    schema, told = read_schema(db), set[str]()
     with suspended_triggers(db) as triggers:
-        for _, table, sql in triggers:
-            indexes = {name for name in virtual if mentions(sql, name)}
-            if indexes and table in map(str.lower, removals):
+        for trigger in triggers:
+            indexes = {name for name in schema.virtual_tables if mentions(trigger.sql, name)}
+            if indexes and trigger.table.lower() in map(str.lower, removals):
                 told |= indexes
-                db.execute(sql)
+                db.execute(trigger.sql)
         for table, where in removals.items():
             _delete(db, table, where)
-    return [name for name in stored_tables(db) if name.rpartition("_")[0] in told]
+    return [name for name in schema.tables if name.rpartition("_")[0] in told]
 
 
 def _delete(db: sqlite3.Connection, table: str, where: str) -> None:
@@ -203,7 +196,7 @@ def _delete(db: sqlite3.Connection, table: str, where: str) -> None:
 @dataclass
 class Draft:
     file_bytes: int = 0
-    plan: Plan = field(default_factory=Plan)
+    plan: Removal = field(default_factory=Removal)
     dropped_rows: dict[str, int] = field(default_factory=dict)  # by table
     checks: Checks = field(default_factory=Checks)
 
@@ -212,7 +205,7 @@ class Draft:
 class Drafter:
     original: Original
     scratch: Path
-    subject: Subject
+    dropper: Dropper | None
 
     def weigh_whole(self) -> Draft:
         target = self.scratch / "weighed.sqlite"
@@ -251,7 +244,8 @@ class Drafter:
         draft, trimmed = Draft(), self.original.path
         if not self.original.is_ours:
             self.original.copy_to(trimmed := self.scratch / "trimmed.sqlite")
-        check_subject = self.subject.witness(trimmed, drops)
+        assert self.dropper
+        check_subject = self.dropper.check_for(trimmed, drops)
         with self._planned(trimmed, drops, draft) as db:
             adjust(db, draft.plan.adjustments)
             expected = read_contents(db, without=draft.plan.removals)
@@ -268,11 +262,12 @@ class Drafter:
     def _planned(
         self, path: Path, drops: Sequence[str], draft: Draft
     ) -> Iterator[sqlite3.Connection]:
+        assert self.dropper
         (notes := self.scratch / "plan.sqlite").unlink(missing_ok=True)
         with writing(path, "Dropping") as db:
             db.execute("ATTACH ? AS plan", [sqlite_uri(notes.resolve())])
             db.executescript("PRAGMA plan.journal_mode = OFF; PRAGMA plan.synchronous = OFF; BEGIN")
-            plan = draft.plan = self.subject.plan(db, drops)
+            plan = draft.plan = self.dropper.plan(db, drops)
             draft.dropped_rows = _count_rows(db, plan.removals)
             plan.removals = {table: plan.removals[table] for table in draft.dropped_rows}
             yield db

@@ -1,9 +1,10 @@
 """`shrink`: from a user's file to a smaller, verified copy, or to a plain refusal."""
 
+import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +13,16 @@ from workbench.base.disk_space import NoRoom
 from workbench.base.errors import InputError, unknown
 from workbench.base.files import new_file, scratch_directory
 from workbench.base.place import Place
+from workbench.base.subjects import first_subject, stale_warning, subject_with_tables
 from workbench.base.text import printable
 from workbench.shrinking.connections import error_name, reading
 from workbench.shrinking.copying import CannotShrink, Draft, Drafter, Original, hold_still
-from workbench.shrinking.droppable import Subject
+from workbench.shrinking.droppable import Dropper, ShrinkingSubject
 from workbench.shrinking.result import Saving, Shrinkage
 from workbench.shrinking.swap import finish, how_to_swap, require_fit_name
 from workbench.shrinking.verifying import check_integrity
 from workbench.sqlite.files import DAMAGED, SourceChanged, database_in, explaining_sql, is_in_use
+from workbench.sqlite.schema import read_schema
 
 # What is asked for, and the result of one attempt at it.
 
@@ -36,25 +39,18 @@ class Job:
     source: Path
     into: Path | None  # None for a dry run
     drops: list[str]
-    subject: Subject
 
     def attempt(self, original: Original, scratch: Path, draft_path: Path | None) -> Shrinkage:
         place = Place(self.source)
-        with reading(original.path, "Opening") as db:
-            is_known = self.subject.recognises(db)
-        if self.drops and not is_known:
-            raise place.error(
-                f"--drop is for a database of {self.subject.name}, and this is not one; "
-                "without it, shrink takes any SQLite file"
-            )
+        dropper = self._dropper_for(original.path)
         # A copy of a damaged file could pass every check, without rows that might yet be recovered.
         # Damage to an index comes along, and is found in the copy, unless deleting hides it.
         check = "integrity_check" if self.drops else "quick_check"
         if not check_integrity(original.path, check).passes:
             raise place.error(DAMAGED)
-        drafter = Drafter(original, scratch, self.subject)
+        drafter = Drafter(original, scratch, dropper)
         if draft_path is None:
-            return self._dry_run(drafter, self.drops or ([*self.subject.drops] if is_known else []))
+            return self._dry_run(drafter, dropper.drops if dropper else {})
         draft = drafter.write(self.drops, draft_path)
         if failed := draft.checks.failed:
             if not self.drops and not check_integrity(original.path).passes:
@@ -64,10 +60,29 @@ class Job:
             )
         return self._result(original, draft)
 
-    def _dry_run(self, drafter: Drafter, offered: list[str]) -> Shrinkage:
+    def _dropper_for(self, path: Path) -> Dropper | None:
+        """None unless it knows the file's schema. Only a drop or a dry run needs one."""
+        with reading(path, "Opening") as db:
+            columns = read_schema(db).stored_columns
+        if self.drops:
+            dropper = first_subject(ShrinkingSubject).dropper()
+        elif self.into is None:
+            dropper = subject_with_tables(columns, ShrinkingSubject).dropper()
+        else:
+            return None
+        if dropper is None or dropper.recognises(columns):
+            return dropper
+        if self.drops:
+            raise Place(self.source).error(
+                f"--drop is for a database of {dropper.name}, and this is not one; "
+                "without it, shrink takes any SQLite file"
+            )
+        return None
+
+    def _dry_run(self, drafter: Drafter, offered: Mapping[str, str]) -> Shrinkage:
         whole = drafter.weigh_whole()
         alone, unmeasured = {}, []
-        for name in offered:
+        for name in self.drops or offered:
             try:
                 alone[name] = drafter.weigh([name], whole)
             except CannotShrink as error:
@@ -82,9 +97,7 @@ class Job:
         result.savings = [Saving(None, "Free space", result.before_bytes - whole.file_bytes)]
         for name, draft in alone.items():
             saved, rows = whole.file_bytes - draft.file_bytes, sum(draft.dropped_rows.values())
-            result.savings.append(
-                Saving(name, self.subject.drops[name], saved, rows, draft.plan.dropped)
-            )
+            result.savings.append(Saving(name, offered[name], saved, rows, draft.plan.dropped))
             if not self.drops:
                 result.notes += [f"With --drop {name}: {note}" for note in draft.plan.notes]
         if len(alone) > 1:
@@ -115,18 +128,41 @@ _IN_USE = (
 )
 
 
-def shrink_file(
-    source: Path, into: Path | None, drops: Sequence[str], subject: Subject, *, dry_run: bool
+def shrink(
+    source: str | os.PathLike[str],
+    into: str | os.PathLike[str] | None = None,
+    *,
+    drop: str | Iterable[str] = (),
+    dry_run: bool = False,
 ) -> Shrinkage:
-    for name in sorted(set(drops) - subject.drops.keys()):
-        raise unknown("--drop", name, subject.drops)
+    """Write a smaller, verified copy of a SQLite file. The source is only read.
+
+    Nothing is lost but what `drop` names, for T3: "deleted", "archived" or "superseded".
+    A `dry_run` measures each saving, and needs no `into`.
+    """
+    drops = _in_order([drop] if isinstance(drop, str) else list(drop))
+    source, into = Path(source).expanduser(), None if into is None else Path(into).expanduser()
     if into is None and not dry_run:
         raise InputError("give --into NEW.sqlite, or --dry-run to see what would be saved")
     if into:
         require_fit_name(into, source)
-    job = Job(source, None if dry_run else into, [n for n in subject.drops if n in drops], subject)
+    job = Job(source, None if dry_run else into, drops)
+    result = _run(job)
+    result.notes += filter(None, [stale_warning(source)])
+    return result
+
+
+def _in_order(drops: list[str]) -> list[str]:
+    dropper = first_subject(ShrinkingSubject).dropper() if drops else None
+    offered = dropper.drops if dropper else {}
+    if others := set(drops) - offered.keys():
+        raise unknown("--drop", min(others), offered)
+    return [name for name in offered if name in drops]
+
+
+def _run(job: Job) -> Shrinkage:
     with ExitStack() as stack:
-        database = _database(source, stack)
+        database = _database(job.source, stack)
         # Work is done beside the target, since the temporary folder may be small, or in memory.
         draft = stack.enter_context(new_file(job.into)) if job.into else None
         folder = draft.parent if draft else stack.enter_context(scratch_directory())
@@ -134,7 +170,7 @@ def shrink_file(
             for is_busy in (False, True):  # the second time, it is copied first, under its locks
                 with suppress(SourceChanged):
                     return _attempt(job, database, folder, draft, is_busy=is_busy)
-        raise Place(source).error("it keeps changing; stop the program that has it open")
+        raise Place(job.source).error("it keeps changing; stop the program that has it open")
 
 
 def _attempt(

@@ -39,6 +39,7 @@ from workbench.sqlite.files import (
     uses_wal,
     version_of,
 )
+from workbench.sqlite.schema import read_entries
 
 # Where the copy may go, and what it takes over from its source before it appears.
 
@@ -134,8 +135,7 @@ def _seal_start(path: Path) -> int | None:
     """The end of the gap in the first root page that has room. None if all are full."""
     with reading(path, "Opening") as db, path.open("rb") as file:
         (page_bytes,) = db.execute("PRAGMA page_size").fetchone()
-        roots = "SELECT 1 UNION SELECT rootpage FROM sqlite_master WHERE rootpage > 0 ORDER BY 1"
-        for (page,) in db.execute(roots):
+        for page in sorted({1, *(each.root_page for each in read_entries(db))} - {0}):
             page_start, header_start = (page - 1) * page_bytes, 100 if page == 1 else 0
             file.seek(page_start + header_start)
             header = file.read(12)  # the longest that a page has

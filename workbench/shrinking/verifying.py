@@ -9,15 +9,13 @@ from pathlib import Path
 
 from workbench.base.text import quoted, some
 from workbench.shrinking.connections import is_unsupported, reading, stand_in
+from workbench.sqlite.schema import Table, read_schema
+from workbench.sqlite.text import folded
 
 # Digests of all that a file holds, by which two files are compared a row at a time.
 
 _SETTINGS = ("user_version", "application_id", "encoding", "page_size", "auto_vacuum")
 _SCHEMA = "SELECT type, name, tbl_name, sql FROM main.sqlite_master ORDER BY type, name"
-# A virtual table has no pages of its own. Its rows are in ordinary tables, which need no module.
-_STORED = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND rootpage > 0"
-_STORED_COLUMNS = "SELECT name FROM pragma_table_xinfo(?, 'main') WHERE hidden != 2"
-_ROWID_NAMES = ("rowid", "_rowid_", "oid")
 
 
 @dataclass(frozen=True)
@@ -76,50 +74,34 @@ def _digest_columns(db: sqlite3.Connection, columns: list[str], source: str) -> 
     return Digest(parts[0].rows, b"".join(part.sha256 for part in parts))
 
 
-def stored_tables(db: sqlite3.Connection) -> list[str]:
-    return [name for (name,) in db.execute(_STORED)]
-
-
-def stored_columns(db: sqlite3.Connection, table: str) -> list[str]:
-    return [name for (name,) in db.execute(_STORED_COLUMNS, [table])]
-
-
 def read_contents(db: sqlite3.Connection, without: Mapping[str, str] = {}) -> Contents:
     """`without` holds, by table, the condition of rows to leave out."""
     others = {name: digest_query(db, f"PRAGMA main.{name}") for name in _SETTINGS}
     others["the schema"] = digest_query(db, _SCHEMA)
     tables = {}
-    for table in stored_tables(db):
-        rows = f"main.{quoted(table)} NOT INDEXED WHERE NOT coalesce({without.get(table, 0)}, 0)"
-        columns = [*rowid_column(db, table), *map(quoted, stored_columns(db, table))]
-        tables[table] = _digest_columns(db, columns, rows)
+    # A virtual table's rows are in ordinary tables, which need no module.
+    for name, table in read_schema(db).tables.items():
+        rows = f"main.{quoted(name)} NOT INDEXED WHERE NOT coalesce({without.get(name, 0)}, 0)"
+        columns = [*_rowid(table), *map(quoted, table.stored_columns)]
+        tables[name] = _digest_columns(db, columns, rows)
     return Contents(tables, others)
 
 
 def index_orders(db: sqlite3.Connection, collations: Iterable[str]) -> dict[str, Digest]:
     """The entries, in stored order, of each index that sorts by one of these collations."""
-    wanted, orders = {name.upper() for name in collations}, {}
-    for table in stored_tables(db) if wanted else ():
-        for (index,) in db.execute("SELECT name FROM pragma_index_list(?)", [table]).fetchall():
-            parts = db.execute("SELECT name, coll FROM pragma_index_xinfo(?)", [index]).fetchall()
-            if wanted & {collation.upper() for _, collation in parts}:
-                columns = [*rowid_column(db, table), *(quoted(name) for name, _ in parts if name)]
-                source = f"{quoted(table)} INDEXED BY {quoted(index)}"
-                orders[index] = _digest_columns(db, columns, source)
+    wanted, orders = set(map(folded, collations)), {}
+    for table in read_schema(db).tables.values() if wanted else ():
+        for index in table.indexes:
+            keys = (*index.keys, *index.row_keys)
+            if wanted & {key.collation for key in keys}:
+                columns = [*_rowid(table), *(quoted(key.column) for key in keys if key.column)]
+                source = f"{quoted(table.name)} INDEXED BY {quoted(index.name)}"
+                orders[index.name] = _digest_columns(db, columns, source)
     return orders
 
 
-def rowid_column(db: sqlite3.Connection, table: str) -> list[str]:
-    """Empty if the table has none, or if its columns have taken every name for it."""
-    without_rowid = """SELECT 1 FROM pragma_index_list(?, 'main') AS i WHERE origin = 'pk'
-        AND NOT EXISTS (SELECT 1 FROM pragma_index_xinfo(i.name, 'main') WHERE cid = -1)"""
-    if db.execute(without_rowid, [table]).fetchall():
-        return []
-    taken = db.execute("SELECT lower(name) FROM pragma_table_xinfo(?, 'main')", [table]).fetchall()
-    return [name for name in _ROWID_NAMES if (name,) not in taken][:1]
-
-
-# SQLite's own checks of a file, as far as this SQLite can run them.
+def _rowid(table: Table) -> list[str]:
+    return [table.rowid_name] if table.rowid_name else []
 
 
 @dataclass
@@ -144,7 +126,8 @@ def check_integrity(path: Path, check: str = "integrity_check") -> Integrity:
         )
         verdicts = [path.stat().st_size >= pages * page_bytes, _passes(db, found.check, "1")]
         if None in verdicts:
-            by_table = {name: _passes(db, found.check, quoted(name)) for name in stored_tables(db)}
+            tables = read_schema(db).tables
+            by_table = {name: _passes(db, found.check, quoted(name)) for name in tables}
             verdicts += by_table.values()
             skipped = [name for name, verdict in by_table.items() if verdict is None]
             found.unchecked.append(

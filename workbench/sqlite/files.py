@@ -11,6 +11,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -128,6 +129,16 @@ def is_gzipped(path: Path) -> bool:
 
 def uses_wal(path: Path) -> bool:
     return first_bytes(path, _READ_VERSION_OFFSET + 1)[_READ_VERSION_OFFSET:] == _WAL_VERSION
+
+
+def is_database(path: Path) -> bool:
+    """By its first bytes, gzipped or not. False too if those cannot be read."""
+    with suppress(OSError, EOFError, zlib.error):
+        if path.is_file() and is_gzipped(path):
+            with gzip.open(path) as file:
+                return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+        return path.is_file() and first_bytes(path, len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+    return False
 
 
 def database_in(path: Path, stack: ExitStack) -> Path | None:

@@ -149,6 +149,11 @@ class Schema:
         return self._of_kind("stored")
 
     @cached_property
+    def stored_columns(self) -> dict[str, list[str]]:
+        """Of each of the `tables`."""
+        return {name: table.stored_columns for name, table in self.tables.items()}
+
+    @cached_property
     def virtual_tables(self) -> dict[str, Table]:
         return self._of_kind("virtual")
 

@@ -7,7 +7,7 @@ it. `checking` does it from within, for work that must stay in its own thread.
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Lock
 from typing import TypeVar
 
@@ -71,7 +71,8 @@ def checking(
     try:
         yield
     finally:
-        db.set_progress_handler(None, 0)
+        with suppress(sqlite3.ProgrammingError):  # the block closed it
+            db.set_progress_handler(None, 0)
 
 
 def is_interrupted(error: sqlite3.Error) -> bool:

@@ -2,8 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,9 @@ from statistics import median, quantiles
 
 from workbench.base.disk_space import OutOfSpace, is_out_of_space
 from workbench.base.errors import InputError
+from workbench.base.files import scratch_directory
+from workbench.base.place import Place
+from workbench.base.subjects import FileSubject, first_subject
 from workbench.base.text import counted, show, show_change
 from workbench.display.blocks import Block, Bullets, Item
 from workbench.display.displayed import Displayed
@@ -19,7 +22,13 @@ from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.recording.replay import Digest
 from workbench.recording.replica import stay_in_the_copy
-from workbench.sqlite.files import use_node_defaults
+from workbench.sqlite.files import (
+    copy_database,
+    database_in,
+    explaining_sql,
+    is_database,
+    use_node_defaults,
+)
 from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.statements import indexes_named_by, is_empty, require_text
 from workbench.sqlite.stopping import Stopper, stoppable
@@ -104,6 +113,33 @@ class Attempt:
                 raise InputError(f"the value of {name} is too large for SQLite's 64-bit integers")
             if isinstance(value, str) and value.encode(errors="replace").decode() != value:
                 raise InputError(f"the value of {name} is not UTF-8 text")
+
+
+def try_fix(
+    source: str | Path,
+    query: str,
+    *,
+    index: str | Sequence[str] = (),
+    rewrite: str | None = None,
+    params: Mapping[str, object] | None = None,
+    show_values: bool = False,
+) -> Trial:
+    """Run a query on a copy of the source; then create each index, and run it or its rewrite."""
+    indexes = [index] if isinstance(index, str) else list(index)
+    attempt = Attempt(query, indexes, rewrite, dict(params or {}))
+    with scratch_directory() as scratch:
+        _copy(Path(source).expanduser(), copy := scratch / "copy.sqlite")
+        return run_trial(copy, attempt, show_values=show_values)
+
+
+def _copy(source: Path, copy: Path) -> None:
+    with ExitStack() as stack, explaining_sql(place := Place(source)):
+        with place.explaining():
+            database = database_in(source, stack) if is_database(source) else None
+        if database:
+            copy_database(database, copy)
+        else:
+            first_subject(FileSubject).write_database(source, copy)
 
 
 def run_trial(copy: Path, attempt: Attempt, *, show_values: bool) -> Trial:

@@ -94,7 +94,7 @@ def test_a_closed_terminal_leaves_nothing_of_a_sweep_or_its_workers(tmp_path):
     termios, fcntl = pytest.importorskip("termios"), pytest.importorskip("fcntl")
     (tmp_path / "mine.py").write_text(
         "import time\nfrom workbench import Parameter, Routed, Study\n"
-        "from workbench.files import scratch_directory\n"
+        "from workbench.base.files import scratch_directory\n"
         "def measure(point):\n"
         "    with scratch_directory() as scratch:\n"
         "        (scratch / 'private').touch()\n"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support import log_text, write_log
 from workbench import InputError, open_source, record_memory
 from workbench.base.files import scratch_directory
-from workbench.t3.files import reader
+from workbench.t3.files import lines as json_lines
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.workloads.scribe import Scribe, numbered
 
@@ -91,7 +91,7 @@ def test_a_bad_line_is_named_and_not_quoted(small_log, damage, message):
 
 
 def test_an_oversized_event_is_refused(small_log, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_EVENT_BYTES", 100)
+    monkeypatch.setattr(json_lines, "MAX_VALUE_BYTES", 100)
     with pytest.raises(InputError, match="line 1: one event is over"):
         read(small_log)
 

@@ -13,7 +13,7 @@ from workbench.t3.pipeline.v2.timeline import thread_projection
 from workbench.t3.pipeline.v2.upkeep import import_shells, import_transcript, rebuild, verify
 from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.shrinking import verifying
-from workbench.t3.shrinking.shrink import T3
+from workbench.t3.shrinking.dropper import T3Dropper
 
 V2 = "orchestration_v2_projection_"
 EVENTS, ACTIVITIES = "orchestration_events", "projection_thread_activities"
@@ -416,12 +416,12 @@ def test_a_copy_without_some_threads_is_swapped_in_only_for_its_own_source(v2, c
 
 
 def plan_also(monkeypatch, removals):
-    def plan(self, db, drops, original=T3.plan):
+    def plan(self, db, drops, original=T3Dropper.plan):
         made = original(self, db, drops)
         made.removals |= removals
         return made
 
-    monkeypatch.setattr(T3, "plan", plan)
+    monkeypatch.setattr(T3Dropper, "plan", plan)
 
 
 @pytest.mark.parametrize("largest", [0, 10**9], ids=["by rows", "by snapshot"])

@@ -4,7 +4,7 @@ import itertools
 import json
 import random
 
-from workbench.t3.traces.examine import examine_trace
+from workbench import diagnose
 
 EPOCH_NS = 1_800_000_000 * 10**9
 DELTA, SUMMARY = "orchestration.command.delta", "refreshSummary"
@@ -64,7 +64,7 @@ class Script:
         return path
 
     def examine(self, folder, *, anonymous=False):
-        return examine_trace(self.write(folder), anonymous=anonymous)
+        return diagnose(self.write(folder), anonymous=anonymous)
 
 
 def streaming(rescan_ms, calls=120, **options):

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 from tests.t3.traces.support import rows, streaming
 from workbench.base.errors import InputError
+from workbench.diagnosis.names import Names
+from workbench.t3.files.traces import is_trace
 from workbench.t3.traces import spans
-from workbench.t3.traces.examine import examine_trace, is_trace
+from workbench.t3.traces.examine import examine_trace
 
 NAME = "server.trace.ndjson"
 LINES = streaming(lambda at: 1 + 20 * at, calls=30).lines()
@@ -24,7 +26,7 @@ def examined(path, content=None):
     if content is not None:
         path.write_bytes(content)
     assert is_trace(path)
-    return examine_trace(path, anonymous=False)
+    return examine_trace(path, Names())
 
 
 @pytest.fixture
@@ -120,7 +122,7 @@ def test_a_file_without_spans_is_refused(content, cause, tmp_path):
     if content is not None:
         (tmp_path / NAME).write_bytes(content)
     with pytest.raises(InputError, match=f"{NAME}: {cause}") as refusal:
-        examine_trace(tmp_path / NAME, anonymous=False)
+        examine_trace(tmp_path / NAME, Names())
     assert "secret" not in str(refusal.value).rpartition(NAME)[2]
 
 

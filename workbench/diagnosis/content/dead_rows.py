@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from workbench.base.text import quoted
-from workbench.diagnosis.catalog import Link
+from workbench.diagnosis.links import Link
 from workbench.diagnosis.reader import Reader, as_text
 
 ALIVE, DEAD, ORPHANED = 0, 1, 2

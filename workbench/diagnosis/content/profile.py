@@ -8,11 +8,11 @@ from itertools import islice
 from typing import Any
 
 from workbench.base.text import quoted
-from workbench.diagnosis.catalog import Link, links_of
 from workbench.diagnosis.content.column import Column, ColumnReader
 from workbench.diagnosis.content.dead_rows import Test, tests_of
 from workbench.diagnosis.content.groups import Grouper, Groups, Label
 from workbench.diagnosis.content.json_paths import Paths
+from workbench.diagnosis.links import Link, links_of
 from workbench.diagnosis.reader import Reader
 from workbench.diagnosis.storage import MOST_COLUMNS, ROW_BYTES, Sample, Tree, added, column_sizes
 
@@ -52,7 +52,7 @@ class Profile:
 def profile_of(reader: Reader, tree: Tree, sample: Sample, known_keys: Container[str]) -> Profile:
     heaviest = set(nlargest(MOST_COLUMNS, tree.column_bytes, key=tree.column_bytes.__getitem__))
     names = [name for name in tree.column_bytes if name in heaviest]
-    links = links_of(reader, tree.name)
+    links = links_of(reader.schema, tree.name)
     runnable = (each for each in tests_of(reader, tree.name, links) if _runs(reader, tree, each))
     tests = list(islice(runnable, MOST_COLUMNS - 1))
     least = max(_LEAST_SHARE * (tree.content_bytes or 0), 1)

@@ -1,25 +1,28 @@
 """Indexes that outweigh what they index, full-text ones too, and indexes that another covers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from workbench.base.text import show_bytes
-from workbench.diagnosis.catalog import Index, VirtualTable, indexes_named_in_sql, indexes_of
 from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Finding, grade, sizeable
 from workbench.diagnosis.tables import THEN_SHRINK, part
-from workbench.sqlite.text import folded
+from workbench.sqlite.schema import Index
+from workbench.sqlite.text import folded, tokens
 
 
 def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
     """A full-text index with its own copy of the text is a little larger than that text."""
-    sizes = {each.name: _size(facts, each.shadows) for each in facts.virtual_tables}
-    copies = {each.name: _size(facts, _copies(each)) for each in facts.virtual_tables}
+    schema = facts.reader.schema
+    shadows = {name: schema.shadows_of(name) for name in schema.virtual_tables}
+    sizes = {name: _size(facts, own) for name, own in shadows.items()}
+    copies = {name: _size(facts, {f"{name}_content"} & {*own}) for name, own in shadows.items()}
     tables = (t for t in facts.storage.trees if t.is_table and t.name not in facts.shadows)
     ordinary, together = sum(tree.size for tree in tables), sum(sizes.values())
     # With next to nothing beside them, they are no index of the data. They are the data.
     if not ordinary or ordinary < 0.03 * together or ordinary < max(copies.values(), default=0) / 3:
         return
-    for virtual in facts.virtual_tables:
+    for virtual in schema.virtual_tables.values():
         size, copy, name = sizes[virtual.name], copies[virtual.name], facts.tree(virtual.name)
         summary = (
             f"Virtual table {name} keeps {part(facts, size)} in its shadow tables, beside "
@@ -29,7 +32,7 @@ def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
         if copy:
             summary += f" {show_bytes(copy)} of that is its own copy of the text."
             advice.append("With external content (content=TABLE) it would keep no copy.")
-        if virtual.has_trigrams:
+        if has_trigrams(virtual.sql):
             advice.append("Trigrams take several times the room of words; index fewer columns.")
         if size < together:
             summary += f" All virtual tables together take {part(facts, together)}."
@@ -39,7 +42,7 @@ def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
             summary,
             {
                 "table": name,
-                "tables": [*map(facts.tree, virtual.shadows)],
+                "tables": [*map(facts.tree, shadows[virtual.name])],
                 "bytes": size,
                 "content_bytes": copy,
             },
@@ -49,8 +52,8 @@ def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
 
 
 def redundant_indexes(facts: FileFacts) -> Iterator[Finding]:
-    needed = indexes_named_in_sql(facts.reader)
-    for table in (tree.name for tree in facts.storage.trees if tree.is_table):
+    needed = facts.reader.schema.required_indexes()
+    for table in (tree.name for tree in facts.storage.trees if tree.name in facts.reader.columns):
         pairs = [
             (facts.storage.by_name[index].size, facts.tree(index), wider and facts.tree(wider))
             for index, wider in _redundant(facts, table)
@@ -95,7 +98,7 @@ def oversized_indexes(facts: FileFacts) -> Iterator[Finding]:
 
 def _redundant(facts: FileFacts, table: str) -> Iterator[tuple[str, str]]:
     """Each with the index that covers it, or with "" for the rowid. Of twins, one stays."""
-    whole = [each for each in indexes_of(facts.reader, table) if not each.is_partial]
+    whole = [each for each in facts.reader.schema.tables[table].indexes if not each.is_partial]
     whole.sort(key=lambda each: (len(each.keys), each.is_unique, each.name.startswith("sqlite_")))
     rowid = facts.reader.rowid_column(table)
     for place, index in enumerate(whole):
@@ -119,11 +122,13 @@ def _covers(wider: Index, index: Index) -> bool:
     return is_prefix and len({a.is_descending == b.is_descending for a, b in pairs}) == 1
 
 
-def _copies(virtual: VirtualTable) -> list[str]:
-    return [name for name in virtual.shadows if name == f"{virtual.name}_content"]
+def has_trigrams(sql: str) -> bool:
+    pairs = pairwise(token for token in tokens(sql) if token.syntax != "=")
+    settings = (setting.name for name, setting in pairs if name.is_named("tokenize"))
+    return any(word.is_named("trigram") for each in settings for word in tokens(each))
 
 
-def _size(facts: FileFacts, tables: list[str]) -> int:
+def _size(facts: FileFacts, tables: Iterable[str]) -> int:
     return sum(facts.with_indexes(facts.storage.by_name[name]) for name in tables)
 
 

@@ -1,15 +1,19 @@
-"""What clients and the command model would cost, read from tables or from replayed excerpts."""
+"""The figures of a diagnosis that come from the model of T3: costs, and what a fix would save."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from workbench.base.files import scratch_directory
+from workbench.base.place import Place
+from workbench.diagnosis.finding import Saving
 from workbench.diagnosis.reader import Reader, as_text
 from workbench.probes.sql import record_sql
-from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.files.database import event_of
+from workbench.t3.diagnosis.events import FixName
+from workbench.t3.files.database import T3Database, event_of
+from workbench.t3.files.known_schema import EVENTS
 from workbench.t3.files.threads import made_up_creation
+from workbench.t3.measuring import fixes
 from workbench.t3.measuring.fixes import model_bytes
 from workbench.t3.measuring.histories import scratch_pipeline
 from workbench.t3.measuring.readings import THE_SAME_PACKED, WHAT_T3_SENDS, body_for_a_client
@@ -31,6 +35,16 @@ from workbench.t3.workloads.scribe import numbered
 
 # Some of a log's events, to be replayed into a scratch database.
 
+_FIXES: dict[FixName, fixes.Fix] = {
+    "scoped summaries": fixes.SCOPED_SUMMARIES,
+    "text in the log": fixes.TEXT_IN_THE_LOG,
+    "one pass": fixes.ONE_PASS,
+    "buffering": fixes.BUFFERING,
+    "slim updates": fixes.SLIM_UPDATES,
+    "compaction": fixes.COMPACTION,
+    "stripping": fixes.STRIPPING,
+    "packing": fixes.PACKING,
+}
 _COLUMNS = dict.fromkeys(log.events.c.keys(), "''") | {log.GENERATION: "1"}
 # These would hide a thread from its clients, and so from being measured.
 _CLOSING = ("thread.archived", "thread.deleted")
@@ -38,6 +52,8 @@ _CLOSING = ("thread.archived", "thread.deleted")
 
 @dataclass(frozen=True)
 class Excerpts:
+    """Some of a log's events, to be replayed into a scratch database."""
+
     reader: Reader
     most_events: int
     most_bytes: float
@@ -65,6 +81,37 @@ class Excerpts:
         while (source := _forked_from(events)) and source not in found:
             events = found[source] = self.of_thread(source, last)
         return [event for each in reversed(found.values()) for event in each]
+
+    def saving(self, name: FixName, thread: str, last: int, first: int) -> Saving | None:
+        fix, events = _FIXES[name], self.of_thread(thread, last, first)
+        replayed, designs = _self_contained(events), (fix.before, fix.after)
+        before, after = (fix.measure(replayed, each) if events else 0 for each in designs)
+        on = f"{len(events):,} of these events"
+        saving = Saving(fix.counter, fix.before.name, before, fix.after.name, after, on)
+        return saving if saving.is_worth_telling else None
+
+    def serving_from_tables(
+        self, thread: str, last: int, missed: int, *, is_v2: bool
+    ) -> Json | None:
+        """None if they lag, are a fork's own, or hold a broken row."""
+        path = self.reader.path
+        with suppress(Exception), closing(T3Database(path, Place(path))) as database:
+            if database.v2_is_current() if is_v2 else database.v1_is_current():
+                newest = replace(self, most_events=missed + 1).of_thread(thread, last)
+                with database.held() as db:
+                    return _serving_costs(db, thread, newest, _span_of(newest))
+        return None
+
+    def serving_from_events(self, events: list[Event], missed: int) -> Json:
+        replayed = _self_contained([*self.inherited(events), *events])
+        count = min(1 + missed, len(events))
+        with _stored(replayed) as db:
+            spans = _span_of(events[-count:])
+            return _serving_costs(db, events[-1].aggregate_id, replayed[-count:], spans)
+
+    def command_model(self, events: list[Event]) -> Json:
+        replayed = _self_contained(events)
+        return {f"{name}_json_bytes": model_bytes(replayed, each) for name, each in MODELS.items()}
 
     def _newest_first(self, thread: str | None, first: int, last: int) -> Iterator[Event]:
         own = "+aggregate_kind = 'thread' AND ? IS NULL"
@@ -94,7 +141,7 @@ def _forked_from(events: list[Event]) -> str | None:
     return (fork_source(next(threads, {})) or {}).get("threadId")
 
 
-def self_contained(events: list[Event]) -> list[Event]:
+def _self_contained(events: list[Event]) -> list[Event]:
     """Renumbered, and with a made-up creation for each thread whose own is not among them."""
     first_events = {event.aggregate_id: event for event in reversed(events)}
     creations = [
@@ -107,10 +154,8 @@ def self_contained(events: list[Event]) -> list[Event]:
 
 # What clients and the command model would cost, read from tables or from replayed excerpts.
 
-MISSED_EVENTS = 100
 
-
-def serving_costs(db: Database, thread: str, newest: Sequence[Event], spans: int) -> Json:
+def _serving_costs(db: Database, thread: str, newest: Sequence[Event], spans: int) -> Json:
     """Opening a thread, and coming back to it having seen only the first of its `newest` events.
 
     `spans` is how far apart their ends are in the real log, since v1 counts other threads' too.
@@ -132,16 +177,8 @@ def serving_costs(db: Database, thread: str, newest: Sequence[Event], spans: int
     }
 
 
-def span_of(events: Sequence[Event]) -> int:
-    newest = events[-1 - MISSED_EVENTS :]
-    return newest[-1].sequence - newest[0].sequence if newest else 0
-
-
-def replayed_serving_costs(events: list[Event], excerpts: Excerpts) -> Json:
-    replayed = self_contained([*excerpts.inherited(events), *events])
-    newest = replayed[-min(1 + MISSED_EVENTS, len(events)) :]
-    with _stored(replayed) as db:
-        return serving_costs(db, events[-1].aggregate_id, newest, span_of(events))
+def _span_of(events: Sequence[Event]) -> int:
+    return events[-1].sequence - events[0].sequence if events else 0
 
 
 @contextmanager
@@ -153,8 +190,3 @@ def _stored(events: Sequence[Event]) -> Iterator[Database]:
     else:
         with scratch_pipeline(events) as pipeline:
             yield pipeline.db
-
-
-def model_costs(events: list[Event]) -> Json:
-    replayed = self_contained(events)
-    return {f"{name}_json_bytes": model_bytes(replayed, each) for name, each in MODELS.items()}

@@ -4,13 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NotRequired, get_args, get_origin, is_typeddict
+from typing import Any, Literal, NotRequired, get_args, get_origin, is_typeddict
 
 from workbench.diagnosis.names import Names
+from workbench.t3.files.known_schema import CARRIES, PREFIX
 from workbench.t3.pipeline.transport.shapes import Default, fields, record_in
 from workbench.t3.pipeline.v1.events import PAYLOADS
-from workbench.t3.pipeline.v2.events import CARRIES
-from workbench.t3.pipeline.v2.tables import PREFIX
 
 # What an event is about: its kind, and the one message, call or record that it updates.
 
@@ -18,6 +17,17 @@ ACTIVITY, MESSAGE, ITEM = b"thread.activity-appended", b"thread.message-sent", b
 
 Subject = tuple[bytes, Any, Any]  # the event's type, its activity's or item's kind, and the tool's
 _DELTA: Subject = MESSAGE, "delta", None
+# What a finding's events may be replayed under, to show a saving.
+FixName = Literal[
+    "scoped summaries",
+    "text in the log",
+    "one pass",
+    "buffering",
+    "slim updates",
+    "compaction",
+    "stripping",
+    "packing",
+]
 
 
 def classify(type: bytes, is_v2: bool, payload: Any) -> tuple[Subject, Hashable]:
@@ -130,19 +140,18 @@ def required_of(type: bytes, *, is_v2: bool) -> Required | None:
     if (entity := CARRIES.get(name)) is None:
         return None
     also = _ALSO_IN_V2.get(entity.name.removeprefix(PREFIX), "")
-    keys = (key for key, hint in entity.fields.items() if _is_required(key, hint))
-    return Required(frozenset((*keys, *also.split())))
+    return Required(frozenset((*entity.required, *also.split())))
 
 
 def _of_shape(shape: Any) -> Required:
     hints = fields(shape)
     records = ((key, record_in(hint)) for key, hint in hints.items())
     inside = ((key, _of_shape(record)) for key, record in records if is_typeddict(record))
-    keys = frozenset(key for key, hint in hints.items() if _is_required(key, hint))
+    keys = frozenset(key for key, hint in hints.items() if is_required(key, hint))
     return Required(keys, tuple(each for each in inside if each[1].keys))
 
 
-def _is_required(key: str, hint: Any) -> bool:
+def is_required(key: str, hint: Any) -> bool:
     has_default = key in _HAVE_DEFAULTS or any(isinstance(a, Default) for a in get_args(hint))
     return get_origin(hint) is not NotRequired and not has_default
 

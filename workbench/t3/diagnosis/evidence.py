@@ -10,7 +10,7 @@ from workbench.diagnosis.names import joined, steps_of
 from workbench.diagnosis.tables import keys_sql
 from workbench.t3.diagnosis.events import Subject, described
 from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.diagnosis.schema import EVENTS
+from workbench.t3.files.known_schema import EVENTS
 
 # What a finding about a T3 file may point at, beyond tables and paths.
 
@@ -106,7 +106,7 @@ def largest_path(facts: Facts, subject: Subject) -> str:
     """The deepest that has most of these events' bytes. With many small fields, that is shallow."""
     sizes = {
         steps_of(path): size
-        for (each, path), size in facts.census.contents.by_subject.items()
+        for (each, path), size in facts.scan.contents.by_subject.items()
         if each == subject
     }
     return joined(dominant(sizes, 0.5))

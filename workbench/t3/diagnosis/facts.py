@@ -5,11 +5,11 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, NotInstalled, needs_the_full_package
 from workbench.base.files import scratch_directory
 from workbench.base.place import NOT_UTF_8, Place
 from workbench.base.progress import progress_bar
@@ -19,7 +19,7 @@ from workbench.diagnosis.names import Names
 from workbench.diagnosis.reader import Reader, as_text, beside
 from workbench.diagnosis.storage import (
     SMALL_FILE_BYTES,
-    Plan,
+    Effort,
     Storage,
     list_trees,
     measure_pages,
@@ -27,30 +27,47 @@ from workbench.diagnosis.storage import (
     weigh_tables,
 )
 from workbench.t3.diagnosis import schema
-from workbench.t3.diagnosis.census import (
-    Census,
+from workbench.t3.diagnosis.events import FixName
+from workbench.t3.diagnosis.scan import (
     Contents,
     Entry,
+    LogScan,
     Total,
     closed_in_tables,
     entries_of,
     total,
     totals,
 )
-from workbench.t3.diagnosis.costs import Excerpts, self_contained
-from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.files.database import T3Database
+from workbench.t3.files.connection import T3Connection
 from workbench.t3.files.gaps import gap_in
-from workbench.t3.files.reader import JsonLines, entry_of, recognise
-from workbench.t3.measuring.fixes import Fix
-from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.store.database import Database, create_schema
-from workbench.t3.pipeline.v1 import tables
-from workbench.t3.pipeline.v1.projection import ROUTED
-from workbench.t3.pipeline.v1.tables import TABLES, activities, cursors, messages
-from workbench.t3.pipeline.v2.tables import ITEMS, progress
+from workbench.t3.files.known_schema import (
+    ACTIVITIES,
+    COLUMNS,
+    CURSORS,
+    EVENTS,
+    GENERATION,
+    HANDLED_TYPES,
+    ITEMS,
+    LOG_DEFINITIONS,
+    PROGRESS,
+    V1_MESSAGES,
+    V1_TABLES,
+    V2_PROJECTOR,
+)
+from workbench.t3.files.lines import JsonLines, event_in, open_log
+from workbench.t3.pipeline.store.event import Event
+from workbench.t3.pipeline.transport.javascript import stringify, well_formed
 
-# Opens any source for diagnosis. A JSON Lines log is loaded into a scratch database first.
+if TYPE_CHECKING:
+    from workbench.t3.diagnosis.costs import Excerpts
+
+# No rule reads who wrote an event, which a line does not say.
+_APPEND = f"""INSERT INTO {EVENTS} (aggregate_kind, stream_id, sequence, event_id, event_type,
+        occurred_at, command_id, causation_event_id, correlation_id, payload_json, metadata_json,
+        {GENERATION}, actor_kind, stream_version)
+    VALUES (?1, ?2, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'server', (
+        SELECT coalesce(max(stream_version) + 1, 0) FROM {EVENTS}
+        WHERE aggregate_kind = ?1 AND stream_id = ?2))"""
 
 
 @dataclass
@@ -62,43 +79,48 @@ class Opened:
 
 @contextmanager
 def open_for_diagnosis(path: Path, database: Reader | None) -> Iterator[Opened]:
+    """A JSON Lines log is loaded into a scratch database first."""
     if database:
         yield Opened(database, is_database=True)
         return
     with ExitStack() as stack:
         loaded = stack.enter_context(scratch_directory()) / "log.sqlite"
         with (place := Place(path)).explaining():
-            lines = recognise(path, place, stack)
-            assert isinstance(lines, JsonLines)
-            bad_lines = _load(lines, loaded, place)
+            bad_lines = _load(open_log(path, place), loaded, place)
         yield Opened(stack.enter_context(closing(Reader(loaded))), False, bad_lines)
 
 
 def _load(lines: JsonLines, target: Path, place: Place) -> list[int]:
     """Returns the numbers of the lines that hold no event, or one that is there already."""
     bad_lines, first_error = [], None
-    with Database.open(target) as db, progress_bar("Loading", lines.size, "B") as bar:
-        create_schema(db, [log.events], log.INDEXES[:2])
-        db.connection.exec_driver_sql(f"ALTER TABLE {EVENTS} ADD {log.GENERATION} DEFAULT 1")
-        with db.transaction():
-            for line in lines.lines(place, lambda reached: bar.update(reached - bar.n)):
-                try:
-                    log.append(db, entry_of(line).event)
-                except (ValueError, sqlite3.IntegrityError) as error:
-                    bad_lines.append(place.number)
-                    cause = NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else error
-                    first_error = first_error or place.error(cause)
-        if not log.head(db):
+    with closing(sqlite3.connect(target)) as db, progress_bar("Loading", lines.size, "B") as bar:
+        db.executescript(";".join(["PRAGMA synchronous = OFF", *LOG_DEFINITIONS]))
+        for line in lines.lines(place, lambda reached: bar.update(reached - bar.n)):
+            try:
+                db.execute(_APPEND, _cells(event_in(line)[0]))
+            except (ValueError, sqlite3.IntegrityError) as error:
+                bad_lines.append(place.number)
+                cause = NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else error
+                first_error = first_error or place.error(cause)
+        if not db.total_changes:
             raise first_error or Place(place.path).error("the log holds no events")
+        db.commit()
     return bad_lines
+
+
+def _cells(event: Event) -> list[object]:
+    cells = (
+        *(event.aggregate_kind, event.aggregate_id, event.sequence or None, event.event_id),
+        *(event.type, event.occurred_at, event.command_id, event.causation_event_id),
+        *(event.correlation_id, stringify(event.payload), stringify(event.metadata)),
+        event.generation,
+    )
+    return [well_formed(e) if type(e) is str and not e.isascii() else e for e in cells]
 
 
 # How far each projector is behind, which is what the next start-up has to replay.
 
-V2_PROJECTOR = "thread-projections"
-_HANDLERS = {f"projection.{name}": handlers for name, handlers in ROUTED.projectors.items()}
 _NOT_A_CURSOR = "event-log-"  # how far the log was pruned is kept in the same table
-KNOWN_PROJECTORS = frozenset({*_HANDLERS, V2_PROJECTOR})
 
 
 class Backlog(NamedTuple):
@@ -112,14 +134,14 @@ def _read_cursors(reader: Reader) -> dict[str, int]:
     """A projector that has no row starts from the beginning."""
     found: dict[str, int] = {}
     for table, columns, known in (
-        (cursors.name, "projector, last_applied_sequence", _HANDLERS),
-        (progress.name, "projection_name, last_sequence", [V2_PROJECTOR]),
+        (CURSORS, "projector, last_applied_sequence", HANDLED_TYPES),
+        (PROGRESS, "projection_name, last_sequence", [V2_PROJECTOR]),
     ):
         if (rows := reader.ask(f"SELECT {columns} FROM {table}")) is not None:
             # A fork that dropped a projector's table has no use for its cursor.
-            is_whole = table == progress.name or {t.name for t in TABLES} <= reader.columns.keys()
+            is_whole = table == PROGRESS or {*V1_TABLES} <= reader.columns.keys()
             found |= dict.fromkeys(known if is_whole else (), 0)
-            if is_whole or any(each.name in reader.columns for each in (activities, messages)):
+            if is_whole or any(each in reader.columns for each in (ACTIVITIES, V1_MESSAGES)):
                 found |= {
                     as_text(name): at
                     for name, at in rows
@@ -134,7 +156,7 @@ def backlogs(positions: dict[str, int], entries: Sequence[Entry]) -> Iterator[Ba
         epoch, is_v2 = epochs.index(cursor), projector == V2_PROJECTOR
         behind = [each for each in entries if each.epoch > epoch and each.is_v2 == is_v2]
         needed = None
-        if (handlers := _HANDLERS.get(projector)) is not None:
+        if (handlers := HANDLED_TYPES.get(projector)) is not None:
             needed = sum(each.events for each in behind if as_text(each.subject[0]) in handlers)
         yield Backlog(projector, cursor, total(behind), needed)
 
@@ -142,7 +164,7 @@ def backlogs(positions: dict[str, int], entries: Sequence[Entry]) -> Iterator[Ba
 # Threads whose events were pruned, so that only the file's tables tell how large they are.
 
 _MOST_CHECKED = 10
-_BULK = {"v1": tables.activities.name, "v2": ITEMS.name}
+_BULK = {"v1": ACTIVITIES, "v2": ITEMS.name}
 
 
 class Pruned(NamedTuple):
@@ -167,7 +189,7 @@ def _pruned_threads(reader: Reader, entries: list[Entry], last_sequence: int) ->
     }
     closed = closed_in_tables(reader, {id for id, each in held.items() if each[0] == "v2"})
     heaviest = sorted(held, key=lambda id: (id in closed, -(held[id][2] or 0)))[:_MOST_CHECKED]
-    with suppress(InputError), closing(T3Database(reader.path, Place(reader.path))) as database:
+    with suppress(InputError), closing(T3Connection(reader.path, Place(reader.path))) as database:
         return {
             as_text(id): Pruned(held[id][0] == "v2", id not in closed, held[id][1], held[id][2])
             for id in heaviest
@@ -186,11 +208,11 @@ T = TypeVar("T")
 class Facts:
     opened: Opened
     file: FileFacts
-    census: Census
+    scan: LogScan
     entries: list[Entry]
     backlogs: list[Backlog]
     missing_indexes: list[schema.MissingIndex]
-    excerpts: Excerpts
+    excerpts: "Excerpts | None"  # None without the model of T3, which replays them
     pruned: dict[str, Pruned]
     unexamined: list[str] = field(default_factory=list)
 
@@ -223,7 +245,7 @@ class Facts:
         return size / (self.total.bytes or 1)
 
     def thread(self, id: str | bytes) -> str:
-        return self.names.thread(as_text(id)) if id else ""
+        return self.names.id("thread", as_text(id)) if id else ""
 
     def tree(self, name: str) -> str:
         return self.file.tree(name)
@@ -236,15 +258,10 @@ class Facts:
             self.unexamined.append(f"{what} could not be replayed ({type(error).__name__}).")
             return None
 
-    def saving(self, fix: Fix, thread: str | bytes, last: int, first: int = 0) -> Saving | None:
-        def measure() -> Saving | None:
-            events = self.excerpts.of_thread(as_text(thread), last, first)
-            replayed, designs = self_contained(events), (fix.before, fix.after)
-            before, after = (fix.measure(replayed, each) if events else 0 for each in designs)
-            on = f"{len(events):,} of these events"
-            saving = Saving(fix.counter, fix.before.name, before, fix.after.name, after, on)
-            return saving if saving.is_worth_telling else None
-
+    def saving(self, fix: FixName, thread: str | bytes, last: int, first: int = 0) -> Saving | None:
+        if self.excerpts is None:
+            return None
+        measure = partial(self.excerpts.saving, fix, as_text(thread), last, first)
         return self.attempt("The events behind a finding", measure)
 
 
@@ -252,34 +269,42 @@ def gather(opened: Opened, names: Names, *, full: bool) -> Facts:
     reader = opened.reader
     # The head before the cursors: a live server's cursors are then never behind by accident.
     head, positions = reader.last_rowid(EVENTS), _read_cursors(reader)
-    used, covered = used_bytes(reader), schema.expected().covered
+    used, covered = used_bytes(reader), frozenset(COLUMNS)
     stride = 0 if full or used <= SMALL_FILE_BYTES else used // _SAMPLES
-    census = Census(Contents(names, min(stride, _LONGEST_STRIDE)), list(positions.values()))
+    scan = LogScan(Contents(names, min(stride, _LONGEST_STRIDE)), list(positions.values()))
 
     def survey(second: Reader) -> Storage:
         weigh_tables(
-            second, trees := list_trees(second), Plan(full, covered, schema.json_columns())
+            second, trees := list_trees(second), Effort(full, covered, schema.json_columns())
         )
         return measure_pages(second, trees)
 
     with beside(reader, survey) as surveyed:
         if head and "payload_json" in reader.columns[EVENTS]:
-            census.take(reader, head)
+            scan.take(reader, head)
         storage = surveyed.result()
-    entries = entries_of(census, reader)
+    entries = entries_of(scan, reader)
     facts = Facts(
-        *(opened, look_inside(reader, names, storage, covered, skipped=[EVENTS]), census, entries),
+        *(opened, look_inside(reader, names, storage, covered, skipped=[EVENTS]), scan, entries),
         list(backlogs(positions, entries)),
         schema.missing_indexes(reader) if opened.is_database else [],
-        Excerpts(reader, -1, math.inf) if full else _excerpts(reader, total(entries), bool(stride)),
+        None,
         _pruned_threads(reader, entries, head or 0) if opened.is_database else {},
     )
+    try:
+        facts.excerpts = _excerpts(reader, facts.total, is_large=bool(stride), full=full)
+    except NotInstalled as error:
+        facts.unexamined.append(f"What fixes would save, and what threads cost to open: {error}.")
     for id in facts.threads:  # so that anonymous threads are numbered by size
-        names.thread(id)
+        names.id("thread", id)
     return facts
 
 
-def _excerpts(reader: Reader, log: Total, is_large: bool) -> Excerpts:
+def _excerpts(reader: Reader, log: Total, *, is_large: bool, full: bool) -> "Excerpts":
     """Replaying an event takes twenty times as long as counting it, so excerpts stay small."""
+    with needs_the_full_package("replaying events"):
+        from workbench.t3.diagnosis.costs import Excerpts
+    if full:
+        return Excerpts(reader, -1, math.inf)
     events, size = (1000, 2e6) if is_large else (3000, 5e6)
     return Excerpts(reader, max(events, log.events // 400), max(size, log.bytes / 400))

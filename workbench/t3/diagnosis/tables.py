@@ -2,30 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
-from dataclasses import replace
 from functools import partial
 
-from workbench.base.place import Place
 from workbench.diagnosis.finding import Record, Table
 from workbench.diagnosis.tables import MOST_ROWS, file_tables
-from workbench.t3.diagnosis.census import RECENT_EVENTS, Entry, Total, heaviest, total, totals
-from workbench.t3.diagnosis.costs import (
-    MISSED_EVENTS,
-    model_costs,
-    replayed_serving_costs,
-    serving_costs,
-    span_of,
-)
 from workbench.t3.diagnosis.events import Subject, described
 from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.files.database import T3Database
-from workbench.t3.files.gaps import v1_is_current, v2_is_current
-from workbench.t3.pipeline.v2.tables import PREFIX
+from workbench.t3.diagnosis.scan import RECENT_EVENTS, Entry, Total, heaviest, total, totals
+from workbench.t3.files.known_schema import PREFIX
 
 # What the heaviest open threads cost to open: from the file's tables, where those can answer.
 
-_MEASURED_THREADS = 3
+_MEASURED_THREADS, _MISSED_EVENTS = 3, 100
 _LARGEST_READ = 4  # times an excerpt's bytes, since reading takes far less than replaying
 
 
@@ -37,33 +25,24 @@ def _serving_rows(facts: Facts) -> Iterator[Record]:
             sizes[id] = max(pruned.bytes, sizes.get(id, 0))
     for id in sorted(sizes, key=lambda id: -sizes[id])[:_MEASURED_THREADS]:
         own = logged.get(id, Total())
-        is_small = sizes[id] <= _LARGEST_READ * facts.excerpts.most_bytes
-        costs = _from_tables(facts, id, own) if is_small and facts.opened.is_database else None
-        if costs := costs or _from_events(facts, id, own):
+        if costs := _serving_costs(facts, id, own, sizes[id]):
             yield {"thread": facts.thread(id), "events": own.events} | costs
 
 
-def _from_tables(facts: Facts, id: str, own: Total) -> Record | None:
-    """None if they lag, are a fork's own, or hold a broken row."""
-    path, is_v2 = facts.opened.reader.path, facts.is_v2(id)
-    is_current = v2_is_current if is_v2 else v1_is_current
-    with suppress(Exception), closing(T3Database(path, Place(path))) as database:
-        if is_current(database):
-            few = replace(facts.excerpts, most_events=MISSED_EVENTS + 1)
-            newest = few.of_thread(id, own.last)
-            with database.held() as db:
-                costs = serving_costs(db, id, newest, span_of(newest))
+def _serving_costs(facts: Facts, id: str, own: Total, size: int) -> Record | None:
+    """From the file's tables, where those can answer."""
+    if (excerpts := facts.excerpts) is None:
+        return None
+    if facts.opened.is_database and size <= _LARGEST_READ * excerpts.most_bytes:
+        costs = excerpts.serving_from_tables(id, own.last, _MISSED_EVENTS, is_v2=facts.is_v2(id))
+        if costs:
             return {"measured_events": own.events} | costs
-    return None
-
-
-def _from_events(facts: Facts, id: str, own: Total) -> Record | None:
     name = f"Thread {facts.thread(id)}"
     if id in facts.pruned:
         facts.unexamined.append(f"{name} was not opened: its events are pruned.")
         return None
-    events = facts.excerpts.of_thread(id, own.last)
-    measure = partial(replayed_serving_costs, events, facts.excerpts)
+    events = excerpts.of_thread(id, own.last)
+    measure = partial(excerpts.serving_from_events, events, _MISSED_EVENTS)
     costs = facts.attempt(name, measure) if events else None
     return {"measured_events": len(events)} | costs if costs else None
 
@@ -79,7 +58,7 @@ _EXCERPT = (
 
 
 def tables_of(facts: Facts) -> dict[str, Table]:
-    names, contents = facts.names, facts.census.contents
+    names, contents = facts.names, facts.scan.contents
     sampling = (
         f"Estimated from {contents.sampled:,} events, chosen in proportion to their size. "
         "The error is a 95% margin."
@@ -114,7 +93,7 @@ def tables_of(facts: Facts) -> dict[str, Table]:
             f"The last {RECENT_EVENTS:,} events",
             [
                 described(subject, names) | {"events": events}
-                for subject, events in Counter(facts.census.recent).most_common(MOST_ROWS)
+                for subject, events in Counter(facts.scan.recent).most_common(MOST_ROWS)
             ],
         ),
         "largest_events": Table("Largest events", list(_largest_events(facts))),
@@ -132,7 +111,7 @@ def tables_of(facts: Facts) -> dict[str, Table]:
             "Opening the heaviest open threads",
             list(_serving_rows(facts)),
             "A v1 thread opens on its last ten turns. "
-            f"A reconnect has missed up to {MISSED_EVENTS} events. {_EXCERPT}",
+            f"A reconnect has missed up to {_MISSED_EVENTS} events. {_EXCERPT}",
         ),
         "command_model": Table(
             "v1's command model after the busiest day", list(_command_model(facts)), _EXCERPT
@@ -147,7 +126,7 @@ def tables_of(facts: Facts) -> dict[str, Table]:
     }
 
 
-def ledger(facts: Facts) -> list[Record]:
+def finest_rows(facts: Facts) -> list[Record]:
     return [
         {"thread": facts.thread(entry.thread), "state": entry.state}
         | described(entry.subject, facts.names)
@@ -169,7 +148,7 @@ def _threads(facts: Facts) -> Iterator[Record]:
 
 
 def _why_a_path(facts: Facts, path: str) -> str:
-    contents = facts.census.contents
+    contents = facts.scan.contents
     sizes = Counter({of: n for (of, each), n in contents.by_subject.items() if each == path})
     (subject, size), whole = sizes.most_common(1)[0], sizes.total() or 1
     repeats = min(sum(n for (_, each), n in contents.repeated.items() if each == path) / whole, 1)
@@ -183,10 +162,10 @@ def _briefly(facts: Facts, subject: Subject) -> str:
 
 
 def _largest_events(facts: Facts) -> Iterator[Record]:
-    for event in sorted(facts.census.largest, reverse=True):
+    for event in sorted(facts.scan.largest, reverse=True):
         where = {"thread": facts.thread(event.thread), **described(event.subject, facts.names)}
         yield where | {
-            "path": facts.census.contents.name(event.node),
+            "path": facts.scan.contents.name(event.node),
             "sequence": event.sequence,
             "bytes": event.size,
         }
@@ -195,7 +174,7 @@ def _largest_events(facts: Facts) -> Iterator[Record]:
 def _projectors(facts: Facts) -> Iterator[Record]:
     for each in sorted(facts.backlogs, key=lambda each: -each.behind.bytes):
         yield {
-            "projector": facts.names.projector(each.projector),
+            "projector": facts.names.component("projector", each.projector),
             "cursor": each.cursor,
             "lag_events": each.behind.events,
             "lag_bytes": each.behind.bytes,
@@ -224,10 +203,10 @@ def _start_up(facts: Facts) -> Iterator[Record]:
 
 def _command_model(facts: Facts) -> Iterator[Record]:
     in_v1 = [each for each in facts.entries if each.thread and not (each.is_v2 or each.is_legacy)]
-    if in_v1:
+    if in_v1 and facts.excerpts:
         busiest = heaviest(in_v1, lambda each: each.age_days)
         day = total(each for each in in_v1 if each.age_days == busiest)
         excerpts = facts.excerpts.divided(_MODEL_PART)
         events = [e for e in excerpts.read(None, day.last) if not e.is_v2][-day.events :]
-        if costs := facts.attempt("The busiest day", partial(model_costs, events)):
+        if costs := facts.attempt("The busiest day", partial(excerpts.command_model, events)):
             yield {"events": day.events, "measured_events": len(events)} | costs

@@ -3,8 +3,6 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from sqlalchemy import column, select, text
@@ -13,20 +11,18 @@ from workbench.base.place import Place
 from workbench.sqlite.files import (
     CHANGED,
     DAMAGED,
-    MAX_VALUE_BYTES,
-    connect_read_only,
     explaining_sql,
     is_in_use,
 )
+from workbench.t3.files.connection import T3Connection
+from workbench.t3.files.known_schema import PROJECTS
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database, Row, Statement, select_by
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.javascript import parse, stringify
-
-# What the readers share: what they yield, and what they refuse.
-
-MAX_EVENT_BYTES = MAX_VALUE_BYTES
-TOO_LARGE = f"one event is over {MAX_EVENT_BYTES // 2**20} MiB"
+from workbench.t3.pipeline.v1.projection import lowest_cursor
+from workbench.t3.pipeline.v2.sequences import high_water
+from workbench.t3.pipeline.v2.upkeep import projected_through
 
 
 class Entry(NamedTuple):
@@ -36,13 +32,8 @@ class Entry(NamedTuple):
     stored: tuple[str, str] | None = None  # a database's own text of the payload and metadata
 
 
-# Reads the event log of a T3 database without writing to it, or beside it.
-
 T = TypeVar("T")
 
-_MOST_ATTEMPTS = 5
-# Asking for a virtual table's columns would load it, which an older SQLite may be unable to do.
-_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
 _NEXT_SEQUENCES = log.paged(select(log.events.c.sequence))
 _ONE_ROW: Statement = select_by(log.events, "sequence")
 _AMONG = text("sequence IN (SELECT value FROM json_each(:sequences))")
@@ -53,67 +44,29 @@ _TEXT_COLUMNS = (
 )
 
 
-class T3Database:
+class T3Database(T3Connection):
     unit = "events"
 
-    def __init__(self, path: Path, place: Place) -> None:
-        self._path, self._name = path, place.path
-        with explaining_sql(place):
-            self._connect()
-            try:
-                self.columns = self.steadily(partial(_read_schema, place))
-                self.size = self.steadily(log.head)
-            except BaseException:
-                self.close()
-                raise
-
     def _connect(self) -> None:
-        self._driver = connect_read_only(self._path)
-        try:
-            self._driver.execute(_TABLES).fetchall()
-        except sqlite3.DatabaseError as error:
-            if "malformed database schema" not in str(error):
-                self._driver.abandon()
-                raise
-            # Nothing can be written. This lets SQLite skip a definition in syntax newer than it.
-            self._driver.execute("PRAGMA writable_schema = ON")
+        super()._connect()
         self.db = Database(lambda: self._driver)
 
-    def close(self) -> None:
-        self._driver.abandon()
-
-    @cached_property
-    def is_shared(self) -> bool:
-        return log.GENERATION in self.columns[log.events.name]
-
     def steadily(self, read: Callable[[Database], T]) -> T:
-        """If a server starts and changes the file meanwhile, read again, now under its locks."""
-        for _ in range(_MOST_ATTEMPTS):
-            try:
-                found = read(self.db)
-            except Exception:
-                if not self._driver.has_changed():
-                    raise
-            else:
-                if not self._driver.has_changed():
-                    return found
-            if self._driver.in_transaction:
-                break
-            self.close()
-            self._connect()
-        raise Place(self._name).error(CHANGED)
+        """It is read again if a server starts and changes the file meanwhile."""
+        return self._steadily(lambda: read(self.db))
 
-    def ask(self, query: str, **values: object) -> list[Row]:
-        """A list among the values arrives as JSON, for `json_each`."""
-        bound = {k: stringify(v) if isinstance(v, list) else v for k, v in values.items()}
+    def v1_is_current(self) -> bool:
+        """Whether the file's own tables can answer: all there, and caught up with its log."""
+        return self.is_whole("v1") and self.steadily(
+            lambda db: max(1, log.v1_head(db)) <= lowest_cursor(db)
+        )
 
-        def read(db: Database) -> list[Row]:
-            rows = db.driver.execute(query, bound)
-            names = [name for name, *_ in rows.description]
-            return [dict(zip(names, row, strict=True)) for row in rows]
-
-        with explaining_sql(Place(self._name)):
-            return self.steadily(read)
+    def v2_is_current(self) -> bool:
+        return (
+            self.is_whole("v2")
+            and PROJECTS in self.columns
+            and self.steadily(lambda db: max(1, high_water(db)) <= projected_through(db)[1])
+        )
 
     @contextmanager
     def held(self) -> Iterator[Database]:
@@ -179,19 +132,6 @@ class T3Database:
         for row in self.db.all(_NEXT_SEQUENCES, {"after": after}):
             place.unit, place.number = "sequence", row["sequence"]
             self.db.one(_ONE_ROW, row)
-
-
-def _read_schema(place: Place, db: Database) -> dict[str, set[str]]:
-    columns = {
-        table: db.columns_of(table)
-        for (table,) in db.driver.execute(_TABLES).fetchall()
-        if table.startswith(("orchestration_", "projection_"))
-    }
-    if log.events.name not in columns:
-        raise place.error(f"a SQLite database, but not T3's: it has no {log.events.name} table")
-    if missing := set(log.events.c.keys()) - columns[log.events.name]:
-        raise place.error(f"{log.events.name} has no column {min(missing)}")
-    return columns
 
 
 def event_of(row: Row) -> Event:

@@ -1,84 +1,38 @@
-"""How a database's own tables differ from its log: what they lack, and what only they hold."""
+"""What a database's tables hold that its log can no longer rebuild.
+
+Missing sequences alone prove nothing: T3's compaction deletes only what later events replace, where
+pruning deletes the history itself. So each row is looked for among its own thread's events.
+"""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
-from sqlalchemy import Table
-
 from workbench.base.text import counted
-from workbench.t3.files.database import T3Database
-from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.store.event import payload_field
-from workbench.t3.pipeline.v1 import tables
-from workbench.t3.pipeline.v1.projection import lowest_cursor
-from workbench.t3.pipeline.v2.events import CARRIES
-from workbench.t3.pipeline.v2.sequences import high_water
-from workbench.t3.pipeline.v2.statuses import one_of
-from workbench.t3.pipeline.v2.tables import (
-    LISTS,
-    PROVIDER_THREADS,
-    READ_TABLES,
-    SESSIONS,
+from workbench.t3.files.connection import T3Connection
+from workbench.t3.files.known_schema import (
+    ACTIVITIES,
+    ENTITIES,
+    EVENTS,
+    GENERATION,
+    PROJECTS,
+    SHARED,
     THREADS,
-    TRANSFERS,
+    TURNS,
+    V1_MESSAGES,
+    V1_PLANS,
+    V1_SESSIONS,
+    V1_THREADS,
     Entity,
-    progress,
 )
-from workbench.t3.pipeline.v2.upkeep import projected_through
+from workbench.t3.pipeline.store.event import payload_field
+from workbench.t3.pipeline.v2.statuses import one_of
 
-# A database's own projection tables: whether they can answer, and how far they have got.
-
-TABLES = {"v1": tables.TABLES, "v2": (*READ_TABLES, progress), "projects": (tables.projects,)}
-
-
-def is_whole(database: T3Database, part: str) -> bool:
-    """Whether that part's tables can be read where they are."""
-    return all(_lacking(database, table) == [] for table in TABLES[part])
-
-
-def can_be_copied(database: T3Database, part: str) -> bool:
-    """An older schema lacks some columns, which then stay null or take their defaults."""
-    return all(
-        table.name in database.columns
-        and all(
-            table.c[name].nullable or table.c[name].server_default is not None
-            for name in _lacking(database, table)
-        )
-        for table in TABLES[part]
-    )
-
-
-def _lacking(database: T3Database, table: Table) -> list[str]:
-    return [name for name in table.c.keys() if name not in database.columns.get(table.name, ())]  # noqa: SIM118
-
-
-def v1_is_current(database: T3Database) -> bool:
-    """Whether the file's own tables can answer: all there, and caught up with its log."""
-    return is_whole(database, "v1") and database.steadily(
-        lambda db: max(1, log.v1_head(db)) <= lowest_cursor(db)
-    )
-
-
-def v2_is_current(database: T3Database) -> bool:
-    return (
-        is_whole(database, "v2")
-        and tables.projects.name in database.columns
-        and database.steadily(lambda db: max(1, high_water(db)) <= projected_through(db)[1])
-    )
-
-
-# What a database's tables hold that its log can no longer rebuild.
-#
-# Missing sequences alone prove nothing: T3's compaction deletes only what later events replace,
-# where pruning deletes the history itself. So each row is looked for among its own thread's events.
-
-_EVENTS = log.events.name
-STREAM = f"{_EVENTS} WHERE aggregate_kind = 'thread' AND stream_id = :id"
+STREAM = f"{EVENTS} WHERE aggregate_kind = 'thread' AND stream_id = :id"
 _DELETED = f"SELECT coalesce(max(stream_version) + 1 - count(*), 0) AS events FROM {STREAM}"
-_HAS_HOLES = f"SELECT count(*) < max(:head, 1) AS found FROM {_EVENTS}"
-_LAST_EVER = f"SELECT seq FROM sqlite_sequence WHERE name = '{_EVENTS}'"
-_LOST_PROJECTS = f"""SELECT 1 FROM {tables.projects.name} WHERE NOT EXISTS (
-    SELECT 1 FROM {_EVENTS} WHERE aggregate_kind = 'project' AND stream_id = project_id
+_HAS_HOLES = f"SELECT count(*) < max(:head, 1) AS found FROM {EVENTS}"
+_LAST_EVER = f"SELECT seq FROM sqlite_sequence WHERE name = '{EVENTS}'"
+_LOST_PROJECTS = f"""SELECT 1 FROM {PROJECTS} WHERE NOT EXISTS (
+    SELECT 1 FROM {EVENTS} WHERE aggregate_kind = 'project' AND stream_id = project_id
     GROUP BY stream_id HAVING count(*) > max(stream_version))"""
 
 
@@ -99,28 +53,26 @@ def _v1(table: str, column: str, type: str, path: str) -> _Check:
 def _v2(entity: Entity, *paths: str) -> _Check:
     """An event carries its whole record, so the log must hold the row's latest state."""
     state = ", ".join(map(payload_field, ("id", *paths)))
-    types = one_of("event_type", tuple(type for type in CARRIES if CARRIES[type] is entity))
+    types = one_of("event_type", entity.types)
     query = f"""SELECT {state} FROM {entity.name} WHERE thread_id = :id
-        EXCEPT SELECT {state} FROM {STREAM} AND {log.GENERATION} = 2 AND {types}"""
+        EXCEPT SELECT {state} FROM {STREAM} AND {GENERATION} = 2 AND {types}"""
     return _Check(entity.name, frozenset({"thread_id", "payload_json"}), query)
 
 
-# Another thread's events may write these.
-SHARED = (SESSIONS, PROVIDER_THREADS, TRANSFERS)
 _CHECKS = {
     "v1": (
-        _v1(tables.threads.name, "thread_id", "created", "threadId"),
-        _v1(tables.threads.name, "archived_at", "archived", "archivedAt"),
-        _v1(tables.threads.name, "deleted_at", "deleted", "deletedAt"),
-        _v1(tables.activities.name, "activity_id", "activity-appended", "activity.id"),
-        _v1(tables.plans.name, "plan_id", "proposed-plan-upserted", "proposedPlan.id"),
-        _v1(tables.turns.name, "checkpoint_ref", "turn-diff-completed", "checkpointRef"),
-        _v1(tables.sessions.name, "status", "session-set", "session.status"),
+        _v1(V1_THREADS, "thread_id", "created", "threadId"),
+        _v1(V1_THREADS, "archived_at", "archived", "archivedAt"),
+        _v1(V1_THREADS, "deleted_at", "deleted", "deletedAt"),
+        _v1(ACTIVITIES, "activity_id", "activity-appended", "activity.id"),
+        _v1(V1_PLANS, "plan_id", "proposed-plan-upserted", "proposedPlan.id"),
+        _v1(TURNS, "checkpoint_ref", "turn-diff-completed", "checkpointRef"),
+        _v1(V1_SESSIONS, "status", "session-set", "session.status"),
         # A streamed message is the sum of its deltas.
         _Check(
-            tables.messages.name,
+            V1_MESSAGES,
             frozenset({"thread_id", "message_id", "text"}),
-            f"""SELECT 1 FROM {tables.messages.name} LEFT JOIN (
+            f"""SELECT 1 FROM {V1_MESSAGES} LEFT JOIN (
                 SELECT trim({payload_field("messageId")}) AS sent,
                     total(length({payload_field("text")})) AS characters
                 FROM {STREAM} AND event_type = 'thread.message-sent' GROUP BY 1
@@ -132,8 +84,8 @@ _CHECKS = {
         _v2(THREADS, "title", "archivedAt", "deletedAt"),
         *(
             _v2(entity, "status", "updatedAt", "streaming")
-            for entity in LISTS.values()
-            if entity not in SHARED
+            for entity in ENTITIES
+            if entity not in (THREADS, *SHARED)
         ),
     ),
 }
@@ -165,54 +117,51 @@ class Gaps:
         return f"events were pruned from it, so it cannot rebuild {' or '.join(lost)}{proof}"
 
 
-def deleted_events(database: T3Database, thread_id: str) -> int:
+def deleted_events(database: T3Connection, thread_id: str) -> int:
     """Each stream numbers its events from 0. Any after the last that remains go uncounted."""
     return int(database.ask(_DELETED, id=thread_id)[0]["events"])
 
 
-def gap_in(database: T3Database, thread_id: str, generation: str) -> Gap | None:
+def gap_in(database: T3Connection, thread_id: str, generation: str) -> Gap | None:
     counts = [
         f"(SELECT count(*) FROM ({check.query}))"
         for check in _CHECKS[generation]
         if check.columns <= database.columns.get(check.table, set())
     ]
     rows = database.ask(f"SELECT {' + '.join(counts) or 0} AS rows", id=thread_id)[0]["rows"]
-    is_in_tables = can_be_copied(database, generation)
+    is_in_tables = database.can_be_copied(generation)
     # v1 has no compaction, so with no tables to ask, any event that is gone counts.
     if rows or (generation == "v1" and not is_in_tables and deleted_events(database, thread_id)):
         return Gap(generation, rows, is_in_tables)
     return None
 
 
-def find_gaps(database: T3Database) -> Gaps:
+def find_gaps(database: T3Connection) -> Gaps:
     """Where no sequence is missing, only a thread with no events at all can be incomplete."""
     has_holes = database.ask(_HAS_HOLES, head=_last_sequence_ever(database))[0]["found"]
-    logged = f"SELECT DISTINCT stream_id AS id FROM {_EVENTS} WHERE aggregate_kind = 'thread'"
+    logged = f"SELECT DISTINCT stream_id AS id FROM {EVENTS} WHERE aggregate_kind = 'thread'"
     in_log = _ids(database, logged)
-    v2 = _ids_in(database, THREADS.name) if database.is_shared else set()
+    listed = database.thread_rows(lambda query: (row.values() for row in database.ask(query)))
+    rows = [row for row in listed if isinstance(row.id, str)]
+    v2 = {row.id for row in rows if row.is_v2 and database.is_shared}
     if database.is_shared and has_holes:
-        v2 |= _ids(database, f"{logged} AND {log.GENERATION} = 2")
-    known = v2 | _ids_in(database, tables.threads.name)
+        v2 |= _ids(database, f"{logged} AND {GENERATION} = 2")
+    known = v2 | {row.id for row in rows if not row.is_v2}
     suspects = known | in_log if has_holes else known - in_log
     found = {id: gap_in(database, id, "v2" if id in v2 else "v1") for id in sorted(suspects)}
-    projects = database.ask(_LOST_PROJECTS) if can_be_copied(database, "projects") else []
+    projects = database.ask(_LOST_PROJECTS) if database.can_be_copied("projects") else []
     return Gaps({id: gap for id, gap in found.items() if gap}, len(projects))
 
 
-def gaps_among(database: T3Database, thread_ids: Iterable[str], generation: str) -> Gaps:
+def gaps_among(database: T3Connection, thread_ids: Iterable[str], generation: str) -> Gaps:
     return Gaps({id: gap for id in thread_ids if (gap := gap_in(database, id, generation))})
 
 
-def _last_sequence_ever(database: T3Database) -> int:
+def _last_sequence_ever(database: T3Connection) -> int:
     """SQLite remembers it, even once the newest events are deleted."""
-    remembers = database.ask("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'")
-    return max([database.size, *(row["seq"] for row in remembers and database.ask(_LAST_EVER))])
+    remembered = database.ask(_LAST_EVER) if "sqlite_sequence" in database.columns else []
+    return max([database.size, *(row["seq"] for row in remembered)])
 
 
-def _ids_in(database: T3Database, table: str) -> set[str]:
-    is_there = "thread_id" in database.columns.get(table, ())
-    return _ids(database, f"SELECT thread_id AS id FROM {table}") if is_there else set()
-
-
-def _ids(database: T3Database, query: str) -> set[str]:
+def _ids(database: T3Connection, query: str) -> set[str]:
     return {row["id"] for row in database.ask(query) if isinstance(row["id"], str)}

@@ -15,12 +15,8 @@ from workbench.t3.files.database import T3Database
 from workbench.t3.files.gaps import (
     STREAM,
     Gaps,
-    can_be_copied,
     deleted_events,
     gaps_among,
-    is_whole,
-    v1_is_current,
-    v2_is_current,
 )
 from workbench.t3.files.reader import Source
 from workbench.t3.files.replay import (
@@ -81,9 +77,9 @@ def _refuse_beyond(source: Source, at: int | None, head: int) -> None:
 
 def _can_answer(source: Source, database: T3Database, thread: str | None) -> bool:
     if _generation(database, thread) == "v1":
-        return v1_is_current(database)
-    if thread is None or not is_whole(database, "v2"):
-        return v2_is_current(database)
+        return database.v1_is_current()
+    if thread is None or not database.is_whole("v2"):
+        return database.v2_is_current()
     reached, family = reached_by(database, "v2").lowest, Excerpt(source, thread, 0).family
     return reached > 0 and not sequences(database, family, reached, database.size, shared=True)
 
@@ -125,14 +121,14 @@ def _carry(excerpt: Excerpt, database: T3Database, db: Database) -> bool:
         if is_past:
             _refuse_the_past(source, gaps)
         if not gaps:
-            is_unproven = is_past or not can_be_copied(database, part)
+            is_unproven = is_past or not database.can_be_copied(part)
             if is_unproven and (deleted := deleted_events(database, excerpt.thread_id)):
                 source.notes.append(
                     f"The log has lost {counted(deleted, 'event')} of this thread, as it does "
                     "when it is compacted. This body may lack what they held."
                 )
             return False
-        if not can_be_copied(database, part):
+        if not database.can_be_copied(part):
             cause = f"the log is incomplete: {gaps}, and {part}'s tables are missing too"
             raise Place(source.path).error(cause)
     reached = carry_threads(database, part, db, family)
@@ -147,7 +143,7 @@ def _carry(excerpt: Excerpt, database: T3Database, db: Database) -> bool:
 
 def _rows_will_do(database: T3Database, part: str, family: list[str]) -> bool:
     """v1's projectors each lag on their own, and catching up can differ from having kept up."""
-    if not is_whole(database, part):
+    if not database.is_whole(part):
         return False
     reached = reached_by(database, part).lowest
     if part == "v2":

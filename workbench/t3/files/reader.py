@@ -1,10 +1,5 @@
 """Opens a database or a JSON Lines log by its content, and checks each event that it yields."""
 
-import gzip
-import json
-import re
-import zlib
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -16,117 +11,25 @@ from sqlite3 import IntegrityError
 from workbench.base.place import Place
 from workbench.base.progress import progress_bar
 from workbench.base.text import some
-from workbench.sqlite.files import database_in, is_gzipped
-from workbench.sqlite.text import opening, verb_of
+from workbench.sqlite.files import database_in, is_database
 from workbench.sqlite.values import is_known_name
-from workbench.t3.files.database import MAX_EVENT_BYTES, TOO_LARGE, Entry, T3Database
+from workbench.t3.files.database import Entry, T3Database
 from workbench.t3.files.gaps import Gaps, find_gaps
-from workbench.t3.files.homes import USUAL_PLACES
+from workbench.t3.files.lines import JsonLines, event_in, open_log
 from workbench.t3.pipeline.generations import decode, is_known
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.javascript import parse
-from workbench.t3.pipeline.transport.shapes import fields, unknown_fields
-from workbench.t3.pipeline.v1.events import PAYLOADS, Envelope, from_json
-from workbench.t3.pipeline.v2 import events as v2
-
-# Reads a JSON Lines event log, one line at a time.
-
-
-class JsonLines:
-    unit = "B"
-
-    def __init__(self, path: Path, *, gzipped: bool) -> None:
-        self._path, self._gzipped = path, gzipped
-        self.size = path.stat().st_size
-
-    def read(self, place: Place, reached: Callable[[int], object]) -> Iterator[Entry]:
-        return map(entry_of, self.lines(place, reached))
-
-    def lines(self, place: Place, reached: Callable[[int], object]) -> Iterator[bytes]:
-        """Those that are not blank."""
-        place.unit, place.number = "line", 1
-        with self._path.open("rb") as file:
-            # Binary lines end at LF only. Text mode would also split inside events, at a lone CR.
-            stream = gzip.GzipFile(fileobj=file) if self._gzipped else file
-            while line := stream.readline(MAX_EVENT_BYTES + 1):
-                if len(line) > MAX_EVENT_BYTES:
-                    raise place.error(TOO_LARGE)
-                if line.removeprefix(BOM_UTF8).strip():
-                    yield line
-                place.number += 1
-                if place.number % 200 == 0:
-                    reached(file.tell())
-
-
-def entry_of(line: bytes) -> Entry:
-    value = parse(line.decode("utf-8-sig"))
-    if not isinstance(value, dict) or "sequence" not in value:
-        raise ValueError("not a T3 event: expected a JSON object with a sequence")
-    if isinstance(value.get("event"), dict):
-        unknown = value.keys() - fields(v2.Stored).keys()
-        unknown |= value["event"].keys() - fields(v2.Envelope).keys()
-        return Entry(v2.from_json(value), len(line), frozenset(unknown))
-    return Entry(from_json(value), len(line), frozenset(value.keys() - fields(Envelope).keys()))
-
-
-# Files that people bring in place of a database or a log, told apart by how they begin.
-
-_SAMPLE_BYTES = 2**16
-_WHAT_WE_TAKE = (
-    "give the SQLite file itself, or a JSON Lines log with one event to a line, gzipped or not"
-)
-_UNPACK = "unpack it, and give the SQLite file or the JSON Lines log inside"
-_BESIDE = "give the database that lies beside it, and leave this file where it is"
-_BY_BYTES = {
-    rb"PK\x03\x04": ("a zip archive", _UNPACK),
-    rb".{257}ustar": ("a tar archive", _UNPACK),
-    rb"\x28\xb5\x2f\xfd|\xfd7zXZ\x00|BZh[1-9]1AY|7z\xbc\xaf": (
-        "zstd, xz, bzip2 or 7z data",
-        _UNPACK,
-    ),
-    rb"\x37\x7f\x06[\x82\x83]": ("SQLite's write-ahead log", _BESIDE),
-    rb"\x18\xe2\x2d\x00": ("the index of SQLite's write-ahead log", _BESIDE),
-    rb"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7": ("SQLite's rollback journal", _BESIDE),
-}
-_LOAD = f"load it with `sqlite3 NEW.sqlite < FILE`, or {_WHAT_WE_TAKE}"
-_ROW_AS_JSON = r'\{[^{\n]*"(event_id|stream_id|event_type|payload_json)"\s*:'
-_BY_TEXT = {
-    r"\[\s*\{": ("one JSON array, as `sqlite3 -json` writes it", _WHAT_WE_TAKE),
-    _ROW_AS_JSON: ("a table's rows exported as JSON", _WHAT_WE_TAKE),
-    r"\{\s*\n\s+\"": ("JSON that is indented over many lines", _WHAT_WE_TAKE),
-    r"(?i)<(tr|table|html|!doctype|\?xml)\b": ("HTML or XML", _WHAT_WE_TAKE),
-    r"[+┌╭][-─]{2}|\| .*\|\s*\n|[\w ]++\r?\n-+  +-|\w+ = |\d+  +\S": (
-        "a table as `sqlite3` prints it",
-        _WHAT_WE_TAKE,
-    ),
-    r"""(sep=.\s*)?(["']?+[\w .-]*+["']?[,;|\t\x1f])+["']?[\w{]""": (
-        "CSV, or a similar export of a table's rows",
-        _WHAT_WE_TAKE,
-    ),
-}
-# A log that was cut at its head begins with anything, and goes on with whole objects.
-_LATER_OBJECT = re.compile(rf'\n(?!{_ROW_AS_JSON})\{{".*\}}\s*\n')
-
-
-def _mistaken_for_a_log(path: Path, *, gzipped: bool) -> str | None:
-    """What it looks like and what to give instead, or None if it may well be a log."""
-    try:
-        with gzip.open(path) if gzipped else path.open("rb") as file:
-            start = file.read(_SAMPLE_BYTES)
-    except (EOFError, gzip.BadGzipFile, zlib.error):  # the log's reader says at which line
-        return None
-    text = start.decode(json.detect_encoding(start), "replace").lstrip()
-    found = [each for begins, each in _BY_BYTES.items() if re.match(begins, start, re.DOTALL)]
-    if not _LATER_OBJECT.search(text):
-        if verb_of(text) in ("PRAGMA", "BEGIN", "CREATE", "INSERT") and opening(text, 2)[1] != ",":
-            found.append(("SQL, as `sqlite3 .dump` writes it", _LOAD))
-        found += [each for begins, each in _BY_TEXT.items() if re.match(begins, text[:4096])]
-    return next((f"this looks like {what}; {advice}" for what, advice in found), None)
-
-
-# What one pass over a log counted, and what is worth saying about it.
+from workbench.t3.pipeline.transport.shapes import unknown_fields
+from workbench.t3.pipeline.v1.events import PAYLOADS
 
 _MOST_NAMES_SHOWN = 8
+
+
+def _entries_in(
+    lines: JsonLines, place: Place, reached: Callable[[int], object]
+) -> Iterator[Entry]:
+    for line in lines.lines(place, reached):
+        event, unknown = event_in(line)
+        yield Entry(event, len(line), unknown)
 
 
 @dataclass
@@ -214,16 +117,17 @@ class Source:
             return self.reader.is_shared
         place = Place(self.path)
         with place.explaining():
-            return any(entry.event.is_v2 for entry in self.reader.read(place, int))
+            return any(entry.event.is_v2 for entry in _entries_in(self.reader, place, int))
 
     def entries(self, only: Sequence[int] | None = None) -> Iterator[Entry]:
         """A database can give `only` some sequences."""
         tally = self.tally = Tally()
         place = self.place = Place(self.path)
         with progress_bar("Reading", self.reader.size, self.reader.unit) as bar, place.explaining():
-            read = self.reader.read
             if isinstance(self.reader, T3Database):
                 read = partial(self.reader.read, only=only)
+            else:
+                read = partial(_entries_in, self.reader)
             for entry in read(place, lambda reached: bar.update(reached - bar.n)):
                 event = entry.event
                 if event.sequence <= tally.head:
@@ -261,20 +165,8 @@ def open_source(path: str | Path) -> Iterator[Source]:
     place = Place(path)
     with ExitStack() as stack:
         with place.explaining():
-            found = recognise(path, place, stack)
-            reader = found if isinstance(found, JsonLines) else T3Database(found, place)
+            database = database_in(path, stack) if is_database(path) else None
+            reader = T3Database(database, place) if database else open_log(path, place)
         if isinstance(reader, T3Database):
             stack.enter_context(closing(reader))
         yield Source(path, reader)
-
-
-def recognise(path: Path, place: Place, stack: ExitStack) -> JsonLines | Path:
-    """A log, or the path of a database. A gzipped one is unpacked for as long as `stack` lasts."""
-    if not path.is_file():
-        cause = "not a file" if path.exists() else "No such file or directory"
-        raise place.error(f"{cause}; {USUAL_PLACES}")
-    if database := database_in(path, stack):
-        return database
-    if mistake := _mistaken_for_a_log(path, gzipped=(gzipped := is_gzipped(path))):
-        raise place.error(mistake)
-    return JsonLines(path, gzipped=gzipped)

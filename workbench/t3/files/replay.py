@@ -15,7 +15,6 @@ from workbench.base.progress import progress_bar
 from workbench.base.text import counted
 from workbench.sqlite.files import explaining_sql
 from workbench.t3.files.database import Entry, T3Database
-from workbench.t3.files.gaps import TABLES, v1_is_current
 from workbench.t3.files.reader import Source
 from workbench.t3.pipeline.clock import timestamp
 from workbench.t3.pipeline.store import log
@@ -40,6 +39,7 @@ from workbench.t3.pipeline.v2.writer import RESTORE_POSITION, Projector, Store, 
 
 _PLACE_ITEMS = f"""REPLACE INTO {v2_tables.positions.name}
     SELECT thread_id, turn_item_id, ordinal FROM {ITEMS.name}"""
+_TABLES = {"v1": tables.TABLES, "v2": v2_tables.READ_TABLES, "projects": (tables.projects,)}
 _V1_ROWS = [table for table in tables.TABLES if "thread_id" in table.c]
 
 
@@ -67,8 +67,8 @@ def reached_by(database: T3Database, part: str) -> Reached:
 def _carry_all(database: T3Database, part: str, target: Database) -> Reached:
     """They replace whatever the target's tables held."""
     with database.held(), target.transaction():
-        for table in TABLES[part]:
-            if table not in (tables.cursors, v2_tables.progress):
+        for table in _TABLES[part]:
+            if table is not tables.cursors:
                 target.driver.execute(f"DELETE FROM {table.name}")
                 _copy(database, table, target, "1", {})
         if part == "v2":
@@ -220,7 +220,7 @@ def private_copy(source: Source) -> Iterator[Writer]:
     with scratch_directory() as scratch:
         copy, reader = scratch / "copy.sqlite", source.reader
         with explaining_sql(Place(source.path)):
-            if isinstance(reader, T3Database) and not source.has_v2 and v1_is_current(reader):
+            if isinstance(reader, T3Database) and not source.has_v2 and reader.v1_is_current():
                 _copy_as_it_is(reader, copy)
             else:
                 replay(source, copy, ROUTED)

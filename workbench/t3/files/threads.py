@@ -5,20 +5,21 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 
 from workbench.base.errors import InputError
 from workbench.base.text import counted
-from workbench.diagnosis.names import ANONYMOUS_SOURCE, thread_name
+from workbench.diagnosis.names import ANONYMOUS_SOURCE, shown_id
 from workbench.experiment.plan import SweepPlan
 from workbench.experiment.study import PART, Alias, Study
 from workbench.experiment.variants import Variant
 from workbench.results.row import Note
 from workbench.t3.files.database import Entry, T3Database
-from workbench.t3.files.gaps import SHARED, STREAM, Gap, deleted_events
+from workbench.t3.files.gaps import STREAM, Gap, deleted_events
 from workbench.t3.files.homes import stale_warning
+from workbench.t3.files.known_schema import SHARED
 from workbench.t3.files.reader import Source, open_source
 from workbench.t3.files.replay import carry_threads, catch_up, ids_in
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids, timestamp
@@ -30,7 +31,7 @@ from workbench.t3.pipeline.v1 import tables
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.projection import move_cursors
 from workbench.t3.pipeline.v2.author import Author
-from workbench.t3.pipeline.v2.events import CARRIES, ITEM
+from workbench.t3.pipeline.v2.events import ITEM
 from workbench.t3.pipeline.v2.statuses import one_of
 from workbench.t3.pipeline.v2.tables import ITEMS, THREADS
 from workbench.t3.pipeline.v2.timeline import fork_source
@@ -39,7 +40,7 @@ from workbench.t3.workloads.scribe import Scribe
 
 # The events that bear on one thread, found at a cost that other threads add little to.
 
-_SHARED_TYPES = tuple(type for type, entity in CARRIES.items() if entity in SHARED)
+_SHARED_TYPES = tuple(type for entity in SHARED for type in entity.types)
 _SHARED_BY = ("id", "appThreadId", "ownerNodeId", "sourceThreadId", "targetThreadId")
 _BETWEEN = "sequence > :after AND sequence <= :through"
 _OF_STREAM = f"SELECT sequence FROM {STREAM} AND {_BETWEEN}"
@@ -398,7 +399,7 @@ def _sample_threads(
         for number, thread_id in enumerate(reasons)
     }
     name = ANONYMOUS_SOURCE if alias else source.path.name
-    shown: Alias = alias or (str if wanted else thread_name)
+    shown: Alias = alias or (str if wanted else partial(shown_id, "thread"))
     remarks = [
         *([_STALE] if stale_warning(source.path) else []),
         f"The log holds {source.tally.events:,} events in {total:,} threads.",

@@ -1,10 +1,10 @@
 """The words that T3 and its providers define. Any other word in a log may be someone's own."""
 
+from workbench.t3.files.known_schema import V2_TYPES
 from workbench.t3.pipeline.v1.events import PAYLOADS
 from workbench.t3.pipeline.v1.requests import REQUEST_KINDS
-from workbench.t3.pipeline.v2.events import TYPES
 
-EVENT_TYPES = frozenset({*PAYLOADS, *TYPES})
+EVENT_TYPES = frozenset({*PAYLOADS, *V2_TYPES})
 
 _TOOLS = """command_execution file_change mcp_tool_call dynamic_tool_call collab_agent_tool_call
     web_search image_view"""

@@ -20,6 +20,7 @@ from workbench.base.errors import PointFailed
 from workbench.base.files import scratch_directory
 from workbench.probes.disk import record_disk
 from workbench.probes.sql import record_sql
+from workbench.t3.files.tables import IDLE_DAYS
 from workbench.t3.measuring.histories import scratch_pipeline
 from workbench.t3.measuring.readings import stored_bytes_by_type, table_answers
 from workbench.t3.pipeline.clock import seeded_ids, timestamp
@@ -162,7 +163,6 @@ def _as_read(db: Database, thread_id: str) -> tuple[Row, dict[str, str]]:
 
 # Deleting the v1 threads that a policy picks, with all that is stored about them.
 
-IDLE_DAYS = 30
 
 # Each table that holds something of a thread, by the column that says whose.
 OWNERS = (

@@ -17,8 +17,8 @@ from workbench.base.errors import InputError
 from workbench.base.place import Place
 from workbench.base.text import quoted
 from workbench.shrinking.copying import suspended_triggers
-from workbench.shrinking.verifying import stored_tables
 from workbench.sqlite.files import connect_read_only, copy_database, database_in, explaining_sql
+from workbench.sqlite.schema import read_schema
 from workbench.t3.files.known_schema import HISTORY_COLUMNS, MESSAGE_SEARCH
 from workbench.t3.pipeline.transport.javascript import Json, stringify
 from workbench.t3.pipeline.v2 import tables
@@ -98,7 +98,7 @@ def copy_away(source: Path, userdata: Path, yard: Yard) -> None:
         if (found := database_in(source, stack)) is None:
             raise place.error("a server needs a database that T3 wrote, and this is not SQLite")
         with closing(connect_read_only(found)) as original:
-            if _V1_THREADS not in stored_tables(original):
+            if _V1_THREADS not in read_schema(original).tables:
                 raise place.error(f"a SQLite database, but not T3's: it has no {_V1_THREADS} table")
         copy_database(found, copy, lambda *_: yard.require_open())
         db = stack.enter_context(closing(sqlite3.connect(copy)))
@@ -168,7 +168,7 @@ def _keep_only_history(db: sqlite3.Connection, rewriter: _Rewriter) -> None:
     virtual = dict(
         db.execute("SELECT name, sql FROM sqlite_master WHERE rootpage = 0 AND type = 'table'")
     )
-    tables = [name for name in stored_tables(db) if not name.startswith("sqlite_")]
+    tables = [name for name in read_schema(db).tables if not name.startswith("sqlite_")]
     for table in tables:
         if table in _KEPT_TABLES:
             _rewrite(db, table)
@@ -227,7 +227,8 @@ def _rewrite(db: sqlite3.Connection, table: str) -> None:
 
 def choose_threads(db: sqlite3.Connection, wanted: Sequence[str]) -> list[OwnThread]:
     """Unless some are wanted, the open thread with the most activities, and the median one."""
-    is_v2 = _V2_THREADS in stored_tables(db)  # a v2 server imports every v1 thread when it starts
+    # A v2 server imports every v1 thread when it starts.
+    is_v2 = _V2_THREADS in read_schema(db).tables
     threads = _V2_THREADS if is_v2 else _V1_THREADS
     items = "orchestration_v2_projection_turn_items" if is_v2 else "projection_thread_activities"
     query = f"""SELECT thread_id, (SELECT count(*) FROM {items} WHERE thread_id = t.thread_id)

@@ -5,98 +5,83 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from workbench.base.text import quoted, some
-from workbench.shrinking.verifying import stored_columns, stored_tables
+from workbench.sqlite.schema import read_schema
 from workbench.sqlite.text import mentions, tokens
 from workbench.t3.files.known_schema import (
+    ACTIVITIES,
+    BINDINGS,
+    COLUMNS,
+    CURSORS,
+    ENTITIES,
+    EVENTS,
+    HANDLED_TYPES,
     HISTORY_COLUMNS,
+    IMPORTS,
+    IS_V2,
     ITEM_COUNTS,
     LAST_MIGRATION,
     LATER_TABLES,
     OTHER_TABLES,
-)
-from workbench.t3.pipeline.store import log
-from workbench.t3.pipeline.v1 import tables as v1
-from workbench.t3.pipeline.v1.projection import PROJECTORS
-from workbench.t3.pipeline.v1.tables import cursors
-from workbench.t3.pipeline.v2.events import TYPES
-from workbench.t3.pipeline.v2.statuses import one_of
-from workbench.t3.pipeline.v2.tables import (
-    ENTITIES,
-    IS_V2,
-    PROVIDER_THREADS,
-    SESSIONS,
+    OUTBOX,
+    POSITIONS,
+    PROGRESS,
+    SHARED,
     THREADS,
-    TRANSFERS,
-    bindings,
-    imports,
-    outbox,
-    positions,
-    progress,
+    TURNS,
+    V1_MESSAGES,
+    V1_TABLES,
+    V2_PROJECTOR,
+    V2_TYPES,
 )
+from workbench.t3.files.tables import T3Tables
+from workbench.t3.pipeline.v2.statuses import one_of
 
 # Which of T3's tables and columns a file has, and how far its projections have got.
 
-EVENTS, ACTIVITIES = log.events.name, v1.activities.name
-V1_THREADS, V2_THREADS = v1.threads.name, THREADS.name
-V2_POSITION = "projection_name = 'thread-projections'"
-V1_TABLES = [table.name for table in v1.TABLES if "thread_id" in table.c]
-_SHARED_ENTITIES = (SESSIONS, PROVIDER_THREADS, TRANSFERS)
+V2_THREADS = THREADS.name
+V2_POSITION = f"projection_name = '{V2_PROJECTOR}'"
+V1_THREAD_TABLES = [table for table in V1_TABLES if "thread_id" in COLUMNS[table]]
 # Each row belongs to the one thread in its `thread_id`. Receipts are not here: they always stay.
 OWNED_TABLES = [
-    *V1_TABLES,
+    *V1_THREAD_TABLES,
     *("checkpoint_diff_blobs", "provider_session_runtime", "projection_thread_pull_requests"),
     *("mcp_app_model_context", *ITEM_COUNTS),
-    *(entity.name for entity in ENTITIES if entity not in _SHARED_ENTITIES),
-    *(table.name for table in (bindings, positions, outbox, imports)),
+    *(entity.name for entity in ENTITIES if entity not in SHARED),
+    *(BINDINGS, POSITIONS, OUTBOX, IMPORTS),
 ]
 
-_EVENT_COLUMNS = "sequence event_id aggregate_kind stream_id stream_version event_type payload_json"
-_THREAD_COLUMNS = "thread_id deleted_at archived_at"
 _WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 _BEYOND_ANY_SEQUENCE = 2**63 - 1
 
 
-class Layout:
+class Layout(T3Tables):
     def __init__(self, db: sqlite3.Connection) -> None:
-        self.db = db
-        self.columns = {table: set(stored_columns(db, table)) for table in stored_tables(db)}
-        self.thread_tables = [t for t in (V1_THREADS, V2_THREADS) if self.has(t, _THREAD_COLUMNS)]
-        self.is_shared = self.has(EVENTS, log.GENERATION)
+        self.db, self.schema = db, read_schema(db)
+        super().__init__(self.schema.stored_columns)
         self.is_v2 = f"({IS_V2})" if self.is_shared else "0"
         self.is_v1 = f"(aggregate_kind = 'thread' AND NOT {self.is_v2})"
-
-    @property
-    def is_t3(self) -> bool:
-        # If v2's threads cannot be read, v1's stale rows must not speak for them.
-        lacks_v2 = V2_THREADS in self.columns and V2_THREADS not in self.thread_tables
-        return self.has(EVENTS, _EVENT_COLUMNS) and bool(self.thread_tables) and not lacks_v2
 
     @cached_property
     def unknown_columns(self) -> dict[str, list[str]]:
         """By table. SQLite's own tables, and those behind a search index, are left out."""
-        virtual = self.ids("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage = 0")
         unknown = {
             table: sorted(columns - HISTORY_COLUMNS.get(table, set()))
             for table, columns in self.columns.items()
             if table not in OTHER_TABLES
             and not table.startswith("sqlite_")
-            and table.rpartition("_")[0] not in virtual
+            and table.rpartition("_")[0] not in self.schema.virtual_tables
         }
         return {table: columns for table, columns in unknown.items() if columns}
 
     def tables_derived_from(self, table: str) -> list[str]:
         """Those that we do not know, and that a trigger corrects when a row of this is deleted."""
-        query = "SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name LIKE ?"
-        derived = set[str]()
-        for (sql,) in self.db.execute(query, [table]).fetchall():
+        derived, found = set[str](), self.schema.find(table)
+        for sql in (each.sql for each in (found.triggers if found else ())):
             verbs = [each.syntax for each in tokens(sql) if each.syntax in _WRITES]
-            # One that only inserts keeps a diary, which is as true without our deletions.
+            # One that only inserts keeps a history, which is as true without our deletions.
             if verbs[0] == "DELETE" and set(verbs[1:]) - {"INSERT"}:
                 derived.update(name for name in self.unknown_columns if mentions(sql, name))
         return sorted(derived - {table})
-
-    def has(self, table: str, columns: str = "thread_id") -> bool:
-        return set(columns.split()) <= self.columns.get(table, set())
 
     def ids(self, query: str) -> set[str]:
         return {id for (id,) in self.db.execute(query)}
@@ -106,13 +91,7 @@ class Layout:
 
     def thread_states(self) -> dict[str, set[str]]:
         """Whether each is `deleted` or `archived`. Once a thread is imported, v2's row decides."""
-        return {
-            id: {state for state, at in (("deleted", deleted), ("archived", archived)) if at}
-            for table in self.thread_tables
-            for id, deleted, archived in self.db.execute(
-                f"SELECT thread_id, deleted_at, archived_at FROM {table} WHERE thread_id NOTNULL"
-            )
-        }
+        return {row.id: set(row.states) for row in self.thread_rows(self.db.execute)}
 
     @property
     def v2_head(self) -> int:
@@ -120,19 +99,19 @@ class Layout:
 
     @cached_property
     def v2_applied(self) -> int:
-        if not self.has(progress.name, "projection_name last_sequence"):
+        if not self.has(PROGRESS, "projection_name last_sequence"):
             return 0
-        return self.number(f"SELECT last_sequence FROM {progress.name} WHERE {V2_POSITION}")
+        return self.number(f"SELECT last_sequence FROM {PROGRESS} WHERE {V2_POSITION}")
 
     @cached_property
     def v1_applied(self) -> int:
         """By the slowest projector. That may be one that only a later T3 has."""
-        if not self.has(v1.cursors.name, "projector last_applied_sequence"):
+        if not self.has(CURSORS, "projector last_applied_sequence"):
             return _BEYOND_ANY_SEQUENCE if self.is_shared else 0  # later builds have no projectors
-        names = self.ids(f"SELECT projector FROM {v1.cursors.name}")
-        if not self.is_shared and not names >= {f"projection.{each}" for each in PROJECTORS}:
+        names = self.ids(f"SELECT projector FROM {CURSORS}")
+        if not self.is_shared and not names >= HANDLED_TYPES.keys():
             return 0
-        return self.number(f"SELECT min(last_applied_sequence) FROM {v1.cursors.name}")
+        return self.number(f"SELECT min(last_applied_sequence) FROM {CURSORS}")
 
     @property
     def is_unapplied(self) -> str:
@@ -146,18 +125,15 @@ class Layout:
 
     def is_referenced(self, table: str) -> str:
         """SQL for a row that a table of someone else's has a foreign key to."""
-        own_key = "SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY pk"
-        links = """SELECT id, "from", "to" FROM pragma_foreign_key_list(?, 'main')
-            WHERE "table" = ? COLLATE NOCASE ORDER BY id, seq"""
         conditions = ["0"]
         for child in sorted(self.columns.keys() - set(OWNED_TABLES)):
-            rows = self.db.execute(links, [child, table]).fetchall()
-            for key in {id for id, *_ in rows}:
-                theirs = [quoted(column) for id, column, _ in rows if id == key]
-                ours = [column for id, _, column in rows if id == key and column]
-                ours = ours or [name for (name,) in self.db.execute(own_key, [table])]
-                listed = f"SELECT {', '.join(theirs)} FROM main.{quoted(child)}"
-                conditions.append(f"({', '.join(map(quoted, ours))}) IN ({listed})")
+            for key in self.schema.tables[child].foreign_keys:
+                if (parent := self.schema.find(key.parent)) and parent.name == table:
+                    ours = key.parent_columns or [each.name for each in parent.primary_key]
+                    listed = (
+                        f"SELECT {', '.join(map(quoted, key.columns))} FROM main.{quoted(child)}"
+                    )
+                    conditions.append(f"({', '.join(map(quoted, ours))}) IN ({listed})")
         return f"coalesce({' OR '.join(conditions)}, 0)"
 
 
@@ -252,10 +228,10 @@ def newer_schema(layout: Layout) -> str | None:
         return f"it has {some(names, 3)}"
     if later := sorted(layout.columns.keys() & LATER_TABLES):
         return f"it has {some(later, 3)}"
-    if layout.is_shared and cursors.name not in layout.columns:
-        return f"it no longer has {cursors.name}"
-    marks = f"SELECT 1 FROM {progress.name} WHERE projection_name LIKE 'event-log-prune%'"
-    if layout.has(progress.name, "projection_name") and layout.number(marks):
+    if layout.is_shared and CURSORS not in layout.columns:
+        return f"it no longer has {CURSORS}"
+    marks = f"SELECT 1 FROM {PROGRESS} WHERE projection_name LIKE 'event-log-prune%'"
+    if layout.has(PROGRESS, "projection_name") and layout.number(marks):
         return "T3 prunes its log"
     if layout.has("effect_sql_migrations", "migration_id"):
         last = layout.number("SELECT max(migration_id) FROM effect_sql_migrations")
@@ -271,7 +247,7 @@ def newer_log(layout: Layout) -> str | None:
     if layout.number(points):
         return "its events point at other events"
     unknown = f"""SELECT 1 FROM {EVENTS} WHERE {layout.is_v2}
-        AND NOT {one_of("event_type", sorted(TYPES))} LIMIT 1"""
+        AND NOT {one_of("event_type", sorted(V2_TYPES))} LIMIT 1"""
     return "it has types of event that we do not know" if layout.number(unknown) else None
 
 
@@ -300,8 +276,8 @@ def mentioned_threads(layout: Layout) -> Iterator[tuple[str | None, str, str]]:
     """
     keys = [(table, "thread_id") for table in layout.thread_tables]
     keys += [(entity.name, entity.key) for entity in ENTITIES[1:]]
-    keys += [("projection_thread_messages", "message_id")]
-    keys += [("projection_thread_activities", "activity_id"), ("projection_turns", "turn_id")]
+    keys += [(V1_MESSAGES, "message_id")]
+    keys += [(ACTIVITIES, "activity_id"), (TURNS, "turn_id")]
     for table, key in keys:
         if layout.has(table, f"thread_id {key}"):
             yield from layout.db.execute(f"""SELECT DISTINCT mention.thread_id, own.thread_id, place

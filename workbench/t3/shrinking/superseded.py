@@ -8,20 +8,22 @@ from operator import itemgetter
 from typing import cast
 
 from workbench.base.text import counted, some
-from workbench.shrinking.droppable import Plan
+from workbench.shrinking.droppable import Removal
+from workbench.t3.files.known_schema import (
+    ACTIVITIES,
+    EVENTS,
+    IMPORTS,
+    SUBAGENTS,
+    THREADS,
+    TURNS,
+    V1_THREADS,
+)
 from workbench.t3.pipeline.store.event import payload_field
 from workbench.t3.pipeline.v1.events import Activity
 from workbench.t3.pipeline.v1.requests import REQUEST_KINDS
 from workbench.t3.pipeline.v1.slimming import drop_superseded, nonblank
-from workbench.t3.pipeline.v1.tables import turns
-from workbench.t3.pipeline.v2 import tables
-from workbench.t3.pipeline.v2.events import CARRIES
 from workbench.t3.pipeline.v2.statuses import one_of
-from workbench.t3.pipeline.v2.tables import imports
 from workbench.t3.shrinking.layout import (
-    ACTIVITIES,
-    EVENTS,
-    V1_THREADS,
     Layout,
     keep_what_is_pointed_at,
     newer_log,
@@ -33,7 +35,7 @@ from workbench.t3.shrinking.layout import (
 _COLUMNS = "activity_id thread_id turn_id kind summary payload_json sequence created_at"
 # Activities with no turn are paged by time, and hide each other only on the same page.
 _CANDIDATES = f"""SELECT turn_id, CASE WHEN turn_id ISNULL THEN (
-        SELECT max(requested_at) FROM {turns.name}
+        SELECT max(requested_at) FROM {TURNS}
         WHERE thread_id = ?1 AND requested_at <= own.created_at) END AS page, activity_id
     FROM {ACTIVITIES} AS own WHERE thread_id = ?1
     AND kind IN ('tool.updated', 'tool.completed', 'context-window.updated')
@@ -43,7 +45,7 @@ _ONE = f"""SELECT kind, CAST(summary AS BLOB), CAST(payload_json AS BLOB) FROM {
 
 
 def hidden_activities(layout: Layout, thread_id: str) -> Iterator[str]:
-    if not layout.has(ACTIVITIES, _COLUMNS) or not layout.has(turns.name, "thread_id requested_at"):
+    if not layout.has(ACTIVITIES, _COLUMNS) or not layout.has(TURNS, "thread_id requested_at"):
         return
     (encoding,) = layout.db.execute("PRAGMA main.encoding").fetchone()
     for (turn_id, _), rows in groupby(
@@ -76,11 +78,7 @@ def _outline(layout: Layout, id: str, turn_id: str | None, encoding: str) -> Act
 
 # Clients act on a deletion's type. A visit does not date its thread, so it replaces only visits.
 _VISITS = ["thread.visited", "thread.marked-unread"]
-_THREAD_STATES = [
-    name
-    for name, entity in CARRIES.items()
-    if entity is tables.THREADS and name not in ("thread.created", "thread.deleted")
-]
+_THREAD_STATES = [e for e in THREADS.types if e not in ("thread.created", "thread.deleted")]
 # Runs, attempts and the like keep every event: those are few, and record when each state began.
 _NEWEST_STAYS = ["plan.updated", "provider-session.updated"]
 # A client lists these where it first saw them.
@@ -88,7 +86,7 @@ _FIRST_STAYS_TOO = ["message.updated", "node.updated", "turn-item.updated", "sub
 _T3_COMPACTS = ["thread", "message.updated", "node.updated"]
 
 
-def drop_superseded_updates(layout: Layout, plan: Plan) -> None:
+def drop_superseded_updates(layout: Layout, plan: Removal) -> None:
     before, rows = layout.number("SELECT count(*) FROM plan.events"), 0
     plan.dropped["superseded event"] = plan.dropped["hidden activity row"] = 0
     for table in (EVENTS, ACTIVITIES):
@@ -118,7 +116,7 @@ def _find_replaced_records(layout: Layout) -> None:
     """Each of these v2 events holds its whole record, and so does the `newest` after it."""
     id, is_state = payload_field("id"), one_of("event_type", _THREAD_STATES)
     # An update that lacks this field keeps the last one that had it.
-    is_sticky = f"{payload_field(str(tables.SUBAGENTS.sticky), 'json_type')} NOTNULL"
+    is_sticky = f"{payload_field(str(SUBAGENTS.sticky), 'json_type')} NOTNULL"
     layout.db.execute(f"""CREATE TABLE plan.replaced AS SELECT sequence, type, newest FROM (
         SELECT sequence, type, may_go,
             min(sequence) OVER (PARTITION BY stream_id, type, id) AS first,
@@ -138,7 +136,7 @@ def _find_replaced_records(layout: Layout) -> None:
     AND (sequence > first OR NOT {one_of("type", _FIRST_STAYS_TOO)})""")
 
 
-def _keep_what_t3_keeps(layout: Layout, plan: Plan, sign: str) -> None:
+def _keep_what_t3_keeps(layout: Layout, plan: Removal, sign: str) -> None:
     """Also an update with a field that the newest lacks, since that one may be only a patch."""
     keys = f"SELECT key FROM {EVENTS}, json_each(payload_json) WHERE {EVENTS}.sequence = replaced"
     kept = layout.db.execute(f"""DELETE FROM plan.replaced WHERE NOT {one_of("type", _T3_COMPACTS)}
@@ -156,15 +154,15 @@ def _keep_what_t3_keeps(layout: Layout, plan: Plan, sign: str) -> None:
 
 def _drop_imported_history(layout: Layout) -> None:
     """v1's events for a thread whose transcript v2 has taken over. T3's compaction deletes them."""
-    if layout.is_shared and layout.has(imports.name, "thread_id transcript_imported_at"):
-        imported = f"SELECT thread_id FROM {imports.name} WHERE transcript_imported_at NOTNULL"
+    if layout.is_shared and layout.has(IMPORTS, "thread_id transcript_imported_at"):
+        imported = f"SELECT thread_id FROM {IMPORTS} WHERE transcript_imported_at NOTNULL"
         continued = f"SELECT stream_id FROM {EVENTS} WHERE {layout.is_v2}"
         layout.db.execute(f"""INSERT OR IGNORE INTO plan.events SELECT sequence FROM {EVENTS}
             WHERE {layout.is_v1} AND stream_id IN ({imported} INTERSECT {continued})
             AND NOT {layout.is_unapplied} AND NOT {layout.is_referenced(EVENTS)}""")
 
 
-def _drop_activities(layout: Layout, plan: Plan) -> int:
+def _drop_activities(layout: Layout, plan: Removal) -> int:
     """v1's events for an activity that is written again, or that is hidden; and the hidden rows."""
     db = layout.db
     db.execute(f"""CREATE TABLE plan.appended AS SELECT sequence, stream_id,

@@ -4,15 +4,28 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from workbench.base.text import counted, some
-from workbench.shrinking.droppable import Plan
-from workbench.t3.pipeline.store.event import payload_field
-from workbench.t3.pipeline.v1 import tables as v1
-from workbench.t3.pipeline.v2 import tables
-from workbench.t3.pipeline.v2.events import ATTACHED, CARRIES, DETACHED
-from workbench.t3.pipeline.v2.statuses import one_of
-from workbench.t3.pipeline.v2.tables import SUBAGENTS, TRANSFERS, Entity, bindings, progress
-from workbench.t3.shrinking.layout import (
+from workbench.shrinking.droppable import Removal
+from workbench.t3.files.known_schema import (
+    ATTACHED,
+    BINDINGS,
+    DETACHED,
+    ENTITIES,
     EVENTS,
+    NODES,
+    OUTBOX,
+    PROGRESS,
+    PROVIDER_THREADS,
+    RUNS,
+    SESSIONS,
+    SUBAGENTS,
+    THREADS,
+    TRANSFERS,
+    TURNS,
+    Entity,
+)
+from workbench.t3.pipeline.store.event import payload_field
+from workbench.t3.pipeline.v2.statuses import one_of
+from workbench.t3.shrinking.layout import (
     OWNED_TABLES,
     V2_POSITION,
     V2_THREADS,
@@ -55,9 +68,9 @@ def _reasons_to_stay(layout: Layout, named: set[str]) -> dict[str, str]:
 def _own_reasons(layout: Layout) -> Iterator[tuple[str, set[str]]]:
     # Such an event may bring the thread back.
     yield "T3 has events of it still to apply; start T3 once", layout.lagging_threads
-    if layout.has(outbox := tables.outbox.name, "thread_id status"):
+    if layout.has(OUTBOX, "thread_id status"):
         ended = "status IN ('succeeded', 'failed', 'cancelled')"
-        waiting = layout.ids(f"SELECT thread_id FROM {outbox} WHERE NOT {ended}")
+        waiting = layout.ids(f"SELECT thread_id FROM {OUTBOX} WHERE NOT {ended}")
         yield "T3 has work queued for it; start T3 once", waiting
     if layout.has("scheduled_tasks"):
         yield "a scheduled task runs in it", layout.ids("SELECT thread_id FROM scheduled_tasks")
@@ -84,8 +97,8 @@ def _needs(layout: Layout) -> Iterator[str]:
     if layout.has(TRANSFERS.name, "source_thread_id target_thread_id status"):
         yield f"""SELECT target_thread_id, source_thread_id FROM {TRANSFERS.name}
             WHERE status NOT IN ('consumed', 'failed', 'superseded')"""
-    if layout.has(v1.turns.name, "thread_id turn_id source_proposed_plan_thread_id"):
-        yield f"""SELECT thread_id, source_proposed_plan_thread_id FROM {v1.turns.name}
+    if layout.has(TURNS, "thread_id turn_id source_proposed_plan_thread_id"):
+        yield f"""SELECT thread_id, source_proposed_plan_thread_id FROM {TURNS}
             WHERE turn_id IS NULL"""
     payload = "CASE WHEN json_valid(payload_json) THEN payload_json ELSE '{}' END"
     yield f"""SELECT DISTINCT stream_id, atom FROM {EVENTS}, json_tree({payload})
@@ -96,25 +109,24 @@ def _needs(layout: Layout) -> Iterator[str]:
 
 # For each, the tables with a column that names such a row, and one that names a thread.
 _USERS = {
-    tables.SESSIONS: [
+    SESSIONS: [
         (table, "provider_session_id", "thread_id")
-        for table in (tables.SESSIONS.name, bindings.name, tables.PROVIDER_THREADS.name)
+        for table in (SESSIONS.name, BINDINGS, PROVIDER_THREADS.name)
     ],
-    tables.PROVIDER_THREADS: [
+    PROVIDER_THREADS: [
         *(
             (entity.name, "provider_thread_id", "thread_id")
-            for entity in (tables.PROVIDER_THREADS, tables.SUBAGENTS, tables.RUNS)
+            for entity in (PROVIDER_THREADS, SUBAGENTS, RUNS)
         ),
-        (tables.THREADS.name, "active_provider_thread_id", "thread_id"),
+        (THREADS.name, "active_provider_thread_id", "thread_id"),
     ],
-    tables.TRANSFERS: [
-        (tables.TRANSFERS.name, tables.TRANSFERS.key, f"{end}_thread_id")
-        for end in ("source", "target")
+    TRANSFERS: [
+        (TRANSFERS.name, TRANSFERS.key, f"{end}_thread_id") for end in ("source", "target")
     ],
 }
 
 
-def _drop_unshared_rows(layout: Layout, plan: Plan) -> None:
+def _drop_unshared_rows(layout: Layout, plan: Removal) -> None:
     for entity in _USERS:
         if layout.has(entity.name, entity.key) and (uses := _uses(layout, entity)):
             layout.db.execute(f"""CREATE TABLE plan.gone_{entity.key} AS
@@ -130,29 +142,27 @@ def _uses(layout: Layout, entity: Entity) -> list[str]:
         for table, key, thread in _USERS[entity]
         if layout.has(table, f"{key} {thread}")
     ]
-    if layout.has(entity.name, "owner_node_id") and layout.has(
-        tables.NODES.name, "node_id thread_id"
-    ):
+    if layout.has(entity.name, "owner_node_id") and layout.has(NODES.name, "node_id thread_id"):
         uses.append(f"""SELECT owned.{entity.key}, node.thread_id FROM {entity.name} AS owned
-            JOIN {tables.NODES.name} AS node ON node_id = owner_node_id""")
+            JOIN {NODES.name} AS node ON node_id = owner_node_id""")
     return uses
 
 
-def _keep_events_of_kept_rows(layout: Layout, plan: Plan) -> None:
+def _keep_events_of_kept_rows(layout: Layout, plan: Removal) -> None:
     """A row that stays may have been written under a thread that goes. A rebuild needs it too."""
     db, id = layout.db, payload_field("id")
     db.execute("CREATE TABLE plan.stranded (id PRIMARY KEY)")
-    for entity in tables.LISTS.values():
+    for entity in ENTITIES[1:]:
         if not layout.has(entity.name, entity.key):
             continue
-        types = one_of("event_type", [name for name, each in CARRIES.items() if each is entity])
+        types = one_of("event_type", entity.types)
         own = f"{EVENTS} WHERE {layout.is_v2} AND {types}"
         removal = plan.removals.get(entity.name, "0")
         db.execute(f"""INSERT INTO plan.stranded SELECT {entity.key} FROM {entity.name}
             WHERE {entity.key} IN (SELECT {id} FROM {own} AND sequence IN plan.events)
             AND NOT coalesce({removal}, 0)""")
         # The newest event has the row. The first gives its place in lists that are not sorted.
-        ends = ("max",) if entity is tables.SESSIONS else ("min", "max")
+        ends = ("max",) if entity is SESSIONS else ("min", "max")
         for end in ends if layout.number("SELECT count(*) FROM plan.stranded") else ():
             db.execute(f"""DELETE FROM plan.events WHERE sequence IN (
                 SELECT {end}(sequence) FROM {own} AND {id} IN plan.stranded GROUP BY {id})""")
@@ -169,7 +179,7 @@ def _keep_events_of_kept_rows(layout: Layout, plan: Plan) -> None:
 # Dropping whole threads: their rows in both generations, and their events.
 
 
-def drop_threads(layout: Layout, states: Collection[str], plan: Plan) -> None:
+def drop_threads(layout: Layout, states: Collection[str], plan: Removal) -> None:
     db, threads = layout.db, layout.thread_states()
     named = {id for id, own in threads.items() if own.intersection(states)}
     held = _reasons_to_stay(layout, named) if named else {}
@@ -192,7 +202,7 @@ def drop_threads(layout: Layout, states: Collection[str], plan: Plan) -> None:
     _follow_v2_head(layout, plan)
 
 
-def _keep_v1_head(layout: Layout, plan: Plan) -> None:
+def _keep_v1_head(layout: Layout, plan: Removal) -> None:
     """v1 takes a command only if every cursor is at the last sequence ever given out.
 
     A projector that starts from nothing can get there only if that event still exists.
@@ -207,14 +217,12 @@ def _keep_v1_head(layout: Layout, plan: Plan) -> None:
         )
 
 
-def _follow_v2_head(layout: Layout, plan: Plan) -> None:
+def _follow_v2_head(layout: Layout, plan: Removal) -> None:
     """v2 rebuilds from the log unless its position is the newest event, and a log may be pruned."""
     staying = f"{layout.is_v2} AND sequence NOT IN plan.events"
     head = layout.number(f"SELECT max(sequence) FROM {EVENTS} WHERE {staying}")
     if head < layout.v2_head == layout.v2_applied:
-        plan.adjustments.append(
-            f"UPDATE {progress.name} SET last_sequence = {head} WHERE {V2_POSITION}"
-        )
+        plan.adjustments.append(f"UPDATE {PROGRESS} SET last_sequence = {head} WHERE {V2_POSITION}")
         plan.notes.append(
             f"The newest events are a dropped thread's, so T3's position in the log goes back from "
             f"{layout.v2_applied:,} to {head:,}. No sequence number is used twice."

@@ -1,32 +1,34 @@
 """What must be the same after any drop. It is noted from the original, and sought in the copy."""
 
-import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from workbench.base.errors import NotInstalled, needs_the_full_package
 from workbench.base.text import counted, quoted
 from workbench.shrinking.connections import error_name, is_unsupported, reading
 from workbench.shrinking.droppable import Checks
-from workbench.shrinking.verifying import Digest, differing, digest, digest_query, rowid_column
-from workbench.t3.pipeline.refusals import Refusal
-from workbench.t3.pipeline.store.database import Database
-from workbench.t3.pipeline.store.event import payload_field
-from workbench.t3.pipeline.v1.events import Activity
-from workbench.t3.pipeline.v1.slimming import drop_superseded
-from workbench.t3.pipeline.v1.snapshots import thread_snapshot
-from workbench.t3.pipeline.v1.wire import Raw
-from workbench.t3.pipeline.v2 import tables
-from workbench.t3.pipeline.v2.tables import bindings
-from workbench.t3.pipeline.v2.timeline import thread_projection
-from workbench.t3.shrinking.layout import (
+from workbench.shrinking.verifying import Digest, differing, digest, digest_query
+from workbench.t3.files.known_schema import (
     ACTIVITIES,
+    BINDINGS,
+    ENTITIES,
     EVENTS,
-    V1_TABLES,
+    NODES,
+    PROVIDER_THREADS,
+    SESSIONS,
+    SUBAGENTS,
+    TRANSFERS,
     V1_THREADS,
+)
+from workbench.t3.pipeline.refusals import Refusal
+from workbench.t3.pipeline.store.event import payload_field
+from workbench.t3.shrinking.layout import (
+    V1_THREAD_TABLES,
     V2_THREADS,
     Layout,
     find_references,
@@ -34,32 +36,30 @@ from workbench.t3.shrinking.layout import (
 )
 from workbench.t3.shrinking.superseded import hidden_activities
 
-# A digest of each thread: of its snapshot, or else of the rows that a snapshot is made from.
+if TYPE_CHECKING:
+    from workbench.t3.shrinking.snapshots import Snapshots
 
 LARGEST_SNAPSHOT_BYTES = 16 * 2**20  # as stored. A snapshot is built in memory
 
 _OWN = "thread_id = ?1"
-_V2_ROWS = dict.fromkeys((entity.name for entity in tables.ENTITIES), _OWN) | {
-    tables.SESSIONS.name: f"""provider_session_id IN (
-        SELECT provider_session_id FROM {bindings.name} WHERE {_OWN})""",
-    tables.PROVIDER_THREADS.name: f"""{_OWN}
-        OR owner_node_id IN (SELECT node_id FROM {tables.NODES.name} WHERE {_OWN})
+_V2_ROWS = dict.fromkeys((entity.name for entity in ENTITIES), _OWN) | {
+    SESSIONS.name: f"""provider_session_id IN (
+        SELECT provider_session_id FROM {BINDINGS} WHERE {_OWN})""",
+    PROVIDER_THREADS.name: f"""{_OWN}
+        OR owner_node_id IN (SELECT node_id FROM {NODES.name} WHERE {_OWN})
         OR provider_thread_id IN (
-            SELECT provider_thread_id FROM {tables.SUBAGENTS.name} WHERE {_OWN})""",
-    tables.TRANSFERS.name: "source_thread_id = ?1 OR target_thread_id = ?1",
+            SELECT provider_thread_id FROM {SUBAGENTS.name} WHERE {_OWN})""",
+    TRANSFERS.name: "source_thread_id = ?1 OR target_thread_id = ?1",
 }
 
 
-class _Unslimmed(Raw):
-    """The activities that a client is sent, with the whole of their payloads."""
+class ThreadDigests:
+    """Of each thread's snapshot, or else of the rows that a snapshot is made from."""
 
-    def snapshot_activities(self, activities: list[Activity]) -> list[Activity]:
-        return drop_superseded(activities)
-
-
-class Snapshots:
-    def __init__(self, layout: Layout, model: Database) -> None:
-        self._layout, self._model = layout, model
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.snapshots: Snapshots | None = None
+        self.not_installed: NotInstalled | None = None  # why there are none
         self._v2_digests: dict[str, list[Digest]] = {}
         sources = f"SELECT thread_id, {payload_field('forkedFrom.threadId')} FROM {V2_THREADS}"
         has_v2 = layout.has(V2_THREADS, "thread_id payload_json")
@@ -73,16 +73,16 @@ class Snapshots:
 
     def of_snapshot(self, thread_id: str) -> Digest | None:
         """None if it has none: an archived v1 thread, a broken row, or a schema that we lack."""
+        if self.snapshots is None:
+            return None
         try:
             with suppress(
                 Refusal, ValueError, LookupError, TypeError, AttributeError, RecursionError
             ):
-                if thread_id not in self._forked_from:
-                    return digest(
-                        [json.dumps(thread_snapshot(self._model, thread_id, _Unslimmed()))]
-                    )
-                snapshot = json.dumps(thread_projection(self._model, thread_id))
-                return digest([snapshot, *self._v1_rows(thread_id)])  # which an import may yet read
+                is_v2 = thread_id in self._forked_from
+                snapshot = self.snapshots.as_json(thread_id, is_v2=is_v2)
+                # An import may yet read v1's rows.
+                return digest([snapshot, *self._v1_rows(thread_id)] if is_v2 else [snapshot])
         except sqlite3.Error as error:
             if error_name(error) and not is_unsupported(error):
                 raise
@@ -104,7 +104,7 @@ class Snapshots:
         db, hidden = self._layout.db, set(hidden_activities(self._layout, thread_id))
         db.create_function("is_hidden", 1, hidden.__contains__)
         shown = {ACTIVITIES: f"{_OWN} AND NOT is_hidden(activity_id)"} if hidden else {}
-        return [self._rows(table, shown.get(table, _OWN), thread_id) for table in V1_TABLES]
+        return [self._rows(table, shown.get(table, _OWN), thread_id) for table in V1_THREAD_TABLES]
 
     def _v2_rows(self, thread_id: str) -> list[Digest]:
         if thread_id not in self._v2_digests:
@@ -116,14 +116,16 @@ class Snapshots:
     def _rows(self, table: str, where: str, thread_id: str) -> Digest:
         if table not in self._layout.columns:
             return digest([])
-        if rowid_column(self._layout.db, table):  # only rowids are sorted, and not whole rows
+        if self._layout.schema.tables[
+            table
+        ].rowid_name:  # only rowids are sorted, and not whole rows
             where = f"rowid IN (SELECT rowid FROM {table} WHERE {where}) ORDER BY rowid"
         return digest_query(self._layout.db, f"SELECT * FROM {table} WHERE {where}", thread_id)
 
     @cached_property
     def _stored_bytes(self) -> Counter[str]:
         sizes = Counter[str]()
-        for table in filter(self._layout.has, (*V1_TABLES, *_V2_ROWS)):
+        for table in filter(self._layout.has, (*V1_THREAD_TABLES, *_V2_ROWS)):
             columns = map(quoted, self._layout.columns[table])
             size = " + ".join(f"total(length(CAST({each} AS BLOB)))" for each in columns)
             query = f"SELECT thread_id, {size} FROM {table} GROUP BY thread_id"
@@ -136,14 +138,16 @@ class Snapshots:
 _POINTERS = "SELECT target, place, thread_id, sequence FROM temp.pointer WHERE is_sure"
 
 
-class Witness:
+class Invariants:
+    """What must be the same after any drop."""
+
     def __init__(self, original: Path, drops: Sequence[str]) -> None:
-        with _opened(original) as (layout, snapshots):
+        with _opened(original) as (layout, digests):
             states = layout.thread_states()
             self._must_stay = {id for id, own in states.items() if own.isdisjoint(drops)}
-            small = filter(snapshots.fits_in_memory, states)
-            self._snapshots = {id: found for id in small if (found := snapshots.of_snapshot(id))}
-            self._rows = {id: snapshots.of_rows(id) for id in states if id not in self._snapshots}
+            small = filter(digests.fits_in_memory, states)
+            self._snapshots = {id: found for id in small if (found := digests.of_snapshot(id))}
+            self._rows = {id: digests.of_rows(id) for id in states if id not in self._snapshots}
             self._stream_ends = {id: _stream_end(layout, id) for id in states}
             self._start_up, self._unimported = _start_up(layout), _unimported(layout)
             find_references(layout)
@@ -168,14 +172,14 @@ class Witness:
         return +dangling
 
     def check(self, copy: Path) -> Checks:
-        with _opened(copy) as (layout, snapshots):
+        with _opened(copy) as (layout, digests):
             kept = layout.thread_states().keys()
             built = kept & self._snapshots.keys()
             faults = {
                 "is missing, and was not named": self._must_stay - kept,
                 "has another snapshot": [
-                    *(id for id in built if snapshots.of_snapshot(id) != self._snapshots[id]),
-                    *(id for id in kept - built if snapshots.of_rows(id) != self._rows.get(id)),
+                    *(id for id in built if digests.of_snapshot(id) != self._snapshots[id]),
+                    *(id for id in kept - built if digests.of_rows(id) != self._rows.get(id)),
                 ],
                 "lacks its newest event": [
                     id for id in kept if _stream_end(layout, id) != self._stream_ends.get(id)
@@ -184,7 +188,7 @@ class Witness:
             }
             dangling = self._dangling(layout)
             changed = differing(self._start_up, _start_up(layout))
-        checks = _in_words(len(built), len(kept) - len(built))
+        checks = _in_words(len(built), len(kept) - len(built), digests.not_installed)
         checks.failed += [
             f"a thread {fault} ({len(ids):,} in all)" for fault, ids in faults.items() if ids
         ]
@@ -193,12 +197,17 @@ class Witness:
         return checks
 
 
-def _in_words(snapshots: int, others: int) -> Checks:
+def _in_words(snapshots: int, others: int, not_installed: NotInstalled | None) -> Checks:
     checks = Checks(["T3's start-up finds nothing new to apply, rebuild or import."])
     checks.verified.append("No id, sequence or foreign key that stays leads to what was dropped.")
     if snapshots:
         checks.verified.append(f"The snapshot is the same for {counted(snapshots, 'kept thread')}.")
-    if others:
+    if others and not_installed:
+        checks.verified.append(
+            f"The rows behind the snapshot are the same for {counted(others, 'kept thread')}."
+        )
+        checks.unchecked.append(f"Snapshots: {not_installed}.")
+    elif others:
         checks.verified.append(
             f"The rows behind the snapshot are the same for {counted(others, 'kept thread')} whose "
             "snapshot was not built, being archived in v1, very large or unreadable."
@@ -209,10 +218,18 @@ def _in_words(snapshots: int, others: int) -> Checks:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Layout, Snapshots]]:
-    with reading(path, "Comparing threads") as db, Database(lambda: db) as model:
-        layout = Layout(db)
-        yield layout, Snapshots(layout, model)
+def _opened(path: Path) -> Iterator[tuple[Layout, ThreadDigests]]:
+    with reading(path, "Comparing threads") as db, ExitStack() as stack:
+        digests = ThreadDigests(layout := Layout(db))
+        try:
+            with needs_the_full_package("building one"):
+                from workbench.t3.shrinking.snapshots import Snapshots
+        except NotInstalled as error:
+            digests.not_installed = error
+        else:
+            digests.snapshots = Snapshots(db)
+            stack.enter_context(digests.snapshots.model)
+        yield layout, digests
 
 
 def _broken_keys(layout: Layout) -> Counter[str]:

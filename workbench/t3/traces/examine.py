@@ -1,32 +1,24 @@
-"""From a trace to its diagnosis. Telling whether a file is one loads neither NumPy nor charts."""
+"""From a trace to its diagnosis."""
 
 from pathlib import Path
 
 from workbench.diagnosis.finding import Layout
-from workbench.diagnosis.names import names_for
+from workbench.diagnosis.names import Names
 from workbench.diagnosis.result import Diagnosis
 from workbench.display.charts import Charts
-from workbench.t3.traces.files import holds_trace
+from workbench.t3.traces.chart import course_of
+from workbench.t3.traces.facts import gather
+from workbench.t3.traces.findings import findings
+from workbench.t3.traces.tables import overview, tables_of, totals_of, unexamined
 
 _ANONYMOUS_SOURCE = "an anonymous trace"
 _MOST_COURSES = 2
 
 
-def is_trace(path: Path) -> bool:
-    """By its content. True also of a folder that holds one."""
-    return holds_trace(path.expanduser())
-
-
-def examine_trace(path: Path, *, anonymous: bool, show_values: bool = False) -> Diagnosis:
+def examine_trace(path: Path, names: Names) -> Diagnosis:
     """Given any one of a trace's rotated files, or their folder, it reads them all."""
-    from workbench.t3.traces.chart import course_of
-    from workbench.t3.traces.facts import gather
-    from workbench.t3.traces.findings import findings
-    from workbench.t3.traces.tables import overview, tables_of, totals_of, unexamined
-
-    path = path.expanduser()
-    facts = gather(path, names_for(anonymous=anonymous, show_values=show_values))
-    source = _ANONYMOUS_SOURCE if anonymous else path.absolute().name
+    facts = gather(path, names)
+    source = _ANONYMOUS_SOURCE if names.is_anonymous else path.absolute().name
     totals, tables = totals_of(facts), tables_of(facts)
     operations = tables["operations"]
     courses = [course_of(facts.timeline, each.series) for each in facts.culprits[:_MOST_COURSES]]

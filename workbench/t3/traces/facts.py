@@ -19,7 +19,7 @@ class Facts:
     names: Names
 
     def thread(self, number: int) -> str:
-        return self.names.thread(self.trace.spans.threads[number])
+        return self.names.id("thread", self.trace.spans.threads[number])
 
     def file(self, file: FileRead) -> str:
         if self.names.is_anonymous:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.base.errors import InputError
-from workbench.t3.traces.files import SERVER_SPAN, files_of, lines_of, record_of, unzipped
+from workbench.t3.files.traces import SERVER_SPAN, files_of, lines_of, record_of, unzipped
 from workbench.t3.traces.names import NOT_SQL, operation_name, statement_shape
 
 # The little that is kept of one record. Its other attributes, events and errors go unread.

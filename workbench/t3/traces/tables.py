@@ -6,8 +6,8 @@ import numpy as np
 
 from workbench.base.text import counted, some
 from workbench.diagnosis.finding import Record, Table
+from workbench.t3.files.traces import missing_ages
 from workbench.t3.traces.facts import Facts
-from workbench.t3.traces.files import missing_ages
 from workbench.t3.traces.names import UNNAMED
 from workbench.t3.traces.series import FEWEST_CALLS, Verdict, is_costly
 from workbench.t3.traces.spans import MOST_NAMES, MOST_SPANS, OTHER, TRANSACTION, Ints

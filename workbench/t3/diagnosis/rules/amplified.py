@@ -6,7 +6,7 @@ from typing import NamedTuple, Unpack
 
 from workbench.base.text import counted, show_bytes
 from workbench.diagnosis.finding import FAINTEST, Finding, sizeable
-from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Family, Series, Subject
+from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Family, FixName, Series, Subject
 from workbench.t3.diagnosis.evidence import (
     LogEvidence,
     about,
@@ -19,7 +19,6 @@ from workbench.t3.diagnosis.evidence import (
     shrink_command,
 )
 from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.measuring import fixes
 
 _TOKEN_BYTES, _LONG_MESSAGE_BYTES = 100, 16_000
 
@@ -61,17 +60,17 @@ def _pattern(subject: Subject) -> _Pattern:
     return _VISITS if type == b"thread.visited" else _OTHER
 
 
-def _fix_for(subject: Subject) -> fixes.Fix:
+def _fix_for(subject: Subject) -> FixName:
     if subject[0] == ACTIVITY:
-        return fixes.SLIM_UPDATES
+        return "slim updates"
     if _pattern(subject) is _MESSAGE_TEXT:
-        return fixes.PACKING
-    return fixes.STRIPPING if subject[0] == ITEM else fixes.COMPACTION
+        return "packing"
+    return "stripping" if subject[0] == ITEM else "compaction"
 
 
 def superseded_updates(facts: Facts) -> Iterator[Finding]:
     groups: defaultdict[tuple[_Pattern, object], list[Family]] = defaultdict(list)
-    for subject, family in facts.census.amplification.superseded.items():
+    for subject, family in facts.scan.amplification.superseded.items():
         pattern = _pattern(subject)
         groups[pattern, subject if pattern is _OTHER else None].append(family)
     for (pattern, _), families in groups.items():
@@ -102,7 +101,7 @@ def superseded_updates(facts: Facts) -> Iterator[Finding]:
 
 
 def streamed_text(facts: Facts) -> Iterator[Finding]:
-    streamed = facts.census.amplification.streamed
+    streamed = facts.scan.amplification.streamed
     if not many(streamed.events):
         return
     share, most = streamed.events / facts.total.events, streamed.members["events"]
@@ -125,7 +124,7 @@ def streamed_text(facts: Facts) -> Iterator[Finding]:
             "Turn token streaming off, or hold text back and store it in larger pieces.",
             # Each is a commit as well, so their number counts for more than their bytes.
             how * (2 * share + facts.share(streamed.stored_bytes)) / 3,
-            facts.saving(fixes.BUFFERING, most.thread, most.last, most.first),
+            facts.saving("buffering", most.thread, most.last, most.first),
         )
     longest = streamed.members["rewritten_bytes"]
     how = many(streamed.events) * reaches(streamed.rewritten_bytes, facts.total.bytes)
@@ -145,12 +144,12 @@ def streamed_text(facts: Facts) -> Iterator[Finding]:
             ),
             "Turn token streaming off, or leave the text in the log until its message ends.",
             how * streamed.rewritten_bytes / (streamed.rewritten_bytes + facts.total.bytes),
-            facts.saving(fixes.TEXT_IN_THE_LOG, longest.thread, longest.last, longest.first),
+            facts.saving("text in the log", longest.thread, longest.last, longest.first),
         )
 
 
 def repeated_content(facts: Facts) -> Iterator[Finding]:
-    for (subject, path), repeated in facts.census.contents.repeated.most_common(2):
+    for (subject, path), repeated in facts.scan.contents.repeated.most_common(2):
         if share := large_share(facts, repeated, 0.25):
             yield Finding(
                 "repeated-content",

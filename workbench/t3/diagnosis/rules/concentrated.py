@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from workbench.base.text import show_bytes
 from workbench.diagnosis.finding import Finding, Saving, grade
-from workbench.t3.diagnosis.census import OVERSIZED_BYTES, Total, heaviest, totals
 from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Subject
 from workbench.t3.diagnosis.evidence import (
     LogEvidence,
@@ -18,9 +17,8 @@ from workbench.t3.diagnosis.evidence import (
     reaches,
 )
 from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.measuring.fixes import SCOPED_SUMMARIES, STRIPPING
-from workbench.t3.measuring.readings import KNOWN_KEYS
+from workbench.t3.diagnosis.scan import OVERSIZED_BYTES, Total, heaviest, totals
+from workbench.t3.files.known_schema import EVENTS, JSON_KEYS
 
 _LARGE_BYTES, _MANY_ROWS = 10_000_000, 5000
 _DISTINCT_ACTIVITIES = f"""SELECT count(DISTINCT json_extract(payload_json, '$.activity.id'))
@@ -30,17 +28,16 @@ _CAP_IT = "Cap that field before it is stored, or keep it in a file and store a 
 
 
 def oversized_events(facts: Facts) -> Iterator[Finding]:
-    census = facts.census
-    worst = max(census.largest, default=None)
+    scan = facts.scan
+    worst = max(scan.largest, default=None)
     if worst and (how := grade(worst.size, OVERSIZED_BYTES / 2, OVERSIZED_BYTES)):
-        path, total = census.contents.name(worst.node), max(census.oversized_bytes, worst.size)
-        others = f" {census.oversized_events:,} events are over {show_bytes(OVERSIZED_BYTES)}."
+        path, total = scan.contents.name(worst.node), max(scan.oversized_bytes, worst.size)
+        others = f" {scan.oversized_events:,} events are over {show_bytes(OVERSIZED_BYTES)}."
         yield Finding(
             "oversized-event",
             f"Event {worst.sequence}, of {named(facts, worst.subject)}, is "
             f"{show_bytes(worst.size)}, "
-            f"mostly at {path or 'its top level'}."
-            + (others if census.oversized_events > 1 else ""),
+            f"mostly at {path or 'its top level'}." + (others if scan.oversized_events > 1 else ""),
             about(
                 facts,
                 worst.subject,
@@ -48,7 +45,7 @@ def oversized_events(facts: Facts) -> Iterator[Finding]:
                 path=path,
                 sequence=worst.sequence,
                 bytes=worst.size,
-                events=max(census.oversized_events, 1),
+                events=max(scan.oversized_events, 1),
                 total_bytes=total,
             ),
             f"Whatever reads it must hold it whole, several times over. {_CAP_IT}",
@@ -58,7 +55,7 @@ def oversized_events(facts: Facts) -> Iterator[Finding]:
 
 
 def bulky_fields(facts: Facts) -> Iterator[Finding]:
-    contents = facts.census.contents
+    contents = facts.scan.contents
     for (subject, path), bulk in contents.bulk.items():
         if share := large_share(facts, bulk.stored_bytes, 0.25):
             _, sequence, thread = bulk.largest
@@ -80,7 +77,7 @@ def bulky_fields(facts: Facts) -> Iterator[Finding]:
             )
     # Events of an ordinary size can add up too. Tool output always does, so it has a higher bar.
     for (subject, path), count in contents.by_subject.most_common(1):
-        is_usual = set(path.replace("[]", "").split(".")) <= KNOWN_KEYS
+        is_usual = set(path.replace("[]", "").split(".")) <= JSON_KEYS
         usual = 0.5 * large_share(facts, count, 0.5) * reaches(count, _LARGE_BYTES)
         if weight := usual if is_usual else 0.75 * large_share(facts, count, 0.25):
             yield Finding(
@@ -159,7 +156,7 @@ def heavy_threads(facts: Facts) -> Iterator[Finding]:
                 else "Opening a v1 thread reads all of it, and older servers do on every token."
             ),
             heaviness(id) * max(0.55 * sizes[id] / whole, 0.1),
-            facts.saving(STRIPPING if is_v2 else SCOPED_SUMMARIES, id, own.last),
+            facts.saving("stripping" if is_v2 else "scoped summaries", id, own.last),
         )
 
 
@@ -168,7 +165,7 @@ def _activities(facts: Facts) -> Counter[str]:
     rows = Counter[str]()
     for entry in facts.served:
         rows[entry.thread] += entry.events * (entry.subject[0] in (ACTIVITY, ITEM))
-    repeated = facts.census.amplification.superseded
+    repeated = facts.scan.amplification.superseded
     if any(type == ACTIVITY and kind != "tool.updated" for type, kind, _ in repeated):
         for id in [id for id in rows if rows[id] > _MANY_ROWS / 2 and not facts.is_v2(id)]:
             rows[id] = facts.opened.reader.number(_DISTINCT_ACTIVITIES, id) or rows[id]

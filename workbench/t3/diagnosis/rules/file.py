@@ -6,7 +6,7 @@ from workbench.base.text import show_bytes
 from workbench.diagnosis.finding import Finding, grade, sizeable
 from workbench.t3.diagnosis.evidence import LogEvidence, reaches
 from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.diagnosis.schema import EVENTS
+from workbench.t3.files.known_schema import EVENTS
 
 _MOST_ENVELOPE_BYTES = 1000  # an event's ids, type, time and metadata are usually under half that
 _ROWS = {"scan": 200, "sort": 2000}

@@ -5,7 +5,6 @@ from statistics import median
 
 from workbench.base.text import show_bytes
 from workbench.diagnosis.finding import LEAST_BYTES, Finding
-from workbench.t3.diagnosis.census import Total, heaviest, total, totals
 from workbench.t3.diagnosis.evidence import (
     LogEvidence,
     about,
@@ -17,7 +16,8 @@ from workbench.t3.diagnosis.evidence import (
     shrink_command,
 )
 from workbench.t3.diagnosis.facts import Facts
-from workbench.t3.measuring.fixes import IDLE_DAYS
+from workbench.t3.diagnosis.scan import Total, heaviest, total, totals
+from workbench.t3.files.tables import IDLE_DAYS
 
 _LEAST_DAYS = 4
 _PRUNE = f"{shrink_command('deleted', 'archived')} writes a copy without them."

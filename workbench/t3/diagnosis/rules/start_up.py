@@ -5,12 +5,10 @@ from operator import itemgetter
 
 from workbench.base.text import counted, show_bytes, some
 from workbench.diagnosis.finding import FAINTEST, Finding, grade
-from workbench.t3.diagnosis.census import MOST_EXAMPLES, totals
 from workbench.t3.diagnosis.evidence import LogEvidence, about, many
-from workbench.t3.diagnosis.facts import V2_PROJECTOR, Facts
-from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.measuring.fixes import ONE_PASS
-from workbench.t3.pipeline.store.log import PAGE_ROWS
+from workbench.t3.diagnosis.facts import Facts
+from workbench.t3.diagnosis.scan import MOST_EXAMPLES, totals
+from workbench.t3.files.known_schema import EVENTS, PAGE_ROWS, V2_PROJECTOR
 
 _REPLAYED_EVENTS, _MOST_SLIPS = 100, 2
 _OTHER_SCHEMA = "The keys of some v2 events, which follow another schema than the one we know."
@@ -19,7 +17,7 @@ _OTHER_SCHEMA = "The keys of some v2 events, which follow another schema than th
 def missing_keys(facts: Facts) -> Iterator[Finding]:
     """One finding for each type of event, led by the key that most of them lack."""
     types = totals(facts.entries, lambda each: (each.subject[0], each.is_v2))
-    for (type, is_v2), absences in facts.census.absences.items():
+    for (type, is_v2), absences in facts.scan.absences.items():
         paths = sorted(absences, key=lambda path: -absences[path].events)
         absence, events = absences[paths[0]], types[type, is_v2].events
         # v2's schema still moves from build to build, and a slip loses only a key or two.
@@ -51,8 +49,8 @@ def missing_keys(facts: Facts) -> Iterator[Finding]:
 
 
 def unreadable_rows(facts: Facts) -> Iterator[Finding]:
-    census = facts.census
-    sequences, lines = sorted(census.unreadable + census.contents.too_deep), facts.opened.bad_lines
+    scan = facts.scan
+    sequences, lines = sorted(scan.unreadable + scan.contents.too_deep), facts.opened.bad_lines
     if sequences:
         yield _unreadable(LogEvidence(table=EVENTS, sequences=sequences[:MOST_EXAMPLES]), sequences)
     if lines:
@@ -82,13 +80,13 @@ def projector_lag(facts: Facts) -> Iterator[Finding]:
     worst = max(facts.backlogs, key=lambda each: each.behind.bytes, default=None)
     if worst is None:
         return
-    behind, page_bytes = worst.behind, facts.census.largest_page_bytes
+    behind, page_bytes = worst.behind, facts.scan.largest_page_bytes
     heavy = min(facts.total.bytes / 10 + 1, 10e6)
     weight = 2 * max(many(behind.events), grade(behind.bytes, heavy / 2, heavy))
     if weight < FAINTEST:
         return
     evidence = LogEvidence(
-        projector=facts.names.projector(worst.projector),
+        projector=facts.names.component("projector", worst.projector),
         cursor=worst.cursor,
         lag_events=behind.events,
         lag_bytes=behind.bytes,
@@ -113,7 +111,7 @@ def projector_lag(facts: Facts) -> Iterator[Finding]:
         "Let one start-up finish, with a larger heap if it crashes. A replay should release each "
         "page, limit pages by bytes, and read only the types that the projector handles.",
         weight=weight,
-        saving=facts.saving(ONE_PASS, thread, last, last - _REPLAYED_EVENTS) if is_v1 else None,
+        saving=facts.saving("one pass", thread, last, last - _REPLAYED_EVENTS) if is_v1 else None,
     )
 
 

@@ -20,9 +20,9 @@ from workbench.probes.memory import record_memory
 from workbench.probes.sql import record_sql
 from workbench.results.metrics import counts, label, sizes
 from workbench.results.row import Row
+from workbench.t3.files.tables import IDLE_DAYS
 from workbench.t3.measuring import fixes
 from workbench.t3.measuring.fixes import (
-    IDLE_DAYS,
     OWNERS,
     Events,
     closed_threads,

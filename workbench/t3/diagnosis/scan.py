@@ -37,13 +37,11 @@ from workbench.t3.diagnosis.events import (
     classify,
     required_of,
 )
-from workbench.t3.diagnosis.schema import EVENTS
-from workbench.t3.pipeline.store import log
+from workbench.t3.files.known_schema import EVENTS, GENERATION, PAGE_ROWS
+from workbench.t3.files.tables import T3Tables
 from workbench.t3.pipeline.transport.javascript import DECODER
-from workbench.t3.pipeline.v1.tables import threads
-from workbench.t3.pipeline.v1.wire import SLIMMED
+from workbench.t3.pipeline.v1.slimming import slim_payload
 from workbench.t3.pipeline.v2.stripping import strip_item
-from workbench.t3.pipeline.v2.tables import THREADS
 
 # Which JSON paths hold the bytes, and which strings are stored again and again.
 #
@@ -173,7 +171,8 @@ def _most_of(split: Split) -> Node:
 def _wire_bytes(subject: Subject, payload: Any, size: int) -> int:
     try:
         if subject[0] == ACTIVITY:
-            sent = payload | {"activity": SLIMMED.stream_activity(payload["activity"])}
+            activity = payload["activity"]
+            sent = payload | {"activity": activity | {"payload": slim_payload(activity["payload"])}}
         elif subject[0] == ITEM:
             sent = strip_item(payload)
         else:
@@ -186,7 +185,7 @@ def _wire_bytes(subject: Subject, payload: Any, size: int) -> int:
 
 
 def _json_length(value: object) -> int:
-    """In bytes, because the census reads each byte as one character."""
+    """In bytes, because the scan reads each byte as one character."""
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
 
@@ -203,7 +202,7 @@ _STATES = {
 # These come from SQL as one value, which is far quicker to fetch and to look up than several.
 _LABEL = {
     "aggregate_kind": "'thread'",
-    log.GENERATION: "1",
+    GENERATION: "1",
     "event_type": "'unknown'",
     "stream_id": "''",
 }
@@ -241,7 +240,7 @@ class Large(NamedTuple):
     wire_bytes: int
 
 
-class Census:
+class LogScan:
     def __init__(self, contents: Contents, cursors: Sequence[int]) -> None:
         self.contents, self.cursors = contents, sorted(set(cursors))
         self.amplification = Amplification()
@@ -253,7 +252,7 @@ class Census:
         self.largest_page_bytes = 0
         self.recent: deque[Subject] = deque(maxlen=RECENT_EVENTS)
         self.unreadable: list[int] = []
-        self._last_sizes = [0] * log.PAGE_ROWS
+        self._last_sizes = [0] * PAGE_ROWS
         self._chance = random.Random(0).random
 
     def take(self, reader: Reader, head: int) -> None:
@@ -326,10 +325,8 @@ class Census:
         """The heaviest run of as many events as T3 replays at once, wherever it starts."""
         sizes = self._last_sizes + [len(row[-1]) for row in rows]
         sums = list(accumulate(sizes))
-        self.largest_page_bytes = max(
-            self.largest_page_bytes, *map(sub, sums[log.PAGE_ROWS :], sums)
-        )
-        self._last_sizes = sizes[-log.PAGE_ROWS :]
+        self.largest_page_bytes = max(self.largest_page_bytes, *map(sub, sums[PAGE_ROWS:], sums))
+        self._last_sizes = sizes[-PAGE_ROWS:]
 
     def _note_large(self, event: Large) -> None:
         if event.size >= OVERSIZED_BYTES:
@@ -354,7 +351,7 @@ def _v2_state(thread: Any) -> str:
     )
 
 
-# The census as rows that can be added up by any of their columns.
+# The scan as rows that can be added up by any of their columns.
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -398,14 +395,14 @@ def heaviest(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> Key:
     return next(iter(totals(entries, key)))
 
 
-def entries_of(census: Census, reader: Reader) -> list[Entry]:
-    cells = [cell for cell, _ in census.cells]
+def entries_of(scan: LogScan, reader: Reader) -> list[Entry]:
+    cells = [cell for cell, _ in scan.cells]
     days = {cell.day: _day(cell.day) for cell in cells}
     newest = max(filter(None, days.values()), default=0)
     in_v2 = {cell.thread for cell in cells if cell.is_v2}
     # The tables may lag behind the log, or the log may have been pruned. Either can close a thread.
     closed = closed_in_tables(reader, in_v2) | {
-        thread: state for thread, state in census.states.items() if state != "open"
+        thread: state for thread, state in scan.states.items() if state != "open"
     }
     return [
         Entry(
@@ -418,7 +415,7 @@ def entries_of(census: Census, reader: Reader) -> list[Entry]:
             cell.epoch,
             *counts,
         )
-        for cell, counts in census.cells
+        for cell, counts in scan.cells
     ]
 
 
@@ -429,10 +426,5 @@ def _day(text: bytes) -> int | None:
 
 
 def closed_in_tables(reader: Reader, in_v2: set[bytes]) -> dict[bytes, str]:
-    closed = {}
-    for table in (threads.name, THREADS.name):
-        columns = reader.select(table, dict.fromkeys(("deleted_at", "archived_at"), "NULL"))
-        for id, deleted, archived in reader.ask(f"SELECT thread_id, {columns} FROM {table}") or ():
-            if (deleted or archived) and (id in in_v2) == (table == THREADS.name):
-                closed[id] = "deleted" if deleted else "archived"
-    return closed
+    rows = T3Tables(reader.columns).thread_rows(lambda query: reader.ask(query) or ())
+    return {id: states[0] for id, is_v2, states in rows if states and (id in in_v2) == is_v2}

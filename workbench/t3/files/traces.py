@@ -49,7 +49,8 @@ _SQLITE = b"SQLite format 3\0", b"\x37\x7f\x06"  # a database or its WAL may sto
 _HEAD_BYTES, _MOST_NAMED = 2**20, 5
 
 
-def holds_trace(path: Path) -> bool:
+def is_trace(path: Path) -> bool:
+    """By its content. True also of a folder that holds one."""
     try:
         if path.is_dir():
             return any(map(_starts_with_spans, path.iterdir()))
