@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
-
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.patches import Patch
+from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.diagnosis.finding import Record
 from workbench.display.charts import (
@@ -22,17 +18,20 @@ from workbench.display.charts import (
 )
 from workbench.display.looks import AFTER, BEFORE
 from workbench.results.headlines import short
-from workbench.t3.traces.series import Series, stretch_medians
-from workbench.t3.traces.spans import Floats
-from workbench.t3.traces.timeline import NONE, Timeline, nearest
-from workbench.t3.traces.wording import duration
+from workbench.t3.traces.names import duration
+from workbench.t3.traces.series import Series, evenly, stretch_medians
+from workbench.t3.traces.spans import at
+from workbench.t3.traces.timeline import Timeline
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_POINTS = 600
 
 
 class Points(NamedTuple):
-    at: Floats  # nanoseconds into the trace
-    ns: Floats
+    start: Sequence[float]  # nanoseconds into the trace
+    ns: Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -49,18 +48,18 @@ class Course:
 
 def course_of(timeline: Timeline, series: Series) -> Course:
     spans, calls = timeline.spans, series.calls
-    at, took = spans.start[calls] - spans.start[0], timeline.duration[calls]
-    call = nearest(timeline.parent, np.isin(np.arange(len(spans)), calls))
-    inside = (call != NONE) & (spans.statement > 0)
-    in_sql = np.bincount(call[inside], timeline.duration[inside], len(spans))[calls]
-    shown = np.linspace(0, len(calls) - 1, min(len(calls), _MOST_POINTS)).astype(int)
+    in_sql = dict.fromkeys(calls, 0)
+    for place, call in timeline.within(calls).items():
+        in_sql[call] += timeline.duration[place] if spans.statement[place] else 0
+    starts = [start - spans.start[0] for start in at(spans.start, calls)]
+    took = [*at(timeline.duration, calls)]
     return Course(
         timeline.label_of(calls[0]),
         series.trend.early_ns,
         series.trend.late_ns,
-        Points(at[shown].astype(float), took[shown].astype(float)),
-        Points(stretch_medians(at), stretch_medians(took)),
-        Points(stretch_medians(at), stretch_medians(in_sql.astype(np.int64))),
+        Points(evenly(starts, _MOST_POINTS), evenly(took, _MOST_POINTS)),
+        Points(stretch_medians(starts), stretch_medians(took)),
+        Points(stretch_medians(starts), stretch_medians([*in_sql.values()])),
     )
 
 
@@ -79,28 +78,22 @@ def trace_charts(source: str, operations: Sequence[Record], courses: Sequence[Co
     )
 
 
-def _draw_course(course: Course, ax: Axes) -> str:
-    extent = course.calls.at[-1] - course.calls.at[0]
+def _draw_course(course: Course, ax: "Axes") -> str:
+    extent = course.calls.start[-1] - course.calls.start[0]
     factor, unit = next((each for each in _TIME_UNITS if extent >= 3 * each[0]), _TIME_UNITS[-1])
-    top = _HEADROOM * course.medians.ns.max()
-    at, ns = course.calls.at / factor, course.calls.ns
-    ax.plot(at[ns <= top], ns[ns <= top], ".", color=MUTED, alpha=0.35, ms=3, label="one call")
-    if (ns > top).any():
-        ax.plot(
-            at[ns > top],
-            np.full((ns > top).sum(), top),
-            "^",
-            color=MUTED,
-            ms=3,
-            clip_on=False,
-            label="off the scale",
-        )
+    top = _HEADROOM * max(course.medians.ns)
+    calls = [(start / factor, ns) for start, ns in zip(*course.calls, strict=True)]
+    shown = zip(*((start, ns) for start, ns in calls if ns <= top), strict=True)
+    ax.plot(*shown, ".", color=MUTED, alpha=0.35, ms=3, label="one call")
+    if off := [start for start, ns in calls if ns > top]:
+        ax.plot(off, [top] * len(off), "^", color=MUTED, ms=3, clip_on=False, label="off the scale")
     for line, look, name in (
         (course.medians, BEFORE, "median"),
         (course.sql, AFTER, "of which SQL"),
     ):
-        if line.ns.any():
-            ax.plot(line.at / factor, line.ns, color=look.color, marker=look.marker, label=name)
+        if any(line.ns):
+            starts = [start / factor for start in line.start]
+            ax.plot(starts, line.ns, color=look.color, marker=look.marker, label=name)
     ax.set_ylim(0, top)
     ax.set(xlabel=f"{unit} into the trace", ylabel="time for one call")
     ax.legend(loc="upper left", ncols=2, frameon=False)
@@ -112,7 +105,9 @@ def _draw_course(course: Course, ax: Axes) -> str:
     )
 
 
-def _draw_operations(rows: Sequence[Record], ax: Axes) -> str:
+def _draw_operations(rows: Sequence[Record], ax: "Axes") -> str:
+    from matplotlib.patches import Patch
+
     def bar(row: Record) -> Bar:
         front = row["foreground_ns"]
         label = f"{duration(front)}, {row['percent']:.0f}%"

@@ -1,12 +1,17 @@
 """From a trace to its diagnosis."""
 
+from functools import partial
 from pathlib import Path
 
 from workbench.diagnosis.finding import Layout
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.result import Diagnosis
+<<<<<<< Updated upstream
 from workbench.display.charts import Charts
 from workbench.t3.traces.chart import course_of
+=======
+from workbench.t3.traces.chart import course_of, trace_charts
+>>>>>>> Stashed changes
 from workbench.t3.traces.facts import gather
 from workbench.t3.traces.findings import findings
 from workbench.t3.traces.tables import overview, tables_of, totals_of, unexamined
@@ -23,16 +28,11 @@ def examine_trace(path: Path, names: Names) -> Diagnosis:
     operations = tables["operations"]
     courses = [course_of(facts.timeline, each.series) for each in facts.culprits[:_MOST_COURSES]]
 
-    def charts() -> Charts:
-        from workbench.t3.traces.chart import trace_charts
-
-        return trace_charts(source, operations.rows, courses)
-
     layout = Layout(
         overview(facts, totals, operations),
         ("growth", "operations", "statements"),
         has_content=bool(facts.followed),
-        charts=charts,
+        charts=partial(trace_charts, source, operations.rows, courses),
     )
     found = findings(facts)
     return Diagnosis(source, totals, found, tables, unexamined(facts), operations.rows, layout)

@@ -1,16 +1,15 @@
 """What is worth telling about a trace, as a person would say it."""
 
 from collections.abc import Iterator
-
-import numpy as np
+from statistics import median
 
 from workbench.base.text import some
 from workbench.diagnosis.finding import Evidence, Finding
 from workbench.t3.traces.facts import Facts
+from workbench.t3.traces.names import duration, times
 from workbench.t3.traces.series import LEAST_GROWTH, Culprit, Part, Verdict
-from workbench.t3.traces.spans import TRANSACTION, Ints
-from workbench.t3.traces.timeline import NONE, Timeline, grouped, nearest
-from workbench.t3.traces.wording import duration, times
+from workbench.t3.traces.spans import TRANSACTION, Ints, at, column
+from workbench.t3.traces.timeline import NONE, Timeline, grouped, places_of
 
 # The figures behind the finding that an operation slows.
 
@@ -161,39 +160,41 @@ class StallEvidence(Evidence, total=False):
 def stalls(facts: Facts) -> Iterator[Finding]:
     """Foreground times are used, since a statement's own includes waiting for the connection."""
     timeline, spans = facts.timeline, facts.timeline.spans
-    is_sql, is_transaction = spans.statement > 0, spans.named(TRANSACTION)
     told = {timeline.owner[each.series.calls[0]] for each in facts.culprits}
     growing = (part for each in facts.culprits for part in each.breakdown.parts if part.is_growing)
     told_steps = {timeline.step[part.example] for part in growing}
-    for runs in grouped(np.flatnonzero(is_sql), timeline.step):
-        if _is_stall(timeline.foreground[runs]):
+    for runs in grouped(timeline.statements, timeline.step):
+        if _is_stall([*at(timeline.foreground, runs)]):
             told.add(timeline.owner[runs[0]])
             if timeline.step[runs[0]] not in told_steps:
                 yield _slow_statement(timeline, runs)
-    direct = np.flatnonzero(is_sql & (timeline.parent != NONE))
-    held = timeline.foreground.copy()
-    np.add.at(held, timeline.parent[direct], timeline.foreground[direct])
-    holds = (nearest(timeline.parent, is_transaction) != NONE) & ~is_sql & ~is_transaction
-    for calls in grouped(np.flatnonzero(holds), spans.operation):
-        if _is_stall(held[calls]) and timeline.owner[calls[0]] not in told:
-            inside = direct[np.isin(timeline.parent[direct], calls)]
-            yield _slow_operation(timeline, calls[0], held[calls], inside)
+    direct = [each for each in timeline.statements if timeline.parent[each] != NONE]
+    held = column(timeline.foreground)
+    for place in direct:
+        held[timeline.parent[place]] += timeline.foreground[place]
+    in_transactions = timeline.within(places_of(spans.named(TRANSACTION))).items()
+    holding = (each for each, call in in_transactions if each != call and not spans.statement[each])
+    for calls in grouped(sorted(holding), spans.operation):
+        if _is_stall(spent := [*at(held, calls)]) and timeline.owner[calls[0]] not in told:
+            callers = set(calls)
+            inside = [each for each in direct if timeline.parent[each] in callers]
+            yield _slow_operation(timeline, calls[0], spent, inside)
 
 
 def _is_stall(spent: Ints) -> bool:
-    return len(spent) >= _FEWEST_CALLS and bool(np.median(spent) >= _STALL_NS)
+    return len(spent) >= _FEWEST_CALLS and median(spent) >= _STALL_NS
 
 
 def _measured(timeline: Timeline, first: int, spent: Ints) -> tuple[StallEvidence, str, float]:
     evidence: StallEvidence = {"operation": timeline.operation_of(first), "calls": len(spent)}
-    evidence |= {"median_ns": int(np.median(spent)), "total_ns": int(spent.sum())}
+    evidence |= {"median_ns": int(median(spent)), "total_ns": sum(spent)}
     share = evidence["total_ns"] / timeline.busy_ns
     cost = f"takes {duration(evidence['median_ns'])} each time, and ran {len(spent):,} times"
     return evidence, f"{cost}: {share:.0%} of the busy time.", share
 
 
 def _slow_statement(timeline: Timeline, runs: Ints) -> Finding:
-    evidence, cost, share = _measured(timeline, runs[0], timeline.foreground[runs])
+    evidence, cost, share = _measured(timeline, runs[0], [*at(timeline.foreground, runs)])
     evidence["statement"] = timeline.statement_of(runs[0])
     return Finding(
         "slow-statement",
@@ -208,10 +209,12 @@ def _slow_statement(timeline: Timeline, runs: Ints) -> Finding:
 def _slow_operation(timeline: Timeline, first: int, spent: Ints, statements: Ints) -> Finding:
     evidence, cost, share = _measured(timeline, first, spent)
     summary = f"{evidence['operation']} runs inside a transaction, {cost}"
-    if len(statements):
-        runs = max(grouped(statements, timeline.step), key=lambda r: timeline.foreground[r].sum())
+    if statements:
+        runs = max(
+            grouped(statements, timeline.step), key=lambda r: sum(at(timeline.foreground, r))
+        )
         evidence["statement"] = timeline.statement_of(runs[0])
-        part = timeline.foreground[runs].sum() / evidence["total_ns"]
+        part = sum(at(timeline.foreground, runs)) / evidence["total_ns"]
         summary += f" Its costliest statement is {part:.0%} of that: {timeline.label_of(runs[0])}."
     advice = (
         "Every other write waits for it. See whether it reads a thread's whole history where it "
@@ -241,7 +244,7 @@ def _general(facts: Facts) -> Iterator[Finding]:
         for each in facts.followed
         if each.verdict is Verdict.WITH_THE_REST and not each.trend.is_step
     ]
-    growth = float(np.median([each.pace or 1 for each in slowed] or [1]))
+    growth = float(median([each.pace or 1 for each in slowed] or [1]))
     if growth >= _GENERAL_GROWTH and 2 * len(slowed) > len(facts.followed):
         evidence: PaceEvidence = {"operations": len(slowed), "growth": round(growth, 2)}
         yield Finding(

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from zlib import crc32
 
+from workbench.base.text import show
 from workbench.sqlite.fingerprint import abbreviate, fingerprint
 from workbench.sqlite.text import Token, replaced, tokens, verb_of
 from workbench.sqlite.values import is_known_name, is_word_of_code, words_in
@@ -26,6 +27,7 @@ _DETAIL = re.compile(r" (?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b|(?<=^Migrat
 _CUT = "…[truncated]"
 _VERBS = """SELECT INSERT UPDATE DELETE REPLACE WITH CREATE DROP ALTER PRAGMA BEGIN COMMIT END
     ROLLBACK SAVEPOINT RELEASE VACUUM ANALYZE REINDEX ATTACH DETACH EXPLAIN VALUES""".split()
+_MINUTE_NS = 60 * 10**9
 
 
 @lru_cache(maxsize=4096)
@@ -119,3 +121,14 @@ def _aliases(shape: str) -> Iterator[tuple[Token, str]]:
             yield from ((token, ""), (after, ""))
         elif token.syntax == "AS" and after.text == "…":
             yield token, ""
+
+
+def duration(ns: float) -> str:
+    minutes = ns / _MINUTE_NS
+    if minutes < 2:
+        return show(ns, "ns")
+    return f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:,.1f} hours"
+
+
+def times(runs: float) -> str:
+    return "once" if round(runs, 1) == 1 else f"{show(round(runs, 1) or runs)} times"

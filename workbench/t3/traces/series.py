@@ -1,16 +1,17 @@
 """Following each operation over the trace: whether it slows, and which one is to blame."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from statistics import NormalDist
-
-import numpy as np
+from itertools import accumulate, filterfalse, pairwise
+from operator import sub
+from statistics import NormalDist, fmean, median, median_low
 
 from workbench.t3.traces.names import UNNAMED
-from workbench.t3.traces.spans import OTHER, TRANSACTION, Flags, Floats, Ints
-from workbench.t3.traces.timeline import NONE, Timeline, ancestry, grouped, nearest, time_inside
+from workbench.t3.traces.spans import OTHER, TRANSACTION, Ints, at
+from workbench.t3.traces.timeline import NONE, Timeline, ancestors, grouped, time_inside
 
 # Whether a series of durations rises. Medians and ranks only, so that no outlier decides.
 
@@ -43,47 +44,59 @@ def _trend_of(durations: Ints) -> Trend:
     warm = durations[first:]
     quarter, medians = len(warm) // 4, stretch_medians(warm)
     early, late = slice(first, first + quarter), slice(len(durations) - quarter, None)
-    early_ns = float(np.median(durations[early]))
+    early_ns = float(median(durations[early]))
     # A burst that fills only the last stretch must not pass for the whole quarter.
     has_lasted = min(medians[-2:]) - early_ns > 0.25 * (max(medians[-2:]) - early_ns)
-    late_ns = float(np.median(durations[late]) if has_lasted else min(medians[-2:]))
+    late_ns = float(median(durations[late]) if has_lasted else min(medians[-2:]))
     # Over two stretches, since a step inside one leaves its median on the way up.
-    largest_jump = np.max(medians[2:] - medians[:-2])
+    largest_jump = max(map(sub, medians[2:], medians))
     return Trend(
         early,
         late,
         early_ns,
         late_ns,
-        float(np.maximum(medians - early_ns, 0).mean() * len(warm)),
+        fmean(max(each - early_ns, 0) for each in medians) * len(warm),
         _concordance(medians),
         _chance_of_rise(warm),
-        bool(largest_jump > _STEP_SHARE * (medians[-1] - medians[0])),
+        largest_jump > _STEP_SHARE * (medians[-1] - medians[0]),
     )
 
 
-def stretch_medians(values: Ints) -> Floats:
-    return np.array([np.median(each) for each in np.array_split(values, _STRETCHES)])
+def stretch_medians(values: Ints) -> list[float]:
+    size, longer = divmod(len(values), _STRETCHES)
+    edges = accumulate((size + (each < longer) for each in range(_STRETCHES)), initial=0)
+    return [median(values[start:end]) for start, end in pairwise(edges)]
+
+
+def evenly(values: Ints, most: int) -> Ints:
+    """Some that are spread over them all, from the first to the last."""
+    if len(values) <= most:
+        return values
+    return [values[each * (len(values) - 1) // (most - 1)] for each in range(most)]
 
 
 def _after_warm_up(durations: Ints) -> int:
     """Slow first calls, from cold caches and code, would hide a rise that follows them."""
     medians = stretch_medians(durations)
-    fastest = int(np.argmin(medians[:3]))
+    fastest = medians.index(min(medians[:3]))
     first = fastest * len(durations) // _STRETCHES
     is_cold = medians[0] > LEAST_GROWTH * medians[fastest]
     return min(first, len(durations) - FEWEST_CALLS) if is_cold else 0
 
 
-def _concordance(values: Floats) -> float:
+def _concordance(values: Sequence[float]) -> float:
     """Kendall's tau against time."""
-    signs = np.sign(values[None, :] - values[:, None])
-    return float(np.triu(signs).sum() / math.comb(len(values), 2))
+    earlier, rises = list[float](), 0
+    for value in values:
+        lower, not_higher = bisect_left(earlier, value), bisect_right(earlier, value)
+        rises += lower - (len(earlier) - not_higher)
+        earlier.insert(lower, value)
+    return rises / math.comb(len(values), 2)
 
 
 def _chance_of_rise(durations: Ints) -> float:
     """The Mann-Kendall test, on calls spread evenly over the series where there are many."""
-    count = min(len(durations), _MOST_RANKED)
-    spread = durations[np.linspace(0, len(durations) - 1, count).astype(int)].astype(float)
+    count = len(spread := evenly(durations, _MOST_RANKED))
     deviation = math.sqrt(2 * (2 * count + 5) / (9 * count * (count - 1)))
     return NormalDist().cdf(-_concordance(spread) / deviation)
 
@@ -93,28 +106,29 @@ def _chance_of_rise(durations: Ints) -> float:
 _FEWEST_STEPS, _FEWEST_CALLS = 3, 6
 
 
-def _pace_between(timeline: Timeline, early: Ints, late: Ints, inside: Flags) -> float | None:
+def _pace_between(
+    timeline: Timeline, early: Ints, late: Ints, inside: Container[int]
+) -> float | None:
     """The middle growth among the other steps that ran in both periods. None if too few did.
 
     Means are compared, since a process that waits for a core has a few calls much longer.
     """
-    others = ~inside & ~timeline.is_long_lived
-    before_steps, before = _means(timeline, early, others)
-    after_steps, after = _means(timeline, late, others)
-    _, in_before, in_after = np.intersect1d(before_steps, after_steps, return_indices=True)
-    if len(in_before) < _FEWEST_STEPS:
-        return None
-    return float(np.quantile(after[in_after] / before[in_before], 0.5, method="lower"))
+    before, after = _means(timeline, early, inside), _means(timeline, late, inside)
+    growths = [after[step] / before[step] for step in before.keys() & after.keys()]
+    return median_low(growths) if len(growths) >= _FEWEST_STEPS else None
 
 
-def _means(timeline: Timeline, calls: Ints, others: Flags) -> tuple[Ints, Floats]:
-    spans = timeline.spans
-    first, last = np.searchsorted(spans.start, [spans.start[calls[0]], spans.end[calls].max()])
-    places = first + np.flatnonzero(others[first:last])
-    steps, which, counts = np.unique(timeline.step[places], return_inverse=True, return_counts=True)
-    means = np.bincount(which, timeline.foreground[places]) / counts
-    is_usable = (counts >= _FEWEST_CALLS) & (means > 0)
-    return steps[is_usable], means[is_usable]
+def _means(timeline: Timeline, calls: Ints, left_out: Container[int]) -> dict[int, float]:
+    """The foreground time of each step that ran often enough while those calls did."""
+    spans, means = timeline.spans, {}
+    first = bisect_left(spans.start, spans.start[calls[0]])
+    last = bisect_left(spans.start, max(at(spans.end, calls)))
+    for alike in timeline.short_lived_by_step:
+        meanwhile = alike[bisect_left(alike, first) : bisect_left(alike, last)]
+        spent = [*at(timeline.foreground, filterfalse(left_out.__contains__, meanwhile))]
+        if len(spent) >= _FEWEST_CALLS and any(spent):
+            means[timeline.step[alike[0]]] = sum(spent) / len(spent)
+    return means
 
 
 # What a rise in a series of calls may amount to, and the reasons to doubt one.
@@ -148,8 +162,8 @@ def doubt(timeline: Timeline, calls: Ints, trend: Trend, chance: float) -> Verdi
     if trend.is_step and timeline.run[calls[0]] != timeline.run[calls[-1]]:
         return Verdict.AFTER_RESTART
     # Threads differ in cost, and a user may happen to move on to dearer ones.
-    threads = timeline.thread[calls]
-    has_moved_on = np.isin(threads[trend.late], threads[trend.early]).mean() < 0.5
+    earlier = set(at(timeline.thread, calls[trend.early]))
+    has_moved_on = fmean(each in earlier for each in at(timeline.thread, calls[trend.late])) < 0.5
     if has_moved_on and (trend.is_step or trend.steadiness < _STEADINESS_ACROSS_THREADS):
         return Verdict.OTHER_THREADS
     return None if is_costly(timeline, calls, trend) else Verdict.SLIGHT
@@ -193,7 +207,7 @@ def follow(timeline: Timeline) -> list[Series]:
     """One for each step that has enough calls: the gravest of the ways to look at it."""
     # A transaction's name, like these stand-ins for names, is shared by unrelated work.
     is_shared = timeline.spans.named(TRANSACTION, UNNAMED, OTHER)
-    steps = grouped(np.flatnonzero(~timeline.is_long_lived & ~is_shared), timeline.step)
+    steps = grouped(filterfalse(is_shared.__getitem__, timeline.short_lived), timeline.step)
     viewed = [views for calls in steps if (views := list(_views(timeline, calls)))]
     found = []
     for views in viewed:
@@ -222,12 +236,11 @@ def _gravest(parts: list[Series]) -> Series:
 
 
 def _judged(timeline: Timeline, calls: Ints, chance: float) -> Series:
-    trend, threads = _trend_of(timeline.duration[calls]), timeline.thread[calls]
-    thread = int(threads[0]) if (threads == threads[0]).all() else 0
+    trend, threads = _trend_of([*at(timeline.duration, calls)]), {*at(timeline.thread, calls)}
+    thread = threads.pop() if len(threads) == 1 else 0
     if verdict := doubt(timeline, calls, trend, chance):
         return Series(calls, trend, verdict, thread=thread)
-    is_alike = timeline.step == timeline.step[calls[0]]
-    inside = nearest(timeline.parent, is_alike) != NONE
+    inside = timeline.within(timeline.alike(calls[0]))
     pace = _pace_between(timeline, calls[trend.early], calls[trend.late], inside)
     if trend.growth / max(pace or 1, 1) < (_LEAST_STEP if trend.is_step else LEAST_GROWTH):
         verdict = Verdict.WITH_THE_REST if (pace or 1) >= LEAST_GROWTH else Verdict.UNCLEAR
@@ -274,22 +287,19 @@ class Breakdown:
 def _break_down(timeline: Timeline, series: Series) -> Breakdown:
     early = _typical(timeline, series.calls[series.trend.early])
     late = _typical(timeline, series.calls[series.trend.late])
-    period = np.zeros(len(timeline.spans), np.int64)
-    period[early], period[late] = 1, 2
-    call = nearest(timeline.parent, period > 0)
-    parts = []
-    for places in grouped(np.flatnonzero(call != NONE), timeline.step):
-        before, after = (places[period[call[places]] == each] for each in (1, 2))
+    call, periods, parts = timeline.within([*early, *late]), (set(early), set(late)), []
+    for places in grouped(sorted(call), timeline.step):
+        before, after = ([each for each in places if call[each] in period] for period in periods)
         runs = len(before) / len(early), len(after) / len(late)
-        early_ns = float(timeline.self_time[before].sum() / len(early))
-        late_ns = float(timeline.self_time[after].sum() / len(late))
-        parts.append(Part(int(places[0]), *runs, early_ns, late_ns))
+        early_ns = sum(at(timeline.self_time, before)) / len(early)
+        late_ns = sum(at(timeline.self_time, after)) / len(late)
+        parts.append(Part(places[0], *runs, early_ns, late_ns))
     return Breakdown(sorted(parts, key=lambda each: -each.added_ns))
 
 
 def _typical(timeline: Timeline, calls: Ints) -> Ints:
     """Means add up, which medians do not; so the slowest and fastest fifths are left out."""
-    ordered = calls[np.argsort(timeline.duration[calls], kind="stable")]
+    ordered = sorted(calls, key=timeline.duration.__getitem__)
     return ordered[len(calls) // 5 : len(calls) - len(calls) // 5]
 
 
@@ -330,10 +340,9 @@ def _is_told_with(timeline: Timeline, series: Series, found: list[Culprit]) -> b
     explained = [_explained_ns(timeline, series, each.series) for each in found]
     if 2 * sum(explained) < series.trend.late_ns - series.trend.early_ns:
         return False
-    culprit = found[int(np.argmax(explained))]
+    culprit = found[explained.index(max(explained))]
     is_caller = any(
-        (timeline.step[above[np.isin(below, culprit.series.calls)]] == step).any()
-        for below, above in ancestry(timeline.parent)
+        step in at(timeline.step, ancestors(timeline.parent, call)) for call in culprit.series.calls
     )
     (culprit.callers if is_caller else culprit.bystanders).append(series)
     return True
@@ -341,15 +350,15 @@ def _is_told_with(timeline: Timeline, series: Series, found: list[Culprit]) -> b
 
 def _explained_ns(timeline: Timeline, series: Series, by: Series) -> float:
     """How much less the series would have grown, without the other's time within its calls."""
-    alike = np.flatnonzero(timeline.step == timeline.step[by.calls[0]])
-    rest = timeline.duration[series.calls] - time_inside(timeline.spans, series.calls, alike)
+    whole = [*at(timeline.duration, series.calls)]
+    rest = [
+        *map(sub, whole, time_inside(timeline.spans, series.calls, timeline.alike(by.calls[0])))
+    ]
     early, late = series.trend.early, series.trend.late
-    whole = timeline.duration[series.calls]
-    added = [np.median(each[late]) - np.median(each[early]) for each in (whole, rest)]
+    added = [median(each[late]) - median(each[early]) for each in (whole, rest)]
     return max(float(added[0] - added[1]), 0)
 
 
 def _rank_as_caller(timeline: Timeline, series: Series) -> tuple[bool, float]:
-    above = timeline.parent[series.calls]
-    is_outermost = (above == NONE) | timeline.is_long_lived[above]
-    return not is_outermost.any(), -series.lost_ns
+    above = at(timeline.parent, series.calls)
+    return not any(each == NONE or timeline.is_long_lived[each] for each in above), -series.lost_ns

@@ -3,15 +3,13 @@
 import zlib
 from array import array
 from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from gzip import BadGzipFile
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from workbench.base.errors import InputError
 from workbench.t3.files.traces import SERVER_SPAN, files_of, lines_of, record_of, unzipped
@@ -88,13 +86,20 @@ def _thread(attributes: dict[str, Any]) -> str:
 
 # Spans as columns of numbers: 64 bytes each, and never more than a fixed count of them.
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+Ints = Sequence[int]
 
 MOST_SPANS = 1_000_000  # four times what T3's eleven files hold
 MOST_NAMES, OTHER = 5000, "(other)"
 _WIDTH = len(Span._fields)
+
+
+def column(values: Iterable[int]) -> "array[int]":
+    """A list of Python's own numbers would take five times the room."""
+    return array("q", values)
+
+
+def at(values: Ints, places: Iterable[int]) -> Iterator[int]:
+    return map(values.__getitem__, places)
 
 
 class Numbering(dict[str, int]):
@@ -126,9 +131,9 @@ class Spans:
     def __len__(self) -> int:
         return len(self.id)
 
-    def named(self, *names: str) -> Flags:
-        flags: Flags = np.array([each in names for each in self.operations])[self.operation]
-        return flags
+    def named(self, *names: str) -> list[bool]:
+        is_wanted = [each in names for each in self.operations]
+        return [is_wanted[each] for each in self.operation]
 
 
 class Collector:
@@ -147,15 +152,13 @@ class Collector:
         self._cells.append(self._threads[span.thread])
 
     def finish(self) -> Spans:
-        rows = np.frombuffer(self._cells, np.int64).reshape(-1, _WIDTH)
-        id, start, end = rows[:, 0], rows[:, 2], rows[:, 3]
-        by_id = np.lexsort((start, id))
-        is_first = np.ones(len(rows), bool)  # a file may be there twice, once gzipped
-        is_first[by_id[1:]] = (np.diff(id[by_id]) != 0) | (np.diff(start[by_id]) != 0)
-        order = np.lexsort((-end, start))
-        order = order[is_first[order]]
-        self.repeated, self._cells = len(rows) - len(order), array("q")
-        columns = {name: rows[order, place] for place, name in enumerate(Span._fields)}
+        cells = {name: self._cells[place::_WIDTH] for place, name in enumerate(Span._fields)}
+        self._cells, start, end = array("q"), cells["start"], cells["end"]
+        order = _first_copies(cells["id"], start)
+        order.sort(key=end.__getitem__, reverse=True)
+        order.sort(key=start.__getitem__)
+        self.repeated = len(start) - len(order)
+        columns = {name: column(at(values, order)) for name, values in cells.items()}
         return Spans(
             **columns,
             operations=list(self._operations),
@@ -164,7 +167,14 @@ class Collector:
         )
 
 
-# One pass over a trace's files. A bad line is counted and passed over: a crash leaves one.
+def _first_copies(ids: Ints, starts: Ints) -> list[int]:
+    """A file may be there twice, once gzipped."""
+    places, seen = [], set[int]()
+    for place, (id, start) in enumerate(zip(ids, starts, strict=True)):
+        if (key := id * _LAST_NS + start) not in seen:
+            seen.add(key)
+            places.append(place)
+    return places
 
 
 @dataclass
@@ -188,6 +198,7 @@ class Trace:
 
 
 def read_trace(path: Path) -> Trace:
+    """A bad line is counted and passed over: a crash leaves one."""
     collector, files = Collector(), [FileRead(each) for each in files_of(path)]
     with ExitStack() as stack:
         # All are opened first, since a running server may rename them at any moment.

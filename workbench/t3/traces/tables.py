@@ -1,18 +1,22 @@
 """A trace's totals, its tables, and what it does not show."""
 
+from collections import Counter
 from collections.abc import Iterator
-
-import numpy as np
+from itertools import compress
+from statistics import fmean, median
 
 from workbench.base.text import counted, some
 from workbench.diagnosis.finding import Record, Table
 from workbench.t3.files.traces import missing_ages
 from workbench.t3.traces.facts import Facts
+<<<<<<< Updated upstream
 from workbench.t3.traces.names import UNNAMED
+=======
+from workbench.t3.traces.names import UNNAMED, duration
+>>>>>>> Stashed changes
 from workbench.t3.traces.series import FEWEST_CALLS, Verdict, is_costly
-from workbench.t3.traces.spans import MOST_NAMES, MOST_SPANS, OTHER, TRANSACTION, Ints
-from workbench.t3.traces.timeline import Timeline, ancestry, grouped, restarts
-from workbench.t3.traces.wording import duration
+from workbench.t3.traces.spans import MOST_NAMES, MOST_SPANS, OTHER, TRANSACTION, Ints, at, column
+from workbench.t3.traces.timeline import NONE, Timeline, ancestors, grouped, places_of, restarts
 
 # A trace's totals, and the paragraph that opens its diagnosis.
 
@@ -26,12 +30,12 @@ def totals_of(facts: Facts) -> Record:
         "files": len(files),
         "trace_bytes": sum(each.bytes for each in files),
         "spans": len(spans),
-        "statements": int(np.count_nonzero(spans.statement)),
-        "failed_spans": int(spans.has_failed.sum()),
+        "statements": len(timeline.statements),
+        "failed_spans": sum(spans.has_failed),
         "restarts": len(restarts(spans)),
-        "elapsed_ns": int(spans.end.max() - spans.start[0]),
+        "elapsed_ns": max(spans.end) - spans.start[0],
         "busy_ns": timeline.busy_ns,
-        "sql_ns": int(timeline.foreground[spans.statement > 0].sum()),
+        "sql_ns": sum(at(timeline.foreground, timeline.statements)),
     }
 
 
@@ -67,24 +71,24 @@ def overview(facts: Facts, totals: Record, operations: Table) -> str:
 
 
 def _operations(timeline: Timeline) -> Table:
-    spans, count = timeline.spans, len(timeline.spans)
-    is_nested, statements = np.zeros(count, bool), np.zeros(count, np.int64)
-    for below, above in ancestry(timeline.parent):
-        is_nested[below] |= spans.operation[below] == spans.operation[above]
-        statements += np.bincount(above[spans.statement[below] > 0], minlength=count)
+    spans = timeline.spans
+    statements = column([0]) * len(spans)  # inside each span
+    for place in reversed(timeline.outermost_first):
+        if (above := timeline.parent[place]) != NONE:
+            statements[above] += statements[place] + bool(spans.statement[place])
     rows: list[Record] = [
         {
             "operation": spans.operations[spans.operation[calls[0]]],
             "calls": len(calls),
             "percent": _percent(timeline, calls),
-            "foreground_ns": int(timeline.foreground[calls].sum()),
-            "self_ns": int(timeline.self_time[calls].sum()),
-            "total_ns": int(timeline.duration[calls[~is_nested[calls]]].sum()),
-            "median_ns": int(np.median(timeline.duration[calls])),
-            "statements_per_call": round(float(statements[calls].mean()), 2),
-            "failed": int(spans.has_failed[calls].sum()),
+            "foreground_ns": sum(at(timeline.foreground, calls)),
+            "self_ns": sum(at(timeline.self_time, calls)),
+            "total_ns": sum(timeline.duration[e] for e in calls if not _is_nested(timeline, e)),
+            "median_ns": int(median(at(timeline.duration, calls))),
+            "statements_per_call": round(fmean(at(statements, calls)), 2),
+            "failed": sum(at(spans.has_failed, calls)),
         }
-        for calls in grouped(np.flatnonzero(~timeline.is_long_lived), spans.operation)
+        for calls in grouped(timeline.short_lived, spans.operation)
     ]
     note = (
         "Total time includes the spans inside an operation, and self time does not. Foreground "
@@ -94,21 +98,27 @@ def _operations(timeline: Timeline) -> Table:
     return Table("Where the time went", rows, note)
 
 
+def _is_nested(timeline: Timeline, place: int) -> bool:
+    """Whether it is inside another call of the same operation."""
+    operation = timeline.spans.operation
+    return operation[place] in at(operation, ancestors(timeline.parent, place))
+
+
 def _statements(timeline: Timeline) -> Table:
     spans = timeline.spans
-    calls_of = np.bincount(spans.operation)
+    calls_of = Counter(spans.operation)
     rows: list[Record] = []
-    for runs in grouped(np.flatnonzero(spans.statement), timeline.step):
-        calls = int(calls_of[timeline.owner[runs[0]]])
+    for runs in grouped(timeline.statements, timeline.step):
+        calls = calls_of[timeline.owner[runs[0]]]
         rows.append(
             {
                 "statement": timeline.label_of(runs[0]),
                 "operation": timeline.operation_of(runs[0]),
                 "runs": len(runs),
                 "runs_per_call": round(len(runs) / calls, 3) if calls else None,
-                "total_ns": int(timeline.duration[runs].sum()),
-                "median_ns": int(np.median(timeline.duration[runs])),
-                "longest_ns": int(timeline.duration[runs].max()),
+                "total_ns": sum(at(timeline.duration, runs)),
+                "median_ns": int(median(at(timeline.duration, runs))),
+                "longest_ns": max(at(timeline.duration, runs)),
             }
         )
     rows.sort(key=lambda row: -row["total_ns"])
@@ -122,10 +132,10 @@ def _long_lived(timeline: Timeline) -> Table:
         {
             "operation": spans.operations[spans.operation[calls[0]]],
             "calls": len(calls),
-            "open_ns": int(timeline.duration[calls].sum(dtype=float)),
-            "longest_ns": int(timeline.duration[calls].max()),
+            "open_ns": sum(at(timeline.duration, calls)),
+            "longest_ns": max(at(timeline.duration, calls)),
         }
-        for calls in grouped(np.flatnonzero(timeline.is_long_lived), spans.operation)
+        for calls in grouped(places_of(timeline.is_long_lived), spans.operation)
     ]
     rows.sort(key=lambda row: -row["open_ns"])
     note = "Staying open is not counted as busy time. The spans inside them are."
@@ -133,7 +143,7 @@ def _long_lived(timeline: Timeline) -> Table:
 
 
 def _percent(timeline: Timeline, calls: Ints) -> float:
-    return round(100 * int(timeline.foreground[calls].sum()) / (timeline.busy_ns or 1), 1)
+    return round(100 * sum(at(timeline.foreground, calls)) / (timeline.busy_ns or 1), 1)
 
 
 # The tables of a trace's diagnosis.
@@ -225,24 +235,25 @@ def unexamined(facts: Facts) -> list[str]:
 
 def _unfollowed(facts: Facts) -> Iterator[str]:
     timeline, spans = facts.timeline, facts.trace.spans
-    is_counted = ~timeline.is_long_lived & (spans.statement == 0)
-    calls = np.bincount(spans.operation[is_counted], minlength=len(spans.operations))
-    spent = np.bincount(spans.operation, timeline.foreground)
-    rare = np.flatnonzero((calls > 0) & (calls < FEWEST_CALLS))
-    if len(rare):
+    calls = Counter(spans.operation[e] for e in timeline.short_lived if not spans.statement[e])
+    spent = Counter[int]()
+    for operation, ns in zip(spans.operation, timeline.foreground, strict=True):
+        spent[operation] += ns
+    rare = sorted(operation for operation, count in calls.items() if count < FEWEST_CALLS)
+    if rare:
         names = [spans.operations[each] for each in sorted(rare, key=lambda each: -spent[each])]
         yield (
             f"Growth in {counted(len(rare), 'operation')} with fewer than {FEWEST_CALLS} calls, "
             f"too few to tell: {some(names, _MOST_NAMED)}."
         )
-    _, runs = np.unique(timeline.step[spans.statement > 0], return_counts=True)
-    if few := int(np.sum(runs < FEWEST_CALLS)):
+    runs = Counter(at(timeline.step, timeline.statements))
+    if few := sum(each < FEWEST_CALLS for each in runs.values()):
         yield f"Growth in {counted(few, 'statement')} with fewer than {FEWEST_CALLS} runs."
-    if np.any(spans.named(TRANSACTION) & (timeline.owner == 0)):
+    if not all(compress(timeline.owner, spans.named(TRANSACTION))):
         yield "Growth in transactions outside any operation, other than in their statements."
-    if unnamed := int(spans.named(UNNAMED).sum()):
+    if unnamed := sum(spans.named(UNNAMED)):
         yield f"Growth in {counted(unnamed, 'span')} whose names may hold content: {UNNAMED}."
-    if timeline.is_long_lived.any():
+    if any(timeline.is_long_lived):
         yield "Self time and growth in connections, subscriptions and other long waits."
     if timeline.orphans:
         yield (
