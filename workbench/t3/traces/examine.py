@@ -6,12 +6,7 @@ from pathlib import Path
 from workbench.diagnosis.finding import Layout
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.result import Diagnosis
-<<<<<<< Updated upstream
-from workbench.display.charts import Charts
-from workbench.t3.traces.chart import course_of
-=======
 from workbench.t3.traces.chart import course_of, trace_charts
->>>>>>> Stashed changes
 from workbench.t3.traces.facts import gather
 from workbench.t3.traces.findings import findings
 from workbench.t3.traces.tables import overview, tables_of, totals_of, unexamined

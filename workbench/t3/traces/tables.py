@@ -9,11 +9,7 @@ from workbench.base.text import counted, some
 from workbench.diagnosis.finding import Record, Table
 from workbench.t3.files.traces import missing_ages
 from workbench.t3.traces.facts import Facts
-<<<<<<< Updated upstream
-from workbench.t3.traces.names import UNNAMED
-=======
 from workbench.t3.traces.names import UNNAMED, duration
->>>>>>> Stashed changes
 from workbench.t3.traces.series import FEWEST_CALLS, Verdict, is_costly
 from workbench.t3.traces.spans import MOST_NAMES, MOST_SPANS, OTHER, TRANSACTION, Ints, at, column
 from workbench.t3.traces.timeline import NONE, Timeline, ancestors, grouped, places_of, restarts
