@@ -29,8 +29,6 @@ def _severity_of(weight: float) -> str:
     return next((name for least, name in _SEVERITIES if weight >= least), "low")
 
 
-# What an examination of a file yields: findings, their evidence, and the tables behind them.
-
 Record = dict[str, Any]  # one row of a table, whose columns are its own
 
 

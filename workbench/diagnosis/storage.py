@@ -80,8 +80,6 @@ def _priority(rowid: int, size: int) -> float:
     return (size + ROW_BYTES) * _PRIME / (abs(rowid) % _PRIME * _GOLDEN % _PRIME + 1)
 
 
-# The file itself: its tables and indexes, free pages, write-ahead log and damage.
-
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
 _ON_DISK = """SELECT sum(pgsize), total(pagetype = 'corrupted') > 0 FROM dbstat WHERE name = ?"""
 
@@ -176,8 +174,6 @@ def measure_pages(reader: Reader, trees: dict[str, Tree]) -> Storage:
 def _pages_in_header(path: Path) -> int:
     return int.from_bytes(first_bytes(path, 32)[28:])
 
-
-# One pass over a table inside SQLite: exact rows and bytes by column, and a sample's rowids.
 
 SMALL_FILE_BYTES = 64 * 2**20
 _WHOLE_TABLE = Quota(20_000, 12e6)  # in a small file, a table within this is not sampled

@@ -18,8 +18,6 @@ from workbench.diagnosis.reader import as_text
 from workbench.diagnosis.storage import Tree
 from workbench.sqlite.text import identifier
 
-# How the general rules and tables name a field or a group of rows.
-
 SHRINK = "`workbench shrink FILE --into NEW.sqlite`"
 THEN_SHRINK = f"Afterwards {SHRINK} gives the space back."
 _LOOKUP_COLUMNS = 3  # a table of an id and a name, such as that of a log's sources
@@ -137,8 +135,6 @@ def _looked_up(facts: FileFacts, profile: Profile, group: Group) -> tuple[str, s
                     return column, as_text(value)
     return None
 
-
-# Where any file's bytes are.
 
 MOST_ROWS = 50
 _DIMENSIONS, _GROUPS = 4, 3  # of each table, and of each dimension

@@ -13,8 +13,6 @@ from workbench.sqlite.files import MAX_VALUE_BYTES, readable, version_of
 from workbench.sqlite.schema import read_entries
 from workbench.sqlite.stopping import checking, is_interrupted
 
-# Connections whose long statements show progress, and can be stopped by Ctrl-C.
-
 
 def error_name(error: sqlite3.Error) -> str:
     return getattr(error, "sqlite_errorname", None) or ""

@@ -32,8 +32,6 @@ from workbench.sqlite.files import (
 from workbench.sqlite.schema import Entry, read_entries, read_schema
 from workbench.sqlite.text import mentions, tokens
 
-# The source as one file that holds still, with whatever its journal adds to it.
-
 
 @dataclass(frozen=True)
 class Original:
@@ -69,9 +67,6 @@ def hold_still(source: Path, scratch: Path, *, is_busy: bool) -> Original:
 
         copy_database(source, copy, show)
     return Original(copy, True, uses_wal(source), source_bytes, None)
-
-
-# Writing a file's rows into a new one, with no free pages and no gaps.
 
 
 class CannotShrink(Exception):
@@ -188,9 +183,6 @@ def _delete(db: sqlite3.Connection, table: str, where: str) -> None:
             f"SQLite {sqlite3.sqlite_version} cannot delete from {table}{cause}; "
             "use a Python with a newer SQLite, or leave out --drop"
         ) from None
-
-
-# One smaller copy of the original: written to be weighed, or written and verified.
 
 
 @dataclass

@@ -24,8 +24,6 @@ from workbench.shrinking.verifying import check_integrity
 from workbench.sqlite.files import DAMAGED, SourceChanged, database_in, explaining_sql, is_in_use
 from workbench.sqlite.schema import read_schema
 
-# What is asked for, and the result of one attempt at it.
-
 
 class VerificationFailed(Exception):
     """The copy was not what it should be, and has been thrown away."""
@@ -119,8 +117,6 @@ class Job:
             notes=[*draft.plan.notes],
         )
 
-
-# From a user's file to a result: scratch space, a source that changes, and plain refusals.
 
 _IN_USE = (
     "A program has the source open, or did not close it. The copy lacks whatever is written from "

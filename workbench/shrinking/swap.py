@@ -41,8 +41,6 @@ from workbench.sqlite.files import (
 )
 from workbench.sqlite.schema import read_entries
 
-# Where the copy may go, and what it takes over from its source before it appears.
-
 _SIDE_FILES = (*JOURNALS, "-shm")
 
 
@@ -78,8 +76,6 @@ def _shut_out_by_folders(path: Path) -> int:
     classes = {stat.S_IXGRP: stat.S_IRWXG, stat.S_IXOTH: stat.S_IRWXO}
     return sum(bits for enter, bits in classes.items() if not all(mode & enter for mode in modes))
 
-
-# Putting a shrunk copy in its source's place, if that loses nothing.
 
 if sys.platform != "win32":
     import fcntl

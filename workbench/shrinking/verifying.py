@@ -12,8 +12,6 @@ from workbench.shrinking.connections import is_unsupported, reading, stand_in
 from workbench.sqlite.schema import Table, read_schema
 from workbench.sqlite.text import folded
 
-# Digests of all that a file holds, by which two files are compared a row at a time.
-
 _SETTINGS = ("user_version", "application_id", "encoding", "page_size", "auto_vacuum")
 _SCHEMA = "SELECT type, name, tbl_name, sql FROM main.sqlite_master ORDER BY type, name"
 

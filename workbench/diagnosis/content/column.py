@@ -108,8 +108,6 @@ def _kept_apart(objects: list[_Object]) -> tuple[list[int], int] | None:
     return None
 
 
-# What one column's values are made of.
-
 _LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=[\[{])")
 _NOT_TEXT = re.compile("[\0-\x08\ufffd]")
 

@@ -178,8 +178,6 @@ class Repeats:
         return max(alike, self.string(data, len(data), weight))
 
 
-# Shares one JSON value's bytes out among its paths, and notes which of them were stored before.
-
 _DEEPEST = 12  # what lies deeper counts toward the path at this depth
 _SHORTEST_STRUCTURE, _LONG_LIST = 96, 16
 _NUMBERS = frozenset({int, float})

@@ -33,7 +33,7 @@ class Profile:
     columns: dict[str, Column]  # those with a share of the bytes worth splitting
     groups: Groups
     links: list[Link]
-    fates: dict[Test, dict[int, Tally]]
+    row_states: dict[Test, dict[int, Tally]]  # by ALIVE, DEAD or ORPHANED
 
     @property
     def rows(self) -> int:
@@ -64,7 +64,7 @@ def profile_of(reader: Reader, tree: Tree, sample: Sample, known_keys: Container
     linked = {link.column for link in links}
     groupers = [Grouper(name, is_link=name in linked) for name in names]
     groups, seen = Groups(), 0
-    fates: dict[Test, dict[int, Tally]] = {test: defaultdict(Tally) for test in tests}
+    row_states: dict[Test, dict[int, Tally]] = {test: defaultdict(Tally) for test in tests}
     for row, is_counted in _rows(reader, tree, sample, names, tests):
         size = row[-1]
         weight = sample.weight(size) if is_counted else 0
@@ -78,9 +78,9 @@ def profile_of(reader: Reader, tree: Tree, sample: Sample, known_keys: Container
         if is_counted:
             seen += 1
             groups.add(labels, size, weight)
-            for tallies, fate in zip(fates.values(), row[len(names) :], strict=False):
-                tallies[fate].rows += weight
-                tallies[fate].bytes += weight * size
+            for tallies, state in zip(row_states.values(), row[len(names) :], strict=False):
+                tallies[state].rows += weight
+                tallies[state].bytes += weight * size
         row = value = parsed = None  # so that two huge rows are never held at once
     is_sampled = bool(sample.threshold)
     columns = {
@@ -88,7 +88,7 @@ def profile_of(reader: Reader, tree: Tree, sample: Sample, known_keys: Container
         for name, each in readers.items()
     }
     texts = {name: column for name, column in columns.items() if column.bands}
-    return Profile(tree, seen if is_sampled else None, texts, groups, links, fates)
+    return Profile(tree, seen if is_sampled else None, texts, groups, links, row_states)
 
 
 def _runs(reader: Reader, tree: Tree, test: Test) -> bool:
@@ -100,7 +100,7 @@ def _runs(reader: Reader, tree: Tree, test: Test) -> bool:
 def _rows(
     reader: Reader, tree: Tree, sample: Sample, names: Sequence[str], tests: Sequence[Test]
 ) -> Iterator[tuple[Any, bool]]:
-    """Each one's values, fates and size; and whether it counts, or only shows what came before."""
+    """Each one's values, states and size; and whether it counts, or only shows what came before."""
     size, key = added(column_sizes(reader, tree.name)), reader.key(tree.name)
     columns = ", ".join([*map(quoted, names), *(test.sql for test in tests), size])
     select = f"SELECT {columns} FROM {quoted(tree.name)} AS row"

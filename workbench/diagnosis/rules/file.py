@@ -7,8 +7,6 @@ from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Evidence, Finding, grade, sizeable
 from workbench.diagnosis.tables import SHRINK, part
 
-# Pages that cannot be read.
-
 
 def damage(facts: FileFacts) -> Iterator[Finding]:
     storage = facts.storage
@@ -27,9 +25,6 @@ def damage(facts: FileFacts) -> Iterator[Finding]:
         summary += f" The totals lack at least {counted(lost, 'row')}."
     evidence = Evidence(tables=trees, lost_rows=lost, missing_bytes=storage.missing_bytes)
     yield Finding("damaged-pages", summary, evidence, advice, weight=4)
-
-
-# Disk space that holds no live row.
 
 
 def free_pages(facts: FileFacts) -> Iterator[Finding]:

@@ -89,15 +89,15 @@ def churn(facts: FileFacts) -> Iterator[Finding]:
 
 def rows_left_behind(facts: FileFacts) -> Iterator[Finding]:
     for profile in facts.judged_profiles():
-        for fate in (DEAD, ORPHANED):
-            found = (_left_behind(facts, profile, test, fate) for test in profile.fates)
+        for state in (DEAD, ORPHANED):
+            found = (_left_behind(facts, profile, test, state) for test in profile.row_states)
             if worst := max(filter(None, found), key=lambda each: each.weight, default=None):
                 yield worst
 
 
-def _left_behind(facts: FileFacts, profile: Profile, test: Test, fate: int) -> Finding | None:
-    tallies, link = profile.fates[test], test.link
-    left = tallies.get(fate, Tally())
+def _left_behind(facts: FileFacts, profile: Profile, test: Test, state: int) -> Finding | None:
+    tallies, link = profile.row_states[test], test.link
+    left = tallies.get(state, Tally())
     # A link that was guessed from a name, and never finds a parent, was guessed wrong.
     is_wrong = link and not link.is_declared and tallies.keys() <= {ORPHANED, None}
     if not left.rows or is_wrong:
@@ -109,17 +109,17 @@ def _left_behind(facts: FileFacts, profile: Profile, test: Test, fate: int) -> F
     advice = "Delete those that nobody needs, and have queries skip the rest by a partial index."
     if link:
         evidence["parent"] = parent = facts.tree(link.parent)
-        which = "is gone" if fate == ORPHANED else "is marked as ended"
+        which = "is gone" if state == ORPHANED else "is marked as ended"
         how = f"belong, by {evidence['column']}, to a row of {parent} that {which}"
         advice = "Delete them with their parents."
-    if fate == ORPHANED:
+    if state == ORPHANED:
         advice += " ON DELETE CASCADE needs PRAGMA foreign_keys = ON on every connection."
     fraction = rows / profile.rows
-    by_bytes = share * sizeable(left.bytes) * grade(share, *_SHARES_OF_THE_FILE[fate])
+    by_bytes = share * sizeable(left.bytes) * grade(share, *_SHARES_OF_THE_FILE[state])
     # However small they are, whatever lists the table reads them all.
-    by_rows = 0.25 * grade(rows, 150, 600) * grade(fraction, *_SHARES_OF_THE_ROWS[fate])
+    by_rows = 0.25 * grade(rows, 150, 600) * grade(fraction, *_SHARES_OF_THE_ROWS[state])
     return Finding(
-        "dead-rows" if fate == DEAD else "orphaned-rows",
+        "dead-rows" if state == DEAD else "orphaned-rows",
         f"In {evidence['table']}, {profile.about}{rows:,} of {profile.rows:,} rows "
         f"({fraction:.1%}) {how}. They hold {part(facts, left.bytes)}.",
         evidence,

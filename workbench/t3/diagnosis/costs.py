@@ -33,8 +33,6 @@ from workbench.t3.pipeline.v2.wire import BOUNDED
 from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.workloads.scribe import numbered
 
-# Some of a log's events, to be replayed into a scratch database.
-
 _FIXES: dict[FixName, fixes.Fix] = {
     "scoped summaries": fixes.SCOPED_SUMMARIES,
     "text in the log": fixes.TEXT_IN_THE_LOG,
@@ -150,9 +148,6 @@ def _self_contained(events: list[Event]) -> list[Event]:
         if first.type != "thread.created"
     ]
     return list(numbered([*creations, *events]))
-
-
-# What clients and the command model would cost, read from tables or from replayed excerpts.
 
 
 def _serving_costs(db: Database, thread: str, newest: Sequence[Event], spans: int) -> Json:

@@ -11,12 +11,10 @@ from workbench.t3.files.known_schema import CARRIES, PREFIX
 from workbench.t3.pipeline.transport.shapes import Default, fields, record_in
 from workbench.t3.pipeline.v1.events import PAYLOADS
 
-# What an event is about: its kind, and the one message, call or record that it updates.
-
 ACTIVITY, MESSAGE, ITEM = b"thread.activity-appended", b"thread.message-sent", b"turn-item.updated"
 
-Subject = tuple[bytes, Any, Any]  # the event's type, its activity's or item's kind, and the tool's
-_DELTA: Subject = MESSAGE, "delta", None
+Topic = tuple[bytes, Any, Any]  # the event's type, its activity's or item's kind, and the tool's
+_DELTA: Topic = MESSAGE, "delta", None
 # What a finding's events may be replayed under, to show a saving.
 FixName = Literal[
     "scoped summaries",
@@ -30,26 +28,26 @@ FixName = Literal[
 ]
 
 
-def classify(type: bytes, is_v2: bool, payload: Any) -> tuple[Subject, Hashable]:
+def classify(type: bytes, is_v2: bool, payload: Any) -> tuple[Topic, Hashable]:
     """The second value is the same for events that update the same thing, and None for others."""
-    subject: Subject = type, None, None
+    topic: Topic = type, None, None
     try:
         if type == MESSAGE:
-            found = (_DELTA if payload.get("streaming") else subject), payload.get("messageId")
+            found = (_DELTA if payload.get("streaming") else topic), payload.get("messageId")
         elif type == ACTIVITY:
             found = _activity(payload["activity"])
         elif is_v2:
             kind = payload.get("type") if type == ITEM else None
             found = (type, kind, None), (type, payload.get("id"))
         else:
-            return subject, None
+            return topic, None
         hash(found)
     except (KeyError, TypeError, AttributeError):
-        return subject, None  # a fork's own shape
+        return topic, None  # a fork's own shape
     return found
 
 
-def _activity(activity: Any) -> tuple[Subject, Hashable]:
+def _activity(activity: Any) -> tuple[Topic, Hashable]:
     kind, body = activity["kind"], activity.get("payload")
     if type(body) is not dict:
         return (ACTIVITY, kind, None), None
@@ -68,8 +66,8 @@ def _activity(activity: Any) -> tuple[Subject, Hashable]:
     return (ACTIVITY, kind, tool), (turn, kind, about) if about else None
 
 
-def described(subject: Subject, names: Names) -> dict[str, str]:
-    type, *kinds = subject
+def described(topic: Topic, names: Names) -> dict[str, str]:
+    type, *kinds = topic
     kind = " ".join(each if each == "delta" else names.word(each) for each in kinds if each)
     return {"type": names.word(type.decode(errors="replace")), "kind": kind}
 
@@ -164,7 +162,7 @@ _LEAST_UPDATES, _LEAST_AMPLIFICATION = 8, 4
 
 @dataclass(slots=True)
 class Series:
-    subject: Subject
+    topic: Topic
     thread: bytes
     first: int
     last: int = 0
@@ -176,7 +174,7 @@ class Series:
 
 @dataclass
 class Family:
-    """The series of one subject, added up."""
+    """The series of one topic, added up."""
 
     series: int = 0
     events: int = 0
@@ -198,25 +196,25 @@ class Family:
 class Amplification:
     def __init__(self) -> None:
         self.streamed = Family()  # v1 messages, which deltas add to
-        self.superseded: defaultdict[Subject, Family] = defaultdict(Family)  # each update is whole
+        self.superseded: defaultdict[Topic, Family] = defaultdict(Family)  # each update is whole
         self._open: dict[Hashable, Series] = {}
 
     def add(
-        self, subject: Subject, thread: bytes, key: Hashable, sequence: int, size: int, text: object
+        self, topic: Topic, thread: bytes, key: Hashable, sequence: int, size: int, text: object
     ) -> None:
-        key, ends = (thread, key), subject[1] == "tool.completed"
+        key, ends = (thread, key), topic[1] == "tool.completed"
         if (series := self._open.get(key)) is None:
             if ends:
                 return
             if len(self._open) >= _MOST_OPEN:
                 self.close(before=sorted(s.last for s in self._open.values())[_MOST_OPEN // 2])
-            series = self._open[key] = Series(subject, thread, sequence)
+            series = self._open[key] = Series(topic, thread, sequence)
         series.last = sequence
         series.events += 1
         series.stored_bytes += size
-        if series.subject[1] != "delta":
+        if series.topic[1] != "delta":
             series.content_bytes = max(series.content_bytes, size)
-        elif subject[1] == "delta" and type(text) is str:
+        elif topic[1] == "delta" and type(text) is str:
             series.content_bytes += len(text)
             series.rewritten_bytes += series.content_bytes
         else:
@@ -229,10 +227,10 @@ class Amplification:
             self._retire(self._open.pop(key))
 
     def _retire(self, series: Series) -> None:
-        if series.subject[1] == "delta":
+        if series.topic[1] == "delta":
             self.streamed.add(series)
         elif (
             series.events >= _LEAST_UPDATES
             and series.stored_bytes >= _LEAST_AMPLIFICATION * series.content_bytes
         ):
-            self.superseded[series.subject].add(series)
+            self.superseded[series.topic].add(series)

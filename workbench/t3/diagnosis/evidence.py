@@ -8,11 +8,9 @@ from workbench.diagnosis.content.json_paths import dominant
 from workbench.diagnosis.finding import Evidence, grade, sizeable
 from workbench.diagnosis.names import joined, steps_of
 from workbench.diagnosis.tables import keys_sql
-from workbench.t3.diagnosis.events import Subject, described
+from workbench.t3.diagnosis.events import Topic, described
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.files.known_schema import EVENTS
-
-# What a finding about a T3 file may point at, beyond tables and paths.
 
 _CURSORS = "SELECT * FROM projection_state"
 _KINDS = "'$.activity.kind', '$.activity.payload.itemType', '$.type'"
@@ -50,8 +48,8 @@ class LogEvidence(Evidence, total=False):
     largest_page_bytes: int
 
 
-def about(facts: Facts, subject: Subject, **more: Unpack[LogEvidence]) -> LogEvidence:
-    names = described(subject, facts.names)
+def about(facts: Facts, topic: Topic, **more: Unpack[LogEvidence]) -> LogEvidence:
+    names = described(topic, facts.names)
     place = LogEvidence(table=EVENTS, column="payload_json")
     return {**place, "type": names["type"], "kind": names["kind"], **more}
 
@@ -71,19 +69,17 @@ def with_sql(facts: Facts, found: Evidence) -> Evidence:
             each.last
             for each in facts.entries
             if thread in (None, facts.thread(each.thread))
-            and ("type" not in evidence or _is_about(facts, each.subject, about))
+            and ("type" not in evidence or _is_about(facts, each.topic, about))
         )
         if (sequence := next(examples, None)) is not None:
             evidence["sql"] = f"{_ONE_EVENT} WHERE sequence = {sequence}"
     return evidence
 
 
-def _is_about(facts: Facts, subject: Subject, about: Mapping[str, object]) -> bool:
-    own = described(subject, facts.names)
+def _is_about(facts: Facts, topic: Topic, about: Mapping[str, object]) -> bool:
+    own = described(topic, facts.names)
     return own["type"] == about["type"] and about["kind"] in ("", own["kind"])
 
-
-# What the rules share: when a size is worth a finding, and how a finding puts it.
 
 _LEAST_EVENTS = 1000
 
@@ -97,17 +93,17 @@ def part(facts: Facts, count: float) -> str:
     return f"{show_bytes(count)} ({facts.share(count):.0%} of all payloads)"
 
 
-def named(facts: Facts, subject: Subject) -> str:
-    about = described(subject, facts.names)
+def named(facts: Facts, topic: Topic) -> str:
+    about = described(topic, facts.names)
     return about["type"] + (f" ({about['kind']})" if about["kind"] else "")
 
 
-def largest_path(facts: Facts, subject: Subject) -> str:
+def largest_path(facts: Facts, topic: Topic) -> str:
     """The deepest that has most of these events' bytes. With many small fields, that is shallow."""
     sizes = {
         steps_of(path): size
-        for (each, path), size in facts.scan.contents.by_subject.items()
-        if each == subject
+        for (each, path), size in facts.scan.contents.by_topic.items()
+        if each == topic
     }
     return joined(dominant(sizes, 0.5))
 

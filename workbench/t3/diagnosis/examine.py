@@ -51,10 +51,10 @@ def findings(facts: Facts) -> list[Finding]:
     )
     kept, explained = [], set()
     for finding in ranked(chain(own, general)):
-        subject = finding.evidence.get("type"), finding.evidence.get("kind")
-        if finding.cause not in _SYMPTOMS or subject not in explained or subject == (None, None):
+        topic = finding.evidence.get("type"), finding.evidence.get("kind")
+        if finding.cause not in _SYMPTOMS or topic not in explained or topic == (None, None):
             kept.append(finding)
-        explained.add(subject)
+        explained.add(topic)
     return kept
 
 

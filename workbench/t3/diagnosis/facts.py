@@ -157,7 +157,7 @@ def backlogs(positions: dict[str, int], entries: Sequence[Entry]) -> Iterator[Ba
         behind = [each for each in entries if each.epoch > epoch and each.is_v2 == is_v2]
         needed = None
         if (handlers := HANDLED_TYPES.get(projector)) is not None:
-            needed = sum(each.events for each in behind if as_text(each.subject[0]) in handlers)
+            needed = sum(each.events for each in behind if as_text(each.topic[0]) in handlers)
         yield Backlog(projector, cursor, total(behind), needed)
 
 
@@ -197,8 +197,6 @@ def _pruned_threads(reader: Reader, entries: list[Entry], last_sequence: int) ->
         }
     return {}
 
-
-# Everything that was counted in one source, for the rules and the tables to read.
 
 _SAMPLES, _LONGEST_STRIDE = 6000, 1_000_000
 T = TypeVar("T")

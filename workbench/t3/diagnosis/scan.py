@@ -33,7 +33,7 @@ from workbench.t3.diagnosis.events import (
     Absences,
     Amplification,
     Required,
-    Subject,
+    Topic,
     classify,
     required_of,
 )
@@ -87,15 +87,15 @@ class Contents:
     def __init__(self, names: Names, stride: int) -> None:
         self.names, self.stride, self.sampled = names, stride, 0
         self.paths: defaultdict[str, Estimate] = defaultdict(Estimate)
-        self.by_subject: Counter[tuple[Subject, str]] = Counter()
-        self.bulk: defaultdict[tuple[Subject, str], Bulk] = defaultdict(Bulk)
-        self.repeated: Counter[tuple[Subject, str]] = Counter()
+        self.by_topic: Counter[tuple[Topic, str]] = Counter()
+        self.bulk: defaultdict[tuple[Topic, str], Bulk] = defaultdict(Bulk)
+        self.repeated: Counter[tuple[Topic, str]] = Counter()
         self.too_deep: list[int] = []
         self._tree, self._repeats, self._leaves = Paths(names.known.keys, MAPS), Repeats(), 0
-        self._sizes: defaultdict[Subject, dict[Node, float]] = defaultdict(dict)
+        self._sizes: defaultdict[Topic, dict[Node, float]] = defaultdict(dict)
         self._variances: defaultdict[Node, float] = defaultdict(float)
-        self._repeated: defaultdict[tuple[Subject, Node], float] = defaultdict(float)
-        self._bulk: defaultdict[tuple[Subject, Node], Bulk] = defaultdict(Bulk)
+        self._repeated: defaultdict[tuple[Topic, Node], float] = defaultdict(float)
+        self._bulk: defaultdict[tuple[Topic, Node], Bulk] = defaultdict(Bulk)
 
     def read_huge(self, raw: bytes) -> tuple[Any, Split]:
         """The payload is abridged. Raises ValueError unless it is JSON."""
@@ -109,42 +109,42 @@ class Contents:
         return split
 
     def add(
-        self, subject: Subject, thread: bytes, sequence: int, size: int, payload: Any, split: Split
+        self, topic: Topic, thread: bytes, sequence: int, size: int, payload: Any, split: Split
     ) -> int:
         """Returns the event's size on the wire, if it is bulky."""
         self.sampled += 1
         self.too_deep += [sequence] if split.is_too_deep else []
-        weight, sizes = self._weight(size), self._sizes[subject]
+        weight, sizes = self._weight(size), self._sizes[topic]
         scale = weight * size / sum(split.parts.values())  # for spaces, and unusual escapes
         for node, part in split.parts.items():
             sizes[node] = sizes.get(node, 0) + part * scale
         for node, part in split.parts.items() if weight > 1 else ():
             self._variances[node] += (part * scale) ** 2 * (1 - 1 / weight)
         for node, again in split.repeated.items():
-            self._repeated[subject, node] += again
+            self._repeated[topic, node] += again
         if self.stride and self._leaves >= _LEAVES_PER_STRIDE:  # the payloads are dense
             self.stride, self._leaves = 2 * self.stride, 0
         if size < _BULKY_BYTES:
             return size
-        wire_bytes = _wire_bytes(subject, payload, size)
+        wire_bytes = _wire_bytes(topic, payload, size)
         bulk = Bulk(weight, weight * size, weight * wire_bytes, (size, sequence, thread))
-        self._bulk[subject, _most_of(split)].add(bulk)
+        self._bulk[topic, _most_of(split)].add(bulk)
         return wire_bytes
 
     def name(self, node: Node | None) -> str:
         return self.names.path(self._tree.path_of(node), self._tree.is_field) if node else ""
 
     def close(self) -> None:
-        for subject, sizes in self._sizes.items():
+        for topic, sizes in self._sizes.items():
             for node, size in sizes.items():
                 self.paths[path := self.name(node)].bytes += size
-                self.by_subject[subject, path] += round(size)
+                self.by_topic[topic, path] += round(size)
         for node, variance in self._variances.items():
             self.paths[self.name(node)].variance += variance
-        for (subject, node), size in self._repeated.items():
-            self.repeated[subject, self.name(node)] += round(size)
-        for (subject, node), bulk in self._bulk.items():
-            self.bulk[subject, self.name(node)].add(bulk)
+        for (topic, node), size in self._repeated.items():
+            self.repeated[topic, self.name(node)] += round(size)
+        for (topic, node), bulk in self._bulk.items():
+            self.bulk[topic, self.name(node)].add(bulk)
 
     def _weight(self, size: int) -> float:
         return max(self.stride / size, 1) if size < _ALWAYS_TAKEN_BYTES else 1
@@ -168,12 +168,12 @@ def _most_of(split: Split) -> Node:
     return max((node for node in under if under[node] >= most), key=lambda node: node.depth)
 
 
-def _wire_bytes(subject: Subject, payload: Any, size: int) -> int:
+def _wire_bytes(topic: Topic, payload: Any, size: int) -> int:
     try:
-        if subject[0] == ACTIVITY:
+        if topic[0] == ACTIVITY:
             activity = payload["activity"]
             sent = payload | {"activity": activity | {"payload": slim_payload(activity["payload"])}}
-        elif subject[0] == ITEM:
+        elif topic[0] == ITEM:
             sent = strip_item(payload)
         else:
             return size
@@ -188,8 +188,6 @@ def _json_length(value: object) -> int:
     """In bytes, because the scan reads each byte as one character."""
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
-
-# One pass over the log, which counts every event and parses each payload once.
 
 RECENT_EVENTS, MOST_EXAMPLES = 2000, 10
 OVERSIZED_BYTES = 2_000_000
@@ -215,7 +213,7 @@ _scan = DECODER.raw_decode
 
 class Cell(NamedTuple):
     thread: bytes  # empty for a project's events
-    subject: Subject
+    topic: Topic
     day: bytes
     is_v2: bool
     epoch: int  # how many of the projectors' cursors lie before these events
@@ -228,14 +226,14 @@ class _Label(NamedTuple):
     is_v2: bool
     sets_state: bool
     required: Required | None
-    counts: dict[Subject, list[int]]  # events, bytes and the last sequence
+    counts: dict[Topic, list[int]]  # events, bytes and the last sequence
 
 
 class Large(NamedTuple):
     size: int
     sequence: int
     thread: bytes
-    subject: Subject
+    topic: Topic
     node: Node | None  # the path that most of it is under, if it was sampled
     wire_bytes: int
 
@@ -250,7 +248,7 @@ class LogScan:
         self.largest: list[Large] = []
         self.oversized_events = self.oversized_bytes = 0
         self.largest_page_bytes = 0
-        self.recent: deque[Subject] = deque(maxlen=RECENT_EVENTS)
+        self.recent: deque[Topic] = deque(maxlen=RECENT_EVENTS)
         self.unreadable: list[int] = []
         self._last_sizes = [0] * PAGE_ROWS
         self._chance = random.Random(0).random
@@ -268,9 +266,9 @@ class LogScan:
                     self._note_pages(rows)
                     self._count(rows, labels)
                 self.cells += [
-                    (Cell(each.thread, subject, each.day, each.is_v2, epoch), counts)
+                    (Cell(each.thread, topic, each.day, each.is_v2, epoch), counts)
                     for each in labels.values()
-                    for subject, counts in each.counts.items()
+                    for topic, counts in each.counts.items()
                 ]
         self.amplification.close()
         self.contents.close()
@@ -282,7 +280,7 @@ class LogScan:
         rows.reverse()
         while rows:  # popped, so that a huge payload is let go once it is read
             sequence, label, raw = rows.pop()
-            thread, type, _, is_v2, sets_state, required, by_subject = labels.get(
+            thread, type, _, is_v2, sets_state, required, by_topic = labels.get(
                 label
             ) or labels.setdefault(label, _parsed(label))
             size, split = len(raw), None
@@ -296,30 +294,30 @@ class LogScan:
                         raw.decode()  # raises unless it is UTF-8
                     payload, end = _scan(body) if body[:1] == "{" else ({}, -1)
                     payload = payload if end == size else DECODER.decode(body)  # allows spaces
-                subject, key = classify(type, is_v2, payload)
+                topic, key = classify(type, is_v2, payload)
                 text = payload.get("text")
                 if required and (absent := required.absent_from(payload)):
                     self.absences.add((type, is_v2), absent, sequence, thread)
             except (ValueError, RecursionError, AttributeError):
-                payload, subject, key, split = {}, (type, None, None), None, None
+                payload, topic, key, split = {}, (type, None, None), None, None
                 self.unreadable.append(sequence)
-            counts = by_subject.get(subject) or by_subject.setdefault(subject, [0, 0, 0])
+            counts = by_topic.get(topic) or by_topic.setdefault(topic, [0, 0, 0])
             counts[0] += 1
             counts[1] += size
             counts[2] = sequence
-            note_recent(subject)
+            note_recent(topic)
             if key is not None:
-                amplify(subject, thread, key, sequence, size, text)
+                amplify(topic, thread, key, sequence, size, text)
             if sets_state:
                 self.states[thread] = _v2_state(payload) if is_v2 else _STATES[type]
             wire_bytes = size
             if size > chance() * contents.stride or size >= _ALWAYS_TAKEN_BYTES:
                 split = split or contents.split(raw, payload)
-                wire_bytes = contents.add(subject, thread, sequence, size, payload, split)
+                wire_bytes = contents.add(topic, thread, sequence, size, payload, split)
             del raw
             if len(largest) < MOST_EXAMPLES or size > largest[0].size or size >= OVERSIZED_BYTES:
                 node = _most_of(split) if split else None
-                self._note_large(Large(size, sequence, thread, subject, node, wire_bytes))
+                self._note_large(Large(size, sequence, thread, topic, node, wire_bytes))
 
     def _note_pages(self, rows: Rows) -> None:
         """The heaviest run of as many events as T3 replays at once, wherever it starts."""
@@ -351,15 +349,13 @@ def _v2_state(thread: Any) -> str:
     )
 
 
-# The scan as rows that can be added up by any of their columns.
-
 Key = TypeVar("Key", bound=Hashable)
 
 
 class Entry(NamedTuple):
     thread: str  # empty for a project's events
     state: str  # open, archived, deleted or project
-    subject: Subject
+    topic: Topic
     age_days: int | None  # before the newest event
     is_v2: bool
     is_legacy: bool  # a v1 event of a thread that v2 has taken over
@@ -408,7 +404,7 @@ def entries_of(scan: LogScan, reader: Reader) -> list[Entry]:
         Entry(
             as_text(cell.thread),
             closed.get(cell.thread, "open") if cell.thread else "project",
-            cell.subject,
+            cell.topic,
             (day := days[cell.day]) and newest - day,
             cell.is_v2,
             cell.thread in in_v2 and not cell.is_v2,

@@ -6,12 +6,10 @@ from functools import partial
 
 from workbench.diagnosis.finding import Record, Table
 from workbench.diagnosis.tables import MOST_ROWS, file_tables
-from workbench.t3.diagnosis.events import Subject, described
+from workbench.t3.diagnosis.events import Topic, described
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.diagnosis.scan import RECENT_EVENTS, Entry, Total, heaviest, total, totals
 from workbench.t3.files.known_schema import PREFIX
-
-# What the heaviest open threads cost to open: from the file's tables, where those can answer.
 
 _MEASURED_THREADS, _MISSED_EVENTS = 3, 100
 _LARGEST_READ = 4  # times an excerpt's bytes, since reading takes far less than replaying
@@ -47,8 +45,6 @@ def _serving_costs(facts: Facts, id: str, own: Total, size: int) -> Record | Non
     return {"measured_events": len(events)} | costs if costs else None
 
 
-# The facts as tables.
-
 _MODEL_PART = 6  # of an excerpt, since three models fold it and every diagnosis waits for them
 _AGES = {1: "under a day", 7: "under a week", 30: "under 30 days", 90: "under 90 days"}
 _EXCERPT = (
@@ -75,8 +71,8 @@ def tables_of(facts: Facts) -> dict[str, Table]:
     general = file_tables(facts.file)
     return {
         **(general if facts.opened.is_database else {"storage": Table("Tables and indexes", [])}),
-        "types": by("Event types", lambda e: {"type": described(e.subject, names)["type"]}),
-        "kinds": by("Kinds of event", lambda e: described(e.subject, names)),
+        "types": by("Event types", lambda e: {"type": described(e.topic, names)["type"]}),
+        "kinds": by("Kinds of event", lambda e: described(e.topic, names)),
         "paths": Table(
             "JSON paths",
             [
@@ -92,16 +88,16 @@ def tables_of(facts: Facts) -> dict[str, Table]:
         "recent": Table(
             f"The last {RECENT_EVENTS:,} events",
             [
-                described(subject, names) | {"events": events}
-                for subject, events in Counter(facts.scan.recent).most_common(MOST_ROWS)
+                described(topic, names) | {"events": events}
+                for topic, events in Counter(facts.scan.recent).most_common(MOST_ROWS)
             ],
         ),
         "largest_events": Table("Largest events", list(_largest_events(facts))),
         "duplicates": Table(
             "Long strings that were stored before",
             [
-                described(subject, names) | {"path": path, "bytes": size}
-                for (subject, path), size in contents.repeated.most_common(MOST_ROWS)
+                described(topic, names) | {"path": path, "bytes": size}
+                for (topic, path), size in contents.repeated.most_common(MOST_ROWS)
             ],
             "A lower bound, since a sample misses rare repeats." if contents.stride else "",
         ),
@@ -129,19 +125,19 @@ def tables_of(facts: Facts) -> dict[str, Table]:
 def finest_rows(facts: Facts) -> list[Record]:
     return [
         {"thread": facts.thread(entry.thread), "state": entry.state}
-        | described(entry.subject, facts.names)
+        | described(entry.topic, facts.names)
         | {"age_days": entry.age_days, "events": entry.events, "bytes": entry.bytes}
         for entry in facts.entries
     ]
 
 
 def _threads(facts: Facts) -> Iterator[Record]:
-    parts = totals(facts.entries, lambda each: (each.thread, each.subject))
-    largest = {id: (subject, own) for (id, subject), own in reversed(parts.items())}
+    parts = totals(facts.entries, lambda each: (each.thread, each.topic))
+    largest = {id: (topic, own) for (id, topic), own in reversed(parts.items())}
     threads = totals(facts.entries, lambda each: (each.thread, each.state))
     for (id, state), own in list(threads.items())[:MOST_ROWS]:
-        subject, part = largest[id]
-        why = f"{part.bytes / (own.bytes or 1):.0%} is {_briefly(facts, subject)}"
+        topic, part = largest[id]
+        why = f"{part.bytes / (own.bytes or 1):.0%} is {_briefly(facts, topic)}"
         sizes = {"events": own.events, "bytes": own.bytes}
         pruned = "; its older events are pruned" if id in facts.pruned else ""
         yield {"thread": facts.thread(id), "state": state} | sizes | {"why": why + pruned}
@@ -149,21 +145,21 @@ def _threads(facts: Facts) -> Iterator[Record]:
 
 def _why_a_path(facts: Facts, path: str) -> str:
     contents = facts.scan.contents
-    sizes = Counter({of: n for (of, each), n in contents.by_subject.items() if each == path})
-    (subject, size), whole = sizes.most_common(1)[0], sizes.total() or 1
+    sizes = Counter({of: n for (of, each), n in contents.by_topic.items() if each == path})
+    (topic, size), whole = sizes.most_common(1)[0], sizes.total() or 1
     repeats = min(sum(n for (_, each), n in contents.repeated.items() if each == path) / whole, 1)
-    why = f"{size / whole:.0%} is in {_briefly(facts, subject)}"
+    why = f"{size / whole:.0%} is in {_briefly(facts, topic)}"
     return f"{why}; {repeats:.0%} repeats" if repeats >= 0.1 else why
 
 
-def _briefly(facts: Facts, subject: Subject) -> str:
-    names = described(subject, facts.names)
+def _briefly(facts: Facts, topic: Topic) -> str:
+    names = described(topic, facts.names)
     return names["kind"] or names["type"]
 
 
 def _largest_events(facts: Facts) -> Iterator[Record]:
     for event in sorted(facts.scan.largest, reverse=True):
-        where = {"thread": facts.thread(event.thread), **described(event.subject, facts.names)}
+        where = {"thread": facts.thread(event.thread), **described(event.topic, facts.names)}
         yield where | {
             "path": facts.scan.contents.name(event.node),
             "sequence": event.sequence,

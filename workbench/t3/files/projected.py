@@ -12,6 +12,7 @@ from workbench.base.place import Place
 from workbench.base.text import counted
 from workbench.sqlite.files import explaining_sql
 from workbench.t3.files.database import T3Database
+from workbench.t3.files.excerpt import Entangled, Excerpt, sequences, v1_head
 from workbench.t3.files.gaps import (
     STREAM,
     Gaps,
@@ -28,7 +29,6 @@ from workbench.t3.files.replay import (
     store_then_project,
     writer_for,
 )
-from workbench.t3.files.threads import Entangled, Excerpt, sequences, v1_head
 from workbench.t3.pipeline.generations import owned_by_v2
 from workbench.t3.pipeline.store import log
 from workbench.t3.pipeline.store.database import Database

@@ -89,9 +89,6 @@ def _masked(name: str) -> str:
     return ".".join(part if is_known_name(part) else "*" for part in name.split(".", 8))
 
 
-# Opens a source by its content, and checks and counts each event that it yields.
-
-
 class Source:
     def __init__(self, path: Path, reader: JsonLines | T3Database) -> None:
         self.path, self.reader = path, reader

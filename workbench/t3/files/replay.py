@@ -35,8 +35,6 @@ from workbench.t3.pipeline.v2.upkeep import projected_through
 from workbench.t3.pipeline.v2.upkeep import rebuild as rebuild_v2
 from workbench.t3.pipeline.v2.writer import RESTORE_POSITION, Projector, Store, stored_position
 
-# Copying a source's own projection rows into a database of ours, and catching them up.
-
 _PLACE_ITEMS = f"""REPLACE INTO {v2_tables.positions.name}
     SELECT thread_id, turn_item_id, ordinal FROM {ITEMS.name}"""
 _TABLES = {"v1": tables.TABLES, "v2": v2_tables.READ_TABLES, "projects": (tables.projects,)}
@@ -147,8 +145,6 @@ def _copy(database: T3Database, table: Table, target: Database, where: str, valu
         f"INSERT OR IGNORE INTO {table.name} ({listed}) VALUES ({marks})", rows
     )
 
-
-# Turning a whole source into tables.
 
 Writer = Store | Pipeline
 

@@ -166,8 +166,6 @@ def _corpus() -> bytes:
     return Text(random.Random("scrub")).prose(_CORPUS + _BLOCK).replace("\n", " ").encode()
 
 
-# Replaces everything in an event that the allow-list does not name.
-
 _ID_FIELD = re.compile(r"id|\w+Ids?|driver|providerName")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{3})?(Z|[+-]\d\d:\d\d)", re.ASCII)
 # What rules look for in a string: who sent a command, whether a message was imported, and so on.
@@ -238,9 +236,6 @@ class Scrubber:
         return "".join(
             part.lower() if n % 2 else self._filler.text(part, salt) for n, part in enumerate(parts)
         )
-
-
-# Writing a scrubbed copy of a source, or of one of its threads.
 
 
 def scrub(source: Source, target: Path, thread: str | None = None) -> tuple[int, str | None]:

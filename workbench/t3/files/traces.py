@@ -13,8 +13,6 @@ from workbench.base.errors import InputError
 from workbench.base.text import printable, some
 from workbench.sqlite.files import first_bytes, is_open_here
 
-# A trace file as lines of JSON, gzipped or not.
-
 SERVER_SPAN, _CLIENT_SPAN = "effect-span", "otlp-span"
 _GZIP = b"\x1f\x8b"
 _LONGEST_LINE = 10 * 2**20  # T3 drops a record that is larger than one of its files

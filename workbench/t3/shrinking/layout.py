@@ -36,8 +36,6 @@ from workbench.t3.files.known_schema import (
 from workbench.t3.files.tables import T3Tables
 from workbench.t3.pipeline.v2.statuses import one_of
 
-# Which of T3's tables and columns a file has, and how far its projections have got.
-
 V2_THREADS = THREADS.name
 V2_POSITION = f"projection_name = '{V2_PROJECTOR}'"
 V1_THREAD_TABLES = [table for table in V1_TABLES if "thread_id" in COLUMNS[table]]

@@ -74,8 +74,6 @@ def _outline(layout: Layout, id: str, turn_id: str | None, encoding: str) -> Act
     return cast(Activity, fields)
 
 
-# Dropping updates that a later one replaces.
-
 # Clients act on a deletion's type. A visit does not date its thread, so it replaces only visits.
 _VISITS = ["thread.visited", "thread.marked-unread"]
 _THREAD_STATES = [e for e in THREADS.types if e not in ("thread.created", "thread.deleted")]

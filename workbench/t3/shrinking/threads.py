@@ -34,8 +34,6 @@ from workbench.t3.shrinking.layout import (
     mentioned_threads,
 )
 
-# Why a thread that was named must stay all the same.
-
 _RELATED = "a fork, subagent or parent thread that stays needs its history"
 _POINTED_AT = "a thread or project that stays refers to it"
 _PARENTS = ("forkedFrom.threadId", "lineage.parentThreadId")
@@ -174,9 +172,6 @@ def _keep_events_of_kept_rows(layout: Layout, plan: Removal) -> None:
             SELECT stream_id FROM {EVENTS}
             WHERE aggregate_kind = 'thread' AND stream_id IN plan.gone
             AND event_type = '{ATTACHED}' AND sequence NOT IN plan.events))""")
-
-
-# Dropping whole threads: their rows in both generations, and their events.
 
 
 def drop_threads(layout: Layout, states: Collection[str], plan: Removal) -> None:

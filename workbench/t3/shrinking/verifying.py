@@ -133,8 +133,6 @@ class ThreadDigests:
         return sizes
 
 
-# What must be the same after any drop.
-
 _POINTERS = "SELECT target, place, thread_id, sequence FROM temp.pointer WHERE is_sure"
 
 

@@ -11,8 +11,6 @@ from workbench.t3.traces.series import LEAST_GROWTH, Culprit, Part, Verdict
 from workbench.t3.traces.spans import TRANSACTION, Ints, at, column
 from workbench.t3.traces.timeline import NONE, Timeline, grouped, places_of
 
-# The figures behind the finding that an operation slows.
-
 _LEAST_SHARE = 0.05  # a statement may be a small part, when its rows are decoded outside it
 
 
@@ -69,8 +67,6 @@ def _evidence_of(facts: Facts, culprit: Culprit) -> SlowingEvidence:
         evidence["late_runs_per_call"] = round(part.late_runs, 2)
     return evidence
 
-
-# The finding that an operation slows: by how much, what carries that, and who pays for it.
 
 _MOST_NAMED = 3
 
@@ -222,8 +218,6 @@ def _slow_operation(timeline: Timeline, first: int, spent: Ints, statements: Int
     )
     return Finding("slow-operation", summary, evidence, advice, share)
 
-
-# What is worth telling about a trace, as a person would say it.
 
 _GENERAL_GROWTH = 2
 

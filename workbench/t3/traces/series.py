@@ -131,8 +131,6 @@ def _means(timeline: Timeline, calls: Ints, left_out: Container[int]) -> dict[in
     return means
 
 
-# What a rise in a series of calls may amount to, and the reasons to doubt one.
-
 _LEAST_STEADINESS, _STEADINESS_ACROSS_THREADS = 0.5, 0.85
 # A rise matters if it adds this much to a call, or costs this share of the busy time. More is asked
 # of a statement, which is told by itself only when its operation was not seen to slow.
@@ -174,8 +172,6 @@ def is_costly(timeline: Timeline, calls: Ints, trend: Trend) -> bool:
     is_felt = trend.late_ns - trend.early_ns >= least_added
     return is_felt or trend.lost_ns >= _LEAST_SHARE * timeline.busy_ns
 
-
-# The calls of each operation and statement, followed over the trace, and a verdict on each.
 
 _LEAST_STEP = 3  # one change of load can double a time, and leave it so
 _CHANCE = 0.002  # of any finding by luck in a whole trace, so its series share this
@@ -247,9 +243,6 @@ def _judged(timeline: Timeline, calls: Ints, chance: float) -> Series:
     else:
         verdict = Verdict.STEPS_UP if trend.is_step else Verdict.SLOWS
     return Series(calls, trend, verdict, pace, thread)
-
-
-# What ran inside an operation's early calls and its late ones, and so where the growth is.
 
 
 @dataclass(frozen=True)

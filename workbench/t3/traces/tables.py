@@ -14,8 +14,6 @@ from workbench.t3.traces.series import FEWEST_CALLS, Verdict, is_costly
 from workbench.t3.traces.spans import MOST_NAMES, MOST_SPANS, OTHER, TRANSACTION, Ints, at, column
 from workbench.t3.traces.timeline import NONE, Timeline, ancestors, grouped, places_of, restarts
 
-# A trace's totals, and the paragraph that opens its diagnosis.
-
 _MOST_NAMED = 3
 
 
@@ -61,9 +59,6 @@ def overview(facts: Facts, totals: Record, operations: Table) -> str:
         if slowing > len(facts.culprits):
             sentences.append(f"That comes down to {counted(len(facts.culprits), 'cause')}.")
     return " ".join(sentences)
-
-
-# Where the time went: by operation, by statement, and in spans that only stay open.
 
 
 def _operations(timeline: Timeline) -> Table:
@@ -142,9 +137,6 @@ def _percent(timeline: Timeline, calls: Ints) -> float:
     return round(100 * sum(at(timeline.foreground, calls)) / (timeline.busy_ns or 1), 1)
 
 
-# The tables of a trace's diagnosis.
-
-
 def tables_of(facts: Facts) -> dict[str, Table]:
     return {
         "operations": _operations(facts.timeline),
@@ -212,8 +204,6 @@ def _files(facts: Facts) -> Table:
     ]
     return Table("Files read, oldest first", rows, "Bytes are counted after unzipping.")
 
-
-# What this trace, or any trace, does not show.
 
 _UNDECIDED = (Verdict.WITH_THE_REST, Verdict.AFTER_RESTART, Verdict.OTHER_THREADS, Verdict.UNCLEAR)
 

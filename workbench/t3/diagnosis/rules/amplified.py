@@ -6,7 +6,7 @@ from typing import NamedTuple, Unpack
 
 from workbench.base.text import counted, show_bytes
 from workbench.diagnosis.finding import FAINTEST, Finding, sizeable
-from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Family, FixName, Series, Subject
+from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Family, FixName, Series, Topic
 from workbench.t3.diagnosis.evidence import (
     LogEvidence,
     about,
@@ -51,8 +51,8 @@ _OTHER = _Pattern(
 )
 
 
-def _pattern(subject: Subject) -> _Pattern:
-    type, kind, _ = subject
+def _pattern(topic: Topic) -> _Pattern:
+    type, kind, _ = topic
     if kind in ("tool.updated", "command_execution", "file_change", "dynamic_tool"):
         return _TOOL_OUTPUT
     if type == b"message.updated" or kind in ("assistant_message", "reasoning"):
@@ -60,19 +60,19 @@ def _pattern(subject: Subject) -> _Pattern:
     return _VISITS if type == b"thread.visited" else _OTHER
 
 
-def _fix_for(subject: Subject) -> FixName:
-    if subject[0] == ACTIVITY:
+def _fix_for(topic: Topic) -> FixName:
+    if topic[0] == ACTIVITY:
         return "slim updates"
-    if _pattern(subject) is _MESSAGE_TEXT:
+    if _pattern(topic) is _MESSAGE_TEXT:
         return "packing"
-    return "stripping" if subject[0] == ITEM else "compaction"
+    return "stripping" if topic[0] == ITEM else "compaction"
 
 
 def superseded_updates(facts: Facts) -> Iterator[Finding]:
     groups: defaultdict[tuple[_Pattern, object], list[Family]] = defaultdict(list)
-    for subject, family in facts.scan.amplification.superseded.items():
-        pattern = _pattern(subject)
-        groups[pattern, subject if pattern is _OTHER else None].append(family)
+    for topic, family in facts.scan.amplification.superseded.items():
+        pattern = _pattern(topic)
+        groups[pattern, topic if pattern is _OTHER else None].append(family)
     for (pattern, _), families in groups.items():
         count, events, stored, content = (
             sum(getattr(family, name) for family in families)
@@ -89,14 +89,14 @@ def superseded_updates(facts: Facts) -> Iterator[Finding]:
                 f"{events:,} updates to {counted(count, pattern.noun)} take "
                 f"{part(facts, stored)}, {stored / content:,.0f} times the final size. They are "
                 f"{events / facts.total.events:.0%} of all events. The worst has {worst.events:,} "
-                f"events of {named(facts, worst.subject)}, in thread {facts.thread(worst.thread)}.",
+                f"events of {named(facts, worst.topic)}, in thread {facts.thread(worst.thread)}.",
                 _evidence(
                     facts, worst, events=events, records=count, bytes=stored, final_bytes=content
                 ),
                 f"{pattern.advice} {shrink_command('superseded')} drops the stored ones that "
                 "clients are no longer shown; --dry-run says how many those are.",
                 weight,
-                facts.saving(_fix_for(worst.subject), worst.thread, worst.last, worst.first),
+                facts.saving(_fix_for(worst.topic), worst.thread, worst.last, worst.first),
             )
 
 
@@ -149,22 +149,22 @@ def streamed_text(facts: Facts) -> Iterator[Finding]:
 
 
 def repeated_content(facts: Facts) -> Iterator[Finding]:
-    for (subject, path), repeated in facts.scan.contents.repeated.most_common(2):
+    for (topic, path), repeated in facts.scan.contents.repeated.most_common(2):
         if share := large_share(facts, repeated, 0.25):
             yield Finding(
                 "repeated-content",
-                f"About {part(facts, repeated)} at {path}, in {named(facts, subject)}, "
+                f"About {part(facts, repeated)} at {path}, in {named(facts, topic)}, "
                 "repeats strings that were stored before.",
-                about(facts, subject, path=path, bytes=repeated),
+                about(facts, topic, path=path, bytes=repeated),
                 "Store it once and refer to it, or store only what has changed.",
                 0.9 * share,
             )
 
 
 def _evidence(facts: Facts, worst: Series, **more: Unpack[LogEvidence]) -> LogEvidence:
-    path = "text" if worst.subject[1] == "delta" else largest_path(facts, worst.subject)
+    path = "text" if worst.topic[1] == "delta" else largest_path(facts, worst.topic)
     thread, sequences = facts.thread(worst.thread), [worst.first, worst.last]
-    return about(facts, worst.subject, path=path, thread=thread, sequences=sequences) | more
+    return about(facts, worst.topic, path=path, thread=thread, sequences=sequences) | more
 
 
 RULES = (superseded_updates, streamed_text, repeated_content)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from workbench.base.text import show_bytes
 from workbench.diagnosis.finding import Finding, Saving, grade
-from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Subject
+from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Topic
 from workbench.t3.diagnosis.evidence import (
     LogEvidence,
     about,
@@ -35,12 +35,12 @@ def oversized_events(facts: Facts) -> Iterator[Finding]:
         others = f" {scan.oversized_events:,} events are over {show_bytes(OVERSIZED_BYTES)}."
         yield Finding(
             "oversized-event",
-            f"Event {worst.sequence}, of {named(facts, worst.subject)}, is "
+            f"Event {worst.sequence}, of {named(facts, worst.topic)}, is "
             f"{show_bytes(worst.size)}, "
             f"mostly at {path or 'its top level'}." + (others if scan.oversized_events > 1 else ""),
             about(
                 facts,
-                worst.subject,
+                worst.topic,
                 thread=facts.thread(worst.thread),
                 path=path,
                 sequence=worst.sequence,
@@ -50,22 +50,22 @@ def oversized_events(facts: Facts) -> Iterator[Finding]:
             ),
             f"Whatever reads it must hold it whole, several times over. {_CAP_IT}",
             how * max(0.95 * facts.share(total), 0.15),
-            _on_the_wire(worst.subject, worst.size, worst.wire_bytes, "this event"),
+            _on_the_wire(worst.topic, worst.size, worst.wire_bytes, "this event"),
         )
 
 
 def bulky_fields(facts: Facts) -> Iterator[Finding]:
     contents = facts.scan.contents
-    for (subject, path), bulk in contents.bulk.items():
+    for (topic, path), bulk in contents.bulk.items():
         if share := large_share(facts, bulk.stored_bytes, 0.25):
             _, sequence, thread = bulk.largest
             yield Finding(
                 "bulky-field",
-                f"About {bulk.events:,.0f} events of {named(facts, subject)} take "
+                f"About {bulk.events:,.0f} events of {named(facts, topic)} take "
                 f"{part(facts, bulk.stored_bytes)}, mostly at {path or 'their top level'}.",
                 about(
                     facts,
-                    subject,
+                    topic,
                     path=path,
                     bytes=round(bulk.stored_bytes),
                     thread=facts.thread(thread),
@@ -73,17 +73,17 @@ def bulky_fields(facts: Facts) -> Iterator[Finding]:
                 ),
                 _CAP_IT,
                 0.8 * share,
-                _on_the_wire(subject, bulk.stored_bytes, bulk.wire_bytes, "these events"),
+                _on_the_wire(topic, bulk.stored_bytes, bulk.wire_bytes, "these events"),
             )
     # Events of an ordinary size can add up too. Tool output always does, so it has a higher bar.
-    for (subject, path), count in contents.by_subject.most_common(1):
+    for (topic, path), count in contents.by_topic.most_common(1):
         is_usual = set(path.replace("[]", "").split(".")) <= JSON_KEYS
         usual = 0.5 * large_share(facts, count, 0.5) * reaches(count, _LARGE_BYTES)
         if weight := usual if is_usual else 0.75 * large_share(facts, count, 0.25):
             yield Finding(
                 "bulky-field",
-                f"{path}, in {named(facts, subject)}, holds about {part(facts, count)}.",
-                about(facts, subject, path=path, bytes=count),
+                f"{path}, in {named(facts, topic)}, holds about {part(facts, count)}.",
+                about(facts, topic, path=path, bytes=count),
                 f"Check that clients are not sent it. {_CAP_IT}",
                 weight,
             )
@@ -91,22 +91,22 @@ def bulky_fields(facts: Facts) -> Iterator[Finding]:
 
 def event_storms(facts: Facts) -> Iterator[Finding]:
     """Tools are told apart elsewhere; here they would hide a storm between them."""
-    kinds = totals(facts.entries, lambda entry: (*entry.subject[:2], None))
-    for subject, own in kinds.items():
+    kinds = totals(facts.entries, lambda entry: (*entry.topic[:2], None))
+    for topic, own in kinds.items():
         share = own.events / facts.total.events
-        is_work = subject[1] in ("delta", "tool.completed", "command_execution")
+        is_work = topic[1] in ("delta", "tool.completed", "command_execution")
         if not is_work and (how := many(own.events) * reaches(share, 0.4)):
-            among = [each for each in facts.entries if each.subject[:2] == subject[:2]]
+            among = [each for each in facts.entries if each.topic[:2] == topic[:2]]
             thread = heaviest(among, lambda each: each.thread)
-            subject = heaviest(among, lambda each: each.subject)
+            topic = heaviest(among, lambda each: each.topic)
             yield Finding(
                 "event-storm",
-                f"{own.events:,} events ({share:.0%} of all) are {named(facts, subject)}."
+                f"{own.events:,} events ({share:.0%} of all) are {named(facts, topic)}."
                 + (f" Thread {facts.thread(thread)} has the largest share." if thread else ""),
                 about(
                     facts,
-                    subject,
-                    path=largest_path(facts, subject),
+                    topic,
+                    path=largest_path(facts, topic),
                     thread=facts.thread(thread),
                     events=own.events,
                     bytes=own.bytes,
@@ -164,7 +164,7 @@ def _activities(facts: Facts) -> Counter[str]:
     """By thread. One that is written again and again is a single row to whoever reads it."""
     rows = Counter[str]()
     for entry in facts.served:
-        rows[entry.thread] += entry.events * (entry.subject[0] in (ACTIVITY, ITEM))
+        rows[entry.thread] += entry.events * (entry.topic[0] in (ACTIVITY, ITEM))
     repeated = facts.scan.amplification.superseded
     if any(type == ACTIVITY and kind != "tool.updated" for type, kind, _ in repeated):
         for id in [id for id in rows if rows[id] > _MANY_ROWS / 2 and not facts.is_v2(id)]:
@@ -172,8 +172,8 @@ def _activities(facts: Facts) -> Counter[str]:
     return rows
 
 
-def _on_the_wire(subject: Subject, stored: float, sent: float, on: str) -> Saving | None:
-    wire = "slimmed" if subject[0] == ACTIVITY else "stripped"
+def _on_the_wire(topic: Topic, stored: float, sent: float, on: str) -> Saving | None:
+    wire = "slimmed" if topic[0] == ACTIVITY else "stripped"
     saving = Saving("json_bytes", "raw", round(stored), wire, round(sent), on)
     return saving if saving.is_worth_telling else None
 

@@ -83,15 +83,13 @@ def sudden_growth(facts: Facts) -> Iterator[Finding]:
     is_sudden = reaches(worst.bytes, 10 * max(usual, LEAST_BYTES))
     if share := is_sudden * large_share(facts, worst.bytes, 0.4):
         that_day = [each for each in facts.entries if each.age_days == age]
-        subject = heaviest(that_day, lambda each: each.subject)
+        topic = heaviest(that_day, lambda each: each.topic)
         yield Finding(
             "sudden-growth",
             f"One day added {part(facts, worst.bytes)}, where the median day adds "
             f"{show_bytes(usual)}. "
-            f"The largest part is {named(facts, subject)}.",
-            about(
-                facts, subject, path=largest_path(facts, subject), age_days=age, bytes=worst.bytes
-            ),
+            f"The largest part is {named(facts, topic)}.",
+            about(facts, topic, path=largest_path(facts, topic), age_days=age, bytes=worst.bytes),
             "Look at what changed that day: a version, a setting, a provider or a tool.",
             0.4 * share,
         )

@@ -16,7 +16,7 @@ _OTHER_SCHEMA = "The keys of some v2 events, which follow another schema than th
 
 def missing_keys(facts: Facts) -> Iterator[Finding]:
     """One finding for each type of event, led by the key that most of them lack."""
-    types = totals(facts.entries, lambda each: (each.subject[0], each.is_v2))
+    types = totals(facts.entries, lambda each: (each.topic[0], each.is_v2))
     for (type, is_v2), absences in facts.scan.absences.items():
         paths = sorted(absences, key=lambda path: -absences[path].events)
         absence, events = absences[paths[0]], types[type, is_v2].events
