@@ -3,6 +3,7 @@ import json
 import shutil
 import signal
 import sys
+import venv
 from dataclasses import dataclass
 
 import matplotlib
@@ -33,6 +34,15 @@ pytest_plugins = ["pytester"]
 @pytest.fixture(autouse=True)
 def private_cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(scope="session")
+def python_without_symbols(tmp_path_factory):
+    """As in uv's builds, its `_sqlite3` is no file in which SQLite's functions could be found."""
+    venv.create(home := tmp_path_factory.mktemp("python"), symlinks=True)
+    [packages] = home.glob("lib/*/site-packages")
+    (packages / "hide.pth").write_text("import _sqlite3; vars(_sqlite3).pop('__file__', None)\n")
+    return str(home / "bin/python")
 
 
 @dataclass

@@ -164,7 +164,13 @@ print(len(db.execute(f"SELECT {columns}, count(*) FROM t").fetchone()))
 }
 
 
-@pytest.mark.parametrize("python", PYTHONS)
+@pytest.fixture(params=[*PYTHONS, "without symbols"])
+def python(request):
+    if request.param == "without symbols":
+        return request.getfixturevalue("python_without_symbols")
+    return request.param
+
+
 @pytest.mark.parametrize("code", PROGRAMS.values(), ids=PROGRAMS)
 def test_the_program_cannot_tell(python, code, tmp_path, monkeypatch, capfd):
     def outcome(run):
@@ -188,9 +194,9 @@ def test_the_program_cannot_tell(python, code, tmp_path, monkeypatch, capfd):
     assert outcome(lambda words: recorded(words, keep="kept")) == alone
 
 
-def test_a_recording_holds_the_values_that_sqlite_got(tmp_path, monkeypatch):
+def test_a_recording_holds_the_values_that_sqlite_got(python, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    record([sys.executable, "-c", START + PROGRAMS["adapters and containers"]], keep="kept")
+    record([python, "-c", START + PROGRAMS["adapters and containers"]], keep="kept")
     entries = map(json.loads, (tmp_path / "kept/journal.jsonl").read_text().splitlines())
     assert [each["values"] or each["named"] for each in entries if "INSERT" in str(each)] == [
         [{"blob": "Ynl0ZXM="}, "it's"],

@@ -31,10 +31,10 @@ def folder(tmp_path):
 def keep(database, folder):
     """Records Python that has the notes open as `db`, into `folder`."""
 
-    def run(code, schema=""):
+    def run(code, schema="", python=sys.executable):
         with closing(sqlite3.connect(database)) as db:
             db.executescript(schema)
-        return record([sys.executable, "-c", OPENING + dedent(code), database], keep=folder)
+        return record([python, "-c", OPENING + dedent(code), database], keep=folder)
 
     return run
 

@@ -9,13 +9,12 @@ from json import loads
 from pathlib import Path
 from typing import Any
 
-from workbench.probes.python import children
+from workbench.probes.python import children, portable_log
 from workbench.probes.python.call_log import VERSIONS, CallLog, ConnectionLog
 from workbench.probes.python.counts_file import INTACT, CountsFile
 from workbench.probes.python.cpython import Method, Patches, leave_traceback, seen_through
 from workbench.probes.python.installation import has_counters, keep_call_log, refresh, watching
 from workbench.probes.python.native import NativeWatch
-from workbench.probes.python.portable import HIDDEN
 from workbench.probes.python.sink import METRICS
 
 NODE_PROBE = Path(__file__).parents[1] / "node"
@@ -71,7 +70,7 @@ def _tell_of_fault(counts: CountsFile, fault: Exception) -> None:
 
 def _start_call_log(call_log: CallLog, patches: Patches) -> None:
     if not has_counters():
-        return call_log.write({"op": "gap", "name": f"SQL from a process where {HIDDEN}"})
+        portable_log.install(call_log, patches)
     keep_call_log(call_log)
     connection, replaced = sqlite3.Connection, ConnectionLog.replaced
     patches.wrap(connection, "create_function", _noting_answers)
@@ -79,12 +78,11 @@ def _start_call_log(call_log: CallLog, patches: Patches) -> None:
     patches.wrap(connection, "blobopen", _afterwards(lambda call_log: call_log.gap("blob I/O")))
     if hasattr(connection, "deserialize"):
         patches.wrap(connection, "deserialize", _afterwards(replaced))
-    return None
 
 
 def _log_of(connection: sqlite3.Connection) -> ConnectionLog | None:
     watch = refresh(connection)
-    return watch.call_log if isinstance(watch, NativeWatch) else None
+    return watch.call_log if isinstance(watch, NativeWatch | portable_log.LoggingWatch) else None
 
 
 def _noting_answers(original: Method) -> Method:

@@ -1,145 +1,26 @@
-"""Writes what a recording needs: each call with its values, and each database as it was."""
+"""Writes each statement that Python runs, with its values, to the call log of a recording.
+
+`recording/call_log.py` describes the entries.
+"""
 
 import os
 import re
 import sqlite3
 import sys
-import time
 from binascii import b2a_base64
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from ctypes import byref, c_void_p
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from hashlib import sha256
-from json import dumps, loads
+from json import dumps
 from pathlib import Path
 from time import time_ns
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
-from workbench.probes.python import library as c
 from workbench.probes.python.callers import is_the_programs
+from workbench.probes.python.copies import Copy, acquire, copy_unless_locked, new_name, unique_name
 from workbench.probes.python.counts_file import append_line
 from workbench.probes.python.cpython import seen_through
-from workbench.probes.python.sink import Ask
 from workbench.probes.python.watch import UNCOUNTED, Run
 from workbench.sqlite.text import tokens
-
-# The copy of a database on which a connection's calls can be replayed.
-#
-# Connections to one file share a copy, across processes too, unless something that is not recorded
-# has changed the file in between. `node/call_log.cjs` keeps the same records in the same folder.
-
-_connect, _execute, _backup = sqlite3.connect, sqlite3.Cursor.execute, sqlite3.Connection.backup
-_PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.002
-
-
-class Copy(NamedTuple):
-    name: str  # of a file in the folder, which is absent if the database was empty
-    release: Callable[[], object]
-    is_last: Callable[[], bool] = bool  # of the recorded connections to its file
-
-
-def _unique_name() -> str:
-    return os.urandom(7).hex()  # not `random`, which the program may have seeded
-
-
-def _new_name() -> str:
-    return f"{_unique_name()}.sqlite"
-
-
-def _copy_unless_locked(connection: sqlite3.Connection, path: Path) -> bool:
-    """By the backup API: closing any other descriptor of a file drops the locks on it."""
-
-    def give_up_if_locked(status: int, *_: int) -> None:
-        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-            raise BlockingIOError
-
-    try:
-        with closing(_connect(path)) as copy:
-            _execute(sqlite3.Cursor(copy), "PRAGMA synchronous = OFF")
-            _backup(connection, copy, progress=give_up_if_locked)
-    except BlockingIOError:
-        return False
-    except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorname", "") not in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-            raise  # whereas with those two, the program is about to fail too
-    # A backup gives even an empty database its first page, and with it a page size.
-    with suppress(OSError):
-        with path.open("rb") as file:
-            header = file.read(108)
-        if not any(header[60:64] + header[68:72] + header[103:105]) and header[100:101] != b"\5":
-            path.unlink()  # no version, application or table
-    return True
-
-
-def acquire(file: str, folder: Path, make_copy: Callable[[], str], *, anew: bool) -> Copy:
-    file = os.path.realpath(file)
-    home = folder / sha256(os.fsencode(file)).hexdigest()[:24]
-    home.mkdir(exist_ok=True)
-    record, marker = home / "latest.json", home / f"{os.getpid()}.{_unique_name()}.open"
-    with _alone_in(home):
-        latest = loads(record.read_bytes() or "{}") if record.exists() else {}
-        is_open = _connections_in(home) > 0
-        version = _version(file)
-        is_same = latest.get("file") == version["file"] and version["wal"] in (
-            [],
-            latest.get("wal"),
-        )
-        is_known = not anew and latest and (is_same or is_open)
-        name = latest["copy"] if is_known else make_copy()
-        marker.touch()
-        record.write_text(dumps({"copy": name}))
-
-    def release() -> None:
-        with suppress(OSError), _alone_in(home):
-            marker.unlink()
-            record.write_text(dumps({"copy": name} | _version(file)))
-
-    return Copy(name, release, lambda: _connections_in(home) == 1)
-
-
-def _connections_in(home: Path) -> int:
-    markers = (name for name in os.listdir(home) if name.endswith(".open"))  # noqa: PTH208
-    return sum(_is_alive(int(name.split(".")[0])) for name in markers)
-
-
-def _version(file: str) -> dict[str, list[int]]:
-    return {"file": _stamp(file), "wal": _stamp(f"{file}-wal")}
-
-
-def _stamp(file: str) -> list[int]:
-    with suppress(OSError):
-        status = Path(file).stat()
-        return [status.st_ino, status.st_size, status.st_mtime_ns] if status.st_size else []
-    return []
-
-
-def _is_alive(pid: int) -> bool:
-    with suppress(OSError):
-        return os.name == "nt" or not os.kill(pid, 0)  # type: ignore[func-returns-value]
-    return False
-
-
-@contextmanager
-def _alone_in(home: Path) -> Iterator[None]:
-    """Workers that start together must not each make a copy. A killed one is not waited for."""
-    lock, deadline = home / "lock", time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(FileExistsError):
-            lock.mkdir()
-            break
-        time.sleep(_POLL_SECONDS)
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            lock.rmdir()
-
-
-# Writes each statement that Python runs, with its values, to the call log of a recording.
-#
-# `recording/call_log.py` describes the entries.
 
 VERSIONS = {"python": sys.version.split()[0], "sqlite": sqlite3.sqlite_version}
 _PLAIN = (type(None), int, bool, float, str, bytes)
@@ -157,7 +38,9 @@ class CallLog:
     def __init__(self, folder: Path, tell_of_fault: Callable[[Exception], None]) -> None:
         self.folder, self._tell_of_fault = folder, tell_of_fault
         self._path = str(folder / "journal.jsonl")
-        self.in_memory: dict[int, list[str]] = {}  # a copy's name for each open connection to it
+        self.in_memory: dict[
+            Hashable, list[str]
+        ] = {}  # a copy's name for each open connection to it
         self.is_stopped = False
 
     def write(self, entry: Mapping[str, object]) -> None:
@@ -184,14 +67,28 @@ class _Reading:
     ending: dict[str, bool] | None = None
 
 
+class Source(Protocol):
+    """What a connection's log asks of whoever watches it."""
+
+    def ask(self, sql: str) -> list[list[str]] | None: ...
+
+    def file(self) -> str:
+        """Empty for a database in memory."""
+
+    def memory(self) -> Hashable:
+        """The same for connections that share a database in memory."""
+
+    def checkpoint(self) -> None: ...
+
+
 class ConnectionLog:
     """One connection's entries. A statement is written once it has run, and so after any other
-    whose lock it waited for. Every method is called with the connection's mutex held.
+    whose lock it waited for. Every method is called with the connection locked.
     """
 
-    def __init__(self, call_log: CallLog, library: c.Library, handle: c_void_p, ask: Ask) -> None:
-        self._call_log, self._library, self._handle, self._ask = call_log, library, handle, ask
-        self._id, self._pid = _unique_name(), os.getpid()
+    def __init__(self, call_log: CallLog, source: Source) -> None:
+        self._call_log, self._source = call_log, source
+        self._id, self._pid = unique_name(), os.getpid()
         self._copy: Copy | None = None
         self._owed_copy = ""  # its name, while a lock prevents it
         self._is_replaced = False
@@ -211,13 +108,14 @@ class ConnectionLog:
         except (OSError, sqlite3.Error) as fault:
             self._call_log.stop(fault)
 
-    def started(self, run: Run, *, is_in_script: bool) -> None:
-        self.flush()
-        self._tell_of_rows()
-        entry = _entry(c.text_at(self._library.sql(run.statement)))
-        if self._library.parameter_count(run.statement):
-            printed = partial(self._library.sql_with_values, run.statement)
-            entry |= _bound_values(entry["sql"], run.values, printed)
+    def started(
+        self, run: Run, sql: str, printed: Callable[[], str] | None, *, is_in_script: bool
+    ) -> None:
+        """`printed` gives the statement with its values in it, if it takes any."""
+        self.catch_up()
+        entry = _entry(sql)
+        if printed:
+            entry |= _bound_values(sql, run.values, printed)
         if is_in_script:
             entry["piece"] = 0  # its own, since the ones after a failure never start
         if not run.shape:
@@ -236,7 +134,7 @@ class ConnectionLog:
         """The pending statement had not ended after all."""
         self._is_running = True
 
-    def returned(self, run: Run, error: BaseException | None) -> None:
+    def returned(self, run: Run, error: BaseException | None, *, has_started: bool) -> None:
         """From a cursor's method."""
         if self._pending and (code := getattr(error, "sqlite_errorname", "")):
             entry, pending = self._pending
@@ -244,8 +142,13 @@ class ConnectionLog:
             if pending is run or (run.position is not None and code != "SQLITE_ERROR"):
                 entry.update(failed=True, constraint=isinstance(error, sqlite3.IntegrityError))
         self.flush()
-        if run.shape and not run.has_begun:
+        if run.shape and not has_started:
             self._write("run", **_entry(run.sql), failed=True)
+
+    def catch_up(self) -> None:
+        """Write what has happened so far, ahead of the next statement."""
+        self.flush()
+        self._tell_of_rows()
 
     def flush(self) -> None:
         if self._pending is not None:
@@ -271,20 +174,19 @@ class ConnectionLog:
     def replaced(self) -> None:
         """Its whole database was overwritten, so the next statement needs a new copy."""
         self.close(is_closing=False)
-        self._id, self._is_replaced = _unique_name(), True
+        self._id, self._is_replaced = unique_name(), True
 
     def gap(self, what: str) -> None:
         self._call_log.write({"op": "gap", "name": what})
 
     def close(self, *, is_closing: bool) -> None:
         if self._copy is not None and self._pid == os.getpid() and not self._call_log.is_stopped:
-            self.flush()
-            self._tell_of_rows()
+            self.catch_up()
             self._write("close")
             try:
                 # Closing is about to do this, and the file must not seem to have changed later.
                 if is_closing and self._copy.is_last():
-                    self._library.checkpoint(self._handle, None)
+                    self._source.checkpoint()
                 self._copy.release()
             except OSError as fault:
                 self._call_log.stop(fault)
@@ -292,16 +194,14 @@ class ConnectionLog:
 
     def _open(self, connection: sqlite3.Connection) -> None:
         def make_copy() -> str:
-            self._copy_as(name := _new_name(), connection)
+            self._copy_as(name := new_name(), connection)
             return name
 
-        if file := self._library.file_name(self._handle, b"main"):
+        if file := self._source.file():
             folder = self._call_log.folder
-            self._copy = acquire(os.fsdecode(file), folder, make_copy, anew=self._is_replaced)
-        else:  # connections with a shared cache are told by their having one file object
-            pointer = c_void_p()
-            self._library.file_control(self._handle, b"main", c.FILE_POINTER, byref(pointer))
-            users = self._call_log.in_memory.setdefault(pointer.value or 0, [])
+            self._copy = acquire(file, folder, make_copy, anew=self._is_replaced)
+        else:
+            users = self._call_log.in_memory.setdefault(self._source.memory(), [])
             users.append(users[-1] if users and not self._is_replaced else make_copy())
             self._copy = Copy(users[-1], users.pop)
         self._write("open", copy=self._copy.name, foreignKeys=False, **VERSIONS)
@@ -314,12 +214,12 @@ class ConnectionLog:
 
     def _copy_as(self, name: str, connection: sqlite3.Connection) -> None:
         """It never waits for a lock. How long to wait is for the program's statement to say."""
-        ((timeout,),) = self._ask("PRAGMA busy_timeout") or [["0"]]
+        ((timeout,),) = self._source.ask("PRAGMA busy_timeout") or [["0"]]
         try:
-            self._ask("PRAGMA busy_timeout = 0")
-            is_copied = _copy_unless_locked(connection, self._call_log.folder / name)
+            self._source.ask("PRAGMA busy_timeout = 0")
+            is_copied = copy_unless_locked(connection, self._call_log.folder / name)
         finally:
-            self._ask(f"PRAGMA busy_timeout = {timeout}")
+            self._source.ask(f"PRAGMA busy_timeout = {timeout}")
         self._owed_copy = "" if is_copied else name
 
     def _tell_of_rows(self) -> None:

@@ -131,6 +131,10 @@ class _DrawnOutside:
     def __next__(self) -> Any:
         watch, claims = self._watch, self._watch.claims
         try:
+            watch.before_values(self._run)
+        except Exception as fault:
+            watch.broke(fault)
+        try:
             watch.claims = claims[:-1]
             watch.unlock()
             self._run.values = next(self._sets)

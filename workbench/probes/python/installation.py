@@ -26,6 +26,7 @@ from workbench.probes.python.library import library
 from workbench.probes.python.native import WATCHES, NativeWatch
 from workbench.probes.python.other_drivers import noticing_other_drivers
 from workbench.probes.python.portable import HIDDEN, PortableWatch
+from workbench.probes.python.portable_log import LoggingWatch
 from workbench.probes.python.sink import METRICS, Sink
 from workbench.probes.python.watch import Watch, find_callbacks
 
@@ -99,7 +100,9 @@ def refresh(connection: sqlite3.Connection) -> Watch | None:
     if watch is None and sinks and issubclass(type(connection), sqlite3.Connection):
         found, own_trace = library(), callback_field("set_trace_callback")
         if found is None or own_trace is None:
-            return PortableWatch(connection, sinks)
+            if _call_log is None:
+                return PortableWatch(connection, sinks)
+            return LoggingWatch(connection, sinks, _call_log)
         if handle_of(connection):
             watch = WATCHES.setdefault(
                 address, NativeWatch(connection, found, own_trace, _call_log)

@@ -1,5 +1,6 @@
 """A watch that reads SQLite's own counters, as its trace reports each statement's start and end."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from workbench.probes.python.cpython import (
     stored_methods,
 )
 from workbench.probes.python.sink import Sink, shape_of
-from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run
+from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run, unnoticed
 
 _EVENTS = c.TRACE_STATEMENT | c.TRACE_PROFILE | c.TRACE_CLOSE
 _set_trace_callback = sqlite3.Connection.set_trace_callback  # before it is wrapped
@@ -53,9 +54,7 @@ class NativeWatch(Watch):
         self._current = UNCOUNTED  # whose pages are being touched
         self._is_asking = self._is_closed = False
         self._application = own_trace.read(self.address)
-        self.call_log = (
-            ConnectionLog(call_log, library, self._handle, self.ask) if call_log else None
-        )
+        self.call_log = ConnectionLog(call_log, self) if call_log else None
         self.keeps_values = call_log is not None
 
     def report_to(self, sinks: Sequence[Sink]) -> None:
@@ -121,7 +120,7 @@ class NativeWatch(Watch):
         if self.claims:  # a user-defined function ran this inside another statement
             self._turn_to(self._running.get(self.claims[-1].statement, UNCOUNTED))
         elif self.call_log:
-            self.call_log.returned(run, error)
+            self.call_log.returned(run, error, has_started=run.has_begun)
 
     def interrupted(self, cursor: sqlite3.Cursor) -> None:
         if not self._is_closed and self._library.is_busy(statement := statement_of(cursor)):
@@ -133,9 +132,21 @@ class NativeWatch(Watch):
     def ask(self, sql: str) -> list[list[str]] | None:
         try:
             self._is_asking = True
-            return self.unnoticed(partial(self._library.rows, self._handle, sql))
+            return unnoticed(self.address, partial(self._library.rows, self._handle, sql))
         finally:
             self._is_asking = False
+
+    def file(self) -> str:
+        return os.fsdecode(self._library.file_name(self._handle, b"main") or b"")
+
+    def memory(self) -> int:
+        """Connections with a shared cache have one file object."""
+        pointer = c_void_p()
+        self._library.file_control(self._handle, b"main", c.FILE_POINTER, byref(pointer))
+        return pointer.value or 0
+
+    def checkpoint(self) -> None:
+        self._library.checkpoint(self._handle, None)
 
     @seen_through
     def tell_the_application(self, statement: int) -> None:
@@ -159,7 +170,11 @@ class NativeWatch(Watch):
             self.begin(run, partial(self._as_planned, statement, run.sql))
         self._turn_to(run)
         if self.call_log and run is not UNCOUNTED and len(self.claims) <= 1:
-            self.call_log.started(run, is_in_script=is_in_script)
+            sql, printed = c.text_at(text), partial(self._library.sql_with_values, statement)
+            has_values = self._library.parameter_count(statement)
+            self.call_log.started(
+                run, sql, printed if has_values else None, is_in_script=is_in_script
+            )
 
     def ended(self, statement: int) -> None:
         self._on_drop.pop(statement, None)

@@ -1,23 +1,49 @@
 """A watch for a Python that hides SQLite's symbols. It counts VM steps by a progress handler."""
 
+import os
 import sqlite3
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count, repeat
 from operator import length_hint
-from weakref import WeakKeyDictionary
+from typing import Any
+from weakref import ref
 
 from workbench.probes.python.cpython import callback_field
 from workbench.probes.python.sink import Sink
-from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run
-from workbench.sqlite.text import replaced, split_script, tokens, verb_of
+from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run, unnoticed
+from workbench.sqlite.text import mentions, replaced, split_script, tokens, verb_of
 
 HIDDEN = "this Python hides SQLite's symbols"
 _execute, _fetchall = sqlite3.Cursor.execute, sqlite3.Cursor.fetchall  # before any is wrapped
 _set_progress_handler = sqlite3.Connection.set_progress_handler
-_runs = WeakKeyDictionary[sqlite3.Cursor, Run]()
+_runs: dict[int, tuple[Run, object]] = {}  # by the `id` of each one's cursor
 _serial = count()
+
+
+def _remember(cursor: sqlite3.Cursor, run: Run) -> None:
+    """A weak dictionary's callback is Python code, where a signal's exception would be lost."""
+    _runs[id(cursor)] = run, ref(cursor, partial(_runs.pop, id(cursor)))
+
+
+def ask_unnoticed(connection: sqlite3.Connection, sql: str) -> list[list[str]] | None:
+    parameters = [(each, "?") for each in tokens(sql) if each.kind == "parameter"]
+    # A number keeps it out of the statement cache, where it could outlive its index.
+    query = f"/* {next(_serial)} */ {replaced(sql, parameters)}"
+    values = [None] * len(parameters)
+
+    def rows() -> list[Any]:
+        return _fetchall(_execute(sqlite3.Cursor(connection), query, values))
+
+    factory, connection.text_factory = connection.text_factory, os.fsdecode
+    try:
+        with suppress(sqlite3.Error, ValueError):
+            return [list(map(str, row)) for row in unnoticed(id(connection), rows)]
+        return None
+    finally:
+        connection.text_factory = factory
 
 
 class PortableWatch(Watch):
@@ -34,7 +60,7 @@ class PortableWatch(Watch):
                 self.begin(piece)
                 run = piece if piece.shape else run
         elif not run.has_begun:
-            _runs[cursor] = run
+            _remember(cursor, run)
             is_known = all(run.shape in sink.known for sink in self.sinks)
             if run.shape and (is_known or self._is_valid(run)):
                 self.begin(run)
@@ -42,38 +68,39 @@ class PortableWatch(Watch):
             self._count_for(run)
 
     def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
-        if self._ticks is not None:
-            with suppress(sqlite3.ProgrammingError):  # it is closed
-                _set_progress_handler(self._connection, None, 0)
-            self.charge(self._run, 0, 0, sys.maxsize - length_hint(self._ticks), 0)
-            self._ticks = None
+        steps = self._stop_counting()
+        if run.shape and not run.has_begun and error is None:
+            self.begin(run)
+        if self._run.has_begun:
+            self.charge(self._run, 0, 0, steps, 0)
+
+    def interrupted(self, cursor: sqlite3.Cursor) -> None:
+        self._stop_counting()
 
     def run_of(self, cursor: sqlite3.Cursor) -> Run:
-        if (run := _runs.get(cursor)) is None:
-            run = _runs[cursor] = Run("", "(a statement begun earlier)")
+        if id(cursor) not in _runs:
+            _remember(cursor, run := Run("", "(a statement begun earlier)"))
             run.has_begun = True
-        return run
+        return _runs[id(cursor)][0]
 
     def ask(self, sql: str) -> list[list[str]] | None:
-        parameters = [(each, "?1") for each in tokens(sql) if each.kind == "parameter"]
-        # A number keeps it out of the statement cache, where it could outlive its index.
-        query = f"/* {next(_serial)} */ {replaced(sql, parameters)}"
-        connection, values = self._connection, [None] if parameters else []
-        factory, connection.text_factory = connection.text_factory, str
-        try:
-            with suppress(sqlite3.Error, ValueError):
-                cursor = sqlite3.Cursor(connection)
-                rows = self.unnoticed(lambda: _fetchall(_execute(cursor, query, values)))
-                return [list(map(str, row)) for row in rows]
-            return None
-        finally:
-            connection.text_factory = factory
+        return ask_unnoticed(self._connection, sql)
 
     def _is_valid(self, run: Run) -> bool:
-        """Explaining a pragma would carry it out."""
-        if verb_of(run.sql) == "PRAGMA":
+        """False too if only running it can tell."""
+        if (verb := verb_of(run.sql)) == "PRAGMA":  # which explaining would carry out
             return True
+        if verb != "SELECT" and mentions(run.sql, "changes"):  # which explaining would set to 0
+            return False
         return self.ask(f"EXPLAIN QUERY PLAN {run.sql}") is not None
+
+    def _stop_counting(self) -> int:
+        if self._ticks is None:
+            return 0
+        with suppress(sqlite3.ProgrammingError):  # it is closed
+            _set_progress_handler(self._connection, None, 0)
+        steps, self._ticks = sys.maxsize - length_hint(self._ticks), None
+        return steps
 
     def _count_for(self, run: Run) -> None:
         self._run = run

@@ -29,7 +29,7 @@ from workbench.sqlite.fingerprint import fingerprint, refused
 
 _MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach")
 _MOST_KNOWN = 20_000
-_CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1))
+_CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1), ("set_trace_callback",))
 
 
 class Run:
@@ -72,6 +72,9 @@ class Watch(ABC):
 
     def interrupted(self, cursor: sqlite3.Cursor) -> None:  # noqa: B027
         """An exception is leaving a cursor's method, and may have cut `left` short."""
+
+    def before_values(self, run: Run) -> None:  # noqa: B027
+        """`executemany` is about to ask for a set of values, and has run those before."""
 
     @abstractmethod
     def run_of(self, cursor: sqlite3.Cursor) -> Run:
@@ -177,12 +180,13 @@ class Watch(ABC):
         for sink in self.sinks:
             sink.miss(metrics, reason)
 
-    def unnoticed(self, work: Callable[[], T]) -> T:
-        """The program's authorizer and progress handler are not called for it."""
-        for arguments in _CALLBACKS:
-            if field := callback_field(*arguments):
-                work = partial(field.muting, self.address, work)
-        return work()
+
+def unnoticed(address: int, work: Callable[[], T]) -> T:
+    """None of a connection's callbacks is called for it."""
+    for arguments in _CALLBACKS:
+        if field := callback_field(*arguments):
+            work = partial(field.muting, address, work)
+    return work()
 
 
 def find_callbacks() -> None:
