@@ -11,7 +11,7 @@ import pytest
 from workbench.base.errors import InputError, unknown
 from workbench.base.text import printable
 from workbench.probes.memory import record_memory
-from workbench.probes.python.sink import METRICS
+from workbench.probes.python.collector import METRICS
 from workbench.probes.sql import record_sql
 from workbench.probes.sql_trace import SqlTrace, gaps
 from workbench.results.change import leading

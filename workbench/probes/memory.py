@@ -18,11 +18,11 @@ from typing import Any
 
 from workbench.base.files import scratch_directory
 
-# The memory probe: Python's heap, as memray sees it.
-
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _DEEPEST_STACK = 50
 _NEGLIGIBLE_SHARE = 0.01
+_ELSEWHERE = "(held outside this state)"
+_SEQUENCES = list, tuple, set, deque
 
 
 @dataclass
@@ -176,12 +176,6 @@ def _site(stack: list[tuple[str, str, int]]) -> str:
         if not standard and (function == "<module>" or "<" not in function + file):
             return f"{function} ({Path(file).name})"
     return "the interpreter"
-
-
-# Which fields of a structure hold its heap. An allocation site only says who built them.
-
-_ELSEWHERE = "(held outside this state)"
-_SEQUENCES = list, tuple, set, deque
 
 
 def heap_by_field(

@@ -15,13 +15,12 @@ from typing import Any
 
 from workbench.base.errors import InputError
 from workbench.probes.python import children, installation
+from workbench.probes.python.collector import METRICS, Collector
 from workbench.probes.python.cpython import Patches
 from workbench.probes.python.installation import watching
 from workbench.probes.python.other_drivers import why_unseen
-from workbench.probes.python.sink import METRICS, Sink, StatementInfo
+from workbench.probes.python.statement_info import StatementInfo
 from workbench.probes.sql_trace import Call, SqlTrace
-
-# Which of the process's `sqlite3` connections a user means by an engine or a connection.
 
 _DRIVERS = ("pysqlite", "aiosqlite")
 
@@ -129,10 +128,7 @@ def _needs_sqlite3(found: str) -> str:
     return f"the SQL probe needs the sqlite3 driver, not {found}, so no metric can be measured"
 
 
-# The SQL probe.
-
-
-class _Recorder(Sink):
+class _Recorder(Collector):
     def __init__(self, trace: SqlTrace, target: Target) -> None:
         super().__init__()
         self._trace, self._target = trace, target

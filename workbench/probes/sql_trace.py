@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from workbench.display.blocks import Block, Paragraph, Table
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong
-from workbench.probes.python.sink import METRICS, StatementInfo, StatementTotals, merged
+from workbench.probes.python.collector import METRICS, StatementTotals, merged
+from workbench.probes.python.statement_info import StatementInfo
 from workbench.sqlite.fingerprint import abbreviate
 
 if TYPE_CHECKING:

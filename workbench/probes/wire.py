@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from threading import Lock, Thread
 
-# The wire probe: which fields a JSON body's bytes are in.
+_HOST = "127.0.0.1"
 
 
 def bytes_by_field(
@@ -49,11 +49,6 @@ def bytes_by_field(
     return {path or "(top level)": size for path, size in sizes.most_common()}
 
 
-# The socket probe: a relay on loopback that counts the bytes that really cross it.
-
-_HOST = "127.0.0.1"
-
-
 @dataclass
 class SocketTraffic:
     """TCP payload from the server. A byte is counted before it is passed on."""
@@ -87,11 +82,11 @@ def record_socket(server_port: int) -> Iterator[SocketTraffic]:
             relay.shutdown()
 
 
-def _pump(source: socket.socket, sink: socket.socket, count: Callable[[int], object]) -> None:
+def _pump(source: socket.socket, collector: socket.socket, count: Callable[[int], object]) -> None:
     with suppress(OSError):
-        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        collector.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         while data := source.recv(2**16):
             count(len(data))
-            sink.sendall(data)
+            collector.sendall(data)
     with suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)
+        collector.shutdown(socket.SHUT_WR)

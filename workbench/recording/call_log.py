@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from workbench.sqlite.text import Token, replaced, split_script, tokens
 
-CALL_LOG = "journal.jsonl"
+CALL_LOG = "journal.jsonl"  # its name in format 1, and nothing to do with SQLite's journal
 _LONGEST_REMEMBERED = 20_000
 Value = str | int | float | bytes | None
 Values = list[Value] | dict[str, Value]

@@ -16,11 +16,10 @@ from workbench.base.validation import Text, format_version, validated
 from workbench.recording.call_log import CALL_LOG, CallLogReader, Entry, statements_of
 from workbench.sqlite.text import tokens, verb_of
 
-# A recording on disk: a call log, the databases as they were, and a manifest, written last.
-
 FORMAT = 1
 PRIVATE = "holds the program's database and every value that it used, so only you can read it"
 _MANIFEST = "recording.json"
+_COPY = "database.sqlite"
 
 
 class _Version(TypedDict):
@@ -84,16 +83,14 @@ def open_recording(folder: Path) -> Recording:
     return Recording(folder, manifest)
 
 
-# A recording of one stretch of a program that keeps running, with one database.
-
-_COPY = "database.sqlite"
-
-
 @contextmanager
 def excerpt(
     call_log: Path, folder: Path, copy_database: Callable[[Path], None], about: Mapping[str, str]
 ) -> Iterator[dict[str, str]]:
-    """It replaces what `folder` held. The block may fill in the callers, by fingerprint."""
+    """A recording of one stretch of a program that keeps running, with one database.
+
+    It replaces what `folder` held. The block may fill in the callers, by fingerprint.
+    """
     for stale in list(folder.iterdir()):
         stale.unlink()
     copy_database(folder / _COPY)

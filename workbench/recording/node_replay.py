@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from workbench.base.text import counted, some
+from workbench.probes.python.collector import Collector
 from workbench.probes.python.installation import watching
-from workbench.probes.python.sink import Sink, StatementInfo, shape_of
+from workbench.probes.python.statement_info import StatementInfo, shape_of
 from workbench.probes.sql_trace import Call
 from workbench.recording.call_log import Entry, bound
 from workbench.recording.replay import Answers, Digest, Replay
@@ -45,7 +46,7 @@ class _NodeCall(Answers):
     meanwhile: Counter[str] = field(default_factory=Counter)
 
 
-class _ProbeMeter(Sink):
+class _ProbeMeter(Collector):
     def __init__(self) -> None:
         super().__init__()
         self.addresses: set[int] = set()

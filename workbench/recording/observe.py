@@ -16,8 +16,8 @@ from workbench.base.progress import progress_bar
 from workbench.base.text import some
 from workbench.probes.python.agent import variables
 from workbench.probes.python.children import lost_carrier, why_not_followed, with_probe
+from workbench.probes.python.collector import METRICS
 from workbench.probes.python.counts_file import INTACT, Counts, CountsFile, read_counts
-from workbench.probes.python.sink import METRICS
 from workbench.recording.call_log import CallLogReader
 from workbench.recording.command import noticing_escapes, run_command, survivors
 from workbench.recording.node_replay import NodeReplay, Replayed, diverged, unreplayed

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from workbench.base.text import counted
-from workbench.probes.python.sink import StatementTotals
+from workbench.probes.python.collector import StatementTotals
 from workbench.sqlite.fingerprint import abbreviate
 from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.text import tokens

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from workbench.base.errors import InputError
 from workbench.display.blocks import Block, Table
 from workbench.display.text import Name
+from workbench.probes.python.collector import METRICS, StatementTotals
 from workbench.probes.python.counts_file import Counts
-from workbench.probes.python.sink import METRICS, StatementTotals
 from workbench.probes.sql_trace import (
     LONGEST_STATEMENT,
     abbreviated,
@@ -36,9 +36,17 @@ from workbench.sqlite.fingerprint import abbreviate
 if TYPE_CHECKING:
     import pandas as pd
 
-# The results of `record`, which also show the statements of its largest run.
-
 _MOST_STATEMENTS = 10
+_VARIANT = "default"
+_SUPPORTED = (
+    "It sees the sqlite3 module of Python 3.11 or later, and Node's node:sqlite and better-sqlite3"
+)
+_OPTION = re.compile(r"--[a-z][a-z-]*(?=$|=)|-[A-Za-z]$|--$")
+_PLACEHOLDER = re.compile(r"\{\w+\}")
+_COMMAND_WORDS = frozenset(
+    """test run exec start build serve migrate python python3 node npm npx pnpm yarn uv poetry
+    pytest unittest django tox nox vitest jest mocha tsx make""".split()
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,20 +95,6 @@ class Recorded(Results):
         return Table(
             header, lines, numbers=range(2, 6), title=title + at, longest_name=LONGEST_STATEMENT
         )
-
-
-# `record`.
-
-_VARIANT = "default"
-_SUPPORTED = (
-    "It sees the sqlite3 module of Python 3.11 or later, and Node's node:sqlite and better-sqlite3"
-)
-_OPTION = re.compile(r"--[a-z][a-z-]*(?=$|=)|-[A-Za-z]$|--$")
-_PLACEHOLDER = re.compile(r"\{\w+\}")
-_COMMAND_WORDS = frozenset(
-    """test run exec start build serve migrate python python3 node npm npx pnpm yarn uv poetry
-    pytest unittest django tox nox vitest jest mocha tsx make""".split()
-)
 
 
 class NotKept(InputError):

@@ -16,10 +16,15 @@ from workbench.sqlite.text import NOTHING, Token, folded, identifier, replaced, 
 from workbench.tuning.prepared import ask
 from workbench.tuning.stand_ins import DATE_FUNCTIONS
 
-# An empty copy of a schema, in which SQLite's planner says what an index would do for a query.
-
 _TRIED, _UNUSED = "workbench_tried", Step("")
 _SCHEMA = "SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid"
+_WIDEST, _MOST_STATES = 5, 12
+_FEW_ROWS, _USUAL_ROWS, _MANY_ROWS = 10**3, 2**20, 10**12
+_MOST_OF_A_KIND = 16  # columns, expressions, sorts or tests, since each is planned many times
+_MOST_ARGUMENTS, _LONGEST_STATE = 4, 32
+_ENDS_A_SORT = ("LIMIT", "HAVING", "ORDER", "FROM", "UNION", "EXCEPT", "INTERSECT", ";", ")")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,8 @@ def _terms(step: Step) -> int:
 
 
 class Planner:
+    """An empty copy of a schema, in which SQLite says what an index would do for a query."""
+
     def __init__(self, real: sqlite3.Connection, *, with_indexes: bool) -> None:
         self._db = db = sqlite3.connect(":memory:", isolation_level=None, cached_statements=0)
         self.schema = ask(real, _SCHEMA)
@@ -130,17 +137,6 @@ class Planner:
             return Trial(QueryPlan())
         finally:
             self._db.rollback()
-
-
-# Indexes that might serve one statement. A replay says whether they are worth having.
-
-_WIDEST, _MOST_STATES = 5, 12
-_FEW_ROWS, _USUAL_ROWS, _MANY_ROWS = 10**3, 2**20, 10**12
-_MOST_OF_A_KIND = 16  # columns, expressions, sorts or tests, since each is planned many times
-_MOST_ARGUMENTS, _LONGEST_STATE = 4, 32
-_ENDS_A_SORT = ("LIMIT", "HAVING", "ORDER", "FROM", "UNION", "EXCEPT", "INTERSECT", ";", ")")
-
-T = TypeVar("T")
 
 
 @dataclass

@@ -13,10 +13,13 @@ from workbench.sqlite.text import folded, split_script, tokens, verb_of
 from workbench.tuning.masking import Masker
 from workbench.tuning.prepared import BUILD, Statement, ask, numbered
 
-# A change to try: SQL to run before the program's, statements to replace, or both.
-
 # What they change is locking and waiting for the disk, which no counter sees.
 UNPRICED_PRAGMAS = ("journal_mode", "locking_mode", "synchronous", "busy_timeout")
+_SCHEMA = "SELECT count(*), total(length(sql)) FROM sqlite_master"
+_TABLE_OF = "SELECT tbl_name FROM sqlite_master WHERE type = 'index' AND upper(name) = ?"
+_STALE_AT = 1.25  # times the pages that a database had when it was analysed
+LONGEST_QUOTE = 100
+_NOT_SQL = ("syntax error", "unrecognized token", "incomplete input")
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,6 @@ class Change:
         return index_in(shape)[1] in self.dropped or pragma_set_by(shape) in self.pragmas
 
 
-# Makes a change in a replay, where the program may make its tables late, or again.
-
-_SCHEMA = "SELECT count(*), total(length(sql)) FROM sqlite_master"
-_TABLE_OF = "SELECT tbl_name FROM sqlite_master WHERE type = 'index' AND upper(name) = ?"
-_STALE_AT = 1.25  # times the pages that a database had when it was analysed
-LONGEST_QUOTE = 100
-_NOT_SQL = ("syntax error", "unrecognized token", "incomplete input")
-
-
 class Unusable(InputError):
     """A change that SQLite refuses."""
 
@@ -108,6 +102,8 @@ class _Database:
 
 
 class Maker:
+    """Makes a change in a replay, where the program may make its tables late, or again."""
+
     def __init__(self, change: Change) -> None:
         self._statements = [
             each for each in change.statements if pragma_set_by(each) not in UNPRICED_PRAGMAS

@@ -96,7 +96,7 @@ class NativeMeter(CostMeter):
         if count.value:
             before.wal_bytes += count.value * (self.page_bytes + _FRAME_HEADER_BYTES)
 
-    def harvest(self) -> None:
+    def collect_steps(self) -> None:
         """Steps add up in each prepared statement, for as long as it stays in the cache."""
         library, statement = self._library, None
         while statement := library.next_statement(self._handle, statement):

@@ -304,7 +304,7 @@ class _Writer(StepWriter):
         cached = self._states[connection.name].cached
         if len(cached) >= CACHED_STATEMENTS - _OWN_STATEMENTS:
             cached.clear()
-            self._emit("harvest", connection)
+            self._emit("collect_steps", connection)
 
     def _mark_changes(self, connection: LoggedConnection, state: _State, verb: str) -> None:
         """Mark where a change can be made, or has to be made again."""

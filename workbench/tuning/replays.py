@@ -146,7 +146,7 @@ class _ChangedReplay(Replay[Tally]):
             "explain": self._explain,
             "ready": self._ready,  # the program has set its pragmas
             "settle": self._settle,  # the schema has changed, or the tables have grown
-            "harvest": self._harvest,
+            "collect_steps": self._collect_steps,
             "set_clock": self._set_clock,
         }
         self._prepared, self._copies, self._schema, self._maker = prepared, copies, schema, maker
@@ -181,7 +181,7 @@ class _ChangedReplay(Replay[Tally]):
         return replica, self._outside.meter(replica.db, path, self.tallies[UNCOUNTED])
 
     def _disconnect(self, name: str, closing: Entry) -> None:
-        self._harvest(name)
+        self._collect_steps(name)
         self._read_schema(name)
         self._outside.stop()
         self._copies.close(self._databases.pop(name), self._connections[name].db)
@@ -222,9 +222,9 @@ class _ChangedReplay(Replay[Tally]):
         connection, _tally = self._turn(name, UNCOUNTED)
         self._schema.read(self._databases[name], connection.db)
 
-    def _harvest(self, name: str, *_: object) -> None:
+    def _collect_steps(self, name: str, *_: object) -> None:
         if isinstance(meter := self._connections[name].meter, NativeMeter):
-            meter.harvest()
+            meter.collect_steps()
 
     def _set_clock(self, _name: str, _number: int, _sql: str, _values: object, ms: int) -> None:
         self._stand_ins.recorded_ms = ms

@@ -21,9 +21,9 @@ from workbench.tuning.proof import Proof, prove
 from workbench.tuning.replays import Outcome, Replays
 from workbench.tuning.result import PricedIndex
 
-# A replay that stops at each statement to see which indexes it reads, and which it lacks.
-
 _SCHEMA = "SELECT name, tbl_name, rootpage, type FROM sqlite_master"
+_LEAST_COST_A_CALL = 200  # a few lookups by key cost less, and have nothing to gain
+_MOST_STATEMENTS, _MOST_CANDIDATES = 12, 48
 
 
 @dataclass
@@ -36,6 +36,7 @@ class Survey:
 
 
 def survey(replays: Replays, change: Change, costly: Collection[int] = ()) -> Survey:
+    """A replay that stops at each statement to see which indexes it reads, and which it lacks."""
     found, tallies = Survey(), replays.of(change).tallies
 
     def visit(number: int, db: sqlite3.Connection, sql: str, values: Any) -> None:
@@ -69,12 +70,6 @@ def _is_optional(db: sqlite3.Connection, table: str, index: str) -> bool:
     keys = [row[2] for row in ask(db, f"PRAGMA index_info({identifier(index)})")]
     serves_a_key = any(set(keys[: len(c)]) == set(c) for _, c in foreign_keys_of(db, table))
     return not is_unique.get(index) and not serves_a_key
-
-
-# Finds indexes to make and to drop, one at a time, keeping each only if a replay gains by it.
-
-_LEAST_COST_A_CALL = 200  # a few lookups by key cost less, and have nothing to gain
-_MOST_STATEMENTS, _MOST_CANDIDATES = 12, 48
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from typing import Any
 
 from workbench.probes.python import children, portable_log
 from workbench.probes.python.call_log import VERSIONS, CallLog, ConnectionLog
+from workbench.probes.python.collector import METRICS
 from workbench.probes.python.counts_file import INTACT, CountsFile
 from workbench.probes.python.cpython import Method, Patches, leave_traceback, seen_through
 from workbench.probes.python.installation import has_counters, keep_call_log, refresh, watching
 from workbench.probes.python.native import NativeWatch
-from workbench.probes.python.sink import METRICS
 
 NODE_PROBE = Path(__file__).parents[1] / "node"
 

@@ -17,8 +17,9 @@ from os import close, open, unlink, write  # now, since the program's tests may 
 from pathlib import Path
 
 from workbench.probes.python.callers import is_the_programs
+from workbench.probes.python.collector import METRICS, Collector, StatementTotals, merged
 from workbench.probes.python.other_drivers import why_unseen
-from workbench.probes.python.sink import METRICS, Sink, StatementInfo, StatementTotals, merged
+from workbench.probes.python.statement_info import StatementInfo
 
 INTACT = "intact"  # a file that a probe deletes when it breaks, which works on a full disk too
 _APPEND = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -77,7 +78,7 @@ def _mapped_chunk(path: str, offset: int) -> "ctypes.Array[_Slot]":
         close(file)
 
 
-class CountsFile(Sink):
+class CountsFile(Collector):
     def __init__(self, folder: Path, intact: Path | None = None) -> None:
         super().__init__()
         self._folder, self._intact = folder, intact and str(intact)

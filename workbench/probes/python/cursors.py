@@ -16,7 +16,6 @@ from workbench.probes.python.cpython import (
     leave_traceback,
     seen_through,
 )
-from workbench.probes.python.sink import row_bytes
 from workbench.probes.python.watch import Run, Watch, new_run
 from workbench.sqlite.text import tokens
 
@@ -97,9 +96,9 @@ class CursorWrappers:
                     return None
                 try:
                     if gives_a_list:
-                        watch.charge(run, len(found), sum(map(row_bytes, found)), 0, 0)
+                        watch.charge(run, len(found), sum(map(_row_bytes, found)), 0, 0)
                     else:
-                        watch.charge(run, 1, row_bytes(found), 0, 0)
+                        watch.charge(run, 1, _row_bytes(found), 0, 0)
                 except Exception as fault:
                     watch.broke(fault)
                 if make_row is None:
@@ -142,6 +141,19 @@ class _DrawnOutside:
         finally:
             watch.lock()
             watch.claims = claims
+
+
+def _row_bytes(row: tuple[object, ...]) -> int:
+    """Text counts as UTF-8, a number as 8 bytes and NULL as nothing."""
+    size = 0
+    for value in row:
+        if value is None:
+            continue
+        if type(value) is str:
+            size += len(value) if value.isascii() else len(value.encode(errors="replace"))
+        else:
+            size += len(value) if type(value) is bytes else 8
+    return size
 
 
 def _with_keywords(method: Method, named: dict[str, Any]) -> Method:

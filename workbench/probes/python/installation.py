@@ -1,4 +1,4 @@
-"""The one probe of a process. It is installed while any sink watches, and removed afterwards."""
+"""The one probe of a process. It is installed only while a collector watches."""
 
 import gc
 import sqlite3
@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from workbench.probes.python.call_log import CallLog
+from workbench.probes.python.collector import METRICS, Collector
 from workbench.probes.python.cpython import (
     Method,
     Patches,
@@ -27,40 +28,41 @@ from workbench.probes.python.native import WATCHES, NativeWatch
 from workbench.probes.python.other_drivers import noticing_other_drivers
 from workbench.probes.python.portable import HIDDEN, PortableWatch
 from workbench.probes.python.portable_log import LoggingWatch
-from workbench.probes.python.sink import METRICS, Sink
 from workbench.probes.python.watch import Watch, find_callbacks
 
 # Each waits for the connection's mutex while it holds Python's lock.
 _SETTERS = """set_trace_callback set_authorizer set_progress_handler create_function
     create_aggregate create_window_function create_collation""".split()
 
-_sinks: list[Sink] = []
+_collectors: list[Collector] = []
 _ignored: Counter[int] = Counter()  # by the `id` of a connection
 _patches, _changing = Patches(), RLock()
 _call_log: CallLog | None = None
 
 
 @contextmanager
-def watching(sink: Sink, connections: Iterable[sqlite3.Connection]) -> Iterator[None]:
-    """`connections` are the sink's that are open already. Any other is found when it is used."""
+def watching(collector: Collector, connections: Iterable[sqlite3.Connection]) -> Iterator[None]:
+    """`connections` are its own that are open already. Any other is found when it is used."""
     with _changing:
-        if not _sinks:
+        if not _collectors:
             _install()
-        _sinks.append(sink)
+        _collectors.append(collector)
     try:
         if not has_counters():
-            sink.miss(["pages_touched"], HIDDEN)
+            collector.miss(["pages_touched"], HIDDEN)
             if any(name.startswith("execute") for _, name in stored_methods()):
-                sink.miss(METRICS, f"{HIDDEN}, and `execute` was looked up before the probe began")
+                collector.miss(
+                    METRICS, f"{HIDDEN}, and `execute` was looked up before the probe began"
+                )
         deque(map(refresh, connections), maxlen=0)  # with no name left to keep the last one alive
         yield
     finally:
         with _changing:
-            _sinks.remove(sink)
+            _collectors.remove(collector)
             for address, watch in list(WATCHES.items()):
-                if sink in watch.sinks and address in WATCHES:
+                if collector in watch.collectors and address in WATCHES:
                     refresh(connection_at(address))
-            if not _sinks:
+            if not _collectors:
                 _patches.close()
 
 
@@ -92,29 +94,31 @@ def open_connections() -> Iterator[sqlite3.Connection]:
 
 
 def refresh(connection: sqlite3.Connection) -> Watch | None:
-    """Bring a connection's watch into line with the sinks that want it now."""
+    """Bring a connection's watch into line with the collectors that want it now."""
     address = id(connection)
-    live = [] if address in _ignored else _sinks.copy()
-    sinks = [sink for sink in live if not sink.is_stopped and sink.wants(address)]
+    live = [] if address in _ignored else _collectors.copy()
+    collectors = [
+        collector for collector in live if not collector.is_stopped and collector.wants(address)
+    ]
     watch = WATCHES.get(address)
-    if watch is None and sinks and issubclass(type(connection), sqlite3.Connection):
+    if watch is None and collectors and issubclass(type(connection), sqlite3.Connection):
         found, own_trace = library(), callback_field("set_trace_callback")
         if found is None or own_trace is None:
             if _call_log is None:
-                return PortableWatch(connection, sinks)
-            return LoggingWatch(connection, sinks, _call_log)
+                return PortableWatch(connection, collectors)
+            return LoggingWatch(connection, collectors, _call_log)
         if handle_of(connection):
             watch = WATCHES.setdefault(
                 address, NativeWatch(connection, found, own_trace, _call_log)
             )
     if watch is not None:
-        watch.report_to(sinks)
-    return watch if sinks else None
+        watch.report_to(collectors)
+    return watch if collectors else None
 
 
 def _watch_of(connection: sqlite3.Connection) -> Watch | None:
     watch = WATCHES.get(id(connection))
-    return watch if watch is not None and watch.sinks else refresh(connection)
+    return watch if watch is not None and watch.collectors else refresh(connection)
 
 
 def has_counters() -> bool:
@@ -122,7 +126,7 @@ def has_counters() -> bool:
 
 
 def _install() -> None:
-    has_counters()  # its checks open connections, which no sink is to see
+    has_counters()  # its checks open connections, which no collector is to see
     find_callbacks()
     stored_methods.cache_clear()
     with Patches() as patches:
@@ -135,8 +139,8 @@ def _install() -> None:
 
 
 def _tell_of_driver(module: str) -> None:
-    for sink in _sinks.copy():
-        sink.other_driver(module)
+    for collector in _collectors.copy():
+        collector.other_driver(module)
 
 
 def _setter(original: Method) -> Method:
@@ -151,7 +155,7 @@ def _setter(original: Method) -> Method:
                 watch.lock()
             method(connection, *given, **named)
             if watch is not None and original.__name__ == "set_trace_callback":
-                watch.take_trace() if watch.sinks else WATCHES.pop(id(connection))
+                watch.take_trace() if watch.collectors else WATCHES.pop(id(connection))
         except BaseException as error:
             leave_traceback(error)
             raise

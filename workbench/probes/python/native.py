@@ -10,6 +10,7 @@ from weakref import ref
 
 from workbench.probes.python import library as c
 from workbench.probes.python.call_log import CallLog, ConnectionLog
+from workbench.probes.python.collector import Collector
 from workbench.probes.python.cpython import (
     CallbackField,
     called_from_c,
@@ -20,7 +21,7 @@ from workbench.probes.python.cpython import (
     statement_of,
     stored_methods,
 )
-from workbench.probes.python.sink import Sink, shape_of
+from workbench.probes.python.statement_info import shape_of
 from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run, unnoticed
 
 _EVENTS = c.TRACE_STATEMENT | c.TRACE_PROFILE | c.TRACE_CLOSE
@@ -57,7 +58,7 @@ class NativeWatch(Watch):
         self.call_log = ConnectionLog(call_log, self) if call_log else None
         self.keeps_values = call_log is not None
 
-    def report_to(self, sinks: Sequence[Sink]) -> None:
+    def report_to(self, collectors: Sequence[Collector]) -> None:
         try:
             self.lock()
             self._turn_to(UNCOUNTED)
@@ -66,14 +67,14 @@ class NativeWatch(Watch):
                 self.charge(self._running.get(statement, UNCOUNTED), 0, 0, steps, 0)
                 if steps and statement in self._running:
                     self._check_for_unseen_rows(statement)
-                if not self.sinks and self._library.is_busy(statement):
+                if not self.collectors and self._library.is_busy(statement):
                     sql = c.text_at(self._library.sql(statement))
                     run = self._running[statement] = Run(sql, shape_of(sql))
                     run.has_begun, run.statement = True, statement
-            self.sinks = sinks
-            if self.call_log and not sinks:
+            self.collectors = collectors
+            if self.call_log and not collectors:
                 self.call_log.close(is_closing=self._is_closed)
-            self.take_trace() if sinks else self._release_trace()
+            self.take_trace() if collectors else self._release_trace()
         finally:
             self.unlock()
 
@@ -252,7 +253,7 @@ class NativeWatch(Watch):
 
     def _check_for_unseen_rows(self, statement: int) -> None:
         stored = {(self.address, name) for name in ("fetchone", "fetchmany", "fetchall")}
-        if self.sinks and self._library.column_count(statement) and stored & stored_methods():
+        if self.collectors and self._library.column_count(statement) and stored & stored_methods():
             reason = "rows may be fetched by a method that was stored before the probe began"
             self.miss(("rows_read", "bytes_read"), reason)
 
@@ -285,7 +286,7 @@ def _on_trace(event: int, address: int, statement: int, detail: int) -> int:
         if event == c.TRACE_STATEMENT:
             if watch._application is not None:
                 watch.tell_the_application(statement)
-            if watch.sinks:
+            if watch.collectors:
                 watch.started(statement, detail)
         elif event == c.TRACE_PROFILE:
             watch.ended(statement)

@@ -11,8 +11,8 @@ from operator import length_hint
 from typing import Any
 from weakref import ref
 
+from workbench.probes.python.collector import Collector
 from workbench.probes.python.cpython import callback_field
-from workbench.probes.python.sink import Sink
 from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run, unnoticed
 from workbench.sqlite.text import mentions, replaced, split_script, tokens, verb_of
 
@@ -49,8 +49,8 @@ def ask_unnoticed(connection: sqlite3.Connection, sql: str) -> list[list[str]] |
 class PortableWatch(Watch):
     """Made anew for each call of a method, and so it leaves nothing on the connection."""
 
-    def __init__(self, connection: sqlite3.Connection, sinks: Sequence[Sink]) -> None:
-        super().__init__(id(connection), sinks)
+    def __init__(self, connection: sqlite3.Connection, collectors: Sequence[Collector]) -> None:
+        super().__init__(id(connection), collectors)
         self._connection, self._run = connection, UNCOUNTED
         self._ticks: repeat[bool] | None = None
 
@@ -61,7 +61,7 @@ class PortableWatch(Watch):
                 run = piece if piece.shape else run
         elif not run.has_begun:
             _remember(cursor, run)
-            is_known = all(run.shape in sink.known for sink in self.sinks)
+            is_known = all(run.shape in collector.known for collector in self.collectors)
             if run.shape and (is_known or self._is_valid(run)):
                 self.begin(run)
         if run.shape:

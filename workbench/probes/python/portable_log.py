@@ -11,6 +11,7 @@ from typing import Any
 from weakref import ref
 
 from workbench.probes.python.call_log import CallLog, ConnectionLog
+from workbench.probes.python.collector import Collector
 from workbench.probes.python.copies import checkpoint
 from workbench.probes.python.cpython import (
     Method,
@@ -23,7 +24,6 @@ from workbench.probes.python.cpython import (
     statement_of,
 )
 from workbench.probes.python.portable import PortableWatch, ask_unnoticed
-from workbench.probes.python.sink import Sink
 from workbench.probes.python.watch import Run, new_run
 from workbench.sqlite.text import split_script, tokens, verb_of
 
@@ -125,9 +125,9 @@ def _trace_of(connection: sqlite3.Connection, call_log: CallLog) -> _Trace:
 
 class LoggingWatch(PortableWatch):
     def __init__(
-        self, connection: sqlite3.Connection, sinks: Sequence[Sink], call_log: CallLog
+        self, connection: sqlite3.Connection, collectors: Sequence[Collector], call_log: CallLog
     ) -> None:
-        super().__init__(connection, sinks)
+        super().__init__(connection, collectors)
         self._trace = _trace_of(connection, call_log)
         self.call_log, self.keeps_values = self._trace.log, True
         self.lock, self.unlock = self._trace.lock.acquire, self._trace.lock.release

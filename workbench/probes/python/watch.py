@@ -1,4 +1,4 @@
-"""One watched connection: which call its work belongs to, and the sinks that hear of it."""
+"""One watched connection: which call its work belongs to, and the collectors that hear of it."""
 
 import sqlite3
 from abc import ABC, abstractmethod
@@ -9,6 +9,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from workbench.probes.python.callers import caller, is_pool_upkeep, is_the_programs
+from workbench.probes.python.collector import Collector, Tally
 from workbench.probes.python.cpython import (
     Method,
     T,
@@ -17,14 +18,7 @@ from workbench.probes.python.cpython import (
     seen_through,
     swallowed,
 )
-from workbench.probes.python.sink import (
-    Sink,
-    StatementInfo,
-    Tally,
-    changes_plans,
-    describe,
-    shape_of,
-)
+from workbench.probes.python.statement_info import StatementInfo, changes_plans, describe, shape_of
 from workbench.sqlite.fingerprint import fingerprint, refused
 
 _MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach")
@@ -42,7 +36,7 @@ class Run:
         self.position = position  # how much of a script has started
         self.has_begun, self.statement = False, 0
         self.values: Any = ()  # that were last given for it
-        self.tallies: dict[Sink, Tally] = {}
+        self.tallies: dict[Collector, Tally] = {}
 
 
 UNCOUNTED = Run("", "")
@@ -56,8 +50,8 @@ def new_run(sql: str) -> Run:
 
 
 class Watch(ABC):
-    def __init__(self, address: int, sinks: Sequence[Sink]) -> None:
-        self.address, self.sinks = address, sinks  # the address is the connection's `id`
+    def __init__(self, address: int, collectors: Sequence[Collector]) -> None:
+        self.address, self.collectors = address, collectors  # the address is the connection's `id`
         self.claims: tuple[Run, ...] = ()  # of the methods under way, outermost first
         self.lock: Callable[[], object] = int
         self.unlock: Callable[[], object] = int
@@ -126,48 +120,48 @@ class Watch(ABC):
         if is_the_programs(fault):
             raise fault
         cause = getattr(fault, "strerror", None) or type(fault).__name__
-        sinks, self.sinks = self.sinks, ()
-        for sink in sinks:
-            sink.stop(f"the probe broke, and stopped measuring ({cause})")
+        collectors, self.collectors = self.collectors, ()
+        for collector in collectors:
+            collector.stop(f"the probe broke, and stopped measuring ({cause})")
 
     def begin(self, run: Run, planned_sql: Callable[[], str] | None = None) -> None:
         """Its statement is about to take its first step."""
         run.has_begun = True
         line = ""
-        for sink in self.sinks if run.shape else ():
-            if (known := sink.known.get(run.shape)) is None:
+        for collector in self.collectors if run.shape else ():
+            if (known := collector.known.get(run.shape)) is None:
                 line = caller(is_patient=True)
-                if len(sink.known) >= _MOST_KNOWN or changes_plans(run.shape):
-                    sink.known.clear()
+                if len(collector.known) >= _MOST_KNOWN or changes_plans(run.shape):
+                    collector.known.clear()
                 described = describe(planned_sql() if planned_sql else run.sql, self.ask)
-                known = sink.known[run.shape] = {"": described}
+                known = collector.known[run.shape] = {"": described}
             line = line or caller()
             if (statement := known.get(line)) is None:
                 statement = known[line] = replace(known[""], caller=line)
-            run.tallies[sink] = sink.begin(statement)
+            run.tallies[collector] = collector.begin(statement)
 
     def _begin_failed(self, run: Run, error: BaseException | None) -> None:
         """A call that never took a step counts too."""
         run.has_begun = True
         was_prepared = error is None or type(error) is sqlite3.ProgrammingError
         message = str(error) if isinstance(error, sqlite3.Error) else ""
-        for sink in self.sinks:
-            if known := sink.known.get(run.shape):
+        for collector in self.collectors:
+            if known := collector.known.get(run.shape):
                 statement = replace(known[""], caller=caller())
             elif was_prepared and "one statement" not in message:
                 statement = StatementInfo(fingerprint(run.sql), (), caller())
             else:
                 statement = StatementInfo(refused(run.sql, message), (), caller())
-            run.tallies[sink] = sink.begin(statement)
+            run.tallies[collector] = collector.begin(statement)
 
     def charge(self, run: Run, rows: int, size: int, steps: int, pages: int) -> None:
         if not run.shape or not (rows or steps or pages):
             return
         run.rows += rows
-        for sink in self.sinks:
-            if (tally := run.tallies.get(sink)) is None:  # it began before this sink did
+        for collector in self.collectors:
+            if (tally := run.tallies.get(collector)) is None:  # it began before this collector did
                 statement = StatementInfo(fingerprint(run.shape), (), caller())
-                tally = run.tallies[sink] = sink.begin(statement)
+                tally = run.tallies[collector] = collector.begin(statement)
             if rows:
                 tally.rows_read += rows
                 tally.bytes_read += size
@@ -177,8 +171,8 @@ class Watch(ABC):
             tally.ended_ns = perf_counter_ns()
 
     def miss(self, metrics: Sequence[str], reason: str) -> None:
-        for sink in self.sinks:
-            sink.miss(metrics, reason)
+        for collector in self.collectors:
+            collector.miss(metrics, reason)
 
 
 def unnoticed(address: int, work: Callable[[], T]) -> T:

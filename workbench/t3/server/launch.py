@@ -134,7 +134,7 @@ class Launcher:
                 secrets.append(_pairing_token(process, home / "log"))
                 client = stack.enter_context(logged_in(port, secrets[0], secrets))
                 self._check_settings(client.call("server.getSettings", {}), home, disabled)
-                server = LiveServer(client, codex, probe, home / "journal", self.yard.workspace)
+                server = LiveServer(client, codex, probe, home / "call_log", self.yard.workspace)
                 stack.enter_context(closing(server))
                 server.require_privacy()
             except _ProvidersLeftOn:
@@ -149,7 +149,7 @@ class Launcher:
             self.blocked_hosts |= set(probe.blocked_hosts)
 
     def _furnish(self, home: Path, board: Switchboard, boot: Boot, disabled: list[str]) -> None:
-        for name in ("user", "tmp", "journal", "base/userdata"):
+        for name in ("user", "tmp", "call_log", "base/userdata"):
             (home / name).mkdir(parents=True)
         relay = shlex.join([*script("relay.py"), str(board.port), board.greetings["codex"]])
         (home / "codex").write_text(f"#!/bin/sh\nexec {relay}\n", encoding="utf-8")
@@ -163,7 +163,7 @@ class Launcher:
         self, home: Path, board: Switchboard, boot: Boot, port: int
     ) -> AbstractContextManager[Process]:
         setup = {"port": board.port, "greeting": board.greetings["probe"], "timers": TIMER_TABLE}
-        setup |= {"folder": str(home / "journal"), "home": str(home), "records": boot.records_sql}
+        setup |= {"folder": str(home / "call_log"), "home": str(home), "records": boot.records_sql}
         environment = private_environment(self.checkout, home) | {
             "NODE_OPTIONS": node_preloading(Path(__file__).with_name("preload.cjs")),
             "WORKBENCH_SERVER": json.dumps(setup),

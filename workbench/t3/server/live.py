@@ -108,7 +108,7 @@ class LiveServer:
         client: LiveClient,
         codex: Codex,
         probe: Probe,
-        journal: Path,
+        call_log: Path,
         workspace: Path,
     ) -> None:
         self.client, self.codex, self.probe, self.workspace = client, codex, probe, workspace
@@ -117,8 +117,8 @@ class LiveServer:
         self.keeps_in: Path | None = None  # a recording of the last window
         self._about = probe.ask("about")
         self.pid, self.database = int(self._about["pid"]), Path(self._about["file"])
-        self._journal_folder = journal
-        self._journal, self._replay = CallLogReader(journal), NodeReplay(journal)
+        self._call_log_folder = call_log
+        self._call_log, self._replay = CallLogReader(call_log), NodeReplay(call_log)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -171,7 +171,7 @@ class LiveServer:
     def _keeping(self) -> AbstractContextManager[dict[str, str]]:
         if self.keeps_in is None:
             return nullcontext({})
-        return excerpt(self._journal_folder, self.keeps_in, self.copy_database, self.versions)
+        return excerpt(self._call_log_folder, self.keeps_in, self.copy_database, self.versions)
 
     def _count(self, trace: SqlTrace) -> None:
         errors, differing = Counter[str](), Counter[str]()
@@ -197,7 +197,7 @@ class LiveServer:
         self.remarks += [*gaps(trace.unseen), *([diverged(differing)] if differing else [])]
 
     def _replayed(self) -> Iterator[Replayed]:
-        found = self._replay.advance(self._journal.new_entries())
+        found = self._replay.advance(self._call_log.new_entries())
         return (each for each in found if isinstance(each, Replayed))
 
     def _head(self) -> int:
