@@ -206,6 +206,28 @@ def test_a_recording_holds_the_values_that_sqlite_got(python, tmp_path, monkeypa
     ]
 
 
+def test_a_connection_collected_while_another_opens_waits_for_no_lock(
+    python, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    code = """
+import gc, os
+gc.disable()
+db.execute("SELECT 1")
+del db
+attempts = []
+def hear(event, _):
+    if event == "os.listdir": gc.collect()
+    if event == "os.mkdir": attempts.append(1)
+    if len(attempts) > 50: os._exit(1)
+sys.addaudithook(hear)
+sqlite3.connect("app.sqlite").execute("SELECT 2")
+"""
+    results = record([python, "-c", START + code], keep="kept")
+    assert [note.text for note in results.notes if note.kind == "failure"] == []
+    assert results.value("statements") == 3
+
+
 def test_the_program_inherits_open_descriptors():
     reading, writing = os.pipe()
     code = f"import os, sqlite3; sqlite3.connect('').execute('SELECT 1'); os.write({writing}, b'!')"

@@ -10,7 +10,8 @@ import pytest
 from tests.tuning import planted
 from tests.tuning.advisors import recorded
 from tests.tuning.test_replay import INDEX, PROGRAMS
-from workbench import tune
+from workbench import record, tune
+from workbench.base.errors import InputError
 from workbench.recording.folder import open_recording
 
 MORE_PROGRAMS = {
@@ -69,6 +70,11 @@ def test_a_recording_is_the_same(name, keep, folder, database, python_without_sy
     (pages, *expected), (unseen, *found) = map(replayed, (sys.executable, python_without_symbols))
     assert (pages > 0, unseen) == (True, None)
     assert found == expected
+
+
+def test_they_are_not_blamed_for_a_program_with_no_sql(python_without_symbols):
+    with pytest.raises(InputError, match="It sees the sqlite3 module"):
+        record([python_without_symbols, "-c", "pass"])
 
 
 def test_threads_that_compete_are_replayed_in_their_order(keep, folder, python_without_symbols):

@@ -97,6 +97,21 @@ def test_repeats_a_node_program(module, database, folder):
     assert_repeats(record(["node", "-e", program, database], keep=folder), folder)
 
 
+def test_node_pays_as_in_record_for_a_loop_left_early_and_a_query_that_fails(database, folder):
+    needs_node("node:sqlite")
+    program = """
+        const db = new (require("node:sqlite").DatabaseSync)(process.argv[1]);
+        db.function("small", (n) => { if (n > 500) throw Error(); return n; });
+        for (const row of db.prepare("SELECT id FROM notes WHERE id % 900 = 1").iterate()) {
+          try { db.prepare("SELECT small(id) FROM notes").all(); } catch {}
+          break;
+        }
+    """
+    live = record(["node", "-e", program, database], keep=folder)
+    [proof] = tune(folder, "CREATE INDEX by_score ON notes(score)").changes
+    assert 2000 < live.value("vm_steps") == pytest.approx(proof.before.vm_steps, abs=100)
+
+
 @pytest.mark.parametrize(
     ("code", "cause"),
     [

@@ -82,11 +82,11 @@ def record_socket(server_port: int) -> Iterator[SocketTraffic]:
             relay.shutdown()
 
 
-def _pump(source: socket.socket, collector: socket.socket, count: Callable[[int], object]) -> None:
+def _pump(source: socket.socket, target: socket.socket, count: Callable[[int], object]) -> None:
     with suppress(OSError):
-        collector.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         while data := source.recv(2**16):
             count(len(data))
-            collector.sendall(data)
+            target.sendall(data)
     with suppress(OSError):
-        collector.shutdown(socket.SHUT_WR)
+        target.shutdown(socket.SHUT_WR)

@@ -153,7 +153,7 @@ def _record(
         if status is None:
             break
     if not notes and not any(counts.totals for _, counts in runs):
-        why = "; ".join(dict.fromkeys(runs[0][1].unseen.values()))
+        why = runs[0][1].unseen.get("statements")
         raise InputError(f"{words[0]}: no SQL was seen{f': {why}' if why else f'. {_SUPPORTED}'}")
     fault = counts.call_log_fault
     if folder and not fault:

@@ -7,6 +7,7 @@ has changed the file in between. `node/call_log.cjs` keeps the same records in t
 import os
 import sqlite3
 import time
+from _thread import get_ident
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 _connect, _execute, _backup = sqlite3.connect, sqlite3.Cursor.execute, sqlite3.Connection.backup
 _PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.002
+_put_off: dict[int, list[Callable[[], None]]] = {}  # by thread, while it is alone in a folder
 
 
 class Copy(NamedTuple):
@@ -84,6 +86,9 @@ def acquire(file: str, folder: Path, make_copy: Callable[[], str], *, anew: bool
         record.write_text(dumps({"copy": name}))
 
     def release() -> None:
+        if get_ident() in _put_off:  # garbage collection closed it, under this thread's own lock
+            _put_off[get_ident()].append(release)
+            return
         with suppress(OSError), _alone_in(home):
             marker.unlink()
             record.write_text(dumps({"copy": name} | _version(file)))
@@ -117,13 +122,20 @@ def _is_alive(pid: int) -> bool:
 def _alone_in(home: Path) -> Iterator[None]:
     """Workers that start together must not each make a copy. A killed one is not waited for."""
     lock, deadline = home / "lock", time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(FileExistsError):
-            lock.mkdir()
-            break
-        time.sleep(_POLL_SECONDS)
+    is_mine, later = False, _put_off.setdefault(get_ident(), [])
     try:
+        while not is_mine:
+            try:
+                lock.mkdir()
+                is_mine = True
+            except FileExistsError:
+                is_mine = time.monotonic() > deadline
+                time.sleep(_POLL_SECONDS)
         yield
     finally:
-        with suppress(OSError):
-            lock.rmdir()
+        if is_mine:
+            with suppress(OSError):
+                lock.rmdir()
+        _put_off.pop(get_ident(), None)
+        for release in later:
+            release()
