@@ -30,6 +30,7 @@ from .t3.pipeline.v1.snapshots import thread_snapshot as thread_snapshot
 from .t3.pipeline.v1.wire import Paged as Paged
 from .t3.pipeline.v1.wire import Slimmed as Slimmed
 from .t3.pipeline.v2.wire import Bounded as Bounded
+from .t3.server.scenario import scenario as scenario
 from .t3.workloads.incidents import write_incident as write_incident
 from .t3.workloads.scribe import Scribe as Scribe
 from .t3.workloads.synthetic import workload as workload

@@ -59,7 +59,8 @@ def test_every_command_study_and_public_name_is_documented():
     for command in app.commands:
         assert f"## `workbench {command}`" in text("docs/commands.md")
     for study in study_names():
-        assert re.search(f"^## .*`{study}`", text("docs/studies.md"), re.MULTILINE)
+        page = "docs/real-server.md" if study.startswith("server-") else "docs/studies.md"
+        assert re.search(rf"^(## .*|\| )`{study}`", text(page), re.MULTILINE)
     manual = "".join(map(text, PAGES))
     assert [name for name in workbench.__all__ if not re.search(rf"\b{name}\b", manual)] == []
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
+from inspect import unwrap
 from typing import Any
 
 from workbench.base.errors import InputError, unknown
@@ -61,7 +62,7 @@ def references_to(asked: Iterable[Any], built_in: Sequence[Variant]) -> dict[str
 def _reference(given: Any) -> str:
     is_plain = isinstance(given, type) or getattr(given, "__dict__", None) == {}
     kind = given if isinstance(given, type) else type(given)
-    home = getattr(given.measure if isinstance(given, Study) else kind, "__module__", "")
+    home = getattr(unwrap(given.measure) if isinstance(given, Study) else kind, "__module__", "")
     for module in filter(None, map(sys.modules.get, (home, IN_PYTHON_ONLY))):
         for name, value in list(vars(module).items()):
             if not name.startswith("_") and (value is given or (is_plain and value is kind)):

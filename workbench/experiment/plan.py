@@ -59,6 +59,9 @@ def make_plan(
             raise unknown(f"{study.name} parameter", name, [*names, PART] if on_source else names)
         if not values:
             raise InputError(f"{name} needs at least one value")
+    references = references_to(asked, study.variants)
+    if study.is_live:
+        references[study.name] = f"{references.get(study.name, '')} {ON_A_CHECKOUT}".strip()
     plan = SweepPlan(
         study,
         _variants(study, several(variants)) if variants else study.variants,
@@ -69,7 +72,7 @@ def make_plan(
             for each in study.parameters
         },
         list(dict.fromkeys(parts)),
-        {study.name: ON_A_CHECKOUT} if study.is_live else references_to(asked, study.variants),
+        references,
     )
     if not study.is_live:  # whose variants are the checkouts
         _check_points(plan)

@@ -98,6 +98,7 @@ class Reading:
     at: Params = field(default_factory=dict)  # parameters that were found rather than set
     samples: tuple[float, ...] = ()
     ceiling: float | None = None
+    slack: float = 0  # by which like runs may differ, besides the metric's tolerance
 
     @classmethod
     def timing(cls, samples_ns: Sequence[float], at: Params | None = None) -> Self:

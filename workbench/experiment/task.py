@@ -127,7 +127,8 @@ class Task:
         metric = self.metrics.get(reading.metric) or Metric.undeclared(reading.metric)
         point = self.study, self.variant.name, {**self.params, **reading.at}
         row = Row.of(*point, metric, reading.value, reading.causes)
-        return replace(row, samples=reading.samples, ceiling=reading.ceiling, subject=self.subject)
+        row = replace(row, samples=reading.samples, ceiling=reading.ceiling, slack=reading.slack)
+        return replace(row, subject=self.subject)
 
     def _explain(self, error: Exception) -> str:
         frames = reversed(list(traceback.walk_tb(error.__traceback__)))

@@ -156,7 +156,7 @@ def leading(parts: Mapping[str, float], sign: float = 1) -> list[tuple[str, floa
 
 IN_PYTHON_ONLY = "__main__"  # the module of whatever was defined in a cell or a script
 
-ON_A_CHECKOUT = "--checkout"  # the reference of a study whose variants are checkouts
+ON_A_CHECKOUT = "--checkout"  # ends the reference of a study whose variants are checkouts
 RECORDED = "record"  # the study of a program that was measured from outside
 
 Settings = dict[str, list[Setting]]
@@ -171,23 +171,30 @@ def reproduce(results: Results, *rows: Row) -> str:
         for name in results.settable.get(study, rows[0].params)
         if (values := list(dict.fromkeys(row.params[name] for row in rows if name in row.params)))
     }
-    flags = [word for name, values in settings.items() for word in _set(name, values)]
     if study == RECORDED and (command := results.environment.get("command")):
+        flags = [word for each in settings.items() for word in _set(*each)]
         return f"{shlex.join(['workbench', 'record', *flags])} -- {command}"
     about = results.environment_of(variant)
-    if results.references.get(study) == ON_A_CHECKOUT:
-        flags += ["--source", about["source"]] if "source" in about else []
-        return shlex.join(
-            ["workbench", "run", study, "--checkout", about.get("checkout", "PATH"), *flags]
-        )
+    if (reference := results.references.get(study, "")).endswith(ON_A_CHECKOUT):
+        study = reference.removesuffix(ON_A_CHECKOUT).strip() or study
+        given = {"checkout": about.get("checkout", "PATH"), "source": about.get("source")}
+        return _command(study, given, settings)
     study, variant = (results.references.get(name, name) for name in (study, variant))
-    source = results.environment.get("source")
-    if any(each.startswith(f"{IN_PYTHON_ONLY}:") for each in (study, variant)):
+    return _command(
+        study, {"variant": variant, "source": results.environment.get("source")}, settings
+    )
+
+
+def _command(study: str, options: Mapping[str, str | None], settings: Settings) -> str:
+    """`workbench run`, or `sweep` where no command could import the study or the variant."""
+    (name, first), *others = ((name, value) for name, value in options.items() if value)
+    if any(each.startswith(f"{IN_PYTHON_ONLY}:") for each in (study, first)):
         given = {name: each if len(each) > 1 else each[0] for name, each in settings.items()}
-        named = (f"{k}={v!r}" for k, v in (given | ({"source": source} if source else {})).items())
-        return f"sweep({', '.join([_in_python(study), f'variant={_in_python(variant)}', *named])})"
-    flags += ["--source", source] if source else []
-    return shlex.join(["workbench", "run", study, "--variant", variant, *flags])
+        named = (f"{k}={v!r}" for k, v in (given | dict(others)).items())
+        return f"sweep({', '.join([_in_python(study), f'{name}={_in_python(first)}', *named])})"
+    flags = [word for each in settings.items() for word in _set(*each)]
+    flags += [word for other, value in others for word in (f"--{other}", value)]
+    return shlex.join(["workbench", "run", study, f"--{name}", first, *flags])
 
 
 def _set(name: str, values: list[Setting]) -> list[str]:

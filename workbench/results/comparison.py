@@ -25,6 +25,7 @@ from workbench.results.verdict import Verdict
 from workbench.sqlite.text import tokens, verb_of
 
 _MOST_NAMED = 4
+_COMPRESSED = ("socket_bytes", "wire_bytes", "gzip_bytes")
 
 
 def _changed_answers(base: Results, new: Results, skipped: Collection[str]) -> Iterator[Change]:
@@ -40,7 +41,17 @@ def _changed_answers(base: Results, new: Results, skipped: Collection[str]) -> I
                 yield Change("different answer", row, text, reproduce=reproduce(new, row))
 
 
+def _with_other_answers(base: Results, new: Results) -> list[str]:
+    """The studies of which two releases keep different aspects."""
+    if base.environment.get("workbench") == new.environment.get("workbench"):
+        return []
+    old, now = ({(a.study, name) for a in e.answers for name in a.digests} for e in (base, new))
+    return sorted({study for study, _ in old} & {s for s, _ in now} - {s for s, _ in old & now})
+
+
 def _about_answers(base: Results, new: Results) -> Iterator[str]:
+    for study in _with_other_answers(base, new):
+        yield f"Another release kept other answers of {study}, so only its costs were compared."
     if base.rows and bool(base.answers) != bool(new.answers):
         side = "new results hold" if base.answers else "baseline holds"
         yield f"The {side} no answers, so only costs were compared."
@@ -122,7 +133,7 @@ def compare(
     judge = Judge(base, new, tolerance, "regression" if fail_on_timings else "slower")
     found = [
         *errors,
-        *_changed_answers(base, new, rescripted),
+        *_changed_answers(base, new, [*rescripted, *_with_other_answers(base, new)]),
         *judge.growth_changes(pairs),
         *(change for old, row in pairs for change in judge.value_changes(old, row)),
         *_not_compared(pairs, gone, new.rows),
@@ -204,9 +215,13 @@ def _nothing_in_common(base: Results, new: Results) -> InputError:
 
 
 def _worst_first(change: Change) -> tuple[int, bool, bool, float]:
-    """A statement or a field says more than an allocation site, and that says more than nothing."""
+    """A statement or a field says more than an allocation site, and that says more than nothing.
+
+    Bytes on a socket can be told apart only by the stream that they came on.
+    """
+    is_vague = not change.causes or change.row.metric.endswith(_COMPRESSED)
     inexact = change.row.kind != "exact"
-    return get_args(ChangeKind).index(change.kind), not change.causes, inexact, -change.weight
+    return get_args(ChangeKind).index(change.kind), is_vague, inexact, -change.weight
 
 
 def _changed_scenarios(base: Results, new: Results) -> list[str]:

@@ -111,6 +111,7 @@ class _Row(TypedDict):
     kind: NotRequired[Kind]
     better: NotRequired[Direction]
     tolerance: NotRequired[Number]
+    slack: NotRequired[Number]
     callers: NotRequired[dict[Text, dict[Text, Number]]]
     plans: NotRequired[dict[Text, list[Text]]]
 
@@ -198,6 +199,7 @@ def _row(entry: _Row, subject: str) -> Row:
         better=entry.get("better", by_name.better),
         subject=subject,
         tolerance=entry.get("tolerance", 0),
+        slack=entry.get("slack", 0),
         callers=entry.get("callers", {}),
         plans=entry.get("plans", {}),
     )

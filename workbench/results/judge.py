@@ -168,6 +168,8 @@ class Judge:
             f"{_HEAP_TOLERANCE:.0%}. Timings {timings} when they move by {_TIME_TOLERANCE:.0%} "
             f"with p < {_SIGNIFICANCE}."
         )
+        if any(row.slack for row in self.new.rows):
+            yield "A count that depends on speed may also move by the slack that its study gives."
         if any(
             row.metric == "vm_steps" and row.causes and not row.subject for row in self.new.rows
         ):
@@ -192,6 +194,7 @@ class Judge:
             noise = max(
                 _HEAP_NOISE_BYTES * (last.kind == "heap"), last.tolerance * after.values[-1]
             )
+            noise += sum(_slack(before.rows[end], after.rows[end]) for end in (0, -1))
             excess = self._move(before.rows[-1], last) - self._move(before.rows[0], after.rows[0])
             if (
                 before.shape != UNCLEAR
@@ -246,7 +249,7 @@ class Judge:
             yield change
 
     def _is_real(self, old: Row, row: Row, change: float, flag: str) -> bool:
-        before = abs(old.value or 0)
+        before, change = abs(old.value or 0), change - _slack(old, row)
         match row.kind:
             case "time":
                 moved = change > _TIME_TOLERANCE * before
@@ -259,6 +262,11 @@ class Judge:
         return (
             change > max(self.tolerance, row.tolerance, _FLAGGED_TOLERANCE if flag else 0) * before
         )
+
+
+def _slack(old: Row, new: Row) -> float:
+    """That of the smaller value, so that a large rise does not excuse itself."""
+    return min(old, new, key=lambda row: abs(row.value or 0)).slack
 
 
 def _lacks_samples(old: Row, row: Row) -> bool:

@@ -35,9 +35,10 @@ class Row:
     kind: Kind = "exact"
     better: Direction = "lower"
     subject: str = ""  # the package whose study this is; empty for a user's own
-    tolerance: float = 0
+    tolerance: float = 0  # the share by which like runs may differ
     callers: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # of each cause
     plans: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each statement
+    slack: float = 0  # the amount by which they may besides, where that depends on speed
 
     @classmethod
     def of(

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_OPTIONAL = ("samples", "causes", "ceiling", "tolerance", "callers", "plans")
+_OPTIONAL = ("samples", "causes", "ceiling", "tolerance", "slack", "callers", "plans")
 _MOST_ROWS_UNFOLDED = 24
 
 

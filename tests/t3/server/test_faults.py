@@ -27,12 +27,14 @@ def eventually(condition):
 @pytest.mark.parametrize(
     ("fault", "status", "message"),
     [
-        ("crashes", 1, "exited with status 1. Its log ends:"),
+        ("crashes", 1, "exited with status 1, at the step “play a turn”. Its log says:"),
         ("hangs", 1, "hung"),
         ("answers500", 1, "HTTP 500"),
         ("dropsDeltas", 1, "did not pass on a streamed delta"),
         ("forgetsText", 1, "that its snapshot then lacked"),
         ("discardsSettings", 2, "would run the real Codex"),
+        ("failsDeepDown", 2, "the disk is full"),
+        ("protocol", 2, "HTTP 426, at the step “open a WebSocket”"),
     ],
 )
 def test_a_fault_gets_one_message_with_no_token(checkout, cli, monkeypatch, fault, status, message):

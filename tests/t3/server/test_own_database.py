@@ -12,7 +12,7 @@ from workbench.t3.pipeline.v2.author import Author
 from workbench.t3.pipeline.v2.upkeep import rebuild
 from workbench.t3.pipeline.v2.writer import Store
 from workbench.t3.server.own_database import copy_away
-from workbench.t3.server.scratch import private_yard
+from workbench.t3.server.scratch import private_scratch
 
 V2, EVENTS = "orchestration_v2_projection_", "orchestration_events"
 MARKER = "zebra"  # in whatever must not come along
@@ -37,12 +37,12 @@ def copied(original, tmp_path):
     def copied(script=""):
         source = change(shutil.copy(original, tmp_path / "mine.sqlite"), script)
         before = source.read_bytes()
-        with private_yard() as yard:
-            copy_away(source, tmp_path, yard)
+        with private_scratch() as scratch:
+            copy_away(source, tmp_path, scratch)
             ((root,),) = ask(
                 tmp_path / "state.sqlite", "SELECT workspace_root FROM projection_projects"
             )
-            assert root in map(str, (yard.folder / "workspaces").iterdir())
+            assert root in map(str, (scratch.folder / "workspaces").iterdir())
         assert source.read_bytes() == before
         return tmp_path / "state.sqlite"
 

@@ -39,7 +39,9 @@ def test_a_query_for_each_delta_is_caught_with_its_statement_and_function(checko
 
 
 def test_a_point_does_not_depend_on_what_else_is_measured(checkout, healthy):
-    assert compare(healthy, sweep("server-delta", checkout=checkout(), activities=40))
+    assert compare(
+        healthy.where(activities=40), sweep("server-delta", checkout=checkout(), activities=40)
+    )
 
 
 def test_v2_is_told_apart_and_its_timer_is_left_out(checkout):
@@ -96,7 +98,7 @@ def test_any_command_that_starts_the_server_will_do(checkout, tmp_path, healthy)
         f'#!/bin/sh\nnode "{checkout()}/apps/server/src/bin.ts" "$@"'
     )
     t3.chmod(0o755)
-    assert compare(healthy, sweep("server-delta", checkout=t3, activities=4))
+    assert compare(healthy.where(activities=4), sweep("server-delta", checkout=t3, activities=4))
 
 
 def test_a_source_is_measured_on_a_copy_that_names_none_of_its_workspaces(checkout, cli, tmp_path):
@@ -134,7 +136,7 @@ def test_a_kept_turn_replays_as_it_ran(checkout, tmp_path):
 def test_no_recording_is_left_of_what_cannot_be_kept(checkout, cli, tmp_path):
     one = ["--checkout", f"a={checkout()}"]
     for arguments, cause in [
-        (["delta-cost"], "keeps no recording"),
+        (["delta-cost"], "takes no keep"),
         (["server-memory", *one], "watches no SQL"),
         (["server-turn", *one, "--checkout", f"b={checkout()}"], "one --checkout"),
     ]:

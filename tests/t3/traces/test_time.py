@@ -98,3 +98,12 @@ def test_busy_time_is_the_time_with_any_span_open_whoever_the_parents_are(tmp_pa
     for row in found.tables["operations"].rows:
         assert 0 <= row["self_ns"] <= row["total_ns"]
         assert row["foreground_ns"] <= row["self_ns"] or not is_possible
+
+
+def test_statements_are_found_where_their_spans_are_named_after_the_database(tmp_path):
+    script = Script(noise=0)
+    script.delta(rescans=3)
+    expected = script.examine(tmp_path).tables["statements"].rows
+    for record in script.records:
+        record["name"] = record["name"].replace("sql.execute", "sqlite")
+    assert script.examine(tmp_path).tables["statements"].rows == expected != []

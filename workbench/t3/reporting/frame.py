@@ -11,6 +11,7 @@ from workbench.experiment.study import View
 from workbench.experiment.subject import Frame, Headline, PublishedFigure
 from workbench.results.headlines import listed, short
 from workbench.results.table import Results
+from workbench.t3.reporting.presentation import is_real
 from workbench.t3.reporting.server import server_sections
 
 # The three questions that a report on T3 answers first.
@@ -138,7 +139,7 @@ _SEEN_IN_ITS_SQL = {
     "routed": "v1 with the streaming fix",
     "v2": "v2, which stores the whole text so far with each update",
 }
-_TODAY = {"v1": "`routed`, `paged` and `slim`", "v2": "`v2` and `bounded`"}
+_AFTER_THE_FIXES = {"v1": "`routed`, `paged` and `slim`", "v2": "`v2` and `bounded`"}
 
 
 def _designs_of_checkouts(results: Results, names: list[str]) -> Iterator[str]:
@@ -152,12 +153,13 @@ def _designs_of_checkouts(results: Results, names: list[str]) -> Iterator[str]:
 
 
 def _design_of_source(results: Results) -> Iterator[str]:
-    generations = [each for each in _TODAY if each in results.distinct("generation")]
+    generations = [each for each in _AFTER_THE_FIXES if each in results.distinct("generation")]
     if not generations:
         return
     yield (
-        f"The threads measured here were written by T3's {listed(generations)}. An up-to-date "
-        f"server runs the designs called {'; '.join(_TODAY[each] for each in generations)}."
+        f"The threads measured here were written by T3's {listed(generations)}. With its fixes "
+        "of August 2026, it runs the designs called "
+        f"{'; '.join(_AFTER_THE_FIXES[each] for each in generations)}."
     )
     if "v1" in generations:
         yield (
@@ -205,7 +207,7 @@ _WORDS = {
 
 def report_frame(results: Results) -> Frame:
     on_source = "source" in results.environment
-    real = (row.variant for row in results.rows if row.study.startswith("server-"))
+    real = (row.variant for row in results.rows if is_real(row))
     if checkouts := list(dict.fromkeys(real)):
         return Frame(
             "What T3 Code's server costs",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from workbench.base.subjects import study_modules
 from workbench.display.looks import AFTER, BEFORE, BETWEEN, OTHERS, Look
 from workbench.results.presentation import Design
 from workbench.results.row import Row
@@ -9,11 +10,17 @@ from workbench.results.row import Row
 # The three headline studies lead. Any study that is not named here follows these.
 STUDY_ORDER = """delta-cost snapshot-size retained-memory event-cost delivery parity transfer
     v2-wire reconnect streamed-answer uptime startup background incidents invariants
-    server-delta server-turn server-open server-memory""".split()
+    server-open server-delta server-turn server-burst server-output server-sidebar server-resume
+    server-transfer server-workspace server-start server-memory server-uptime""".split()
 LABELS = {
     "scans": "whole-thread reads",
     "heap_bytes": "V8 heap bytes",
     "heap_growth_bytes": "V8 heap bytes added",
+    "events_ahead": "events stored ahead",
+    "other_wait_ns": "the other thread's wait",
+    "own_wait_ns": "the busy thread's wait",
+    "ready_ns": "time until ready",
+    "cpu_ns": "CPU time",
     "rpc_bytes": "RPC JSON bytes",
     "shelved_bytes": "bytes in temporary tables",
     "projections_loaded": "whole threads loaded",
@@ -38,13 +45,21 @@ _SCENARIO_SIZES = """historyTurns historyCommandToolsPerTurn historyMcpResultByt
     measuredCommandTools measuredMcpResultBytes""".split()
 
 
+def is_a_scenario(study: str) -> bool:
+    """Of T3's studies, all but those of the model: ours of its real server, and a user's own."""
+    return study.startswith("server-") or study not in study_modules()
+
+
+def is_real(row: Row) -> bool:
+    return row.subject == "t3" and is_a_scenario(row.study)
+
+
 def trust(row: Row) -> str:
     if row.metric in _CHECKED.get(row.study, ()):
         return "Exact size; carries over to T3's server, given the same events."
-    if not row.study.startswith("server-"):
+    if not is_real(row):
         return _UNCHECKED[row.kind]
-    repeats = f"; repeats within {row.tolerance * 100:g}%" if row.tolerance else ""
-    return f"Measured on T3's real server{repeats}."
+    return "Measured on T3's real server."
 
 
 def scenario_text(scenario: Mapping[str, object]) -> str:
@@ -68,7 +83,7 @@ LOOKS = {
 
 # Each variant, for a reader who has never seen T3: whose design it is, and what it does.
 
-BEFORE_THE_FIX, AFTER_THE_FIX, _OURS = "T3 before its fix", "T3 today", "our design"
+BEFORE_THE_FIX, AFTER_THE_FIX, _OURS = "T3 before its fix", "T3 after its fix", "our design"
 _UNSHIPPED = "for comparison"
 
 _PROJECTIONS = {
@@ -89,7 +104,7 @@ _MODELS = {
 }
 _V1_WIRES = {
     "raw": Design("v1", BEFORE_THE_FIX, "Sends the whole thread, with all its tool output."),
-    "slimmed": Design("v1", "T3 today, if asked for it all", "Cuts tool output to a preview."),
+    "slimmed": Design("v1", "T3, asked for it all", "Cuts tool output to a preview."),
     "paged": Design("v1", AFTER_THE_FIX, "Sends the last ten turns, with previews."),
     "lean": Design("v1", _OURS, "Packs what slimmed sends, so that nothing is said twice."),
     "lean-paged": Design("v1", _OURS, "Packs what paged sends, so that nothing is said twice."),

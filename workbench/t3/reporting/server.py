@@ -18,6 +18,8 @@ from workbench.results.row import Row, cause_changes, describe
 from workbench.results.table import Results
 from workbench.results.verdict import cause_part, grouped, where
 from workbench.sqlite.text import tokens, verb_of
+from workbench.t3.reporting.presentation import is_real
+from workbench.t3.reporting.transfer import transfer_tables
 
 _MOST_CHANGES, _MOST_STATEMENTS = 12, 8
 _VERBS = {
@@ -31,15 +33,16 @@ _VERBS = {
 
 def server_sections(results: Results) -> tuple[Markup, Markup]:
     """What goes before the studies, and what after them."""
-    real = results.where(
-        study=[s for s in results.distinct("study") if str(s).startswith("server-")]
-    )
+    real = replace(results, rows=tuple(filter(is_real, results.rows)))
     names = [str(name) for name in real.distinct("variant")]
     opening = {
         "Before and after": [_changes(real, *pair) for pair in pairwise(names)],
         "What was run": [_checkouts(real, names)],
     }
-    closing = {"The model beside the real server": list(_predictions(real))}
+    closing = {
+        "Thread transfer impact": list(transfer_tables(real)),
+        "The model beside the real server": list(_predictions(real)),
+    }
     return _under_headings(opening), _under_headings(closing)
 
 
@@ -106,7 +109,7 @@ def _predictions(results: Results) -> Iterator[Table]:
         results.predictions, key=lambda row: float(row.params.get("activities", 0))
     ):
         params = {name: value for name, value in model.params.items() if name != "design"}
-        if row := real.get(replace(model, params=params).key):
+        if model.causes and (row := real.get(replace(model, params=params).key)):
             pairs.setdefault((row.study, row.variant), {})[row.metric] = row, model
     for (study, variant), metrics in sorted(pairs.items()):
         row, model = next(iter(metrics.values()))

@@ -10,10 +10,11 @@ from typing_extensions import TypedDict
 
 from workbench.base.text import show
 from workbench.base.validation import CLOSED, Text, complaint, format_version, such_that, validated
+from workbench.display.blocks import Table
 from workbench.display.text import markdown_code, markdown_table
 from workbench.results.presentation import Compared, Imported
-from workbench.results.row import Row, describe
-from workbench.results.table import scenario_key
+from workbench.results.row import Row, describe, distinct
+from workbench.results.table import Results, scenario_key
 from workbench.t3.reporting.presentation import scenario_text
 
 # The file in which T3's own CI reports a thread's transfer sizes, as results.
@@ -88,6 +89,7 @@ def import_results(root: dict[str, Any], path: Path) -> Imported | None:
 # The table that T3's own CI posts on a pull request, from our results or from theirs.
 
 _MOST_ROWS = 20
+_REAL, _LATEST = "server-transfer", ("slimmed", "bounded")
 _PROVIDERS = {"codex": "Codex", "claudeAgent": "Claude"}
 _TRANSFER_METRICS = {
     "total_wire_bytes": "Total thread wire",
@@ -101,17 +103,43 @@ Pairs = Sequence[tuple[Row | None, Row]]
 
 
 def comment_sections(compared: Compared) -> Iterator[str]:
-    """A table for each of T3's current designs that was measured, or else for whatever was."""
+    """A table for each checkout and each of T3's latest designs, or else for whatever there is."""
     designs: defaultdict[str, list[tuple[Row | None, Row]]] = defaultdict(list)
     for old, row in compared.pairs:
-        if row.study == "transfer" and "provider" in row.params:
+        if (
+            row.study in ("transfer", _REAL)
+            and row.metric in T3_METRICS
+            and "provider" in row.params
+        ):
             held = {name: value for name, value in row.params.items() if name != "provider"}
             designs[describe({"variant": row.variant, **held})].append((old, row))
-    usual = [name for name in designs if designs[name][0][1].variant in ("slimmed", "bounded")]
+    firsts = {name: pairs[0][1] for name, pairs in designs.items()}
+    usual = [n for n, row in firsts.items() if row.study == _REAL or row.variant in _LATEST]
     for number, name in enumerate((usual or list(designs))[:4]):
         if number == 0:
             yield "## Thread transfer impact"
         yield from _transfer_section(name, designs[name], compared)
+
+
+def transfer_tables(results: Results) -> Iterator[Table]:
+    """For a report: each checkout's figures beside the model's."""
+    predicted = {(r.variant, r.params.get("provider"), r.metric): r for r in results.predictions}
+    rows = [row for row in results.rows if row.study == _REAL and row.metric in _TRANSFER_METRICS]
+    for name in distinct(rows, "variant"):
+        own = [row for row in rows if row.variant == name]
+        models = [predicted.get((row.variant, row.params["provider"], row.metric)) for row in own]
+        lines = [
+            [*_labels(row), _amount(row.value, row), _amount(model.value if model else None, row)]
+            for row, model in zip(own, models, strict=True)
+        ]
+        note = "The model has no figure for this generation."
+        if design := next((model.params["design"] for model in models if model), None):
+            note = (
+                f"The model runs {design} on the events of T3's own test, which has no real agent "
+                "adapter. The adapters store more, and Claude's reports each tool twice more."
+            )
+        header = ["Provider", "Metric", "Real sockets", "Our model"]
+        yield Table(header, lines, numbers=(2, 3), title=str(name), note=note)
 
 
 def _transfer_section(design: str, pairs: Pairs, compared: Compared) -> Iterator[str]:
@@ -124,7 +152,7 @@ def _transfer_section(design: str, pairs: Pairs, compared: Compared) -> Iterator
         yield "❌ A metric is over its ceiling."
     elif pairs[0][1].series in compared.unchecked:
         yield "⚠️ Not checked: some of the baseline's metrics are missing."
-    else:
+    elif any(row.ceiling is not None for _, row in limited):
         yield "✅ Every metric is within its ceiling."
     if not any(old for old, _ in limited):
         yield "> There is no baseline from the same scenario."
@@ -137,6 +165,7 @@ def _transfer_section(design: str, pairs: Pairs, compared: Compared) -> Iterator
     decoded = [row for _, row in pairs if row.metric == "snapshot_decoded_bytes"][:_MOST_ROWS]
     sizes = ", ".join(f"{_labels(row)[0]} {_amount(row.value, row)}" for row in decoded)
     scenario = f" of {markdown_code(compared.scenario)}" if compared.scenario else ""
+    scenario = ", on real sockets" if pairs[0][1].study == _REAL else scenario
     yield f"{markdown_code(design)}{scenario}." + (f" Decoded snapshots: {sizes}." if sizes else "")
 
 
@@ -147,7 +176,8 @@ def _transfer_row(old: Row | None, row: Row) -> list[str]:
         share = f" ({sign}{abs(row.value / before - 1):.1%})" if before else ""
         impact = f"{sign}{_amount(abs(row.value - before), row)}{share}"
     cells = _amount(before, row), _amount(row.value, row), impact, _amount(row.ceiling, row)
-    return [*_labels(row), *cells, "✅" if _is_within(row) else "❌"]
+    mark = "✅" if _is_within(row) else "❌"
+    return [*_labels(row), *cells, "" if row.ceiling is None else mark]
 
 
 def _is_within(row: Row) -> bool:

@@ -1,4 +1,4 @@
-"""Where our two helpers inside a server call us: the probe, and the stand-in for Codex.
+"""Where our helpers inside a server call us: the probe, and the stand-ins for its agents.
 
 They connect to us, on loopback and with a secret, so the server itself opens no further port.
 """
@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from threading import Lock, Thread
 
 from workbench.t3.pipeline.transport.javascript import Json
-from workbench.t3.pipeline.transport.server import HOST
+
+HOST = "127.0.0.1"
 
 
 class Line:
@@ -35,13 +36,13 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Switchboard:
+class ControlSocket:
     port: int
     greetings: dict[str, str]  # what each role says first
 
 
 @contextmanager
-def switchboard(roles: Mapping[str, Callable[[Line], None]]) -> Iterator[Switchboard]:
+def control_socket(roles: Mapping[str, Callable[[Line], None]]) -> Iterator[ControlSocket]:
     greetings = {role: secrets.token_hex(16) for role in roles}
     by_greeting = {greetings[role]: serve for role, serve in roles.items()}
 
@@ -56,6 +57,6 @@ def switchboard(roles: Mapping[str, Callable[[Line], None]]) -> Iterator[Switchb
         listener.daemon_threads = True
         Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield Switchboard(listener.server_address[1], greetings)
+            yield ControlSocket(listener.server_address[1], greetings)
         finally:
             listener.shutdown()

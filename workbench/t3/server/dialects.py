@@ -1,4 +1,4 @@
-"""How each generation takes a prompt, and how its events and snapshots tell of a turn."""
+"""How each generation takes a command, and how its events and snapshots tell of a turn."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,16 +7,25 @@ from typing import Protocol
 
 from workbench.t3.pipeline.clock import timestamp
 from workbench.t3.pipeline.transport.javascript import Json
-from workbench.t3.server.codex import MODEL
+from workbench.t3.server.agents import CODEX, MODELS
 from workbench.t3.server.faults import ServerFault
 
-SELECTION = {"instanceId": "codex", "model": MODEL}
 MODES = {"runtimeMode": "full-access", "interactionMode": "default"}
 FROM_A_USER = {"createdBy": "user", "creationSource": "web"}  # which v2 requires, and v1 ignores
+_V2_TOOLS = ("command_execution", "dynamic_tool")
+# What the client of a later v2 asks for. Earlier servers ignore these.
+_COMPACT = dict.fromkeys(("compactTurnItems", "dedupeBodies", "compactIds", "deferWork"), 1)
 
 
 def now() -> Json:
     return {"createdAt": timestamp(datetime.now(UTC))}
+
+
+def selection(provider: str) -> Json:
+    return {"modelSelection": {"instanceId": provider, "model": MODELS[provider]}}
+
+
+SELECTION = selection(CODEX)["modelSelection"]
 
 
 @dataclass
@@ -26,9 +35,7 @@ class Heard:
     is_running: bool = False
     has_ended: bool = False
     text: str = ""
-    updates: int = 0  # of the text, while it streamed
-    commands: int = 0  # that finished
-    activities: list[str] = field(default_factory=list)  # the kind of each
+    tools: set[str] = field(default_factory=set)  # that finished
 
 
 @dataclass(frozen=True)
@@ -36,27 +43,31 @@ class Shown:
     """What a snapshot gives a client to show."""
 
     texts: list[str]
-    activities: list[str]
-    commands: int
+    activities: list[str]  # the kind of each
+    tools: int
 
 
 class Dialect(Protocol):
     name: str
+    renaming: str
 
-    def prompt(self, message_id: str, text: str) -> Json: ...
+    def prompt(self, message_id: str, text: str, provider: str) -> Json: ...
     def hear(self, event: Json, heard: Heard) -> None: ...
     def shown(self, snapshot: Json) -> Shown: ...
+
+    def stopping(self, snapshot: Json) -> Iterator[Json]:
+        """The commands that end a thread's sessions with its agent."""
 
     def openings(self) -> Iterator[tuple[str, Json]]:
         """The route's ending and the query that its client uses, then those of older commits."""
 
 
 class V1:
-    name = "v1"
+    name, renaming = "v1", "thread.meta.update"
 
-    def prompt(self, message_id: str, text: str) -> Json:
+    def prompt(self, message_id: str, text: str, provider: str) -> Json:
         message = {"messageId": message_id, "role": "user", "text": text, "attachments": []}
-        return {"type": "thread.turn.start", "message": message, **MODES, **now()}
+        return {"type": "thread.turn.start", "message": message, **MODES}
 
     def hear(self, event: Json, heard: Heard) -> None:
         payload = event["payload"]
@@ -67,28 +78,33 @@ class V1:
             heard.has_ended |= heard.is_running and status == "ready"
             heard.is_running |= status == "running"
         elif event["type"] == "thread.message-sent" and payload["role"] == "assistant":
-            heard.updates += payload["streaming"]
             whole = payload["text"] or heard.text
             heard.text = heard.text + payload["text"] if payload["streaming"] else whole
         elif event["type"] == "thread.activity-appended":
-            heard.activities.append(payload["activity"]["kind"])
-            heard.commands += payload["activity"]["kind"] == "tool.completed"
+            activity = payload["activity"]
+            if activity["kind"] == "tool.completed":
+                heard.tools.add(activity["id"])
+            elif activity["kind"] == "provider.turn.start.failed":
+                raise ServerFault(f"failed a turn: {activity['payload'].get('detail')!r}")
 
     def shown(self, snapshot: Json) -> Shown:
         kinds = [each["kind"] for each in snapshot["thread"]["activities"]]
         texts = [each["text"] for each in snapshot["thread"]["messages"]]
         return Shown(texts, kinds, kinds.count("tool.completed"))
 
+    def stopping(self, snapshot: Json) -> Iterator[Json]:
+        yield {"type": "thread.session.stop"}
+
     def openings(self) -> Iterator[tuple[str, Json]]:
         yield from (("", {"turnLimit": 10}), ("", {}))
 
 
 class V2:
-    name = "v2"
+    name, renaming = "v2", "thread.metadata.update"
 
-    def prompt(self, message_id: str, text: str) -> Json:
+    def prompt(self, message_id: str, text: str, provider: str) -> Json:
         message: Json = {"messageId": message_id, "text": text, "attachments": []}
-        mode = {"dispatchMode": {"type": "start_immediately"}, "modelSelection": SELECTION}
+        mode = {"dispatchMode": {"type": "start_immediately"}, **selection(provider)}
         return {"type": "message.dispatch", **message, **mode, **FROM_A_USER}
 
     def hear(self, event: Json, heard: Heard) -> None:
@@ -98,21 +114,24 @@ class V2:
                 raise ServerFault("failed a turn")
             heard.is_running |= payload["status"] == "running"
             heard.has_ended |= heard.is_running and payload["status"] == "completed"
-        elif event["type"] == "turn-item.updated" and payload["type"] == "assistant_message":
-            heard.updates += payload["text"] != heard.text
-            heard.text = payload["text"]
-        elif event["type"] == "turn-item.updated" and payload["type"] == "command_execution":
-            heard.activities.append(f"{payload['type']} {payload['status']}")
-            heard.commands += payload["status"] == "completed"
+        elif event["type"] == "turn-item.updated":
+            if payload["type"] == "assistant_message":
+                heard.text = payload["text"]
+            elif payload["type"] in _V2_TOOLS and payload["status"] == "completed":
+                heard.tools.add(payload["id"])
 
     def shown(self, snapshot: Json) -> Shown:
         items = [row["item"] for row in snapshot["projection"]["visibleTurnItems"]]
         kinds = [each["type"] for each in items if not each["type"].endswith("_message")]
         texts = [each["text"] for each in items if each["type"].endswith("_message")]
-        return Shown(texts, kinds, kinds.count("command_execution"))
+        return Shown(texts, kinds, sum(kind in _V2_TOOLS for kind in kinds))
+
+    def stopping(self, snapshot: Json) -> Iterator[Json]:
+        for session in snapshot["projection"].get("providerSessions", ()):
+            yield {"type": "provider-session.detach", "providerSessionId": session["id"]}
 
     def openings(self) -> Iterator[tuple[str, Json]]:
-        yield from (("/bounded", {}), ("", {}))
+        yield from (("/bounded", _COMPACT), ("/bounded", {}), ("", {}))
 
 
 def dialect_of(snapshot: Json) -> Dialect:

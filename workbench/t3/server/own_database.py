@@ -25,7 +25,7 @@ from workbench.t3.pipeline.v2 import tables
 from workbench.t3.pipeline.v2.events import AMENDMENTS, CARRIES
 from workbench.t3.pipeline.v2.statuses import one_of
 from workbench.t3.server.dialects import SELECTION
-from workbench.t3.server.scratch import Yard
+from workbench.t3.server.scratch import Scratch
 
 _EVENTS, _V1_THREADS, _V2_THREADS = (
     "orchestration_events",
@@ -91,8 +91,8 @@ class OwnThread:
     reason: str
 
 
-def copy_away(source: Path, userdata: Path, yard: Yard) -> None:
-    """Every folder that it names becomes an empty one in the yard."""
+def copy_away(source: Path, userdata: Path, scratch: Scratch) -> None:
+    """Every folder that it names becomes an empty one in the scratch."""
     copy, place = userdata / _FILE_NAMES[0], Place(source)
     with ExitStack() as stack, place.explaining(), explaining_sql(place):
         if (found := database_in(source, stack)) is None:
@@ -100,12 +100,12 @@ def copy_away(source: Path, userdata: Path, yard: Yard) -> None:
         with closing(connect_read_only(found)) as original:
             if _V1_THREADS not in read_schema(original).tables:
                 raise place.error(f"a SQLite database, but not T3's: it has no {_V1_THREADS} table")
-        copy_database(found, copy, lambda *_: yard.require_open())
+        copy_database(found, copy, lambda *_: scratch.require_open())
         db = stack.enter_context(closing(sqlite3.connect(copy)))
-        db.set_progress_handler(lambda: yard.is_closing, 100_000)
+        db.set_progress_handler(lambda: scratch.is_closing, 100_000)
         db.executescript("PRAGMA secure_delete = ON; PRAGMA ignore_check_constraints = ON; BEGIN")
         with db, suspended_triggers(db):
-            _keep_only_history(db, _Rewriter(yard.folder / "workspaces"))
+            _keep_only_history(db, _Rewriter(scratch.folder / "workspaces"))
     if source.name.startswith("statev2"):  # the name that later commits look for
         (userdata / _FILE_NAMES[1]).symlink_to(copy)
 

@@ -10,37 +10,60 @@ from typing import TypeVar
 from workbench.probes.sql import record_sql
 from workbench.probes.sql_trace import SqlTrace
 from workbench.t3.files.database import event_of
-from workbench.t3.measuring.readings import WHAT_T3_SENDS, body_for_a_client, is_scan
+from workbench.t3.measuring.readings import (
+    WHAT_T3_SENDS,
+    body_for_a_client,
+    is_scan,
+    json_bytes_by_field,
+)
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.variants import PROJECTIONS
 from workbench.t3.pipeline.v2.writer import Store
-from workbench.t3.server.thread import DELTAS, LiveThread
+from workbench.t3.server.thread import Thread
+from workbench.t3.server.window import Window
 
 _MOST_EVENTS = 20_000
+_RESCANS, _PROJECTORS = 3, 9  # for each event. The rest of a server scans less often
 _STRETCH = """FROM orchestration_events
     WHERE aggregate_kind = 'thread' AND stream_id = ? AND sequence > ? AND sequence <= ?"""
 
 T = TypeVar("T")
 
 
-def closest_design(deltas: SqlTrace) -> str:
+def _closest_design(window: Window) -> str:
     """Which of v1's three projections a server's own statements show it to have."""
-    if any(map(is_scan, deltas.calls)):
+    shapes = [call.statement.fingerprint for call in window.trace.calls]
+    events = len(window.sequences)
+    if sum(map(is_scan, window.trace.calls)) >= _RESCANS * events:
         return "rescan"
-    cursor_writes = sum("INTO projection_state" in c.statement.fingerprint for c in deltas.calls)
-    return "scoped" if cursor_writes >= 9 * DELTAS else "routed"
+    cursor_writes = sum("INTO projection_state" in shape for shape in shapes)
+    return "scoped" if cursor_writes >= _PROJECTORS * events else "routed"
 
 
 class Model:
-    def __init__(self, thread: LiveThread, path: Path) -> None:
+    def __init__(self, thread: Thread, path: Path, remarks: list[str]) -> None:
+        self._remarks = remarks
         self._thread, self._path, self._position = thread, path, 0
         self._is_v2, self._has_failed = thread.dialect.name == "v2", False
         self.design = thread.dialect.name
 
-    def run(self, sequences: range, deltas: SqlTrace) -> SqlTrace | None:
+    def predict(self, window: Window) -> None:
+        if not window.sequences:
+            if body := self._open():
+                fields = json_bytes_by_field(body)
+                window.predict("json_bytes", sum(fields.values()), fields)
+        elif trace := self._run(window):
+            for metric in ("statements", "rows_read", "bytes_read", "vm_steps"):
+                window.predict(
+                    metric, getattr(trace, metric), trace.causes(metric), design=self.design
+                )
+
+    def _run(self, window: Window) -> SqlTrace | None:
+        sequences = window.sequences
+
         def work() -> SqlTrace:
             self._catch_up(sequences.start - 1)
             events = list(self._events_up_to(sequences.stop - 1))
@@ -49,7 +72,7 @@ class Model:
                     for event in events:
                         store.write([event])
                 return trace
-            self.design = closest_design(deltas)
+            self.design = _closest_design(window)
             with (
                 Pipeline(self._path, PROJECTIONS[self.design]) as v1,
                 record_sql(v1.db.driver) as trace,
@@ -60,7 +83,7 @@ class Model:
 
         return self._attempt(work)
 
-    def open(self) -> Json | None:
+    def _open(self) -> Json | None:
         def work() -> Json:
             self._catch_up(2**62)
             with Database.open(self._path) as db:
@@ -79,7 +102,7 @@ class Model:
                 if isinstance(error, OverflowError)
                 else "has events that it cannot read"
             )
-            self._thread.server.remarks.append(f"The model has no prediction: the thread {why}.")
+            self._remarks.append(f"The model has no prediction: the thread {why}.")
             return None
 
     def _catch_up(self, sequence: int) -> None:

@@ -1,5 +1,6 @@
-"""Run as a script, it is the `codex` that T3 starts. It passes every line to the workbench."""
+"""Run as a script, it is the agent that T3 starts. It passes every line to the workbench."""
 
+import json
 import os
 import socket
 import sys
@@ -16,10 +17,10 @@ def _answer(link: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    port, greeting = sys.argv[1:3]
+    port, greeting, *arguments = sys.argv[1:]
     link = socket.create_connection(("127.0.0.1", int(port)))
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    link.sendall(f"{greeting}\n".encode())
+    link.sendall(f"{greeting}\n{json.dumps({'arguments': arguments})}\n".encode())
     Thread(target=_answer, args=(link,), daemon=True).start()
     with suppress(OSError):
         while data := os.read(0, 2**16):

@@ -1,158 +1,47 @@
-"""Measures the server studies on each checkout, in as few boots as will do."""
+"""Plays scenarios on each checkout, on as few servers as will do."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import product
 from pathlib import Path
 
-from workbench.base.errors import InputError, PointFailed
+from workbench.base.errors import InputError
 from workbench.base.progress import progress_bar
 from workbench.diagnosis.names import ANONYMOUS_SOURCE
 from workbench.experiment.gathering import Measured, gathered
 from workbench.experiment.plan import SweepPlan
-from workbench.experiment.study import Alias
+from workbench.experiment.study import PART, Alias
 from workbench.experiment.subject import LiveOptions
 from workbench.experiment.task import Task
-from workbench.experiment.variants import Variant
 from workbench.recording.folder import new_recording
 from workbench.results import environment
-from workbench.results.row import Note, Params, describe, several
-from workbench.results.table import Results
+from workbench.results.row import Note, Params, describe, is_size, several
+from workbench.results.table import Results, scenario_key
 from workbench.t3.server.checkout import find_checkouts
-from workbench.t3.server.heap import Heap
-from workbench.t3.server.histories import Histories
-from workbench.t3.server.launch import Boot, Launcher
+from workbench.t3.server.faults import ServerFault
+from workbench.t3.server.launch import FAULTS, Launcher, ProvidersLeftOn, Server
 from workbench.t3.server.own_database import choose_threads, copy_away
-from workbench.t3.server.prediction import Model
-from workbench.t3.server.scratch import private_yard
-from workbench.t3.server.thread import LiveThread
-from workbench.t3.server.visit import HeapVisit, ThreadVisit
+from workbench.t3.server.scenario import T3, Scenario, Session
+from workbench.t3.server.scratch import private_scratch
+from workbench.t3.server.window import Meter
 
-# Which boots a run needs, and what each one measures. One serves every study of a thread.
+_AT_ONCE = 4  # servers. Each spends much of its time waiting to be seen idle
+_MOST_FAILURES = 3  # after which a server is taken to be broken, rather than a scenario
 
-# Opening comes first, since the others add to the thread.
-_ORDER = ("server-open", "server-delta", "server-turn")
+Step = tuple[SweepPlan, Params]
 
 
 @dataclass(frozen=True)
-class Checkouts:
-    given: Sequence[str]  # folders or commands, each of which may begin with `NAME=`
+class _Wanted:
+    checkouts: Sequence[str]  # folders or commands, each of which may begin with `NAME=`
     node: str | None
     heap_causes: bool
     predicts: bool  # whether our model is run beside them
-    keep: Path | None  # a new folder, for a recording of the largest point
-
-
-@dataclass
-class Leg:
-    """One boot."""
-
-    launcher: Launcher
-    wanted: Checkouts
-    route: Callable[["Leg"], None]
-    at: tuple[str, Params]  # the study and the point under way, for a failure to name
-    measured: Measured = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    callers: dict[str, dict[str, str]] = field(default_factory=dict)
-    keeps_in: Path | None = None
-
-    def travel(self) -> None:
-        self.route(self)
-
-    def visit(
-        self, thread: LiveThread, plans: list[SweepPlan], params: Params, found: Params
-    ) -> None:
-        server, name = thread.server, self.launcher.checkout.name
-        server.keeps_in = self.keeps_in
-        path = server.database.with_name(f"model-{len(self.measured)}.sqlite")
-        visit = ThreadVisit(
-            name, thread, Model(thread, path) if self.wanted.predicts else None, found
-        )
-        for plan in sorted(
-            plans, key=lambda plan: (*_ORDER, plan.study.name).index(plan.study.name)
-        ):
-            self.measure(plan, visit, params)
-            self.callers[f"{plan.study.name} {name}"] = server.callers
-        self.notes += [Note("remark", self.at[0], f"{name}: {text}") for text in server.remarks]
-
-    def measure(self, plan: SweepPlan, visit: Variant, params: Params) -> None:
-        study, folder, self.at = plan.study, self.launcher.yard.folder, (plan.study.name, params)
-        task = Task(
-            study.name, study.subject, study.declared(), study.measure, visit, params, folder
-        )
-        self.measured.append((task, task.observe(folder)))
-
-
-def _legs_of(
-    launcher: Launcher,
-    plans: Sequence[SweepPlan],
-    wanted: Checkouts,
-    source: Path | None,
-    alias: Alias | None,
-) -> list[Leg]:
-    """The longest comes last."""
-    of_heaps = [plan for plan in plans if plan.study.job is HeapVisit]
-    of_threads = [plan for plan in plans if plan.study.job is not HeapVisit]
-    leg = partial(Leg, launcher, wanted)
-    if source:
-        route = partial(_on_a_source, source, of_heaps, of_threads, alias)
-        return [leg(route, (plans[0].study.name, {}))]
-    sizes = sorted({int(size) for plan in of_threads for size in plan.values["activities"]})
-    histories, legs = Histories(launcher, sizes), []
-    for size in sizes:
-        own = [plan for plan in of_threads if size in plan.values["activities"]]
-        legs.append(
-            leg(
-                partial(_on_a_history, histories, size, own),
-                (own[0].study.name, {"activities": size}),
-            )
-        )
-    heaps = [leg(partial(_on_new_threads, plan), (plan.study.name, {})) for plan in of_heaps]
-    return [*legs[:-1], *heaps, *legs[-1:]]
-
-
-def _on_a_history(histories: Histories, size: int, plans: list[SweepPlan], leg: Leg) -> None:
-    with histories.thread_of(size) as thread:
-        leg.visit(thread, plans, {"activities": size}, {})
-
-
-def _on_new_threads(plan: SweepPlan, leg: Leg) -> None:
-    counts = sorted(map(int, plan.values["threads"]))
-    with leg.launcher.booted(Boot(records_sql=False, weighs_heap=True)) as server:
-        heap = Heap(server, explain_at=counts[-1] if leg.wanted.heap_causes else None)
-        for count in counts:
-            leg.measure(plan, HeapVisit(leg.launcher.checkout.name, heap), {"threads": count})
-
-
-def _on_a_source(
-    source: Path,
-    of_heaps: list[SweepPlan],
-    of_threads: list[SweepPlan],
-    alias: Alias | None,
-    leg: Leg,
-) -> None:
-    """One boot serves them all, since the copy may be many gigabytes."""
-    fill = partial(copy_away, source, yard=leg.launcher.yard)
-    boot = Boot(fill, records_sql=bool(of_threads), weighs_heap=True, is_private=True)
-    with leg.launcher.booted(boot) as server:
-        for plan in of_heaps:
-            heap = Heap(server, explain_at=0 if leg.wanted.heap_causes else None, is_whole=True)
-            leg.measure(plan, HeapVisit(leg.launcher.checkout.name, heap), {})
-        with closing(server.connect()) as db:
-            chosen = choose_threads(db, of_threads[0].parts) if of_threads else []
-        for each in chosen:
-            shown = alias(each.id) if alias else each.id
-            text = f"Thread {shown} was chosen ({each.reason}): {each.activities:,} activities."
-            leg.notes.append(Note("source", "", text))
-            found = {"activities": each.activities}
-            leg.visit(LiveThread(server, each.id), of_threads, {"thread": shown}, found)
-
-
-# Measures the server studies on each checkout, and gathers what its boots found.
-
-_AT_ONCE = 3  # servers. Each spends much of its time waiting to be seen idle
+    source: Path | None
+    alias: Alias | None
 
 
 def measure_checkouts(
@@ -160,83 +49,218 @@ def measure_checkouts(
 ) -> Results:
     checkout, node, keep = (options.get(name) for name in ("checkout", "node", "keep"))
     if not checkout:
-        raise InputError(
-            f"study {plans[0].study.name!r} measures a real server; give it a --checkout"
-        )
-    wanted = Checkouts(
-        list(map(str, [checkout] if isinstance(checkout, Path) else several(checkout))),
-        str(node) if node else None,
-        bool(options.get("heap_causes")),
-        bool(options.get("predicts")),
-        Path(str(keep)) if keep else None,
-    )
-    if wanted.keep is None:
-        return _measure(plans, wanted, source, alias, None)
-    if len(wanted.given) > 1:
+        name = plans[0].study.name
+        raise InputError(f"study {name!r} measures a real server; give it a --checkout")
+    given = list(map(str, [checkout] if isinstance(checkout, Path) else several(checkout)))
+    flags = bool(options.get("heap_causes")), bool(options.get("predicts"))
+    wanted = _Wanted(given, str(node) if node else None, *flags, source, alias)
+    if not keep:
+        return _measure(plans, wanted, None)
+    if len(given) > 1:
         raise InputError("a recording is of one server; give --keep one --checkout")
-    if plans[0].study.job is HeapVisit:
-        raise InputError(f"study {plans[0].study.name!r} watches no SQL, so has nothing to --keep")
-    with new_recording(wanted.keep) as folder:
-        results = _measure(plans, wanted, source, alias, folder)
+    with new_recording(Path(str(keep))) as folder:
+        results = _measure(plans, wanted, folder)
         for note in results.notes:
             if note.kind == "failure":
                 raise InputError(f"no recording was kept, since {note.text}")
+        if "statements" not in results.distinct("metric"):
+            raise InputError(
+                f"study {plans[0].study.name!r} watches no SQL, so has nothing to --keep"
+            )
         return results
 
 
-def _measure(
-    plans: Sequence[SweepPlan],
-    wanted: Checkouts,
-    source: Path | None,
-    alias: Alias | None,
-    recording: Path | None,
-) -> Results:
-    checkouts, legs = find_checkouts(wanted.given, wanted.node), list[Leg]()
+def _measure(plans: Sequence[SweepPlan], wanted: _Wanted, recording: Path | None) -> Results:
+    checkouts, schedule = find_checkouts(wanted.checkouts, wanted.node), _schedule(plans, wanted)
     about = {key: environment.runtime()[key] for key in ("platform", "workbench")}
-    notes: list[Note] = []
+    about |= _predecessors(schedule)
+    runs, notes = list[_Run](), list[Note]()
     for checkout in checkouts:
-        with private_yard() as yard:
-            launcher = Launcher(checkout, yard)
-            legs += (own := _legs_of(launcher, plans, wanted, source, alias))
+        with private_scratch() as scratch:
+            launcher = Launcher(checkout, scratch)
+            runs += (own := [_Run(launcher, wanted, steps) for steps in schedule])
             own[-1].keeps_in = recording
-            notes += _travel(own, launcher)
-        given = {} if alias else {"checkout": checkout.given}
+            _play_all(own, launcher)
+        given = {} if wanted.alias else {"checkout": checkout.given}
         suffix = f" of {checkout.name}" if len(checkouts) > 1 else ""
-        about |= {
-            k + suffix: v for k, v in (given | checkout.revision() | launcher.versions).items()
-        }
+        known = given | checkout.revision() | launcher.versions
+        about |= {key + suffix: value for key, value in known.items()}
         if hosts := ", ".join(sorted(launcher.blocked_hosts)):
             text = f"{checkout.name} tried to reach {hosts}, and was stopped."
             notes.append(Note("remark", plans[0].study.name, text))
-    if source:
-        about["source"] = ANONYMOUS_SOURCE if alias else source.name
-        plans = [replace(plan, values={"thread": ()}) for plan in plans]
+    if wanted.source:
+        about["source"] = ANONYMOUS_SOURCE if wanted.alias else wanted.source.name
+        plans = [replace(plan, values={PART: ()}) for plan in plans]
     order = [plan.study.name for plan in plans]
-    measured = [each for leg in legs for each in leg.measured]
+    measured = [each for run in runs for each in run.measured]
     measured.sort(key=lambda each: order.index(each[0].study))
-    remarks = dict.fromkeys([*(note for leg in legs for note in leg.notes), *notes])
+    remarks = dict.fromkeys([*(note for run in runs for note in run.notes), *notes])
     # The largest point comes last, and so has the say.
-    callers = {series: each for leg in legs for series, each in leg.callers.items()}
-    return replace(gathered(plans, measured, about, remarks, alias), callers=callers)
+    callers = {series: each for run in runs for series, each in run.callers.items()}
+    return replace(gathered(plans, measured, about, remarks, wanted.alias), callers=callers)
 
 
-def _travel(legs: Sequence[Leg], launcher: Launcher) -> list[Note]:
-    """The first fault stops them all: the others would only meet it too."""
-    name = launcher.checkout.name
+def _scenario(plan: SweepPlan) -> Scenario:
+    if not isinstance(plan.study.measure, Scenario):
+        raise InputError(f"study {plan.study.name!r} is no scenario; make it with `@scenario`")
+    return plan.study.measure
+
+
+def _schedule(plans: Sequence[SweepPlan], wanted: _Wanted) -> list[list[Step]]:
+    """The steps of each server. The first has every scenario's smallest size, and so on.
+
+    Scenarios with more sizes go first, so that all sizes of one follow the same others.
+    """
+    if wanted.source:  # whose copy may be many gigabytes. What needs no thread needs it untouched
+        return [[(plan, {}) for plan in sorted(plans, key=lambda p: _scenario(p).takes_a_thread)]]
+    alone, by_size = list[list[Step]](), list[list[list[Step]]]()
+    for plan in plans:
+        points = [
+            dict(zip(plan.values, each, strict=True)) for each in product(*plan.values.values())
+        ]
+        sizes: dict[tuple[object, ...], list[Step]] = {}
+        for params in points:
+            sizes.setdefault(tuple(filter(is_size, params.values())), []).append((plan, params))
+        ascending = [sizes[each] for each in sorted(sizes)]
+        if _scenario(plan).grows:
+            alone.append([step for steps in ascending for step in steps])
+        else:
+            by_size.append(ascending)
+    by_size.sort(key=len, reverse=True)
+    shared = [
+        [step for sizes in by_size if place < len(sizes) for step in sizes[place]]
+        for place in range(len(by_size[0]) if by_size else 0)
+    ]
+    return [*alone, *shared]
+
+
+def _predecessors(schedule: list[list[Step]]) -> dict[str, str]:
+    """What earlier scenarios leave on a server moves counts, so only like runs may be compared."""
+    found = {}
+    for steps in schedule:
+        names = list(dict.fromkeys(plan.study.name for plan, _ in steps))
+        for place, name in enumerate(names):
+            found[scenario_key(name)] = f"after {', '.join(names[:place])}" if place else "first"
+    return found
+
+
+def _play_all(runs: Sequence["_Run"], launcher: Launcher) -> None:
+    steps = sum(len(run.steps) for run in runs)
     with (
-        progress_bar(f"Measuring {name}", len(legs), "boots") as bar,
+        progress_bar(f"Measuring {launcher.checkout.name}", steps, "points") as bar,
         ThreadPoolExecutor(_AT_ONCE) as pool,
     ):
         try:
-            running = {pool.submit(leg.travel): leg for leg in reversed(legs)}  # the longest first
-            for done in as_completed(running):
-                if isinstance(fault := done.exception(), PointFailed):
-                    study, params = running[done].at
-                    where = describe(params) or "its start"
-                    return [Note("failure", study, f"{name} at {where} failed: {fault}")]
+            # The largest sizes take longest, and so go first.
+            for done in as_completed([pool.submit(run.play, bar.update) for run in runs[::-1]]):
                 done.result()
-                bar.update()
         finally:
-            launcher.yard.stop_everything()
+            launcher.scratch.stop_everything()
             pool.shutdown(cancel_futures=True)
-    return []
+
+
+@dataclass
+class _Run:
+    """The steps of one server. After a step fails, the others go on with a new one."""
+
+    launcher: Launcher
+    wanted: _Wanted
+    steps: list[Step]
+    keeps_in: Path | None = None
+    measured: Measured = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    callers: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def play(self, stepped: Callable[[], object]) -> None:
+        left, failures, name = list(self.steps), 0, self.launcher.checkout.name
+        while left and failures < _MOST_FAILURES:
+            with ExitStack() as stack:
+                t3 = T3(session := self._new_session(stack))
+                try:
+                    while left:
+                        self._play_step(t3, session, *left[0], is_last=len(left) == 1)
+                        del left[0]
+                        stepped()
+                except ProvidersLeftOn:
+                    continue
+                except (InputError, CancelledError):
+                    raise
+                except Exception as error:
+                    self.launcher.scratch.require_open()
+                    (plan, params), failures = left[0], failures + 1
+                    where, why = _where(params), _why(error, session.server)
+                    self._fail(plan, f"{name} at {where} failed: {why}")
+                    left = [step for step in left if step[0] is not plan]
+        for plan, params in left:
+            self._fail(plan, f"{name} at {_where(params)} was not played, after those failures")
+
+    def _fail(self, plan: SweepPlan, text: str) -> None:
+        self.notes.append(Note("failure", plan.study.name, text))
+
+    def _new_session(self, stack: ExitStack) -> Session:
+        source, wanted = self.wanted.source, self.wanted
+        weighs_heap = bool(source) or _scenario(self.steps[0][0]).grows
+        server = Server(self.launcher, shares_code=not weighs_heap, is_private=bool(source))
+        stack.callback(server.close)
+        if source:
+            copy_away(source, server.userdata, self.launcher.scratch)
+        meter = stack.enter_context(closing(Meter(server)))
+        meter.keeps_in = self.keeps_in
+        return Session(server, meter, wanted.predicts, marks_objects=wanted.heap_causes)
+
+    def _play_step(
+        self, t3: T3, session: Session, plan: SweepPlan, params: Params, *, is_last: bool
+    ) -> None:
+        study, folder, meter = plan.study, self.launcher.scratch.folder, session.meter
+        session.names_holders = self.wanted.heap_causes and (is_last or bool(self.wanted.source))
+        meter.callers, meter.remarks[:] = {}, []
+        for given, shown, found in self._points(session.server, plan, params):
+            session.found = found
+            task = Task(
+                study.name, study.subject, study.declared(), study.measure, t3, given, folder
+            )
+            outcome = task.observe(folder)
+            rows, predictions = (
+                [replace(row, params={**row.params, **shown}) for row in each]
+                for each in (outcome.rows, outcome.predictions)
+            )
+            outcome = replace(outcome, rows=rows, predictions=predictions)
+            self.measured.append((replace(task, params={**given, **shown}), outcome))
+        self.callers[f"{study.name} {t3.name}"] = meter.callers
+        self.notes += [Note("remark", study.name, f"{t3.name}: {text}") for text in meter.remarks]
+
+    def _points(
+        self, server: Server, plan: SweepPlan, params: Params
+    ) -> Iterator[tuple[Params, Params, Params]]:
+        """What the scenario is given, what results show in its place, and what was found."""
+        if not (self.wanted.source and _scenario(plan).takes_a_thread):
+            yield params, {}, {}
+            return
+        if not server.is_running:  # a v2 server imports v1's threads as it starts
+            server.start()
+        with closing(server.connect()) as db:
+            chosen = choose_threads(db, plan.parts)
+        for each in chosen:
+            shown = self.wanted.alias(each.id) if self.wanted.alias else each.id
+            text = f"Thread {shown} was chosen ({each.reason}): {each.activities:,} activities."
+            self.notes.append(Note("source", "", text))
+            yield {PART: each.id}, {PART: shown}, {"activities": each.activities}
+
+
+def _where(params: Params) -> str:
+    return describe(params) or "its one point"
+
+
+def _why(error: Exception, server: Server) -> str:
+    """A mistake in a scenario is told apart from the server's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [Path(__file__).parents[2] in Path(frame.filename).parents for frame in frames]
+    is_a_fault = isinstance(error, ServerFault | OSError) or (
+        ours[-1] and isinstance(error, FAULTS)
+    )
+    if is_a_fault or "aiohttp" in frames[-1].filename:
+        return server.explain(error)
+    frame = frames[ours.index(False)] if False in ours else frames[-1]
+    detail = "" if server.is_private else f": {str(error).partition(chr(10))[0]}"
+    place = f"{frame.name}, {Path(frame.filename).name}:{frame.lineno}"
+    return f"{type(error).__name__}{detail} (in {place})"

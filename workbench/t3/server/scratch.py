@@ -24,15 +24,11 @@ def script(name: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Yard:
+class Scratch:
     folder: Path
-    _warden: IO[bytes]
+    _watchdog: IO[bytes]
     _running: set[Process] = field(default_factory=set)
     _is_closing: Event = field(default_factory=Event)
-
-    @property
-    def workspace(self) -> Path:
-        return self.folder / "workspace"
 
     @property
     def is_closing(self) -> bool:
@@ -44,12 +40,12 @@ class Yard:
 
     @contextmanager
     def running(
-        self, command: Sequence[str], environment: Mapping[str, str], log: Path
+        self, command: Sequence[str], environment: Mapping[str, str], folder: Path, log: Path
     ) -> Iterator[Process]:
         with log.open("wb") as output:
             process = subprocess.Popen(
                 command,
-                cwd=self.workspace,
+                cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -57,14 +53,14 @@ class Yard:
                 start_new_session=True,
             )
         try:
-            self._warden.write(b"+%d\n" % process.pid)
+            self._watchdog.write(b"+%d\n" % process.pid)
             self._running.add(process)
             self.require_open()
             yield process
         finally:
             _kill(process)
             self._running.discard(process)
-            self._warden.write(b"-%d\n" % process.pid)
+            self._watchdog.write(b"-%d\n" % process.pid)
 
     def stop_everything(self) -> None:
         """From another thread: whatever waits for a server then fails, and none can start."""
@@ -87,7 +83,7 @@ def _kill(process: Process) -> None:
 
 
 @contextmanager
-def private_yard() -> Iterator[Yard]:
+def private_scratch() -> Iterator[Scratch]:
     folder = Path(tempfile.mkdtemp(prefix="workbench-")).resolve()
     # In a session of its own, a closed terminal does not reach it.
     with subprocess.Popen(
@@ -97,12 +93,11 @@ def private_yard() -> Iterator[Yard]:
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-    ) as warden:
-        assert warden.stdin is not None
-        yard = Yard(folder, warden.stdin)
-        yard.workspace.mkdir()
+    ) as watchdog:
+        assert watchdog.stdin is not None
+        scratch = Scratch(folder, watchdog.stdin)
         try:
-            yield yard
+            yield scratch
         finally:
-            warden.stdin.close()
-            warden.wait()
+            watchdog.stdin.close()
+            watchdog.wait()

@@ -1,171 +1,283 @@
-"""One thread of a running server, as its client sees it, and the turns that are played in it."""
+"""A thread of a running server, its turns and the sidebar, as a scenario plays them."""
 
+import json
 import random
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Self
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
 from urllib.parse import quote
 
-from workbench.experiment.study import Answer
 from workbench.t3.pipeline.clock import seeded_ids
 from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.server import dialects
-from workbench.t3.server.client import Response
-from workbench.t3.server.codex import CodexTurn
+from workbench.t3.server.agents import CODEX, AgentTurn
+from workbench.t3.server.client import SIDEBAR, THREADS, Request, Response
 from workbench.t3.server.dialects import Heard, dialect_of
-from workbench.t3.server.faults import ServerFault, patience_seconds
-from workbench.t3.server.live import LiveServer, Window
+from workbench.t3.server.faults import ServerFault
+from workbench.t3.server.launch import Server
 from workbench.t3.workloads.text import Text
 
-PROJECT = seeded_ids("project")()
-_DISPATCH = "orchestration.dispatchCommand"
-_NO_SUCH_ROUTE = (400, 404, 405, 503)  # without a web build, an unknown page is a 503
-_LISTEN_SECONDS = 0.02
+DISPATCH = "orchestration.dispatchCommand"
+NO_SUCH_ROUTE = (400, 404, 405, 503)  # without a web build, an unknown page is a 503
+DELTA_BYTES, OUTPUT_BYTES = 20, 1000
+_PROMPT_BYTES = 100
+_PARAGRAPH_SECONDS = 0.45  # a later server drops an update that follows the last within 400 ms
 
 
-def create_project(server: LiveServer) -> None:
-    command = {"type": "project.create", "commandId": seeded_ids("create project")()}
-    command |= {"projectId": PROJECT, "title": "Scratch", "workspaceRoot": str(server.workspace)}
-    answer = server.client.request("POST", "/api/projects/mutate", json=command)  # v2's way
-    if answer.status in _NO_SUCH_ROUTE:
-        server.client.call(_DISPATCH, command | dialects.now())
-    else:
-        answer.json()
+class Subscription:
+    """A stream that can be left, and resumed from the last event that it carried."""
 
+    def __init__(self, server: Server, method: str, wanted: Json, channel: str) -> None:
+        self.server, self._method, self._wanted, self._channel = server, method, wanted, channel
+        self._request: Request | None = None
+        self._sequence: int | None = None
 
-class LiveThread:
-    def __init__(self, server: LiveServer, id: str) -> None:
-        self.server, self.id, self.heard = server, id, Heard()
-        self._path = f"/api/orchestration/threads/{quote(id, '')}"
-        snapshot = self._first_snapshot()
-        self.dialect = dialect_of(snapshot)
-        self._after, self._stream = snapshot["snapshotSequence"], 0
-
-    @classmethod
-    def create(cls, server: LiveServer, id: str) -> Self:
-        # A thread called "New thread" would have a title generated for it.
-        command: Json = {"type": "thread.create", "commandId": seeded_ids(f"create {id}")()}
-        command |= {"threadId": id, "projectId": PROJECT, "title": "Scratch thread"}
-        command |= {"modelSelection": dialects.SELECTION, "branch": None, "worktreePath": None}
-        server.client.call(
-            _DISPATCH, command | dialects.MODES | dialects.FROM_A_USER | dialects.now()
-        )
-        return cls(server, id)
-
-    def open(self) -> Response:
-        """The request that this generation's client makes."""
-        for ending, query in self.dialect.openings():
-            answer = self.server.client.request("GET", self._path + ending, params=query)
-            if answer.status not in _NO_SUCH_ROUTE:
-                break
-        return answer
-
-    @contextmanager
-    def turn(self, name: str, prompt: str) -> Iterator[CodexTurn]:
-        """Its `name` fixes every id that is ours to choose, so no two turns may share one."""
-        new_id = self.server.codex.new_id = seeded_ids(f"{self.id} {name}")
-        self._subscribe()
-        self.heard = Heard()
-        command = {"commandId": new_id(), "threadId": self.id}
-        self.server.client.call(_DISPATCH, command | self.dialect.prompt(new_id(), prompt))
-        self.expect("ask Codex for a turn", lambda _: not self.server.codex.asked_for.empty())
-        turn = self.server.codex.asked_for.get()
-        turn.begin()
-        self.expect("start the turn", lambda heard: heard.is_running)
-        yield turn
-        turn.end()
-        self.expect("end the turn", lambda heard: heard.has_ended)
-
-    def expect(self, what: str, has_happened: Callable[[Heard], bool]) -> None:
-        deadline, client = time.monotonic() + patience_seconds(), self.server.client
-        while not has_happened(self.heard):
-            if time.monotonic() > deadline:
-                self.server.probe.ask("activity", patience=0.1)  # if it hangs, that is the news
-                raise ServerFault(f"did not {what} within {patience_seconds():g} s")
-            with suppress(TimeoutError):
-                for item in client.next_chunk(self._stream, _LISTEN_SECONDS):
-                    if item["kind"] == "event":
-                        self.dialect.hear(item["event"], self.heard)
+    def watch(self) -> None:
+        """Subscribe, and wait until the server has caught the client up."""
+        if self._request is None:
+            after = {} if self._sequence is None else {"afterSequence": self._sequence}
+            wanted = self._wanted | after | {"requestCompletionMarker": True}
+            request = self.server.client.start(self._method, wanted, self._channel, self._hear)
+            self._request = request
+            if not self.server.client.wait(lambda: request.is_synchronized, 2):
+                self.server.wait_until_idle()  # an early server sends no marker
 
     def leave(self) -> None:
-        self.server.client.cancel(self._stream)
+        if self._request and self.server.is_running:
+            self.server.client.cancel(self._request)
+        self._request = None
 
-    def _first_snapshot(self) -> Json:
-        answer = self.server.client.request("GET", self._path, params={"turnLimit": 1})
-        if answer.status == 400:
-            answer = self.server.client.request("GET", self._path)
-        snapshot: Json = answer.json()
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The client acknowledges nothing until the server is idle, as on a slow link."""
+        self.watch()
+        request = self._request
+        assert request is not None
+        request.holds_back = True
+        yield
+        self.server.wait_until_idle()
+        self.server.client.catch_up(request)
+
+    def _hear(self, item: Json) -> None:
+        for part in (item, item.get("event", {}), item.get("snapshot", {})):
+            self._sequence = part.get("sequence") or part.get("snapshotSequence") or self._sequence
+
+
+class Sidebar(Subscription):
+    """The list of threads. Its first `watch` is sent all of it."""
+
+    def __init__(self, server: Server) -> None:
+        super().__init__(server, "orchestration.subscribeShell", {}, SIDEBAR)
+
+
+class Thread(Subscription):
+    def __init__(self, server: Server, id: str, provider: str = CODEX) -> None:
+        super().__init__(server, "orchestration.subscribeThread", {"threadId": id}, THREADS)
+        self.id, self.provider, self.heard, self.is_deleted = id, provider, Heard(), False
+        self._path = f"/api/orchestration/threads/{quote(id, '')}"
+        self._growth: list[tuple[int, int, int]] = []  # of the answer: length, sequence and time
+        snapshot = self._snapshot(turnLimit=1)
+        self.dialect, self._sequence = dialect_of(snapshot), snapshot["snapshotSequence"]
+        # A server takes a command whose id it has seen for a repeat, and does nothing.
+        earlier = self._sequence if self.dialect.shown(snapshot).texts else 0
+        self._new_id, self._turns = seeded_ids(f"commands of {id} after {earlier}"), count()
+        self._openings = list(self.dialect.openings())  # less those that were refused
+
+    def send(self, type: str, **fields: object) -> Any:
+        """Any command of T3's for this thread."""
+        command = {"type": type, "commandId": self._new_id(), "threadId": self.id}
+        return self.server.client.call(DISPATCH, command | dialects.now() | fields)
+
+    def open(self, *, whole: bool = False) -> Response:
+        """The request that this generation's client makes, or else that for all of the thread."""
+        with self.server.doing("open a thread"):
+            for ending, query in [("", {})] if whole else list(self._openings):
+                answer = self.server.client.request("GET", self._path + ending, params=query)
+                if answer.status not in NO_SUCH_ROUTE:
+                    break
+                self._openings = self._openings[1:] or self._openings
+            answer.json()
+        return answer
+
+    def rename(self, title: str) -> None:
+        self.send(self.dialect.renaming, title=title)
+
+    def stop(self) -> None:
+        """End its session with the agent."""
+        for command in self.dialect.stopping(self._snapshot(turnLimit=1)):
+            self.send(**command)
+
+    def delete(self) -> None:
+        self.leave()
+        self.send("thread.delete")
+        self.is_deleted = True
+
+    def play(self, *, commands: int = 0, output_bytes: int = OUTPUT_BYTES, deltas: int = 1) -> None:
+        """A whole turn of the usual kind."""
+        with self.turn() as turn:
+            turn.commands(commands, output_bytes)
+            turn.stream(deltas)
+
+    @contextmanager
+    def turn(self, prompt: str | None = None) -> Iterator["Turn"]:
+        """Send a prompt. In the block, the scenario is the agent."""
+        server, name = self.server, f"turn {next(self._turns)} of {self.id}"
+        text, new_id = Text(random.Random(name)), seeded_ids(self._new_id())
+        prompt, server.agents.new_id = prompt or text.prose(_PROMPT_BYTES), new_id
+        with server.doing("start a turn"):
+            self.watch()
+            self.heard, self._growth = Heard(), []
+            self.send(**self.dialect.prompt(new_id(), prompt, self.provider))
+            agent = self._agent_asked(prompt)
+            agent.begin()
+            server.expect("start the turn", lambda: self.heard.is_running)
+        with server.doing("play a turn"):
+            yield (turn := Turn(self, agent, text))
+        with server.doing("end a turn"):
+            turn._end()
+            server.expect("end the turn", lambda: self.heard.has_ended)
+            turn._require_heard()
+
+    def require_stored(self) -> None:
+        """A client that opened the thread now must find the last turn as it was streamed."""
+        shown, heard = self.dialect.shown(self._snapshot(turnLimit=10)), self.heard
+        has_text = not heard.text or heard.text.strip() in map(str.strip, shown.texts)
+        if not has_text or shown.tools < min(len(heard.tools), 100):  # a server may cap them
+            raise ServerFault("streamed a turn that its snapshot then lacked")
+
+    def _snapshot(self, **query: int) -> Json:
+        with self.server.doing("read a thread"):
+            answer = self.server.client.request("GET", self._path, params=query)
+            if answer.status == 400:
+                answer = self.server.client.request("GET", self._path)
+            snapshot: Json = answer.json()
         return snapshot
 
-    def _subscribe(self) -> None:
-        if not self._stream:
-            wanted = {"threadId": self.id, "afterSequence": self._after}
-            client = self.server.client
-            self._stream = client.start(
-                "orchestration.subscribeThread", wanted | {"requestCompletionMarker": True}
+    def _agent_asked(self, prompt: str) -> AgentTurn:
+        """A server may also start turns of its own, which go unanswered."""
+        asked, ending = self.server.agents.asked_for, json.dumps(prompt.strip()[-40:])[1:-1]
+        while True:
+            self.server.expect("ask its agent for a turn", lambda: not asked.empty())
+            given, agent = asked.get()
+            if ending in given:
+                return agent
+
+    def _hear(self, item: Json) -> None:
+        super()._hear(item)
+        if item["kind"] == "event":
+            self.dialect.hear(item["event"], self.heard)
+            if not self._growth or len(self.heard.text) > self._growth[-1][0]:
+                grown = len(self.heard.text), self._sequence or 0, time.perf_counter_ns()
+                self._growth.append(grown)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    wait_ns: int  # from the agent to the client
+    events_ahead: int  # that were stored meanwhile, of any thread
+
+
+class Turn:
+    """What the agent does. Each step waits until the client has heard of it, unless told not to,
+    which is what makes counts repeat.
+    """
+
+    def __init__(self, thread: Thread, agent: AgentTurn, text: Text) -> None:
+        self._thread, self._server, self._agent, self._text = thread, thread.server, agent, text
+        self._tools, self._answer = 0, ""
+        self._subagents: list[Turn] = []
+        self._is_a_subagent = False
+        # v2 takes Claude's text only when it is whole.
+        self._is_streamed = thread.provider == CODEX or thread.dialect.name == "v1"
+
+    def command(
+        self,
+        output: str | int = OUTPUT_BYTES,
+        *,
+        command: str = "",
+        pieces: int = 1,
+        wait: bool = True,
+    ) -> None:
+        """Run one. Its output is a text, or so many bytes of logs, and comes in so many pieces."""
+        whole = self._text.output(output) if isinstance(output, int) else output
+        cuts = [len(whole) * n // pieces for n in range(pieces + 1)]
+        parts = [whole[cuts[n] : cuts[n + 1]] for n in range(pieces)]
+        self._tools += 1
+        self._agent.command(self._tools, command or self._text.command(), parts)
+        self._await_tools(wait)
+
+    def commands(self, count: int, output: str | int = OUTPUT_BYTES, *, wait: bool = True) -> None:
+        """As fast as the agent can write."""
+        for _ in range(count):
+            self.command(output, wait=False)
+        self._await_tools(wait)
+
+    def mcp_call(self, result: str | int, *, wait: bool = True) -> None:
+        """Call a tool of another server, whose result is a text or so many bytes."""
+        self._tools += 1
+        whole = self._text.digests(result) if isinstance(result, int) else result
+        self._agent.mcp_call(self._tools, whole)
+        self._await_tools(wait)
+
+    def usage(self, tokens: int) -> None:
+        """Report how full the context is, as an agent does after each step."""
+        self._agent.usage(tokens)
+
+    def stream(self, deltas: int = 1) -> None:
+        """So many pieces of its answer. v2 merges those that come close, so each is awaited."""
+        for _ in range(deltas):
+            self.say()()
+
+    def say(self, text: str | None = None) -> Callable[[], Arrival]:
+        """One piece of its answer, without waiting. Call the result to wait for it."""
+        text = text or self._text.prose(DELTA_BYTES)
+        if self._server.streams_paragraphs:
+            text += "\n\n"
+            time.sleep(_PARAGRAPH_SECONDS if self._answer else 0)
+        if not self._answer:
+            self._agent.begin_answer()
+        self._answer += text
+        thread, whole, head = self._thread, self._answer.rstrip(), self._server.head()
+        sent_ns = time.perf_counter_ns()
+        self._agent.delta(text)
+
+        def arrival() -> Arrival:
+            if self._is_a_subagent or not self._is_streamed:
+                return Arrival(0, 0)
+            self._server.expect(
+                "pass on a streamed delta", lambda: thread.heard.text.startswith(whole)
             )
-            while {"kind": "synchronized"} not in client.next_chunk(
-                self._stream, patience_seconds()
-            ):
-                pass
+            _, sequence, heard_ns = next(each for each in thread._growth if each[0] >= len(whole))
+            return Arrival(heard_ns - sent_ns, max(sequence - head - 1, 0))
 
+        return arrival
 
-# The turns that studies play. Each one checks that its client was told all of it.
+    def subagents(self, count: int) -> list["Turn"]:
+        """Start them, each in a turn. Nothing waits for what they do, since it may be merged."""
+        for _ in range(count):
+            child = Turn(self._thread, self._agent.subagent(len(self._subagents) + 1), self._text)
+            child._is_a_subagent = True
+            child._agent.begin()
+            self._subagents.append(child)
+        self._server.wait_until_idle()
+        return self._subagents[len(self._subagents) - count :]
 
-DELTAS, DELTA_BYTES, OUTPUT_BYTES = 20, 20, 1000
-ACTIVITIES_PER_COMMAND = 2  # its start and its end
-_PROMPT_BYTES = 100
+    def _await_tools(self, wait: bool) -> None:
+        if wait and not self._is_a_subagent:
+            heard = self._thread.heard
+            self._server.expect("pass on every tool call", lambda: len(heard.tools) >= self._tools)
 
+    def _end(self) -> None:
+        for child in self._subagents:
+            child._end()
+        if self._answer:
+            self._agent.end_answer(self._answer)
+        self._agent.end()
 
-def play(
-    thread: LiveThread, name: str, *, commands: int, deltas: int, output_bytes: int = OUTPUT_BYTES
-) -> None:
-    text = Text(random.Random(name))
-    with thread.turn(name, text.prose(_PROMPT_BYTES)) as turn:
-        for number, command in enumerate(commands_of(name, commands, output_bytes)):
-            turn.run_command(number, *command)
-        thread.expect("pass on every command", lambda heard: heard.commands >= commands)
-        turn.begin_answer()
-        _stream(thread, turn, text, deltas)
-        turn.end_answer(thread.heard.text)
-
-
-def commands_of(turn: str, count: int, output_bytes: int = OUTPUT_BYTES) -> list[tuple[str, str]]:
-    """Each with its output."""
-    text = Text(random.Random(f"commands of {turn}"))
-    return [(text.command(), text.output(output_bytes)) for _ in range(count)]
-
-
-def stream_an_answer(thread: LiveThread) -> Window:
-    """The window holds only deltas: the first one, which opens the message, comes before it."""
-    text = Text(random.Random("stream"))
-    with thread.turn("stream", text.prose(_PROMPT_BYTES)) as turn:
-        turn.begin_answer()
-        _stream(thread, turn, text, 1)
-        with thread.server.window() as window:
-            _stream(thread, turn, text, DELTAS)
-        turn.end_answer(thread.heard.text)
-    return window
-
-
-def _stream(thread: LiveThread, turn: CodexTurn, text: Text, deltas: int) -> None:
-    """v2 merges deltas that come close together, so each waits for the last one's event."""
-    for _ in range(deltas):
-        turn.stream(delta := text.prose(DELTA_BYTES))
-        whole = thread.heard.text + delta
-        thread.expect("pass on a streamed delta", lambda heard: heard.text == whole)  # noqa: B023
-
-
-def require_stored(thread: LiveThread) -> None:
-    """A client that opened the thread now must find the last turn as it was streamed."""
-    shown, heard = thread.dialect.shown(thread.open().json()), thread.heard
-    if heard.text not in shown.texts or shown.commands < heard.commands:
-        raise ServerFault("streamed a turn that its snapshot then lacked")
-
-
-def what_was_streamed(thread: LiveThread) -> Answer:
-    heard = thread.heard
-    activities = sorted(Counter(heard.activities).items())
-    return Answer.of("what the client was streamed", [heard.text, heard.updates, activities])
+    def _require_heard(self) -> None:
+        self._await_tools(wait=True)
+        answer, heard = self._answer.strip(), self._thread.heard
+        self._server.expect("pass on the answer", lambda: heard.text.strip() == answer)

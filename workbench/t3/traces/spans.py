@@ -45,6 +45,8 @@ def span_of(record: dict[str, Any]) -> Span | None:
     if not (isinstance(name, str) and isinstance(id, str) and 0 <= start <= end < _LAST_NS):
         return None
     trace, attributes = str(record.get("traceId")), _object(record, "attributes")
+    if "db.query.text" in attributes:  # a later Effect names the span after the database
+        name = STATEMENT
     has_failed = _object(record, "exit").get("_tag") == "Failure"
     return Span(
         hash((trace, id)),

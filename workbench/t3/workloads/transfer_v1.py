@@ -143,7 +143,7 @@ def _turn(name: str, turn: int, commands: int, result_bytes: int) -> Iterator[Js
     yield provider.activity("context-window.updated", "Context window updated", usage, turn_id)
     yield provider.checkpoint(turn_id, turn, "missing")
     yield provider.session("ready")
-    yield from provider.answer(turn_id, _answer(turn), BUFFERED)
+    yield from provider.answer(turn_id, answer_of(turn), BUFFERED)
     yield provider.checkpoint(turn_id, turn, "ready", origin="server")
     captured = {"turnCount": turn, "status": "ready"}
     yield provider.activity(
@@ -151,7 +151,7 @@ def _turn(name: str, turn: int, commands: int, result_bytes: int) -> Iterator[Js
     )
 
 
-def _answer(turn: int) -> list[str]:
+def answer_of(turn: int) -> list[str]:
     """One numbered pair of sentences, repeated, as the published scenario has it."""
     text = "".join(
         f"Check {number} followed part {number % 17} of turn {turn} from the log to the client. "

@@ -1,8 +1,9 @@
 // A thread store in the shape of T3's two generations, with faults that a test can switch on.
 import { randomUUID } from "node:crypto";
-import { DatabaseSync } from "node:sqlite";
+import { EventEmitter } from "node:events";
+import { inAWorker, onThisThread } from "./database.mjs";
 
-const SCHEMA = `PRAGMA journal_mode = WAL;
+const SCHEMA = `PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
   CREATE TABLE IF NOT EXISTS orchestration_events (sequence INTEGER PRIMARY KEY, event_id UNIQUE,
     aggregate_kind, stream_id, stream_version, command_id, event_type, payload_json);
   CREATE TABLE IF NOT EXISTS projection_state (last_applied_sequence);
@@ -17,33 +18,66 @@ const SCHEMA = `PRAGMA journal_mode = WAL;
 
 const recentOutputs = [];
 
-export class Store {
-  constructor(path, faults, publish) {
-    Object.assign(this, { db: new DatabaseSync(path), faults, publish });
-    this.db.exec(SCHEMA);
+export class Store extends EventEmitter {
+  constructor(path, faults) {
+    super().setMaxListeners(0);
+    Object.assign(this, {
+      run: (faults.later ? inAWorker : onThisThread)(path),
+      faults,
+    });
+    this.run(SCHEMA);
+    this.head = this.all("SELECT max(sequence) AS head FROM orchestration_events")[0].head ?? 0;
+    if (faults.loadsThreads) this.threads();
     if (faults.v2) setInterval(() => this.all("SELECT * FROM scheduled_tasks"), 40);
+    if (faults.later) setInterval(() => this.within("UsageLimitRecovery", this.threads), 40);
   }
 
   all(sql, ...values) {
-    return this.db.prepare(sql).all(...values);
+    return this.run(sql, values);
   }
 
-  append(threadId, type, payload, project = () => {}) {
-    this.db.exec("BEGIN");
+  /** Names the function as Effect does. */
+  within(name, work) {
+    const span = { name: "sqlite", parent: { value: { name } } };
+    const fiber = this.faults.later ? { cache: { span } } : { currentSpan: { name } };
+    globalThis["~effect/Fiber/currentFiber"] = fiber;
+    work.call(this);
+    globalThis["~effect/Fiber/currentFiber"] = undefined;
+  }
+
+  append(threadId, type, payload, project = () => {}, sent = payload) {
+    this.run("BEGIN");
     const [{ sequence }] = this.all(
       "INSERT INTO orchestration_events VALUES (NULL, ?, 'thread', ?, 0, '', ?, ?) RETURNING sequence",
       ...[randomUUID(), threadId, type, JSON.stringify(payload)],
     );
     project();
-    this.db.exec("COMMIT");
-    this.publish(threadId, { kind: "event", event: { sequence, type, payload } });
-    return sequence;
+    this.run("COMMIT");
+    this.head = sequence;
+    this.emit("event", threadId, { sequence, type, payload: sent });
+  }
+
+  since(sequence) {
+    return this.all("SELECT * FROM orchestration_events WHERE sequence > ?", sequence).map(
+      (row) => [
+        row.stream_id,
+        {
+          sequence: row.sequence,
+          type: row.event_type,
+          payload: JSON.parse(row.payload_json),
+        },
+      ],
+    );
   }
 
   status(threadId, status) {
     if (!this.faults.v2)
-      return this.append(threadId, "thread.session-set", { session: { status } });
-    this.append(threadId, "run.updated", { status: status === "ready" ? "completed" : status });
+      return this.append(threadId, "thread.session-set", {
+        session: { status },
+      });
+    this.append(threadId, "run.updated", {
+      status: status === "ready" ? "completed" : status,
+    });
   }
 
   text(threadId, id, delta, whole) {
@@ -53,39 +87,43 @@ export class Store {
     this.append(threadId, type, payload, () => {
       if (this.faults.forgetsText) return;
       this.all("REPLACE INTO projection_thread_messages VALUES (?, ?, ?)", id, threadId, whole);
-      if (this.faults.rescans) {
-        // As Effect keeps it.
-        globalThis["~effect/Fiber/currentFiber"] = { currentSpan: { name: "refreshSummary" } };
-        this.activities(threadId);
-        globalThis["~effect/Fiber/currentFiber"] = undefined;
-      }
+      if (this.faults.rescans) this.within("refreshSummary", () => this.activities(threadId));
     });
   }
 
-  command(threadId, turnId, item) {
-    const kind = item.status === "completed" ? "tool.completed" : "tool.started";
+  activity(threadId, turnId, kind, { id, detail, output }) {
+    const preview = this.faults.derivesPreview ? { preview: output?.slice(0, 500) } : {};
     const activity = {
       id: randomUUID(),
       kind,
-      payload: { detail: item.command, output: item.aggregatedOutput },
+      payload: { detail, output, ...preview },
     };
-    const [type, payload] = this.faults.v2
-      ? ["turn-item.updated", { type: "command_execution", status: item.status }]
-      : ["thread.activity-appended", { activity }];
-    if (this.faults.retains) recentOutputs.push(JSON.stringify(item));
-    this.append(threadId, type, payload, () =>
-      this.all(
-        "INSERT INTO projection_thread_activities VALUES (?, ?, ?, ?, ?, ?)",
-        ...[
-          activity.id,
-          threadId,
-          turnId,
-          kind,
-          JSON.stringify(activity.payload),
-          new Date().toISOString(),
-        ],
-      ),
+    const status = kind === "tool.completed" ? "completed" : "running";
+    const event = (payload) =>
+      this.faults.v2
+        ? { id, type: "command_execution", status, ...payload }
+        : { activity: { ...activity, payload } };
+    if (this.faults.retains) recentOutputs.push(JSON.stringify(activity));
+    const row = [activity.id, threadId, turnId, kind, JSON.stringify(activity.payload)];
+    this.append(
+      threadId,
+      this.faults.v2 ? "turn-item.updated" : "thread.activity-appended",
+      event(activity.payload),
+      () =>
+        this.all(
+          "INSERT INTO projection_thread_activities VALUES (?, ?, ?, ?, ?, ?)",
+          ...[...row, new Date().toISOString()],
+        ),
+      event(this.slim(activity.payload)),
     );
+  }
+
+  slim({ detail, output, preview }) {
+    return this.faults.sendsBodies ? { detail, output } : { detail, preview };
+  }
+
+  threads() {
+    return this.all("SELECT thread_id FROM projection_threads WHERE deleted_at IS NULL");
   }
 
   activities(threadId) {
@@ -100,11 +138,12 @@ export class Store {
       "SELECT text FROM projection_thread_messages WHERE thread_id = ?",
       threadId,
     );
-    const activities = this.activities(threadId).map(({ kind, payload_json }) => {
-      const { detail, output } = JSON.parse(payload_json);
-      return { kind, payload: this.faults.sendsBodies ? { detail, output } : { detail } };
-    });
-    if (!this.faults.v2) return { snapshotSequence: 0, thread: { messages, activities } };
+    const activities = this.activities(threadId).map(({ kind, payload_json }) => ({
+      kind,
+      payload: this.slim(JSON.parse(payload_json)),
+    }));
+    const snapshotSequence = this.head;
+    if (!this.faults.v2) return { snapshotSequence, thread: { messages, activities } };
     const items = [
       ...messages.map(({ text }) => ({ type: "assistant_message", text })),
       ...activities
@@ -112,7 +151,7 @@ export class Store {
         .map(() => ({ type: "command_execution" })),
     ];
     return {
-      snapshotSequence: 0,
+      snapshotSequence,
       projection: { visibleTurnItems: items.map((item) => ({ item })) },
     };
   }

@@ -1,66 +1,41 @@
 """How much memory does the real server keep?"""
 
-from collections.abc import Iterator
-
-from workbench.experiment.study import Observation, Parameter, Point, Reading, Study, View
-from workbench.results.metrics import Metric
-from workbench.t3.server.heap import COMMANDS, OUTPUT_BYTES
-from workbench.t3.server.visit import HeapVisit
+from workbench.experiment.study import Parameter, View
+from workbench.t3.server.scenario import T3, scenario
 
 
-def measure(point: Point[HeapVisit]) -> Iterator[Observation]:
-    heap = point.variant.heap
-    heap.grow_to(point["threads"])
-    size, causes = heap.size(), heap.causes()
-    yield Reading("heap_bytes", size, causes)
-    yield Reading("heap_growth_bytes", size - heap.at_start, causes)
+def _just_started(t3: T3) -> None:
+    """V8's used heap after full collections, just after the server has started on the copy."""
+    t3.weigh_heap()
 
 
-def measure_own_database(point: Point[HeapVisit]) -> Iterator[Observation]:
-    yield Reading("heap_bytes", point.variant.heap.at_start, point.variant.heap.causes())
-
-
-_HOW = "V8's used heap, after full collections, with the server idle."
-
-STUDY = Study(
-    name="server-memory",
-    question="How much memory does the real server keep?",
-    parameters=(
-        Parameter(
-            "threads",
-            (1, 4, 12),
-            (1, 4, 12, 60),
-            about="that each had one turn",
-            least=1,
-            most=1000,
-        ),
-    ),
-    variants=(),
-    job=HeapVisit,
-    is_live=True,
-    metrics=(
-        Metric("heap_bytes", "bytes", "heap", tolerance=0.015),
-        Metric("heap_growth_bytes", "bytes", "heap", tolerance=0.3),
-    ),
-    measure=measure,
-    method=(
-        f"Each thread has one turn of {COMMANDS} commands with {OUTPUT_BYTES:,} bytes of output, "
-        f"and then its client leaves. {_HOW} Growth is since the end of its start-up."
-    ),
-    views=(
+@scenario(
+    "How much memory does the real server keep?",
+    Parameter("threads", (1, 4, 12), (1, 4, 12, 60), "that each had one turn", least=1, most=1000),
+    grows=True,
+    on_source=_just_started,
+    views=[
         View(
             ("heap_growth_bytes", "heap_bytes"),
             "threads",
             "What finished turns leave behind.",
-            finding=(
-                "After {threads} threads of one turn, the heap has grown by {heap_growth_bytes}.",
-            ),
-        ),
-    ),
-    on_source={
-        "parameters": (),
-        "measure": measure_own_database,
-        "method": f"Just after it has started on the copy. {_HOW}",
-        "views": (),
-    },
+            finding=[
+                "After {threads} threads of one turn, the heap has grown by {heap_growth_bytes}."
+            ],
+        )
+    ],
 )
+def server_memory(t3: T3, threads: int) -> None:
+    """Each thread has one turn of 20 commands with 25,000 bytes of output, and then its client
+    leaves. The size is V8's used heap after full collections; growth is since start-up.
+    """
+    if not t3.threads:
+        t3.mark_heap()
+    while len(t3.threads) < threads:
+        thread = t3.thread()
+        thread.play(commands=20, output_bytes=25_000)
+        thread.leave()
+    t3.weigh_heap()
+
+
+STUDY = server_memory

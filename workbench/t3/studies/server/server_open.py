@@ -1,50 +1,38 @@
 """What does opening a thread cost on the real server?"""
 
-from collections.abc import Iterator
-
-from workbench.experiment.study import Answer, Observation, Point, Prediction, Reading, Study, View
-from workbench.t3.measuring.readings import json_bytes_by_field, json_reading
-from workbench.t3.server.thread import require_stored
-from workbench.t3.server.visit import ACTIVITIES, METRICS, ThreadVisit, on_own_threads
+from workbench.experiment.study import View
+from workbench.t3.server.scenario import ACTIVITIES, T3, scenario
+from workbench.t3.server.thread import Thread
 
 
-def measure(point: Point[ThreadVisit]) -> Iterator[Observation]:
-    visit, found = point.variant, point.variant.found
-    thread = visit.thread
-    with thread.server.window() as window:
+def _open(t3: T3, thread: Thread) -> None:
+    """The request that its client makes for each chosen thread."""
+    thread.open()  # an older server refuses the first forms of the request
+    with t3.window() as window:
         answer = thread.open()
-    shown = thread.dialect.shown(snapshot := answer.json())
-    if thread.heard.has_ended:  # our own history, whose last turn we know
-        require_stored(thread)
-    yield Reading("json_bytes", len(answer.body), json_bytes_by_field(snapshot), found)
-    yield Reading("gzip_bytes", answer.sent_bytes, at=found)
-    for metric in ("statements", "rows_read", "bytes_read", "vm_steps"):
-        yield Reading(metric, getattr(window.trace, metric), window.trace.causes(metric), found)
-    if visit.model and (body := visit.model.open()):
-        yield Prediction(**vars(json_reading(body, at=found)))
-    yield Answer.of("the messages that are opened", shown.texts)
-    yield Answer.of("the activities that are opened", sorted(shown.activities))
+    encoding = "gzip" if answer.sent_bytes != len(answer.body) else "not compressed"
+    window.note("gzip_bytes", answer.sent_bytes, {f"the body, {encoding}": answer.sent_bytes})
+    t3.predict(window, thread)
 
 
-_VIEW = View(
-    ("json_bytes", "gzip_bytes", "bytes_read"),
-    "activities",
-    "What a client downloads, and what the server reads to build it.",
-    finding=("Opening a thread of {activities} activities downloads {json_bytes}.",),
+@scenario(
+    "What does opening a thread cost on the real server?",
+    ACTIVITIES,
+    on_source=_open,
+    views=[
+        View(
+            ("json_bytes", "gzip_bytes", "bytes_read"),
+            "activities",
+            "What a client downloads, and what the server reads to build it.",
+            finding=["Opening a thread of {activities} activities downloads {json_bytes}."],
+        )
+    ],
 )
+def server_open(t3: T3, activities: int) -> None:
+    """The request that its client makes: the newest ten turns in v1, and in v2 the bounded snapshot
+    where there is one. gzip bytes are the body as the server sent it.
+    """
+    _open(t3, t3.history(activities))
 
-STUDY = Study(
-    name="server-open",
-    question="What does opening a thread cost on the real server?",
-    parameters=(ACTIVITIES,),
-    variants=(),
-    is_live=True,
-    metrics=METRICS,
-    measure=measure,
-    method=(
-        "The request that its client makes: the newest ten turns in v1, and in v2 the bounded "
-        "snapshot where there is one. gzip bytes are the body as the server sent it."
-    ),
-    views=(_VIEW,),
-    on_source=on_own_threads(_VIEW),
-)
+
+STUDY = server_open

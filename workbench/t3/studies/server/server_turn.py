@@ -1,43 +1,42 @@
 """What does one whole turn cost the real server?"""
 
-from collections.abc import Iterator
-
-from workbench.experiment.study import Observation, Point, Study, View
-from workbench.t3.server.thread import play, require_stored, what_was_streamed
-from workbench.t3.server.visit import ACTIVITIES, METRICS, ThreadVisit, on_own_threads
-
-_COMMANDS, _DELTAS = 2, 5
+from workbench.experiment.study import View
+from workbench.t3.server.scenario import ACTIVITIES, T3, scenario
+from workbench.t3.server.thread import Thread
 
 
-def measure(point: Point[ThreadVisit]) -> Iterator[Observation]:
-    visit = point.variant
-    _ = visit.streamed
-    with visit.thread.server.window() as window:
-        play(visit.thread, "measured", commands=_COMMANDS, deltas=_DELTAS)
-    require_stored(visit.thread)
-    yield from visit.readings(window)
-    yield what_was_streamed(visit.thread)
+def _play_a_turn(t3: T3, thread: Thread) -> None:
+    thread.watch()
+    with t3.window() as window:
+        thread.play(commands=2, deltas=5)
+    thread.require_stored()
+    t3.predict(window, thread)
 
 
-_VIEW = View(
-    ("rows_read", "vm_steps", "statements", "wal_bytes"),
-    "activities",
-    "From the prompt until the server is idle again.",
-    finding=("In a thread of {activities} activities, the rows read in one turn are {rows_read}.",),
+def _on_own_thread(t3: T3, thread: Thread) -> None:
+    """One turn of 2 commands and 5 deltas, after a turn that starts the thread's session."""
+    thread.play()
+    _play_a_turn(t3, thread)
+
+
+@scenario(
+    "What does one whole turn cost the real server?",
+    ACTIVITIES,
+    on_source=_on_own_thread,
+    views=[
+        View(
+            ("rows_read", "vm_steps", "statements", "wal_bytes"),
+            "activities",
+            "From the prompt until the server is idle again.",
+            finding=[
+                "In a thread of {activities} activities, the rows read in one turn are {rows_read}."
+            ],
+        )
+    ],
 )
+def server_turn(t3: T3, activities: int) -> None:
+    """One turn of 2 commands and 5 deltas, in a running session and a workspace without Git."""
+    _play_a_turn(t3, t3.history(activities))
 
-STUDY = Study(
-    name="server-turn",
-    question="What does one whole turn cost the real server?",
-    parameters=(ACTIVITIES,),
-    variants=(),
-    is_live=True,
-    metrics=METRICS,
-    measure=measure,
-    method=(
-        f"One turn of {_COMMANDS} commands and {_DELTAS} deltas, in a session that is running "
-        "already, and a workspace without Git."
-    ),
-    views=(_VIEW,),
-    on_source=on_own_threads(_VIEW),
-)
+
+STUDY = server_turn

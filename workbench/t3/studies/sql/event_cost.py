@@ -100,12 +100,12 @@ def growing_events(rows: Sequence[Row]) -> Iterator[str]:
         kinds = len({each.held["event"] for each in series})
         counted = listed([f"{len(own)} under {variant}" for variant, own in growing.items()])
         yield f"Kinds of event that cost more as their thread grows, out of {kinds}: {counted}."
-    if today := growing.get(ROUTED.name):
-        yield f"With today's T3, those are {listed(today)}."
+    if left := growing.get(ROUTED.name):
+        yield f"After T3's fix, those are {listed(left)}."
 
 
 _ABOUT = "A long bar is an event that reads its thread's history."
-_FINDING = ("With today's T3, the costliest event is “{event}”, at {vm_steps[routed]} VM steps.",)
+_FINDING = ("After T3's fix, the costliest event is “{event}”, at {vm_steps[routed]} VM steps.",)
 
 STUDY = Study(
     name="event-cost",

@@ -179,7 +179,7 @@ STUDY = Study(
                 "What opening each of these threads would send.",
                 _BOTH,
                 (
-                    "Opening thread {thread} downloads {json_bytes[paged]} with today's T3, which "
+                    "Opening thread {thread} downloads {json_bytes[paged]} from a T3 that "
                     "sends ten turns. The whole of it, with tool output, is {json_bytes[raw]}.",
                     "Opening the v2 thread {thread} downloads {json_bytes[bounded]}, out of "
                     "{json_bytes[raw]}.",
