@@ -1,6 +1,7 @@
 """Assertions about cost, for any code on SQLite. None passes on what the probe did not see."""
 
 import math
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from workbench.base.errors import InputError, unknown
+from workbench.base.errors import InputError, needs_the_full_package, unknown
 from workbench.base.text import printable
 from workbench.probes.memory import record_memory
 from workbench.probes.python.collector import METRICS
@@ -139,10 +140,13 @@ def _measuring(metrics: Collection[str], engine: object) -> Iterator[_Measured]:
         raise InputError(
             "assert SQL and memory apart: the SQL probe's records would count as memory"
         )
+    if sys.platform != "win32":  # where the full package has no memray either
+        with needs_the_full_package("a limit on memory"):
+            import memray  # noqa: F401
     with record_memory() as heap:
         yield measured
     if heap.retained_bytes is None:
-        pytest.skip("memray does not run here, so memory was not measured")
+        pytest.skip("memray does not run on Windows, so memory was not measured")
     for name in metrics:
         measured.values[name] = getattr(heap, name), getattr(heap, name.replace("bytes", "by_site"))
 

@@ -41,6 +41,10 @@ def test_two_statements(costs, queries):
         with costs.at_most(statements=2):
             for _ in range(queries):
                 connection.execute(sqlalchemy.text("SELECT 1")).fetchall()
+
+def test_memory_is_not_skipped(costs):
+    with costs.at_most(retained_bytes=1):
+        pass
 """
 
 
@@ -134,11 +138,18 @@ def test_slim_says_what_to_install_for_the_rest(slim, line):
     assert "the full package" in refusal and "Traceback" not in refusal
 
 
+@pytest.mark.parametrize("call", ["plot('statements')", "to_frame()"])
+def test_slim_says_what_to_install_for_a_chart_or_a_frame(slim, call):
+    code = f"import workbench; workbench.record('python shop.py 1').{call}"
+    assert "the full package" in slim.run(f'python -c "{code}"', 1).stderr
+
+
 def test_slims_fixture_works_beside_sqlalchemy_1_4(tmp_path_factory):
     for slim in installed(tmp_path_factory, SLIM, "wheel"):
         slim.install("pytest", "sqlalchemy<2")
         Path("test_old.py").write_text(TEST_ON_OLD_SQLALCHEMY)
-        assert "1 failed, 1 passed" in slim.run("pytest", 1).stdout
+        said = slim.run("pytest", 1).stdout
+        assert "2 failed, 1 passed" in said and "a limit on memory needs memray" in said
 
 
 def test_the_full_package_has_its_data_and_none_of_our_test_subjects(full):

@@ -49,13 +49,13 @@ def test_a_variant_of_ones_own_gets_its_figure_and_no_role():
     page = delta_page("rescan", "routed", "mine")
     assert "took SQLite 6,100 steps before T3's fix, and takes 100 after it." in page
     assert "at 400 activities: 500 for mine." in page and "mine (" not in page
-    assert "rescan (T3 before its fix)" in page and "routed (T3 today)" in page
+    assert "rescan (T3 before its fix)" in page and "routed (T3 after its fix)" in page
 
 
 def test_a_headline_needs_all_three_designs_and_gives_way_to_ones_own_file():
     answer = "T3 before 6,100 rescan T3 after 100 routed ours 100 lean"
     assert answer in delta_page("rescan", "routed", "lean")
-    assert "T3 after" not in delta_page("rescan", "routed")
+    assert "T3 after 100" not in delta_page("rescan", "routed")
     own = delta_page("rescan", "routed", "lean", source="state.sqlite")
     assert answer not in own and "were written by T3's v1" in own
     assert "the designs called routed , paged and slim" in own  # as code, and not its tags

@@ -40,7 +40,8 @@ def needs_the_full_package(what: str = "this") -> Iterator[None]:
         if library not in _NOT_IN_THE_SLIM_PACKAGE:
             raise
         raise NotInstalled(
-            f"{what} needs {library}, which comes with the full package, projection-workbench: "
+            f"{what} needs {'SQLAlchemy 2' if library == 'sqlalchemy' else library}, which comes "
+            "with the full package, projection-workbench. In an environment of its own, "
             "`pip install` the workbench's checkout or Git URL, without packaging/slim"
         ) from None
 

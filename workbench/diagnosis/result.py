@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from workbench.base.errors import unknown
+from workbench.base.errors import needs_the_full_package, unknown
 from workbench.base.text import printable, show
 from workbench.diagnosis.finding import Finding, Layout, Panel, Record, Table
 from workbench.diagnosis.names import MARKED_ID
@@ -63,6 +63,7 @@ class Diagnosis(Displayed):
         more = {"unexamined": self.unexamined, "written_at": self.written_at, "growth": self.growth}
         return json.dumps(document | more, indent=1) + "\n"
 
+    @needs_the_full_package("a data frame")
     def to_frame(self, table: str | None = None) -> "pd.DataFrame":
         """One of the `tables`; or with no name, the finest breakdown that was counted."""
         import pandas as pd
@@ -71,6 +72,7 @@ class Diagnosis(Displayed):
             raise unknown("table", table, self.tables)
         return pd.DataFrame(self._finest_rows if table is None else self.tables[table].rows)
 
+    @needs_the_full_package("a chart")
     def plot(self) -> "Figure":
         """Where the bytes are: by table, JSON path and whatever groups the rows."""
         return self._charts().figure()

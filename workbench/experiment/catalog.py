@@ -28,7 +28,9 @@ def find_study(given: str | Study) -> Study:
         return given
     if ":" in given:
         if not isinstance(study := import_object(given), Study):
-            raise InputError(f"{given!r} is not a Study")
+            raise InputError(
+                f'{given!r} is not a Study; a function becomes one with `@scenario("A question?")`'
+            )
         return study
     if given not in study_modules():
         raise unknown("study", given, [*study_names(), "or module:name"])

@@ -50,6 +50,8 @@ def resolve_variant(given: object, built_in: Iterable[Any], job: Job = None) -> 
 def import_object(reference: str) -> object:
     """`module:name`, where the module may be in the working directory."""
     module, _, name = reference.partition(":")
+    if module.endswith(".py"):
+        raise InputError(f"give a module, and not its file: {Path(module).stem}:{name}")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:

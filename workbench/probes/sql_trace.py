@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from workbench.base.errors import needs_the_full_package
 from workbench.display.blocks import Block, Paragraph, Table
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong
@@ -45,6 +46,7 @@ def gaps(unseen: Mapping[str, str]) -> list[str]:
     ]
 
 
+@needs_the_full_package("a data frame")
 def statements_frame(totals: Iterable[StatementTotals], measured: Container[str]) -> "pd.DataFrame":
     import pandas as pd
 

@@ -17,6 +17,7 @@ from workbench.results.headlines import (
     setting,
     short,
     value_of,
+    whole_place,
 )
 from workbench.results.presentation import design_of, label_of
 from workbench.results.row import Row, describe, is_size, largest_cause
@@ -80,7 +81,7 @@ def finding(rows: Sequence[Row], view: View) -> str:
 def _plainly(rows: Sequence[Row], view: View) -> str:
     alike = [row for row in rows if row.params == rows[0].params]
     figures = listed([f"{row.shown} for {short(row.variant)}" for row in alike])
-    return f"{sentence(label_of(rows[0]))}{place(rows[0], view.along)}: {figures}."
+    return f"{sentence(label_of(rows[0]))}{whole_place(rows[0], rows, view.along)}: {figures}."
 
 
 def growth_reasons(series: Sequence[Growth]) -> Iterator[Text]:

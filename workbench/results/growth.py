@@ -206,9 +206,16 @@ class Growth(Displayed):
     @property
     def cause(self) -> tuple[str, float] | None:
         """The statement, field or allocation site that grew most, and its share of the growth."""
-        if self.shape == "flat":
+        if self.shape == "flat" or self.is_noise:
             return None
         return largest_cause(self.rise_by_cause, self.rise)
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether its values differ by no more than like runs may."""
+        least = min(self.rows, key=lambda row: abs(row.value or 0))
+        allowed = least.tolerance * abs(least.value or 0) + least.slack
+        return 0 < max(self.values) - min(self.values) <= allowed
 
     @property
     def span(self) -> str:
@@ -266,6 +273,7 @@ def steepest(rows: Iterable[Row]) -> list[Growth]:
     return [max(each, key=_interest) for each in candidates.values()]
 
 
-def _interest(growth: Growth) -> tuple[bool, bool, float]:
+def _interest(growth: Growth) -> tuple[bool, bool, bool, float]:
     rise = (growth.values[-1] + 1) / (abs(growth.values[0]) + 1)
-    return growth.shape != "flat" and rise > 1.1, growth.cause is not None, rise
+    grows = growth.shape != "flat" and rise > 1.1 and not growth.is_noise
+    return grows, not growth.is_noise, growth.cause is not None, rise

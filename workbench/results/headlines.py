@@ -8,7 +8,7 @@ from workbench.base.text import show
 from workbench.results.growth import UNCLEAR, Growth
 from workbench.results.metrics import show_setting, unit_of
 from workbench.results.presentation import label_of, trust
-from workbench.results.row import Row, describe, is_size
+from workbench.results.row import Row, describe, is_size, varying
 
 _UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -46,14 +46,14 @@ def place(row: Row, along: str) -> str:
 
 def series_names(series: Sequence[Growth], names: Mapping[str, str]) -> list[str]:
     """The variant, plus whatever else tells two series of one variant apart."""
-    varying = {
+    differing = {
         name
         for one in series
         for other in series
         for name in one.held
         if one.rows[0].variant == other.rows[0].variant and one.held[name] != other.held.get(name)
     }
-    extras = (describe({k: v for k, v in each.held.items() if k in varying}) for each in series)
+    extras = (describe({k: v for k, v in each.held.items() if k in differing}) for each in series)
     return [
         names[each.rows[0].variant] + (f", {extra}" if extra else "")
         for each, extra in zip(series, extras, strict=True)
@@ -74,7 +74,7 @@ def growth_headline(series: Sequence[Growth]) -> str:
     if len(series) == 1:
         shape = "" if series[0].shape == UNCLEAR else f"{series[0].shape}, "
         return f"{sentence(label_of(first))}: {shape}{series[0].span}"
-    return f"{sentence(label_of(first))}{place(ends[0], along)}: {_extremes(ends)}"
+    return _at_the_costliest(ends, along)
 
 
 def bars_headline(rows: Sequence[Row], along: str) -> str:
@@ -83,7 +83,24 @@ def bars_headline(rows: Sequence[Row], along: str) -> str:
         everywhere = " in every case" if len(rows) > 1 else ""
         return f"{sentence(label_of(worst))}: {show(worst.value, worst.unit)}{everywhere}"
     beside = [row for row in rows if row.params.get(along) == worst.params.get(along)]
-    return f"{sentence(label_of(worst))}{place(worst, along)}: {_extremes(beside)}"
+    return _at_the_costliest(beside, along)
+
+
+def _at_the_costliest(rows: Sequence[Row], along: str) -> str:
+    """Variants are set against each other only at one point."""
+    worst = max(rows, key=value_of)
+    alike = [row for row in rows if row.params == worst.params]
+    if len(alike) == 1:
+        return f"{sentence(label_of(worst))}{place(worst, along)}: {_extremes(rows)}"
+    return f"{sentence(label_of(worst))}{whole_place(worst, rows, along)}: {_extremes(alike)}"
+
+
+def whole_place(row: Row, among: Sequence[Row], along: str) -> str:
+    """With whatever else tells it from those others."""
+    others = {
+        name: row.params[name] for name in varying(among) if name in row.params.keys() - {along}
+    }
+    return place(row, along) + (f" ({describe(others)})" if others else "")
 
 
 def value_of(row: Row) -> float:

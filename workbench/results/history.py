@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, needs_the_full_package
 from workbench.base.text import counted
 from workbench.display.blocks import Block, Bullets, Failure, Item, Paragraph
 from workbench.display.charts import INK, WideChart, format_axis, themed
@@ -99,6 +99,7 @@ class History(Displayed):
             last_seen |= {row.key: index for row in run.rows if row.value is not None}
         return steps
 
+    @needs_the_full_package("a chart")
     def plot(self, metric: str, *, ax: "Axes | None" = None, **wanted: Setting) -> "Axes":
         rows = [row for run in self.runs for row in run.where(metric=metric, **wanted).rows]
         if len({row.study for row in rows if row.value is not None}) != 1:

@@ -43,7 +43,7 @@ def pivot(rows: Sequence[Row]) -> Table:
 def conclusions(rows: Sequence[Row]) -> Iterator[Text]:
     """What grows fastest in each variant, and why."""
     for growth in steepest(rows):
-        if growth.shape == "flat":
+        if growth.shape == "flat" or growth.is_noise:
             yield f"{growth.rows[0].variant} is flat in {growth.along}."
         elif growth.cause:
             yield growth.headline, " ", *growth.blame

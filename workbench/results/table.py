@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from workbench.base.errors import InputError, unknown
+from workbench.base.errors import InputError, needs_the_full_package, unknown
 from workbench.base.files import new_file
 from workbench.display.blocks import Block, Bullets, Paragraph
 from workbench.display.displayed import Displayed
@@ -123,6 +123,7 @@ class Results(Displayed):
     def value(self, metric: str, **wanted: Setting) -> float | None:
         return self.row(metric, **wanted).value
 
+    @needs_the_full_package("a data frame")
     def causes(self, metric: str, **wanted: Setting) -> "pd.DataFrame":
         """The statements, fields or allocation sites that make up one value, largest first."""
         import pandas as pd
@@ -139,6 +140,7 @@ class Results(Displayed):
             raise found._not_one(f"series of {metric} at two or more sizes", wanted)
         return series[0]
 
+    @needs_the_full_package("a data frame")
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -148,6 +150,7 @@ class Results(Displayed):
             columns=[*columns, "value", "unit"],
         )
 
+    @needs_the_full_package("a chart")
     def plot(self, metric: str, along: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Lines along a numeric parameter, or bars along any other, by variant."""
         from workbench.results.charts import plot

@@ -170,7 +170,12 @@ def abbreviate(statement: str) -> str:
 
 
 def _abbreviate(statement: str) -> str:
-    text = _without_prefixes(statement)
+    # A pragma's prefix is its database, and all that tells two apart.
+    text = (
+        statement
+        if verb_of(statement) == "PRAGMA" and "." in statement
+        else _without_prefixes(statement)
+    )
     pieces, position = [], 0
     for start, end, replacement in _long_lists(text):
         pieces += [text[position:start], replacement]

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from textwrap import fill
 from typing import TYPE_CHECKING
 
+from workbench.base.errors import needs_the_full_package
 from workbench.base.text import counted, printable, show, show_change
 from workbench.display.blocks import Block, Bullets, Code, Footnote, Item, Paragraph, Section, Table
 from workbench.display.charts import Bar, draw_bars, themed
@@ -78,6 +79,7 @@ class Tuning(Displayed):
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT} | asdict(self))
 
+    @needs_the_full_package("a data frame")
     def to_frame(self) -> "DataFrame":
         """A line for each change and metric."""
         from pandas import DataFrame
@@ -91,6 +93,7 @@ class Tuning(Displayed):
             lines, columns=["sql", "identical", "recommended", "metric", "before", "after"]
         )
 
+    @needs_the_full_package("a chart")
     def plot(self) -> "Figure":
         """The whole recording's costs, unchanged and with each change."""
         from matplotlib import pyplot

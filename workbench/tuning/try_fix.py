@@ -32,7 +32,7 @@ from workbench.sqlite.files import (
 from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.statements import indexes_named_by, is_empty, require_text
 from workbench.sqlite.stopping import Stopper, stoppable
-from workbench.sqlite.text import verb_of
+from workbench.sqlite.text import tokens, verb_of
 from workbench.tuning.masking import Masker
 from workbench.tuning.safety import Schema, risks_of
 
@@ -125,6 +125,9 @@ def try_fix(
     show_values: bool = False,
 ) -> Trial:
     """Run a query on a copy of the source; then create each index, and run it or its rewrite."""
+    for sql in filter(None, (query, rewrite)):
+        if any(token.text.startswith("?") for token in tokens(sql)):
+            raise InputError("name each parameter, as in `WHERE id = :id`, and give it a value")
     indexes = [index] if isinstance(index, str) else list(index)
     attempt = Attempt(query, indexes, rewrite, dict(params or {}))
     with scratch_directory() as scratch:

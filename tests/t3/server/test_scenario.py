@@ -66,6 +66,18 @@ def test_other_words_in_an_answer_of_the_same_size_fail_a_comparison(checkout):
     ]
 
 
+def test_a_paused_client_waits_for_no_step_and_a_sidebar_is_watched_at_once(checkout):
+    def slow_client(t3):
+        thread = t3.thread()
+        t3.sidebar()
+        with thread.turn() as turn, t3.window(), thread.paused():
+            turn.command()
+            turn.stream(3)
+
+    results = sweep(scenario("?")(slow_client), checkout=checkout())
+    assert results.value("events") == 5 and results.value("items") == 10
+
+
 def refused_command(t3):
     t3.thread().send("thread.levitate")
 
@@ -92,5 +104,5 @@ def test_a_scenario_that_measures_nothing_or_lacks_a_setting_is_refused(checkout
 
     with pytest.raises(InputError, match="measures nothing"):
         sweep(scenario("?")(idle), checkout=checkout())
-    with pytest.raises(InputError, match="see turns"):
+    with pytest.raises(InputError, match=r"def idle\(t3, turns\)"):
         scenario("?", turns=[1, 2])(idle)

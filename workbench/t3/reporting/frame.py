@@ -148,8 +148,6 @@ def _designs_of_checkouts(results: Results, names: list[str]) -> Iterator[str]:
     for name in names:
         if design := _SEEN_IN_ITS_SQL.get(seen.get(name, "")):
             yield f"“{short(name)}” runs {design}. Our model calls that `{seen[name]}`."
-        else:
-            yield f"Which design “{short(name)}” runs was not seen; `server-delta` shows that."
 
 
 def _design_of_source(results: Results) -> Iterator[str]:
@@ -216,7 +214,7 @@ def report_frame(results: Results) -> Frame:
             () if on_source else _checkout_headlines(checkouts),
             *server_sections(results),
             words=_WORDS,
-            method=_MODEL_BESIDE,
+            method=_MODEL_BESIDE if results.predictions else "",
         )
     return Frame(
         "What T3 Code's pipeline costs",

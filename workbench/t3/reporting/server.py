@@ -58,9 +58,10 @@ def _checkouts(results: Results, names: list[str]) -> Table:
         "node": "Node",
         "sqlite": "SQLite",
     }
+    words = {"true": "yes", "false": "no"}
+    known = ([results.environment_of(name).get(key, "unknown") for key in keys] for name in names)
     lines = [
-        [name, *(results.environment_of(name).get(key, "unknown") for key in keys)]
-        for name in names
+        [name, *(words.get(v, v) for v in own)] for name, own in zip(names, known, strict=True)
     ]
     return Table(["Checkout", *keys.values()], lines)
 

@@ -122,7 +122,9 @@ class T3:
         return self._histories[activities]
 
     def sidebar(self) -> Sidebar:
+        """The list of threads, which is watched at once."""
         self._subscriptions.append(sidebar := Sidebar(self._started()))
+        sidebar.watch()
         return sidebar
 
     def subscribe(self, method: str, payload: Json | None = None) -> Subscription:
@@ -317,6 +319,8 @@ def scenario(
     `grows` has a server to itself for all of its sizes, from the smallest up. With a source,
     `on_source` is played instead, on a copy: once, or for each chosen `thread` if it takes one.
     """
+    if not isinstance(question, str):
+        raise InputError('give a scenario its question: `@scenario("What does … cost?")`')
     declared = [*parameters, *(Parameter(name, several(each)) for name, each in settings.items())]
     along = next((each.name for each in declared if is_size(each.quick[0])), None)
     along = along or next((each.name for each in declared), "window")
@@ -325,11 +329,10 @@ def scenario(
     )
 
     def study_of(play: Play) -> Study:
-        taken = set(list(inspect.signature(play).parameters)[1:])
-        if differing := ", ".join(sorted(taken ^ {each.name for each in declared})):
-            raise InputError(
-                f"{play.__name__} must take a T3, and then its settings: see {differing}"
-            )
+        taken, given = list(inspect.signature(play).parameters)[1:], [e.name for e in declared]
+        if set(taken) != set(given):
+            wanted = f"def {play.__name__}({', '.join(['t3', *given])})"
+            raise InputError(f"a scenario takes the server, and then its settings: `{wanted}`")
         if not is_a_scenario(name := play.__name__.replace("_", "-")):
             raise InputError(f"a study of the model is called {name}: rename the scenario")
         study = Study(

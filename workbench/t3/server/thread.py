@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any
 from urllib.parse import quote
 
+from workbench.base.errors import InputError
 from workbench.t3.pipeline.clock import seeded_ids
 from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.server import dialects
@@ -60,6 +61,10 @@ class Subscription:
         yield
         self.server.wait_until_idle()
         self.server.client.catch_up(request)
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(self._request and self._request.holds_back)
 
     def _hear(self, item: Json) -> None:
         for part in (item, item.get("event", {}), item.get("snapshot", {})):
@@ -226,10 +231,12 @@ class Turn:
         """Report how full the context is, as an agent does after each step."""
         self._agent.usage(tokens)
 
-    def stream(self, deltas: int = 1) -> None:
+    def stream(self, deltas: int = 1, *, wait: bool = True) -> None:
         """So many pieces of its answer. v2 merges those that come close, so each is awaited."""
         for _ in range(deltas):
-            self.say()()
+            arrival = self.say()
+            if wait and not self._thread.is_paused:
+                arrival()
 
     def say(self, text: str | None = None) -> Callable[[], Arrival]:
         """One piece of its answer, without waiting. Call the result to wait for it."""
@@ -247,6 +254,8 @@ class Turn:
         def arrival() -> Arrival:
             if self._is_a_subagent or not self._is_streamed:
                 return Arrival(0, 0)
+            if thread.is_paused:
+                raise InputError("a paused client hears nothing: wait for a delta after the block")
             self._server.expect(
                 "pass on a streamed delta", lambda: thread.heard.text.startswith(whole)
             )
@@ -266,7 +275,7 @@ class Turn:
         return self._subagents[len(self._subagents) - count :]
 
     def _await_tools(self, wait: bool) -> None:
-        if wait and not self._is_a_subagent:
+        if wait and not (self._is_a_subagent or self._thread.is_paused):
             heard = self._thread.heard
             self._server.expect("pass on every tool call", lambda: len(heard.tools) >= self._tools)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from workbench.base.errors import InputError, unknown
 from workbench.experiment.study import Answer, Observation, Prediction, Reading
 from workbench.probes.disk import DiskWrites, record_wal_from_outside
 from workbench.probes.sql_trace import SqlTrace, gaps
@@ -66,10 +67,17 @@ class Window:
     _others: list[Observation] = field(default_factory=list)
 
     def __getitem__(self, metric: str) -> float | None:
-        return self._readings[metric].value
+        return self._reading(metric).value
 
     def causes(self, metric: str) -> Mapping[str, float]:
-        return self._readings[metric].causes
+        return self._reading(metric).causes
+
+    def _reading(self, metric: str) -> Reading:
+        if metric in self._readings:
+            return self._readings[metric]
+        if "statements" not in self._readings:
+            raise InputError(f"a window has {metric} only once its block has ended")
+        raise unknown("metric", metric, self._readings)
 
     def note(
         self,
@@ -94,12 +102,16 @@ class Window:
         shared = self._shared(value, causes)
         self._others.append(Prediction(metric, *shared, {**self.params, **at}))
 
-    def varies(self, share: float) -> None:
-        """After the block: its counts depend on speed, so like runs may differ by this share."""
-        for metric, reading in self._readings.items():
+    def varies(self, share: float, *metrics: str) -> None:
+        """After the block: its counts depend on speed, so like runs may differ by this share.
+
+        If no metrics are named, that holds for all of them, and for the text that was received.
+        """
+        for metric in metrics or self._readings:
+            reading = self._reading(metric)
             slack = reading.slack + share * (reading.value or 0)
             self._readings[metric] = replace(reading, slack=slack)
-        self._others = [each for each in self._others if not isinstance(each, Answer)]
+        self._others = [each for each in self._others if metrics or not isinstance(each, Answer)]
 
     def observations(self) -> list[Observation]:
         return [*self._readings.values(), *self._others]

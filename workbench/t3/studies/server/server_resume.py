@@ -22,10 +22,10 @@ def server_resume(t3: T3, gap: int) -> None:
     """A client leaves a thread and the sidebar, and subscribes again from its last event. Meanwhile
     that thread and another are renamed in turn.
     """
-    thread, other, sidebar = t3.thread(), t3.thread(), t3.sidebar()
+    thread, other = t3.thread(), t3.thread()
     thread.play(commands=2)
     t3.wait_until_idle()
-    sidebar.watch()
+    sidebar = t3.sidebar()
     t3.reconnect()
     for number in range(gap):
         (thread, other)[number % 2].rename(f"Title {number}")

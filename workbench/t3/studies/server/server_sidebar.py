@@ -40,7 +40,7 @@ def server_sidebar(t3: T3, threads: int) -> None:
         for turn in turns:
             turn.stream()
         with t3.window("open"):
-            t3.sidebar().watch()
+            t3.sidebar()
         with t3.window("delta", per=_BUSY * _DELTAS) as window:
             for turn in turns * _DELTAS:
                 turn.stream()

@@ -3,6 +3,7 @@
 from workbench.experiment.study import View
 from workbench.experiment.sweep import sweep
 from workbench.results.metrics import Metric
+from workbench.t3.server.agents import CLAUDE
 from workbench.t3.server.scenario import PROVIDER, T3, scenario
 from workbench.t3.server.thread import Turn
 from workbench.t3.workloads.transfer_v1 import SCENARIO, answer_of
@@ -14,6 +15,7 @@ _METRICS = (
     ),
     *(Metric(f"{part}_decoded_bytes", "bytes", tolerance=0.01) for part in ("snapshot", "live")),
 )
+_TIED_SHARE = 0.15
 _LOOSE_MESSAGES, _FRAME_BYTES = 6, 50  # those that start and end a turn travel as speed has it
 
 
@@ -56,6 +58,9 @@ def server_transfer(t3: T3, provider: str) -> None:
     t3.reconnect()
     with t3.window("open") as opening:
         thread.open(whole=True)
+    # v1 keeps a tool's progress if it sorts after the tool's end, as it may within a millisecond.
+    share = _TIED_SHARE if provider == CLAUDE and thread.dialect.name == "v1" else 0
+    opening.varies(share, "json_bytes", "socket_bytes")
     thread.watch()
     with t3.window("turn") as live, thread.turn() as turn, thread.paused():
         _work(
@@ -73,6 +78,7 @@ def server_transfer(t3: T3, provider: str) -> None:
     table.note("live_decoded_bytes", sum(live.messages), live.causes("json_bytes"), slack=slack)
     table.note("live_messages", len(live.messages), slack=_LOOSE_MESSAGES)
     table.note("snapshot_decoded_bytes", opening["json_bytes"], opening.causes("json_bytes"))
+    table.varies(share, "total_wire_bytes", "snapshot_wire_bytes", "snapshot_decoded_bytes")
     if t3.runs_the_model and thread.dialect.name == "v1":  # v2's own fixture is a barer one
         has_results = (opening["json_bytes"] or 0) > SCENARIO["historyMcpResultBytes"]
         design = "raw" if has_results else "slimmed"

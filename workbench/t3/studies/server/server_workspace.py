@@ -37,7 +37,7 @@ def server_workspace(t3: T3) -> None:
     thread.open()  # an older server refuses the first forms of the request
     with t3.window("open"):
         thread.open()
-    t3.sidebar().watch()
+    t3.sidebar()
     with t3.window("idle", timers=True) as window:
         time.sleep(_IDLE_SECONDS)
     window.varies(1)  # a timer may tick once more
