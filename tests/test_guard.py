@@ -138,3 +138,31 @@ def test_a_chrome_trace_has_a_span_for_each_statement(shop):
     first, second = json.loads(trace.chrome_trace())["traceEvents"]
     assert first["ph"] == "X" and first["ts"] + first["dur"] <= second["ts"]
     assert second["args"]["rows_read"] == 1 and "secret" not in trace.chrome_trace()
+
+
+def is_same(one, other):
+    return one == other
+
+
+def test_calls_are_held_to_a_limit_and_to_a_shape_where_no_sql_runs(costs):
+    def prepare(n):
+        return lambda: [is_same(a, b) for a in range(n) for b in range(n)]
+
+    line = rf"test_guard.py:{is_same.__code__.co_firstlineno}"
+    with costs.at_most(calls=5, dependency_calls=0, statements=0):
+        for number in range(5):
+            is_same(number, 0)
+    with pytest.raises(AssertionError, match=rf"\n  100: .*{line}"), costs.at_most(calls=99):
+        prepare(10)()
+    with pytest.raises(AssertionError, match=rf"quadratic.*\n.*growth: .*{line}"):
+        costs.does_not_grow(prepare, [10, 30, 90], beyond="linear", metrics=["calls"])
+
+
+@pytest.mark.skipif(hasattr(sys, "monitoring"), reason="each tool has hooks of its own there")
+def test_calls_are_unseen_beside_a_profiler(costs):
+    sys.setprofile(lambda *_: None)
+    try:
+        with pytest.raises(AssertionError, match="a profiler took"), costs.at_most(calls=9):
+            is_same(1, 2)
+    finally:
+        sys.setprofile(None)

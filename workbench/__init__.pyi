@@ -16,6 +16,8 @@ from .results.comparison import compare as compare
 from .results.history import History as History
 from .results.metrics import Metric as Metric
 from .results.table import Results as Results
+from .revisions.bisect import bisect as bisect
+from .revisions.diff import diff as diff
 from .shrinking.shrink import VerificationFailed as VerificationFailed
 from .shrinking.shrink import shrink as shrink
 from .shrinking.swap import swap as swap

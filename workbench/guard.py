@@ -3,8 +3,9 @@
 import math
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -12,9 +13,12 @@ import pytest
 from workbench.base.errors import InputError, needs_the_full_package, unknown
 from workbench.base.text import printable
 from workbench.probes.memory import record_memory
+from workbench.probes.python.code_counts import CODE_METRICS, code_counter
 from workbench.probes.python.collector import METRICS
+from workbench.probes.python.cpython import Patches
 from workbench.probes.sql import record_sql
 from workbench.probes.sql_trace import SqlTrace, gaps
+from workbench.recording.code import CodeCounts
 from workbench.results.change import leading
 from workbench.results.growth import SHAPES, Growth
 from workbench.results.metrics import PROBED
@@ -24,6 +28,7 @@ from workbench.sqlite.fingerprint import abbreviate
 __tracebackhide__ = True  # a failure should point at the test
 
 _HEAP_METRICS = ("retained_bytes", "peak_bytes")
+_KNOWN = (*METRICS, *CODE_METRICS, *_HEAP_METRICS)
 _FAN_OUT = 32  # or more, unless keys are hundreds of bytes long
 _STEPS_PER_DESCENT = 2  # at the least: one loads the key, and one seeks it
 _PAGES_PER_SPLIT = 8  # a write that fills a page also touches its neighbours and its parent
@@ -55,7 +60,8 @@ class _Measured:
 
     def require(self, metrics: Collection[str]) -> None:
         unseen = {name: why for name, why in self.trace.unseen.items() if name in metrics}
-        advice = ["Assert on other metrics, or pass the one connection to watch."]
+        of_sql = ", or pass the one connection to watch" if unseen.keys() & set(METRICS) else ""
+        advice = [f"Assert on other metrics{of_sql}."]
         _fail_with([*(f"{gap}." for gap in gaps(unseen)), *advice] if unseen else [])
 
     def row(self, metric: str, size: int) -> Row:
@@ -104,7 +110,7 @@ class Costs:
             points[size].require(metrics)
         series = [Growth("n", tuple(at.row(m, n) for n, at in points.items())) for m in metrics]
         if not any(value for each in series for value in each.values):
-            _fail_with(["The work cost nothing at any size. Does it run SQL in this process?"])
+            _fail_with(["The work cost nothing at any size. Does it run in this process?"])
         traces = {size: measured.trace for size, measured in points.items()}
         growing = [
             each
@@ -127,19 +133,23 @@ class Costs:
 @contextmanager
 def _measuring(metrics: Collection[str], engine: object) -> Iterator[_Measured]:
     for metric in metrics or ["none"]:
-        if metric not in METRICS + _HEAP_METRICS:
-            raise unknown("metric", metric, METRICS + _HEAP_METRICS)
+        if metric not in _KNOWN:
+            raise unknown("metric", metric, _KNOWN)
     measured = _Measured()
-    if set(metrics) <= set(METRICS):
-        with record_sql(engine) as trace:
+    if not set(metrics) & set(_HEAP_METRICS):
+        counts_calls = not set(metrics) <= set(METRICS)
+        with record_sql(engine) as trace, _calls() if counts_calls else nullcontext() as code:
             yield measured
         measured.trace = trace
-        measured.values = {name: (getattr(trace, name), trace.causes(name)) for name in metrics}
+        for name in metrics:
+            if code and name in CODE_METRICS:
+                measured.values[name] = code.total[name].total(), dict(code.total[name])
+                trace.unseen |= code.unseen
+            else:
+                measured.values[name] = getattr(trace, name), trace.causes(name)
         return
     if not set(metrics) <= set(_HEAP_METRICS):
-        raise InputError(
-            "assert SQL and memory apart: the SQL probe's records would count as memory"
-        )
+        raise InputError("assert counts and memory apart: a probe's records would count as memory")
     if sys.platform != "win32":  # where the full package has no memray either
         with needs_the_full_package("a limit on memory"):
             import memray  # noqa: F401
@@ -149,6 +159,16 @@ def _measuring(metrics: Collection[str], engine: object) -> Iterator[_Measured]:
         pytest.skip("memray does not run on Windows, so memory was not measured")
     for name in metrics:
         measured.values[name] = getattr(heap, name), getattr(heap, name.replace("bytes", "by_site"))
+
+
+@contextmanager
+def _calls() -> Iterator[CodeCounts]:
+    counter, code = code_counter(), CodeCounts(Path.cwd().resolve())
+    with Patches() as patches:
+        counter.start(patches)
+        yield code
+        calls = counter.take()
+    code.add({**calls._asdict(), "unseen": counter.unseen})
 
 
 def _called_from(trace: SqlTrace, cause: str) -> str:

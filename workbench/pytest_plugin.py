@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def costs() -> "Costs":
-    """Assert what code on SQLite costs: statements, rows, VM steps, pages and memory."""
+    """Assert what code on SQLite costs: statements, rows, VM steps, pages, calls and memory."""
     from workbench.guard import Costs
 
     return Costs()

@@ -1,5 +1,5 @@
 # May write to pull requests, so it runs none of their code. The uploaded results are
-# data: `workbench compare` validates them, and nothing in them is executed or put in a command.
+# data: `workbench report` validates them, and nothing in them is executed or put in a command.
 name: Comment
 
 on:
@@ -29,21 +29,22 @@ jobs:
           python-version: "3.13"
       - name: Install the workbench
         run: pip install "${WORKBENCH:?Set the repository variable WORKBENCH}"
-      - name: Compare with the base branch, and update one comment
+      - name: Update one comment
         shell: bash
         run: |
           cd "$RUNNER_TEMP"
           # GitHub says which pull request this is; the artifact does not get to.
           gh api --paginate 'repos/{owner}/{repo}/pulls' \
-            --jq '.[] | select(.head.sha == env.HEAD) | "\(.number) \(.base.sha)"' > pulls
-          read -r number base < pulls || exit 0
+            --jq '.[] | select(.head.sha == env.HEAD) | .number' > pulls
+          read -r number < pulls || exit 0
 
-          gh run download "$RUN" --name results --dir results
-          test -z "$(find results -size +20M)"
-
-          # Status 1 is a regression, which is worth a comment. Status 2 is an invalid file.
-          workbench compare results/base.json results/new.json \
-            --base-revision "$base" --format markdown > comment.md || test $? -eq 1
+          # Without valid results, an earlier comment must not go on saying that it passed.
+          {
+            gh run download "$RUN" --name results --dir results &&
+              test -z "$(find results -size +20M)" &&
+              workbench report --results results/diff.json --markdown
+          } > comment.md ||
+            printf '%s\n' '<!-- workbench-comparison -->' '**Not checked: the Measure job gave no results.**' > comment.md
 
           gh api --paginate "repos/{owner}/{repo}/issues/$number/comments" --jq '.[]
             | select(.user.login == "github-actions[bot]")

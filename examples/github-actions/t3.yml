@@ -21,14 +21,10 @@ jobs:
   measure:
     runs-on: ubuntu-latest
     steps:
+      # This is the pull request merged into its base, so HEAD^1 is the base as it is now.
       - uses: actions/checkout@v4
         with:
-          path: new
-          persist-credentials: false
-      - uses: actions/checkout@v4
-        with:
-          path: base
-          ref: ${{ github.event.pull_request.base.sha }}
+          fetch-depth: 2
           persist-credentials: false
       - uses: actions/setup-node@v4
         with:
@@ -38,21 +34,12 @@ jobs:
           python-version: "3.13"
       - name: Install the workbench
         run: pip install "${WORKBENCH:?Set the repository variable WORKBENCH}"
-      - name: Measure both servers
+      - name: Measure the change
         run: |
-          mkdir -p "$RUNNER_TEMP/results"
-          for side in base new; do
-            (cd "$side" && eval "${INSTALL:?Set the repository variable INSTALL_SERVER}")
-            # Status 1 still gives results, which carry the failure to the next step.
-            workbench report --checkout "$side" --out "$RUNNER_TEMP/$side" || test $? -eq 1
-            cp "$RUNNER_TEMP/$side/results.json" "$RUNNER_TEMP/results/$side.json"
-          done
-      - name: Compare them
-        run: |
-          cd "$RUNNER_TEMP/results"
-          workbench compare base.json new.json --format markdown | tee -a "$GITHUB_STEP_SUMMARY"
+          workbench diff HEAD^1 --markdown --save "$RUNNER_TEMP/diff.json" \
+            --install "${INSTALL:?Set the repository variable INSTALL_SERVER}" | tee -a "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: results
-          path: ${{ runner.temp }}/results
+          path: ${{ runner.temp }}/diff.json

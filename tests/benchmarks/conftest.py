@@ -63,14 +63,19 @@ def read_floor():
 
 
 @pytest.fixture
-def beside(benchmark, request):
+def ratio(request):
+    """Notes one for the summary."""
+    return lambda value, name, target=None: _ratios.append((request.node.name, value, name, target))
+
+
+@pytest.fixture
+def beside(benchmark, ratio):
     """Call after the benchmark, with the floor's time, to record how many floors it took."""
 
     def record(floor_seconds, name, target=None):
         if not benchmark.disabled:
-            ratio = benchmark.stats.stats.median / floor_seconds
-            benchmark.extra_info[name] = ratio
-            _ratios.append((request.node.name, ratio, name, target))
+            benchmark.extra_info[name] = benchmark.stats.stats.median / floor_seconds
+            ratio(benchmark.extra_info[name], name, target)
 
     return record
 

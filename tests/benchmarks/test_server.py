@@ -3,26 +3,37 @@
 from contextlib import closing
 from statistics import median
 
-from tests.conformance.test_real_server import AFTER, real_checkout
+from tests.conformance.test_real_server import AFTER, BEFORE, real_checkout
 from tests.support import run_process
-from workbench import Results
+from workbench import Results, diff
 from workbench.t3.server.checkout import find_checkouts
 from workbench.t3.server.launch import Launcher, Server
 from workbench.t3.server.scratch import private_scratch
 
 
-def boot_seconds(launcher):
-    with closing(Server(launcher, shares_code=False, is_private=False)) as server:
-        return server.start() / 1e9
+def boot_seconds(folder):
+    def boot():
+        with closing(Server(launcher, shares_code=False, is_private=False)) as server:
+            return server.start() / 1e9
+
+    with private_scratch() as scratch:
+        launcher = Launcher(*find_checkouts([str(folder)], None), scratch)
+        return median(boot() for _ in range(3))
 
 
 def test_the_quick_scenarios(benchmark, beside, tmp_path):
     folder = real_checkout(AFTER)
-    with private_scratch() as scratch:
-        launcher = Launcher(*find_checkouts([str(folder)], None), scratch)
-        boot = median(boot_seconds(launcher) for _ in range(3))
     done = benchmark.pedantic(run_process, ("report", "--checkout", folder, "--out", tmp_path))
     assert done.returncode == 0, done.stderr
     results = Results.load(tmp_path / "results.json")
     assert results.growth("statements", study="server-delta").values == [16, 16, 16]
-    beside(boot, "boot_floors", 20)
+    beside(boot_seconds(folder), "boot_floors", 20)
+
+
+def test_a_diff_whose_base_is_reused(benchmark, beside):
+    sides = real_checkout(BEFORE), real_checkout(AFTER)
+    diff(*sides)
+    found = benchmark.pedantic(diff, sides)
+    assert "were reused" in "".join(found.remarks)
+    assert any("FROM projection_thread_activities" in (each.cause or "") for each in found.changes)
+    beside(boot_seconds(sides[1]), "boot_floors", 25)

@@ -35,6 +35,7 @@ SETTINGS = {
     "13-explorer": {"STUDY": "streamed-answer"},
     "14-real-server": {},
     "15-tuning": {"TICKETS": [1, 100, 500]},
+    "16-diff": {},
 }
 # What each one's prose claims, as its computed sentences put it when there are three sizes.
 CLAIMS = {
@@ -59,6 +60,7 @@ CLAIMS = {
     "13-explorer": ["streamed-answer"],
     "14-real-server": ["after: stays flat", "after: grows linearly", "was flat, now linear"],
     "15-tuning": ["DROP INDEX by_subject", "VM steps in the replay"],
+    "16-diff": ["now quadratic", "orders.sort(", "Put repeat customers first"],
 }
 # Later passes repeat the first one's points, so each is measured once. Charts are built, but not
 # turned into pixels, and the memory probe need not walk the libraries to collect garbage.

@@ -1,6 +1,7 @@
 """The example workflows' own steps, run in a repository that is not ours."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,8 +24,8 @@ def test_listing():
 PIP = '#!/bin/sh\necho "$@" >> "$NOTES/pip"\n'
 GH = """#!/bin/sh
 case "$*" in
-  *pulls*) echo "7 $BASE" ;;
-  "run download"*) cp -r "$NOTES/measure/results" results ;;
+  *pulls*) echo 7 ;;
+  "run download"*) mkdir results && cp "$NOTES/measure/diff.json" results ;;
   *body=@comment.md) cp comment.md "$NOTES/posted" ;;
 esac
 """
@@ -50,7 +51,7 @@ class Repository:
         self.git("commit", "--allow-empty", "-m", "A change")
         return self.git("rev-parse", "HEAD")
 
-    def passes(self, name, base):
+    def passes(self, name):
         workflow = yaml.safe_load((ROOT / f"examples/github-actions/{name}.yml").read_text())
         path = [self.folder / "bin", Path(sys.executable).parent, os.environ["PATH"]]
         environment = (
@@ -62,7 +63,7 @@ class Repository:
                 "PYTHONDONTWRITEBYTECODE": "1",
                 "NOTES": self.folder,
                 "WORKBENCH": "the-workbench.whl",
-                "BASE": base,
+                "XDG_CACHE_HOME": self.folder / "cache",
                 "INSTALL": "pip install their-own",
                 "RUNNER_TEMP": self.folder / name,
                 "GITHUB_STEP_SUMMARY": self.folder / "summary",
@@ -77,25 +78,24 @@ class Repository:
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "verdict"),
-    [(3, 3, "✅ Passed"), (3, 4, "❌ Failed"), (3, "1 / 0", "❌ Failed"), (0, 3, "⚠️ Not checked")],
+    ("after", "verdict"), [(3, "**Passed"), (4, "**Failed"), ("1 / 0", "**Not checked")]
 )
-def test_the_job_passes_only_when_no_cost_rose_and_the_comment_says_so(
-    tmp_path, before, after, verdict
-):
+def test_the_job_passes_only_when_no_cost_rose_and_the_comment_says_so(tmp_path, after, verdict):
     repository = Repository(tmp_path)
-    base = repository.commit(before)
+    repository.commit(3)
     repository.commit(after)
-    assert repository.passes("measure", base) == ("Passed" in verdict)
-    assert repository.passes("comment", base)
-    for name in ("summary", "posted"):
-        assert verdict in (tmp_path / name).read_text(encoding="utf-8")
+    assert repository.passes("measure") == ("Passed" in verdict)
+    assert repository.passes("comment")
+    posted, summary = ((tmp_path / name).read_text("utf-8") for name in ("posted", "summary"))
+    assert verdict in posted and summary == ("" if "Not checked" in verdict else posted)
     assert (tmp_path / "pip").read_text().count("install the-workbench.whl") == 2
 
 
 def test_t3s_job_fails_on_a_regression_in_its_server(tmp_path, checkout):
     repository = Repository(tmp_path)
-    for side, rescans in (("base", False), ("new", True)):
-        (repository.clone / side).symlink_to(checkout(rescans=rescans))
-    assert not repository.passes("t3", "")
+    (repository.clone / "workbench.toml").write_text('[diff]\nscenarios = ["server-delta"]')
+    for rescans in (False, True):
+        shutil.copytree(checkout(rescans=rescans), repository.clone, dirs_exist_ok=True)
+        repository.commit(0)
+    assert not repository.passes("t3")
     assert "projection_thread_activities" in (tmp_path / "summary").read_text(encoding="utf-8")

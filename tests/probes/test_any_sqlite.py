@@ -88,6 +88,36 @@ def test_a_script_is_its_statements_and_many_sets_of_values_are_one(db):
     assert db.execute("SELECT count(*) FROM item").fetchone() == (51,)
 
 
+@pytest.mark.parametrize("cached", [0, 128])
+@pytest.mark.parametrize("interrupts_at", [None, 31, 32, 33, 70])
+def test_many_sets_of_values_cost_what_each_would_alone(cached, interrupts_at):
+    def values(db):
+        for number in range(100):
+            if number == interrupts_at:
+                db.execute("SELECT count(*) FROM item").fetchall()
+            yield [f"{number}" * 99]
+
+    insert, counts = "INSERT INTO item (name) VALUES (?)", []
+    for at_once in (True, False):
+        with closing(shop(cached_statements=cached)) as db, record_sql(db) as trace:
+            if at_once:
+                db.executemany(insert, values(db))
+            else:
+                [db.execute(insert, each) for each in values(db)]
+        counts.append((trace.causes("vm_steps"), trace.causes("pages_touched")))
+    assert counts[0] == counts[1] and max(counts[0][0].values()) >= 1000
+
+
+def test_a_script_keeps_the_steps_of_a_cascade(db):
+    db.executescript(
+        """PRAGMA foreign_keys = ON; CREATE TABLE tag (item REFERENCES item ON DELETE CASCADE);
+        INSERT INTO tag SELECT id FROM item"""
+    )
+    with record_sql(db) as trace:
+        db.executescript("DELETE FROM item WHERE id = 5")
+    assert trace.statements == 1 and trace.vm_steps > 300
+
+
 def test_triggers_and_full_text_search_belong_to_the_statement_that_ran_them(db):
     db.executescript(
         """CREATE VIRTUAL TABLE words USING fts5(name);

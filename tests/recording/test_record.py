@@ -235,6 +235,12 @@ def test_a_child_that_shuts_the_probe_out_leaves_the_totals_missing(start, reaso
     assert {row.value for row in results.rows} == {None} and reason in results.notes[0].text
 
 
+def test_a_command_may_set_its_own_path_through_env(tmp_path):
+    (tmp_path / "mine.py").write_text(QUERIES)
+    words = "env", f"PYTHONPATH={tmp_path}", sys.executable, "-c", "import mine; mine.queries(3)"
+    assert record(words).value("statements") == 3
+
+
 def test_a_child_that_goes_on_running_leaves_the_totals_missing(monkeypatch, tmp_path):
     monkeypatch.setattr("workbench.recording.command._SURVIVOR_SECONDS", 0)
     monkeypatch.setattr(sys, "stdout", sys.__stdout__)

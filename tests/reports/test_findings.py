@@ -70,7 +70,7 @@ def test_a_checkouts_design_is_named_only_if_it_was_seen():
     predicted = of_t3(rows[:1], design="rescan")
     measured = replace(results(*of_t3(rows)), predictions=tuple(predicted))
     page = words(report_html(measured, [find_study("server-delta")]))
-    assert "“old” runs v1 without the streaming fix" in page and "“new” runs was not seen" in page
+    assert "“old” runs v1 without the streaming fix" in page and "“new” runs" not in page
     assert page.index("2,000 for “old” and 17 for “new”") < page.index("Before and after")
 
 

@@ -57,6 +57,13 @@ PROGRAMS = {
         threads = [threading.Thread(target=work, args=[n]) for n in range(3)]
         [t.start() for t in threads]; [t.join() for t in threads]
     """,
+    "a delete that cascades, and would delete more if it ran again": """
+        db.execute("PRAGMA foreign_keys = ON")
+        db.execute("CREATE TABLE tags (note REFERENCES notes ON DELETE CASCADE)")
+        db.execute("INSERT INTO tags SELECT id FROM notes")
+        db.execute("DELETE FROM notes WHERE id < (SELECT min(id) + 3 FROM notes)")
+        db.execute("SELECT * FROM tags").fetchall()
+    """,
     "a schema made and altered in memory": """
         db = sqlite3.connect(":memory:")
         db.executescript("CREATE TABLE notes (owner); CREATE TABLE t (a); INSERT INTO t VALUES (1)")

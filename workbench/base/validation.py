@@ -1,6 +1,8 @@
 """Holds a parsed file to a `TypedDict`. A complaint names the file, the key and the fault."""
 
-from collections.abc import Callable, Hashable, Sequence
+import json
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
@@ -76,8 +78,22 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
 def validated(
     shape: TypeForm[T], value: object, file: Path | str, at: Sequence[str | int] = ()
 ) -> T:
-    try:
+    with _complaining(file, at):
         checked: T = _adapter(cast(Hashable, shape)).validate_python(value, strict=True)
+    return checked
+
+
+def rebuilt(kind: TypeForm[T], value: object, file: Path) -> T:
+    """A dataclass, from the JSON that `dataclasses.asdict` gave."""
+    with _complaining(file, ()):
+        checked: T = _adapter(cast(Hashable, kind)).validate_json(json.dumps(value), strict=True)
+    return checked
+
+
+@contextmanager
+def _complaining(file: Path | str, at: Sequence[str | int]) -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         first, *others = error.errors()
         # A misspelt key is also a missing one, and the misspelling says more.
@@ -86,7 +102,6 @@ def validated(
         fault = _FAULTS.get(first["type"], "").format_map(first.get("ctx", {}))
         fault = fault or first["msg"].replace("Input should", "must")
         raise complaint(file, [*at, *first["loc"]], fault) from None
-    return checked
 
 
 def complaint(file: Path | str, at: Sequence[str | int], fault: str) -> InputError:

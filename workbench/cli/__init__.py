@@ -10,7 +10,7 @@ import click
 from workbench import __version__
 from workbench.base.errors import InputError, needs_the_full_package
 from workbench.base.text import printable
-from workbench.cli import files, gate, programs, sources, studies
+from workbench.cli import files, gate, programs, revisions, sources, studies
 from workbench.cli.options import INTERRUPTED
 
 
@@ -31,7 +31,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(studies.report, programs.record, programs.tune),
+        *(revisions.diff, revisions.bisect, studies.report, programs.record, programs.tune),
         *(files.diagnose, files.shrink, files.swap, files.try_fix, sources.scrub),
         *(studies.list_studies, studies.run),
         *(gate.compare, gate.check, gate.history, gate.export),

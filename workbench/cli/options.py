@@ -39,6 +39,9 @@ def path_argument(name: str, metavar: str) -> Callable[[Command], Command]:
 
 as_json = flag("--json", "as_json", help="Print JSON, and nothing else, on stdout.")
 anonymous = flag("--anonymous", help="Leave out ids, names and unknown keys, to publish it.")
+databases = repeatable(
+    "--database", "databases", metavar="PATTERN", help="Count only SQL on files such as app*.db."
+)
 keep = path_option("--keep", "NEW_DIR", "Save a recording for `tune`. It holds all the data.")
 
 

@@ -25,17 +25,28 @@ from workbench.cli.options import (
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 @repeatable("--set", "settings", metavar="n=V1,V2", help="Run once for each, as {n}.")
+@flag("--calls", help="Also count the calls of its functions. It runs up to twice as long.")
+@flag("--by-test", help="Give each test of pytest or unittest rows of its own.")
+@options.databases
 @options.keep
 @options.as_json
 def record(
-    command: Sequence[str], settings: Sequence[str], keep: Path | None, as_json: bool
+    command: Sequence[str],
+    settings: Sequence[str],
+    calls: bool,
+    by_test: bool,
+    databases: Sequence[str],
+    keep: Path | None,
+    as_json: bool,
 ) -> None:
     """Run a Python or Node program, and show what its SQL costs."""
+    from workbench.recording.observe import Watching
     from workbench.recording.record import NotKept, record_at
 
+    watching = Watching(calls, by_test, databases)
     try:
         with redirect_stdout(sys.stderr) if as_json else nullcontext():
-            results = record_at(list(command), parse_settings(settings), keep)
+            results = record_at(list(command), parse_settings(settings), keep, watching)
     except NotKept as error:
         output(error.results.to_json() if as_json else f"\n{error.results!r}\n")
         raise

@@ -46,6 +46,8 @@ _variants = repeatable(
 @click.command()
 @click.argument("studies", metavar="[STUDY]...", nargs=-1)
 @_source
+@path_option("--results", "FILE", "Measure nothing, and show what `--json` gave earlier.")
+@flag("--markdown", help="With --results, print Markdown and write nothing.")
 @path_option("--out", "DIR", "Where to write.", default="report", show_default=True)
 @_full
 @options.anonymous
@@ -54,6 +56,8 @@ _variants = repeatable(
 def report(
     studies: Sequence[str],
     source: Path | None,
+    results: Path | None,
+    markdown: bool,
     out: Path,
     full: bool,
     anonymous: bool,
@@ -61,8 +65,20 @@ def report(
     how: Measuring,
 ) -> None:
     """Write a self-contained index.html, and results.json. By default, of every study."""
+    if results:
+        from workbench.reports.saved import load_saved, write_saved
+
+        if studies or source or variants or full or anonymous or how.checkout:
+            raise InputError("--results measures nothing, and takes only --out or --markdown")
+        saved = load_saved(results)
+        output(saved.to_markdown() if markdown else f"{write_saved(saved, results, out)}\n")
+        return
+    if markdown:
+        raise InputError("--markdown is for --results")
+
     from workbench.experiment.plan import make_plans
-    from workbench.reports.report import check_destination, write_report
+    from workbench.reports.folder import check_destination
+    from workbench.reports.report import write_report
 
     is_live = bool(how.checkout)
     plans = make_plans(studies, variants, full=full, on_source=source is not None, live=is_live)
@@ -78,11 +94,11 @@ def report(
         alias = partial(naming.id, "thread") if anonymous else None
     measuring = partial(measure, plans, source, how, alias=alias, predicts=is_live)
     if diagnosis and not (studies or variants or is_live):
-        results = _if_it_can_be_studied(diagnosis, measuring)
+        measured = _if_it_can_be_studied(diagnosis, measuring)
     else:
-        results = measuring()
-    output(f"{write_report(results, [plan.study for plan in plans], out, diagnosis)}\n")
-    exit_on_failures(results)
+        measured = measuring()
+    output(f"{write_report(measured, [plan.study for plan in plans], out, diagnosis)}\n")
+    exit_on_failures(measured)
 
 
 def _if_it_can_be_studied(diagnosis: "Diagnosis", measuring: Callable[[], "Results"]) -> "Results":

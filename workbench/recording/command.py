@@ -27,7 +27,9 @@ _CARRIERS = {"python": "PYTHONPATH", "pypy": "PYTHONPATH", "node": "NODE_OPTIONS
 _MAY_RUN_SQL = (*_CARRIERS, "sh", "bash", "dash", "zsh")
 
 
-def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int | None:
+def run_command(
+    command: Sequence[str], environment: Mapping[str, str], folder: Path | None = None
+) -> int | None:
     """Its exit status, or None after Ctrl-C. What it prints goes to our own streams."""
     has_terminal = sys.stdout in (sys.__stdout__, sys.__stderr__)
     stream = sys.stdout if has_terminal else subprocess.PIPE  # a notebook's has no descriptor
@@ -37,6 +39,7 @@ def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int |
                 command,
                 executable=shutil.which(command[0]),  # on Windows, `npm` is `npm.cmd`
                 env=environment,
+                cwd=folder,
                 stdout=stream,
                 stderr=None if has_terminal else subprocess.STDOUT,
                 close_fds=False,  # such as those of a shell's `<(…)`, or of make's jobs

@@ -4,32 +4,35 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from workbench.base.errors import InputError
+from workbench.base.text import counted, show
 from workbench.display.blocks import Block, Table
 from workbench.display.text import Name
-from workbench.probes.python.collector import METRICS, StatementTotals
+from workbench.probes.python.code_counts import CALLS
+from workbench.probes.python.collector import METRICS, StatementTotals, merged
 from workbench.probes.python.counts_file import Counts
 from workbench.probes.sql_trace import (
     LONGEST_STATEMENT,
-    abbreviated,
-    by_caller,
     gaps,
     statements_frame,
 )
+from workbench.recording.call_sites import at_their_sites
+from workbench.recording.code import CodeCounts
 from workbench.recording.folder import new_recording, seal
-from workbench.recording.observe import observe
+from workbench.recording.observe import Observed, Side, Watching, observe
 from workbench.recording.patterns import patterns
+from workbench.recording.rows import PHASE, VARIANT, rows_of, unseen_in
 from workbench.results import environment
-from workbench.results.change import RECORDED
+from workbench.results.change import RECORDED, TESTS
 from workbench.results.headlines import short
-from workbench.results.metrics import PROBED, show_setting
-from workbench.results.row import Note, Params, Row, Setting, describe, several
+from workbench.results.metrics import show_setting
+from workbench.results.row import Note, Params, Setting, describe, several
 from workbench.results.table import Results
 from workbench.sqlite.fingerprint import abbreviate
 
@@ -37,7 +40,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_STATEMENTS = 10
-_VARIANT = "default"
 _SUPPORTED = (
     "It sees the sqlite3 module of Python 3.11 or later, and Node's node:sqlite and better-sqlite3"
 )
@@ -51,24 +53,47 @@ _COMMAND_WORDS = frozenset(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Recorded(Results):
-    counts: Counts = field(default_factory=Counts)
+    totals: Sequence[StatementTotals] = ()
+    unseen: Mapping[str, str] = field(default_factory=dict)
     point: str = ""  # that they are of
     was_interrupted: bool = False
+    code: Sequence[CodeCounts] = ()  # of each run, if calls were counted
 
     def by_statement(self) -> "pd.DataFrame":
         """Every statement of the largest run, costliest first, with its plan and its caller."""
-        return statements_frame(self._ranked(), set(METRICS) - self.counts.unseen.keys())
+        return statements_frame(self._ranked(), set(METRICS) - self.unseen.keys())
 
     def __eq__(self, other: object) -> bool:
         """It equals the results that its file gives back."""
         return isinstance(other, Results) and self.to_json() == other.to_json()
 
     def blocks(self) -> list[Block]:
-        return [self._costliest(), *super().blocks()]
+        whole = Results(**{each.name: getattr(self, each.name) for each in fields(Results)})
+        tables = [self._costliest(), *self._most_called(), *self._costliest_tests()]
+        return [*(each for each in tables if each.rows), *whole.where(study=RECORDED).blocks()]
+
+    def _most_called(self) -> Iterator[Table]:
+        rows = [row for row in self.rows if (row.study, row.metric) == (RECORDED, CALLS)]
+        for row in sorted(rows, key=lambda row: row.value or 0)[-1:]:
+            lines = [[Name(place), show(calls)] for place, calls in row.causes.items()]
+            title = "The functions that are called most"
+            yield Table(["function", "calls"], lines[:_MOST_STATEMENTS], numbers=[1], title=title)
+
+    def _costliest_tests(self) -> Iterator[Table]:
+        tests: dict[str, dict[str, float | None]] = {}
+        for row in (row for row in self.rows if row.study == TESTS and PHASE not in row.params):
+            tests.setdefault(str(row.params["test"]), {})[row.metric] = row.value
+        metrics = [
+            name for name in ("statements", "vm_steps", CALLS) if name in self.distinct("metric")
+        ]
+        ranked = sorted(tests, key=lambda test: [-(tests[test][name] or 0) for name in metrics])
+        lines = [[Name(test), *(show(tests[test][name]) for name in metrics)] for test in ranked]
+        title = f"The costliest of {counted(len(lines), 'test')}, without their set-up"
+        yield Table(["test", *metrics], lines[:_MOST_STATEMENTS], numbers=(1, 2, 3), title=title)
 
     def _ranked(self) -> list[StatementTotals]:
         """Some work takes steps and some takes pages, so each counts by its larger share."""
-        totals, counters = self.counts.totals, ("vm_steps", "pages_touched")
+        totals, counters = self.totals, ("vm_steps", "pages_touched")
         whole = {name: sum(getattr(each, name) for each in totals) or 1 for name in counters}
         return sorted(
             totals, key=lambda t: (-max(getattr(t, n) / whole[n] for n in counters), -t.statements)
@@ -77,7 +102,7 @@ class Recorded(Results):
     def _costliest(self) -> Table:
         def cell(each: StatementTotals, metric: str) -> str:
             value = getattr(each, metric)
-            return "missing" if metric in self.counts.unseen and not value else f"{value:,}"
+            return "missing" if metric in self.unseen and not value else f"{value:,}"
 
         ranked = self._ranked()
         lines = [
@@ -117,67 +142,94 @@ def record(
     A setting is one value or a list. The command runs once for each combination, with `{name}`
     replaced in its words. A string is split as a shell would split it, but no shell runs it.
     `keep` names a new folder for a recording of the last run, for `tune`. It holds all the data.
+    `calls=True` also counts the calls of its functions, and `by_test=True` gives each test rows.
+    `databases` has patterns for the files that count.
     """
     words = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
-    return record_at(words, settings, None if keep is None else Path(keep))
+    # Not in the signature, since a command may have placeholders of these names.
+    taken = [name for name in ("calls", "by_test", "databases") if f"{{{name}}}" not in str(words)]
+    given: dict[str, Any] = {name: settings.pop(name) for name in taken if name in settings}
+    given["databases"] = several(given.get("databases", ()))
+    return record_at(words, settings, None if keep is None else Path(keep), Watching(**given))
 
 
-def record_at(words: Sequence[str], settings: Mapping[str, object], keep: Path | None) -> Recorded:
+def record_at(
+    words: Sequence[str],
+    settings: Mapping[str, object],
+    keep: Path | None,
+    watching: Watching,
+    side: Side | None = None,
+) -> Recorded:
     points = list(_points(words, settings))
     if keep is None:
-        return _record(words, points, None)[0]
+        return _record(words, points, None, watching, side)[0]
     with new_recording(keep) as folder:
-        results, fault = _record(words, points, folder)
+        results, fault = _record(words, points, folder, watching, side)
         if fault:
             raise NotKept(f"{keep}: the recording could not be kept: {fault}", results)
         return results
 
 
 def _record(
-    words: Sequence[str], points: Sequence[Params], folder: Path | None
+    words: Sequence[str],
+    points: Sequence[Params],
+    folder: Path | None,
+    watching: Watching,
+    side: Side | None,
 ) -> tuple[Recorded, str]:
     """Also why no recording could be made in the folder."""
-    runs: list[tuple[Params, Counts]] = []
+    runs: list[tuple[Params, Observed]] = []
     notes: list[Note] = []
-    status: int | None = 0
     for params in points:
         kept = folder if params is points[-1] else None
-        counts, status = observe([_filled(word, params) for word in words], kept)
-        runs.append((params, counts))
-        if status != 0:
-            ending = "was interrupted" if status is None else f"exited with status {status}"
+        run = observe([_filled(word, params) for word in words], kept, watching, side)
+        runs.append((params, run))
+        if run.status != 0:
+            ending = "was interrupted" if run.status is None else f"exited with status {run.status}"
             at = f" at {describe(params)}" if params else ""
             notes.append(
                 Note("failure", RECORDED, f"The command {ending}{at}; its counts are partial.")
             )
-        if status is None:
+        if run.status is None:
             break
-    if not notes and not any(counts.totals for _, counts in runs):
-        why = runs[0][1].unseen.get("statements")
-        raise InputError(f"{words[0]}: no SQL was seen{f': {why}' if why else f'. {_SUPPORTED}'}")
-    fault = counts.call_log_fault
+    if not notes and not any(_saw_work(each) for _, each in runs):
+        why = runs[0][1].counts.unseen.get("statements")
+        what = "no SQL or call" if watching.calls else "no SQL"
+        raise InputError(f"{words[0]}: {what} was seen{f': {why}' if why else f'. {_SUPPORTED}'}")
+    fault = run.counts.call_log_fault
     if folder and not fault:
-        callers = {each.statement.fingerprint: each.statement.caller for each in counts.totals}
-        missing = gaps({k: why for k, why in counts.unseen.items() if k == "statements"})
-        seal(folder, _environment(counts, words), callers, [*missing, *(n.text for n in notes)])
-    for params, counts in (run for run in runs if not run[1].totals):
+        totals = merged(at_their_sites(run.counts.parts))
+        callers = {each.statement.fingerprint: each.statement.caller for each in totals}
+        missing = gaps({k: why for k, why in run.counts.unseen.items() if k == "statements"})
+        seal(folder, _environment(run.counts, words), callers, [*missing, *(n.text for n in notes)])
+    for params, each in (each for each in runs if not _saw_work(each[1])):
         reason = f"no SQL was seen at {describe(params)}" if params else "no SQL was seen"
-        counts.unseen = dict.fromkeys(METRICS, reason) | counts.unseen
-    params, largest = max(runs, key=lambda run: sum(each.vm_steps for each in run[1].totals))
-    remarks = [f"{gap}." for _, counts in runs for gap in gaps(counts.unseen)]
-    remarks += [*largest.remarks, *patterns(largest.totals)]
-    callers = {abbreviate(t.statement.fingerprint): t.statement.caller for t in largest.totals}
+        each.counts.unseen = dict.fromkeys(METRICS, reason) | each.counts.unseen
+    params, largest = max(runs, key=lambda run: sum(p.vm_steps for p in run[1].counts.parts))
+    totals = merged(at_their_sites(largest.counts.parts))
+    remarks = [f"{gap}." for _, each in runs for gap in gaps(unseen_in(each))]
+    remarks += [*largest.counts.remarks, *([] if side else patterns(totals))]
+    if watching.by_test and not side and not any(each.counts.tests for _, each in runs):
+        remarks.append("No test was seen. Those of pytest and of unittest can be.")
+    callers = {abbreviate(t.statement.fingerprint): t.statement.caller for t in totals}
     results = Recorded(
-        tuple(row for run in runs for row in _rows(*run)),
-        _environment(largest, words),
+        tuple(row for params, each in runs for row in rows_of(params, each, side)),
+        _environment(largest.counts, words),
         (*notes, *(Note("remark", RECORDED, text) for text in dict.fromkeys(remarks))),
         {RECORDED: list(points[0])},
-        callers={f"{RECORDED} {_VARIANT}": callers},
-        counts=largest,
+        callers={} if side else {f"{RECORDED} {VARIANT}": callers},
+        totals=totals,
+        unseen=largest.counts.unseen,
         point=describe(params),
-        was_interrupted=status is None,
+        was_interrupted=run.status is None,
+        code=[each.code for _, each in runs if each.code],
     )
     return results, fault
+
+
+def _saw_work(run: Observed) -> bool:
+    """Where its calls were seen the probe ran, and so no SQL is a true zero."""
+    return bool(run.counts.parts or (run.code and any(run.code.total.values())))
 
 
 def _points(words: Sequence[str], settings: Mapping[str, object]) -> Iterator[Params]:
@@ -197,16 +249,6 @@ def _filled(word: str, params: Params) -> str:
         return show_setting(params[found[1]]) if found[1] in params else found[0]
 
     return re.sub(r"\{([^{}]+)\}", value, word)
-
-
-def _rows(params: Params, counts: Counts) -> Iterator[Row]:
-    for metric in (PROBED[name] for name in METRICS):
-        parts = {each.statement.fingerprint: getattr(each, metric.name) for each in counts.totals}
-        if metric.name in counts.unseen:
-            yield Row.of(RECORDED, _VARIANT, params, metric, None)
-        else:
-            total, callers = sum(parts.values()), by_caller(counts.totals, metric.name)
-            yield Row.of(RECORDED, _VARIANT, params, metric, total, abbreviated(parts), callers)
 
 
 def _environment(counts: Counts, words: Sequence[str]) -> dict[str, str]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.base.errors import InputError
-from workbench.base.files import staged
 from workbench.diagnosis.result import Diagnosis
 from workbench.display.blocks import Table
 from workbench.display.charts import Chart
@@ -15,6 +13,7 @@ from workbench.display.pages import render
 from workbench.experiment.study import Study, View
 from workbench.experiment.subject import Headline, frame_of
 from workbench.reports.exhibits import Exhibit, chart, exhibit, for_view
+from workbench.reports.folder import write_folder
 from workbench.reports.sentences import filled, finding, points_of
 from workbench.results.presentation import Design, designs_in, looks_of
 from workbench.results.row import Note, is_size
@@ -114,10 +113,6 @@ def _default_view(results: Results) -> View:
     return View([str(metric) for metric in results.distinct("metric")][:4], along, "")
 
 
-_PAGE, DATA = "index.html", "results.json"
-_SIGNATURE = b'<meta name="generator" content="projection-workbench">'
-
-
 def report_html(
     results: Results, studies: Sequence[Study], diagnosis: Diagnosis | None = None
 ) -> str:
@@ -135,33 +130,7 @@ def report_html(
     )
 
 
-def check_destination(folder: Path) -> None:
-    """Only an earlier report may be replaced."""
-    if blocker := next(
-        (p for p in (folder, *folder.parents) if p.exists() and not p.is_dir()), None
-    ):
-        raise InputError(f"{blocker}: not a folder")
-    page, data = folder / _PAGE, folder / DATA
-    if page.is_file():
-        with page.open("rb") as file:
-            if _SIGNATURE in file.read(400):
-                if data.exists():
-                    Results.load(data)
-                return
-    for path in (page, data):
-        if path.exists():
-            raise InputError(
-                f"{path}: not part of an earlier report, so it stays; choose another --out"
-            )
-
-
 def write_report(
     results: Results, studies: Sequence[Study], folder: Path, diagnosis: Diagnosis | None = None
 ) -> Path:
-    html = report_html(results, studies, diagnosis)
-    check_destination(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    with staged(folder / _PAGE) as page, staged(folder / DATA) as data:
-        page.write_text(html, encoding="utf-8", errors="replace")
-        data.write_text(results.to_json(), encoding="utf-8")
-    return folder / _PAGE
+    return write_folder(folder, report_html(results, studies, diagnosis), results.to_json())

@@ -46,6 +46,8 @@ class Change:
         """With the causes of what it measures, which is some rows' sum less others'."""
         total = sum(row.value or 0 for row in added) - sum(row.value or 0 for row in taken)
         parts, sign = cause_changes(added, taken), self.sign or total or 1
+        if self.row.metric == "calls":
+            parts = _by_file_without_renumbering(parts)
         named = [*leading(parts, sign), *leading(parts, -sign)[:1]]
         return replace(
             self,
@@ -120,14 +122,17 @@ def _callers(cause: str, added: Sequence[Row], taken: Sequence[Row]) -> list[tup
                 return []
             for caller, part in row.callers.get(cause, {}).items():
                 moves[caller] = moves.get(caller, 0) + sign * part
-    # An edit above a line renumbers it, which only moves its part within its function.
-    lines: dict[str, dict[str, float]] = {}
-    for caller, move in moves.items():
-        function, _, number = caller.rpartition(":")
-        lines.setdefault(function if number.isdecimal() else caller, {})[caller] = move
     total = sum(moves.values())
-    net = dict(each for own in lines.values() for each in _without_renumbering(own).items())
-    return with_rest(leading(net, total), total)
+    return with_rest(leading(_by_file_without_renumbering(moves), total), total)
+
+
+def _by_file_without_renumbering(moves: Mapping[str, float]) -> dict[str, float]:
+    """An edit above a line renumbers it, which only moves its part within its function or file."""
+    lines: dict[str, dict[str, float]] = {}
+    for place, move in moves.items():
+        holder, _, number = place.rpartition(":")
+        lines.setdefault(holder if number.isdecimal() else place, {})[place] = move
+    return dict(each for own in lines.values() for each in _without_renumbering(own).items())
 
 
 def _without_renumbering(moves: dict[str, float]) -> dict[str, float]:
@@ -158,6 +163,7 @@ IN_PYTHON_ONLY = "__main__"  # the module of whatever was defined in a cell or a
 
 ON_A_CHECKOUT = "--checkout"  # ends the reference of a study whose variants are checkouts
 RECORDED = "record"  # the study of a program that was measured from outside
+TESTS = "tests"  # and that of each of its tests
 
 Settings = dict[str, list[Setting]]
 
@@ -168,11 +174,13 @@ def reproduce(results: Results, *rows: Row) -> str:
         return shlex.join(["pytest", study, "--benchmark-json", "benchmarks.json"])
     settings: Settings = {
         name: values
-        for name in results.settable.get(study, rows[0].params)
+        for name in results.settable.get(RECORDED if study == TESTS else study, rows[0].params)
         if (values := list(dict.fromkeys(row.params[name] for row in rows if name in row.params)))
     }
-    if study == RECORDED and (command := results.environment.get("command")):
+    if study in (RECORDED, TESTS) and (command := results.environment.get("command")):
         flags = [word for each in settings.items() for word in _set(*each)]
+        flags += ["--by-test"] if study == TESTS else []
+        flags += ["--calls"] if rows[0].metric.endswith("calls") else []
         return f"{shlex.join(['workbench', 'record', *flags])} -- {command}"
     about = results.environment_of(variant)
     if (reference := results.references.get(study, "")).endswith(ON_A_CHECKOUT):

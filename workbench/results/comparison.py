@@ -188,10 +188,12 @@ def _not_compared(
             yield Change(
                 "missing", row, "could not be measured, and nor could anything at its point"
             )
+    still_runs = {row.point for row in new if row.metric == "calls" and row.value}
     stopped = [
         Change("missing", row, f"was {old.shown}, and now no SQL was seen")
         for old, row in pairs
         if old and old.value and not row.value and row.metric == "statements" and not row.subject
+        if row.point not in still_runs
     ]
     yield from stopped or without_work(new)
 

@@ -29,8 +29,10 @@ def runtime() -> dict[str, str]:
 def revision() -> dict[str, str]:
     """The Git commit of the working directory, which is where a user's own variants live."""
     try:
+        # `describe --dirty` would write to the user's index.
+        mark = "-dirty" if _git("status", "--porcelain", "--untracked-files=no") else ""
         return {
-            "revision": _git("describe", "--always", "--dirty", "--exclude=*"),
+            "revision": _git("describe", "--always", "--exclude=*") + mark,
             "committed_at": _git("show", "--no-patch", "--format=%cI"),
         }
     except (OSError, subprocess.CalledProcessError):
@@ -43,7 +45,8 @@ def release() -> dict[str, str]:
 
 
 def _git(*arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], capture_output=True, check=True, text=True)
+    command = ["git", "--no-optional-locks", *arguments]
+    done = subprocess.run(command, capture_output=True, check=True, text=True, errors="replace")
     return done.stdout.strip()
 
 

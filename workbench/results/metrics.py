@@ -61,6 +61,9 @@ _PROBED = (
     *sizes("retained_bytes peak_bytes", "heap"),
     Metric("pages_touched", tolerance=0.1),  # random keys shape a B-tree differently each time
     Metric("elapsed_ns", "ns", "time"),
+    # Nearly any edit adds or removes a few calls, and a library's caches move more.
+    Metric("calls", tolerance=0.05),
+    Metric("dependency_calls", tolerance=0.1),
 )
 PROBED = {each.name: each for each in _PROBED}
 

@@ -1,7 +1,7 @@
 """What a gate returns: true if it passes, and shown in a terminal or a pull request."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from workbench.base.text import counted, show, some
@@ -65,16 +65,13 @@ class Verdict(Displayed):
         return [opening, *map(Bullets, others), Footnote(*self.remarks)]
 
     def to_markdown(self) -> str:
-        """A pull request's comment, within the length that GitHub takes."""
+        return comment([*self.subjects_tables(), *(block.markdown() for block in self._comment())])
+
+    def subjects_tables(self) -> Iterator[str]:
         unchecked = {c.row.series for c in self.changes if c.kind in ("missing", "unseen")}
         compared = Compared(self.pairs, unchecked, self.scenario)
-        parts = [MARKER]
         for subject in dict.fromkeys(row.subject for _, row in self.pairs):
-            parts += presentation_of(subject).comment_sections(compared)
-        parts += (block.markdown() for block in self._comment())
-        while len("\n\n".join(parts)) > _LONGEST_COMMENT:
-            parts.remove(max(parts, key=len))
-        return "\n\n".join(filter(None, parts)) + "\n"
+            yield from presentation_of(subject).comment_sections(compared)
 
     def _item(self, change: Change, others: int) -> Item:
         details: list[Text | Item] = [f"at {where(change, others)}"]
@@ -128,6 +125,14 @@ class Verdict(Displayed):
             return ("one or more of " if len(lines) > 1 else "") + some(lines, _MOST_CALLERS)
         first = self.callers.get(change.row.series, {}).get(cause, "")
         return f"{first}, and perhaps others" if first and change.row.study == RECORDED else first
+
+
+def comment(markdown: Iterable[str]) -> str:
+    """A pull request's, within the length that GitHub takes."""
+    parts = [MARKER, *filter(None, markdown)]
+    while len("\n\n".join(parts)) > _LONGEST_COMMENT:
+        parts.remove(max(parts, key=len))
+    return "\n\n".join(parts) + "\n"
 
 
 def grouped(changes: Sequence[Change]) -> list[tuple[Change, int]]:

@@ -8,6 +8,7 @@ const { spawnSync } = require("node:child_process");
 const { createHash, randomUUID } = require("node:crypto");
 const fs = require("node:fs");
 const { basename, dirname, join } = require("node:path");
+const { fileURLToPath } = require("node:url");
 const { isAnyArrayBuffer, isArrayBufferView } = require("node:util").types;
 const { createContext, runInContext } = require("node:vm");
 
@@ -24,6 +25,7 @@ const COPYING = { cwd: "/", env: { PATH: `/usr/bin:/bin:${process.env.PATH}` } }
 const POLL_MS = 5;
 const PATIENT_POLLS = 600;
 const DEEPEST_CALLER = 60;
+const MOST_CALLERS = 4;
 const WAL_HEADER_BYTES = 32;
 const FRAME_HEADER_BYTES = 24;
 
@@ -112,7 +114,7 @@ function isAlive(pid) {
 let callSites;
 let callerDepth = DEEPEST_CALLER;
 
-/** The innermost line that is the program's own, or else a library's. */
+/** The innermost lines that are the program's own, or else a library's, as `callers.py` gives them. */
 function caller() {
   // Another context has another `Error`, so the program's hooks and limits stay as they are.
   callSites ??= runInContext(
@@ -128,8 +130,10 @@ function caller() {
     if (!file || file.startsWith("node:") || file.startsWith(__dirname)) continue;
     found = depth;
     if (file.includes("node_modules")) continue;
-    callerDepth = depth + 2; // each frame costs time, and the next call is likely to be as deep
-    return placeOf(sites[depth]);
+    if (depth + MOST_CALLERS > callerDepth && callerDepth < DEEPEST_CALLER) break;
+    callerDepth = depth + MOST_CALLERS; // each frame costs time, and the next call may be as deep
+    const own = sites.slice(depth, callerDepth).filter((site) => !isALibrarys(site));
+    return own.map(placeOf).join("\n");
   }
   if (callerDepth >= DEEPEST_CALLER) return found < 0 ? "" : placeOf(sites[found]);
   callerDepth = DEEPEST_CALLER;
@@ -139,14 +143,22 @@ function caller() {
 /** @param {NodeJS.CallSite} site */
 function placeOf(site) {
   const file = site.getFileName() ?? "";
-  const name = file.startsWith("file:") ? decodeURI(basename(file.split("?")[0])) : basename(file);
-  return `${name} ${site.getFunctionName() ?? "<top level>"}:${site.getLineNumber()}`;
+  const path = file.startsWith("file:") ? fileURLToPath(file) : file;
+  const name = site.getFunctionName() ?? "<top level>";
+  return `${basename(path)} ${name}:${site.getLineNumber()}\t${path}`;
+}
+
+/** @param {NodeJS.CallSite} site */
+function isALibrarys(site) {
+  const file = site.getFileName();
+  return !file || file.startsWith(__dirname) || /^node:|node_modules/.test(file);
 }
 
 class CallLog {
   /** @type {number | undefined} */
   #file;
   #hasStopped = false;
+  databases = /(?:)/; // the files that count
 
   /** @param {string} folder */
   constructor(folder) {

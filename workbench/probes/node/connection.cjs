@@ -128,6 +128,7 @@ class Connection {
 
   /** @param {Uint8Array} [image] */
   #open(image) {
+    if (!this.callLog.databases.test(this.about.file || ":memory:")) return;
     const { file, foreignKeys, sqlite } = this.about;
     const { copy, release } = file ? this.callLog.acquire(file) : this.callLog.keep(image);
     this.#id = randomUUID().slice(0, 13);
@@ -139,7 +140,7 @@ class Connection {
   /** @param {string} op @param {object} [fields] */
   write(op, fields) {
     if (!open.has(this)) this.#open(); // it was used after the process said that it would exit
-    this.callLog.write({ op, connection: this.#id, ...fields });
+    if (open.has(this)) this.callLog.write({ op, connection: this.#id, ...fields });
   }
 
   close() {

@@ -6,8 +6,13 @@ try {
   if (folder) {
     const { CallLog } = require("./call_log.cjs");
     const callLog = new CallLog(folder);
+    const counts = process.env.WORKBENCH_COUNTS ?? "";
+    const { readFileSync } = require("node:fs");
+    const options = counts ? JSON.parse(readFileSync(`${counts}/options.json`, "utf8")) : {};
+    callLog.databases = new RegExp(options.databases);
     require("./drivers.cjs").watchDrivers(callLog);
     require("./children.cjs").followChildren(callLog);
+    if (options.calls) require("./code_counts.cjs").countUntilExit(counts, options.lines);
   }
 } catch {
   try {

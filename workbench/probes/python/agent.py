@@ -3,21 +3,33 @@
 import atexit
 import os
 import sqlite3
+import sys
 from collections.abc import Callable
 from functools import partial
 from json import loads
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from workbench.probes.python import children, portable_log
 from workbench.probes.python.call_log import VERSIONS, CallLog, ConnectionLog
+from workbench.probes.python.code_counts import CODE_METRICS, code_counter
 from workbench.probes.python.collector import METRICS
 from workbench.probes.python.counts_file import INTACT, CountsFile
 from workbench.probes.python.cpython import Method, Patches, leave_traceback, seen_through
 from workbench.probes.python.installation import has_counters, keep_call_log, refresh, watching
+from workbench.probes.python.intervals import Intervals
 from workbench.probes.python.native import NativeWatch
 
 NODE_PROBE = Path(__file__).parents[1] / "node"
+OPTIONS = "options.json"  # in the folder of counts
+
+
+class Options(TypedDict):
+    calls: bool
+    by_test: bool
+    lines: list[str] | None  # the files whose lines are wanted
+    databases: str  # a pattern for the files that count
+    moved: list[str]  # the folder that an editable install points to, and the one to use instead
 
 
 def node_preloading(script: Path) -> str:
@@ -41,17 +53,43 @@ def variables(counts: Path, call_log: Path, *, keeps: bool) -> dict[str, str]:
 def start() -> None:
     folder, call_log = (Path(os.environ[f"WORKBENCH_{name}"]) for name in ("COUNTS", "CALL_LOG"))
     keeps = bool(os.environ.get("WORKBENCH_KEEP"))
-    counts, probe = CountsFile(folder, call_log / INTACT), Patches()
+    options: Options = loads((folder / OPTIONS).read_bytes())
+    counts, probe = CountsFile(folder, call_log / INTACT, options["databases"]), Patches()
     counts.environment = VERSIONS
     probe.enter_context(watching(counts, ()))
     if keeps:
         _start_call_log(CallLog(call_log, partial(_tell_of_fault, counts)), probe)
     ours = variables(folder, call_log, keeps=keeps)
-    children.on_every_start(children.following(ours, partial(counts.miss, METRICS)), probe)
+    counted = (*METRICS, *CODE_METRICS) if options["calls"] else METRICS
+    children.on_every_start(children.following(ours, partial(counts.miss, counted)), probe)
     _restore_environment()
     atexit.register(probe.close)  # registered first, and so run last
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=counts.start_afresh)
+    if options["calls"] or options["by_test"]:
+        counter = code_counter(options["lines"]) if options["calls"] else None
+        Intervals(folder, counts, counter, by_test=options["by_test"]).start(probe)
+
+
+def moved_path(path: list[str]) -> list[str]:
+    """`sys.path` for one side of a comparison, which must import its own copy of the project."""
+    options: Options = loads(Path(os.environ["WORKBENCH_COUNTS"], OPTIONS).read_bytes())
+
+    def moved(entry: str) -> str:
+        old, new = options["moved"]
+        real = Path(entry).resolve()
+        if not (entry and real.is_relative_to(old)) or real.is_relative_to(sys.prefix):
+            return entry
+        there = Path(new, real.relative_to(old))
+        return str(there) if there.exists() or there.with_suffix(".py").exists() else entry
+
+    if not options["moved"]:
+        return path
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):  # setuptools maps each package to its folder
+            mapping = getattr(module, "MAPPING", {})
+            mapping.update({package: moved(folder) for package, folder in mapping.items()})
+    return list(map(moved, path))
 
 
 def _restore_environment() -> None:

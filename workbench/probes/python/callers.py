@@ -1,5 +1,6 @@
-"""Whose code ran a statement: the innermost line that is the user's own, and not a library's."""
+"""Whose code ran a statement: the innermost lines that are the user's own, and not a library's."""
 
+import os
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -7,15 +8,16 @@ from time import sleep
 from types import CodeType, FrameType
 from typing import Any, Literal
 
-_Owner = Literal["user", "library", "standard", "plumbing"]
+Owner = Literal["user", "library", "standard", "plumbing"]
 
 _PLUMBING = ("sqlalchemy.", "contextlib", "pandas.", "workbench.probes.", "workbench.sqlite.")
-_STANDARD, _SCRIPTS = sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")
+STANDARD, _SCRIPTS = sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")
 _AWAIT_POLLS, _POLL_SECONDS = 50, 0.001
-_MOST_LINES = 50_000
+_MOST_LINES, _DEEPEST = 50_000, 4
+_OURS = __file__.removesuffix("probes/python/callers.py".replace("/", os.sep))
 _IS_A_FUNCTION = 1  # `inspect.CO_OPTIMIZED`, which is slow to import
 
-_owners: dict[object, _Owner] = {}  # by file
+_owners: dict[object, Owner] = {}  # by file
 _lines: dict[tuple[int, int], tuple[CodeType, str]] = {}  # the code is kept so that its `id` is
 
 
@@ -26,8 +28,12 @@ def caller(*, is_patient: bool = False) -> str:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if (_owners.get(frame.f_globals.get("__file__")) or _owner(frame)) == "user":
-            return _line(frame)
+            return _line(frame).partition("\t")[0]
         frame = frame.f_back
+    return _of_another_thread(is_patient).partition("\t")[0]
+
+
+def _of_another_thread(is_patient: bool) -> str:
     frames = [each for each in _stack() if not is_plumbing(each)]
     waiting = _awaiting(frames, _AWAIT_POLLS if is_patient else 1)
     frame = next((each for each in waiting if _owner(each) == "user"), None)
@@ -35,17 +41,47 @@ def caller(*, is_patient: bool = False) -> str:
     return _line(frame) if frame else ""
 
 
+def stack(*, is_patient: bool = False) -> str:
+    """The caller and the few lines of the user's that led to it. Each is a line of this text, with
+    its file after a tab.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    lines: list[str] = []
+    while frame is not None and len(lines) < _DEEPEST:
+        if (_owners.get(frame.f_globals.get("__file__")) or _owner(frame)) == "user":
+            lines.append(_line(frame))
+        frame = frame.f_back
+    return "\n".join(lines) or _of_another_thread(is_patient)
+
+
+def owner_of_file(path: str) -> Owner:
+    if path.startswith((f"{_OURS}probes", f"{_OURS}sqlite", f"{_OURS}guard.py")):
+        return "plumbing"
+    if "site-packages" in path or "dist-packages" in path or path.startswith(_SCRIPTS):
+        return "library"
+    return "standard" if path.startswith(STANDARD) else "user"
+
+
 def is_plumbing(frame: FrameType) -> bool:
     return _owner(frame) == "plumbing"
 
 
-def is_pool_upkeep() -> bool:
-    """Whether SQLAlchemy is setting up or testing a connection, which is no part of a query."""
+def is_upkeep() -> bool:
+    """Whether SQLAlchemy is setting up or testing a connection, or Django is quoting values for its
+    debug log. Neither is any part of a query.
+    """
     return any(
         _module(frame).startswith("sqlalchemy.pool.")
         or (_module(frame).startswith("sqlalchemy.") and "isolation" in frame.f_code.co_name)
+        or frame.f_code.co_name == "_quote_params_for_last_executed_query"
         for frame in _stack()
     )
+
+
+def is_coverages() -> bool:
+    """coverage.py keeps its data in SQLite."""
+    nearest = next((frame for frame in _stack() if not is_plumbing(frame)), None)
+    return nearest is not None and _module(nearest).startswith("coverage.sql")
 
 
 def is_the_programs(error: BaseException) -> bool:
@@ -72,20 +108,20 @@ def _line(frame: FrameType) -> str:
     if (found := _lines.get(key := (id(code), frame.f_lasti))) is None:
         if len(_lines) >= _MOST_LINES:
             _lines.clear()
-        found = _lines[key] = code, f"{_module(frame)}.{code.co_name}:{frame.f_lineno}"
+        name = f"{_module(frame)}.{code.co_name}:{frame.f_lineno}"
+        found = _lines[key] = code, f"{name}\t{code.co_filename}"
     return found[1]
 
 
-def _owner(frame: FrameType) -> _Owner:
+def _owner(frame: FrameType) -> Owner:
     file, module = frame.f_globals.get("__file__"), _module(frame)
     path = str(file)
-    is_installed = "site-packages" in path or "dist-packages" in path or path.startswith(_SCRIPTS)
-    owner: _Owner = "user"
+    owner = owner_of_file(path)
     if frame.f_globals.get("__tracebackhide__") or module.startswith(_PLUMBING):
         owner = "plumbing"
-    elif is_installed and not module.startswith("workbench."):
-        owner = "library"
-    elif not is_installed and (path.startswith(_STANDARD) or "importlib" in module):
+    elif module.startswith("workbench."):
+        owner = "user"
+    elif owner == "user" and "importlib" in module:
         owner = "standard"
     if file is not None:
         _owners[file] = owner

@@ -138,6 +138,17 @@ def with_probe(own: Environment, ours: Environment) -> dict[str, str]:
     return probed
 
 
+def through_env(words: Sequence[str], ours: Environment) -> list[str]:
+    """For a command such as `env PYTHONPATH=src pytest`, which would drop the probe."""
+    found = list(words)
+    for place, word in enumerate(words[1:] if _program(words) == "env" else (), 1):
+        name, is_set, value = word.partition("=")
+        if not is_set:
+            break
+        found[place] = f"{name}={with_probe({name: value}, ours)[name]}"
+    return found
+
+
 def why_not_followed(words: Sequence[str]) -> str:
     """Empty unless the command, or one that it gives a shell, shuts the probe out."""
     program = _program(words)

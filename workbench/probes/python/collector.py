@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from workbench.probes.python import callers
 from workbench.probes.python.statement_info import StatementInfo
 
 METRICS = ("statements", "rows_read", "bytes_read", "vm_steps", "pages_touched")
@@ -21,6 +22,8 @@ class Tally(Protocol):
 
 
 class Collector(ABC):
+    caller = staticmethod(callers.caller)
+
     def __init__(self) -> None:
         self.known: dict[str, dict[str, StatementInfo]] = {}  # by shape, and then by caller
         self.is_stopped = False

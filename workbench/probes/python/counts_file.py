@@ -8,6 +8,7 @@ program may close it and be given its number for a file of its own.
 import ctypes
 import mmap
 import os
+import re
 from _thread import RLock
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -16,14 +17,17 @@ from json import dumps, loads
 from os import close, open, unlink, write  # now, since the program's tests may mock anything
 from pathlib import Path
 
-from workbench.probes.python.callers import is_the_programs
-from workbench.probes.python.collector import METRICS, Collector, StatementTotals, merged
+from workbench.probes.python.callers import is_coverages, is_the_programs, stack
+from workbench.probes.python.collector import METRICS, Collector, StatementTotals
+from workbench.probes.python.cpython import connection_at, handle_of
+from workbench.probes.python.current_test import Test
+from workbench.probes.python.library import library
 from workbench.probes.python.other_drivers import why_unseen
 from workbench.probes.python.statement_info import StatementInfo
 
 INTACT = "intact"  # a file that a probe deletes when it breaks, which works on a full disk too
 _APPEND = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-_CHUNK_BYTES, _MOST_SLOTS = 2**16, 2**16
+_CHUNK_BYTES, _MOST_SLOTS = 2**16, 2**18
 _OVERFLOW = StatementInfo("(other statements)", (), "")
 _RECENT_READS, _LEAST_ROWS = 6, 5
 
@@ -79,8 +83,12 @@ def _mapped_chunk(path: str, offset: int) -> "ctypes.Array[_Slot]":
 
 
 class CountsFile(Collector):
-    def __init__(self, folder: Path, intact: Path | None = None) -> None:
+    caller = staticmethod(stack)
+
+    def __init__(self, folder: Path, intact: Path | None = None, databases: str = "") -> None:
+        """`databases` is a pattern for the files that count."""
         super().__init__()
+        self._databases = re.compile(databases) if databases else None
         self._folder, self._intact = folder, intact and str(intact)
         self.environment: dict[str, str] = {}  # written with the first statement
         self.start_afresh()
@@ -90,15 +98,41 @@ class CountsFile(Collector):
         self._path = f"{self._folder}{os.sep}{os.getpid()}-{os.urandom(4).hex()}"
         self._chunk: ctypes.Array[_Slot] | None = None
         self._entries: dict[tuple[str, str], _Entry] = {}  # by fingerprint and caller
+        self._slots: list[_Slot] = []
         self._latest: dict[str, _Entry] = {}  # by fingerprint
         self._reads: list[_Entry] = []  # the latest last
+        self._before_the_test: dict[int, bytes] | None = None  # each slot that it has used
         self._told: set[object] = set()
         self._adding = RLock()
+
+    def wants(self, address: int) -> bool:
+        if is_coverages():
+            return False
+        if self._databases is None:
+            return True
+        if (functions := library()) is None:
+            self.miss(METRICS, "this Python hides which file a connection has")
+            return False
+        handle = handle_of(connection_at(address))
+        file = handle and functions.file_name(handle, b"main")
+        return bool(self._databases.search(os.fsdecode(file or ":memory:")))
+
+    def end_test(self, test: Test) -> None:
+        """Note what each statement has cost since the last call."""
+        used, self._before_the_test = self._before_the_test, {}
+        if test:
+            costs = {}
+            for index, before in list((used or {}).items()):
+                now, old = self._slots[index], _Slot.from_buffer_copy(before)
+                costs[index] = [getattr(now, name) - getattr(old, name) for name in METRICS]
+            self._append(dumps({"test": test, "costs": costs}))
 
     def begin(self, statement: StatementInfo) -> _Slot:
         entry = self._entries.get((statement.fingerprint, statement.caller))
         if entry is None or (statement.plan and entry.statement.plan != statement.plan):
             entry = self._add(statement)
+        if (used := self._before_the_test) is not None and entry.index not in used:
+            used[entry.index] = bytes(entry.slot)
         entry.slot.statements += 1
         self._latest[entry.statement.fingerprint] = entry
         self._follow(entry)
@@ -114,6 +148,9 @@ class CountsFile(Collector):
         if (line := dumps({key: value})) in self._told:
             return
         self._told.add(line)
+        self._append(line)
+
+    def _append(self, line: str) -> None:
         try:
             append_line(f"{self._path}.jsonl", line)
         except OSError as error:
@@ -167,15 +204,16 @@ class CountsFile(Collector):
         if self._chunk is None or not index % _CHUNK_SLOTS:
             self.note("environment", self.environment)
             self._chunk = _mapped_chunk(f"{self._path}.counts", index * ctypes.sizeof(_Slot))
-        slot: _Slot = self._chunk[index % _CHUNK_SLOTS]
-        return slot
+        self._slots.append(self._chunk[index % _CHUNK_SLOTS])
+        return self._slots[index]
 
 
 @dataclass
 class Counts:
-    """What the files of all of a command's processes hold."""
+    """What the files of all of a command's processes hold. Each part is of one stack."""
 
-    totals: list[StatementTotals] = field(default_factory=list)
+    parts: list[StatementTotals] = field(default_factory=list)
+    tests: dict[tuple[str, bool], list[StatementTotals]] = field(default_factory=dict)
     unseen: dict[str, str] = field(default_factory=dict)  # why, by metric
     environment: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
@@ -183,7 +221,7 @@ class Counts:
 
 
 def read_counts(folder: Path) -> Counts:
-    found, drivers, parts = Counts(), set(), list[StatementTotals]()
+    found, drivers = Counts(), set()
     for path in sorted(folder.glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns):
         statements: dict[int, StatementInfo] = {}
         # A line with no end was being written when its process was killed, or the disk was full.
@@ -200,9 +238,13 @@ def read_counts(folder: Path) -> Counts:
             if "statement" in line:
                 fingerprint, caller, plan, counts = line["statement"]
                 statements[line["slot"]] = StatementInfo(fingerprint, tuple(plan), caller, counts)
-        parts += _totals(path.with_suffix(".counts"), statements)
-    found.totals = merged(parts)
-    if reason := why_unseen(drivers, saw_statements=bool(found.totals)):
+            if "test" in line:
+                found.tests.setdefault(tuple(line["test"]), []).extend(
+                    StatementTotals(statements[int(slot)], *costs)
+                    for slot, costs in line["costs"].items()
+                )
+        found.parts += _totals(path.with_suffix(".counts"), statements)
+    if reason := why_unseen(drivers, saw_statements=bool(found.parts)):
         found.unseen |= dict.fromkeys(METRICS, reason)
     return found
 

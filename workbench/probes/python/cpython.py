@@ -5,7 +5,7 @@ import gc
 import sqlite3
 import sys
 from _thread import get_ident
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial, update_wrapper
 from types import BuiltinMethodType, CodeType, FunctionType
@@ -31,9 +31,14 @@ def handle_of(connection: sqlite3.Connection) -> int:
     return _word_at(id(connection) + object.__basicsize__)
 
 
+def statement_held_by(cursor: sqlite3.Cursor) -> object:
+    """Python's own object, which keeps SQLite's alive."""
+    return gc.get_referents(cursor)[-1]
+
+
 def statement_of(cursor: sqlite3.Cursor) -> int:
     """SQLite's pointer to the statement that has rows left for it, or 0."""
-    held = gc.get_referents(cursor)[-1]
+    held = statement_held_by(cursor)
     return _word_at(id(held) + object.__basicsize__) if type(held) is _STATEMENT else 0
 
 
@@ -84,6 +89,39 @@ def _set_attribute(owner: object, name: str, value: object) -> None:
         setattr(owner, name, value)
     finally:
         flags.value |= _IMMUTABLE
+
+
+def after_import(modules: Collection[str], act: Callable[[str], None], patches: Patches) -> None:
+    """`act` hears of each of these once it has been imported, or at once if it has."""
+    for module in sys.modules.keys() & set(modules):
+        act(module)
+    sys.meta_path.insert(0, finder := _AfterImport(modules, act))
+    patches.callback(finder.uninstall)
+
+
+class _AfterImport:
+    def __init__(self, modules: Collection[str], act: Callable[[str], None]) -> None:
+        self._modules, self._act = modules, act
+
+    def uninstall(self) -> None:
+        sys.meta_path[:] = [each for each in sys.meta_path if each is not self]
+
+    def find_spec(self, name: str, *place: Any) -> Any:
+        if name not in self._modules:
+            return None
+        others = [each for each in sys.meta_path if not isinstance(each, _AfterImport)]
+        found = (each.find_spec(name, *place) for each in others if hasattr(each, "find_spec"))
+        spec: Any = next(filter(None, found), None)
+        if spec is not None and spec.loader is not None:
+            load = spec.loader.exec_module
+
+            def load_and_act(module: Any) -> None:
+                load(module)
+                if module.__name__ == name:
+                    self._act(name)
+
+            spec.loader.exec_module = load_and_act
+        return spec
 
 
 class CallbackField:

@@ -96,9 +96,9 @@ class CursorWrappers:
                     return None
                 try:
                     if gives_a_list:
-                        watch.charge(run, len(found), sum(map(_row_bytes, found)), 0, 0)
+                        watch.charge_rows(run, len(found), sum(map(_row_bytes, found)))
                     else:
-                        watch.charge(run, 1, _row_bytes(found), 0, 0)
+                        watch.charge_rows(run, 1, _row_bytes(found))
                 except Exception as fault:
                     watch.broke(fault)
                 if make_row is None:
@@ -130,7 +130,8 @@ class _DrawnOutside:
     def __next__(self) -> Any:
         watch, claims = self._watch, self._watch.claims
         try:
-            watch.before_values(self._run)
+            if watch.keeps_values:
+                watch.before_values(self._run)
         except Exception as fault:
             watch.broke(fault)
         try:

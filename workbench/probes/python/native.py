@@ -18,6 +18,7 @@ from workbench.probes.python.cpython import (
     cursors_of,
     handle_of,
     seen_through,
+    statement_held_by,
     statement_of,
     stored_methods,
 )
@@ -25,6 +26,7 @@ from workbench.probes.python.statement_info import shape_of
 from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run, unnoticed
 
 _EVENTS = c.TRACE_STATEMENT | c.TRACE_PROFILE | c.TRACE_CLOSE
+_MANY = 32  # sets of values, after which the rest are counted as one
 _set_trace_callback = sqlite3.Connection.set_trace_callback  # before it is wrapped
 
 WATCHES: dict[int, "NativeWatch"] = {}  # by the `id` of each one's connection
@@ -54,6 +56,9 @@ class NativeWatch(Watch):
         self._ended = UNCOUNTED  # last. If the schema had changed, SQLite runs it again unannounced
         self._current = UNCOUNTED  # whose pages are being touched
         self._is_asking = self._is_closed = False
+        self._repeating = 0  # the statement of an `executemany`, whose counters are read at its end
+        self._held: object = None  # by which it lives until then
+        self._cursor: Callable[[], object] = int  # a weak reference to that of the steady run
         self._application = own_trace.read(self.address)
         self.call_log = ConnectionLog(call_log, self) if call_log else None
         self.keeps_values = call_log is not None
@@ -61,10 +66,11 @@ class NativeWatch(Watch):
     def report_to(self, collectors: Sequence[Collector]) -> None:
         try:
             self.lock()
+            self._unsettle()
             self._turn_to(UNCOUNTED)
             for statement in self._statements():
                 steps = self._library.statement_status(statement, c.VM_STEPS, 1)
-                self.charge(self._running.get(statement, UNCOUNTED), 0, 0, steps, 0)
+                self.charge(self._running.get(statement, UNCOUNTED), steps, 0)
                 if steps and statement in self._running:
                     self._check_for_unseen_rows(statement)
                 if not self.collectors and self._library.is_busy(statement):
@@ -81,6 +87,7 @@ class NativeWatch(Watch):
     def take_trace(self) -> None:
         """A connection has one trace, so ours passes each statement on to the application's."""
         WATCHES[self.address] = self
+        self._unsettle()
         self._application = self._own_trace.read(self.address)
         self._library.trace(self._handle, _EVENTS, _CALLBACK, self.address)
 
@@ -96,6 +103,7 @@ class NativeWatch(Watch):
             self._on_drop.clear()
 
     def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
+        self._unsettle()
         if self.call_log and not run.has_begun:
             self.call_log.open(connection_at(self.address))
         # What it takes to prepare a statement depends on a cache, and is not counted.
@@ -106,9 +114,12 @@ class NativeWatch(Watch):
     def left(self, run: Run, cursor: sqlite3.Cursor, error: BaseException | None) -> None:
         if self._is_closed:
             return
+        self._unsettle()
         if self._running.get(run.statement) is run:
             if self._on_drop.get(run.statement, int)() is not cursor:
                 self._end_when_dropped(run.statement, cursor)
+            if run is self._current and not self.claims:
+                self.steady, self._cursor = run, self._on_drop[run.statement]
         elif run is self._ended and run.statement:
             self._ended = UNCOUNTED
             if not run.rows and self._library.is_busy(statement_of(cursor)):
@@ -128,7 +139,8 @@ class NativeWatch(Watch):
             self._end_when_dropped(statement, cursor)
 
     def run_of(self, cursor: sqlite3.Cursor) -> Run:
-        return self._run_of(statement_of(cursor))
+        steady = self.steady
+        return steady if steady and self._cursor() is cursor else self._run_of(statement_of(cursor))
 
     def ask(self, sql: str) -> list[list[str]] | None:
         try:
@@ -161,14 +173,21 @@ class NativeWatch(Watch):
             # A trigger, or a statement that SQLite runs for another, as full-text search does.
             self._running.setdefault(statement, self._current)
             return
+        if self._running.get(statement, UNCOUNTED).starts:
+            return  # a foreign key's action, which SQLite announces under its statement's text
         run = self.claims[-1] if self.claims else None
         is_in_script = run is not None and run.position is not None
         if run is None or is_in_script or run.statement != statement:
             run = self._recognised(run, statement, c.text_at(text))
         self._running[statement] = run
+        run.starts += run is not UNCOUNTED
         if not run.has_begun:
             run.statement = statement
             self.begin(run, partial(self._as_planned, statement, run.sql))
+        elif run.starts == _MANY and self._application is None and not self.call_log:
+            for cursor in cursors_of(connection_at(self.address)):
+                if statement_of(cursor) == statement:
+                    self._repeating, self._held = statement, statement_held_by(cursor)
         self._turn_to(run)
         if self.call_log and run is not UNCOUNTED and len(self.claims) <= 1:
             sql, printed = c.text_at(text), partial(self._library.sql_with_values, statement)
@@ -183,7 +202,7 @@ class NativeWatch(Watch):
         run = self._run_of(statement)
         if self._running.pop(statement, None) is None and run.shape:
             self._current = run  # it ran again
-        self.charge(run, 0, 0, steps, self._pages() if run is self._current else 0)
+        self.charge(run, steps, self._pages() if run is self._current else 0)
         if statement != run.statement:
             return
         self._ended = run
@@ -206,6 +225,14 @@ class NativeWatch(Watch):
             for _ in self.claims:  # the program's own callback closed it, and its mutex will go
                 self.unlock()
             self.lock = self.unlock = int
+
+    def _unsettle(self) -> None:
+        """Something else is about to happen than one more row of the same statement."""
+        self.steady, statement, self._repeating = None, self._repeating, 0
+        if statement:
+            if not self._library.is_busy(statement):
+                self.ended(statement)
+            self._held = None
 
     def _end_when_dropped(self, statement: int, cursor: sqlite3.Cursor) -> None:
         """A cursor may be dropped while an exception is on its way up. Calling our trace then would
@@ -259,7 +286,7 @@ class NativeWatch(Watch):
 
     def _turn_to(self, run: Run) -> None:
         if (pages := self._pages()) and self._current.shape:
-            self.charge(self._current, 0, 0, 0, pages)
+            self.charge(self._current, 0, pages)
         self._current = run
 
     def _pages(self) -> int:
@@ -282,7 +309,12 @@ class NativeWatch(Watch):
 def _on_trace(event: int, address: int, statement: int, detail: int) -> int:
     if (watch := WATCHES.get(address)) is None or watch._is_asking:
         return 0
+    if statement == watch._repeating:
+        return 0
     try:
+        watch.steady = None
+        if watch._repeating:
+            watch._unsettle()
         if event == c.TRACE_STATEMENT:
             if watch._application is not None:
                 watch.tell_the_application(statement)

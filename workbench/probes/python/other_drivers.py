@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from workbench.probes.python.cpython import Method, Patches, seen_through
+from workbench.probes.python.cpython import Method, Patches, after_import, seen_through
 
 # Each module's classes whose methods run SQL.
 OTHER_SQLITES = {
@@ -52,38 +52,8 @@ def noticing_other_drivers(used: Callable[[str], None]) -> Iterator[None]:
                     patches.wrap(owner, name, partial(wrapper_of, module))
 
     with Patches() as patches:
-        for module in _DRIVERS.keys() & sys.modules.keys():
-            wrap(module)
-        sys.meta_path.insert(0, finder := _AfterImport(wrap))
-        patches.callback(finder.uninstall)
+        after_import(_DRIVERS, wrap, patches)
         yield
-
-
-class _AfterImport:
-    """Finds nothing itself, but acts once a driver has been imported."""
-
-    def __init__(self, act: Callable[[str], None]) -> None:
-        self._act = act
-
-    def uninstall(self) -> None:
-        sys.meta_path[:] = [each for each in sys.meta_path if each is not self]
-
-    def find_spec(self, name: str, *place: Any) -> Any:
-        if name not in _DRIVERS:
-            return None
-        others = [each for each in sys.meta_path if not isinstance(each, _AfterImport)]
-        found = (each.find_spec(name, *place) for each in others if hasattr(each, "find_spec"))
-        spec: Any = next(filter(None, found), None)
-        if spec is not None and spec.loader is not None:
-            load = spec.loader.exec_module
-
-            def load_and_act(module: Any) -> None:
-                load(module)
-                if module.__name__ == name:
-                    self._act(name)
-
-            spec.loader.exec_module = load_and_act
-        return spec
 
 
 def why_unseen(modules: Iterable[str], *, saw_statements: bool) -> str:

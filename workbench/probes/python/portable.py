@@ -72,7 +72,7 @@ class PortableWatch(Watch):
         if run.shape and not run.has_begun and error is None:
             self.begin(run)
         if self._run.has_begun:
-            self.charge(self._run, 0, 0, steps, 0)
+            self.charge(self._run, steps, 0)
 
     def interrupted(self, cursor: sqlite3.Cursor) -> None:
         self._stop_counting()

@@ -8,7 +8,7 @@ from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
-from workbench.probes.python.callers import caller, is_pool_upkeep, is_the_programs
+from workbench.probes.python.callers import is_the_programs, is_upkeep
 from workbench.probes.python.collector import Collector, Tally
 from workbench.probes.python.cpython import (
     Method,
@@ -21,7 +21,7 @@ from workbench.probes.python.cpython import (
 from workbench.probes.python.statement_info import StatementInfo, changes_plans, describe, shape_of
 from workbench.sqlite.fingerprint import fingerprint, refused
 
-_MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach")
+_MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach", "SELECT QUOTE(")
 _MOST_KNOWN = 20_000
 _CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1), ("set_trace_callback",))
 
@@ -29,13 +29,14 @@ _CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1), ("set_trace_call
 class Run:
     """One call of a statement or a script, while it runs. With no shape, it is not counted."""
 
-    __slots__ = ("has_begun", "position", "rows", "shape", "sql", "statement", "tallies", "values")
+    rows = statement = 0
+    starts = 0  # that SQLite's trace told of
+    has_begun = False
+    values: Any = ()  # that were last given for it
 
     def __init__(self, sql: str, shape: str, position: int | None = None) -> None:
-        self.sql, self.shape, self.rows = sql, shape, 0
+        self.sql, self.shape = sql, shape
         self.position = position  # how much of a script has started
-        self.has_begun, self.statement = False, 0
-        self.values: Any = ()  # that were last given for it
         self.tallies: dict[Collector, Tally] = {}
 
 
@@ -46,7 +47,7 @@ UNCOUNTED.has_begun = True
 def new_run(sql: str) -> Run:
     shape = shape_of(sql)
     may_be_upkeep = shape.startswith(_MAY_BE_UPKEEP) or shape == "SELECT ?"
-    return Run(sql, "" if may_be_upkeep and is_pool_upkeep() else shape)
+    return Run(sql, "" if may_be_upkeep and is_upkeep() else shape)
 
 
 class Watch(ABC):
@@ -56,6 +57,7 @@ class Watch(ABC):
         self.lock: Callable[[], object] = int
         self.unlock: Callable[[], object] = int
         self.keeps_values = False
+        self.steady: Run | None = None  # for whose next row nothing needs to be entered or left
 
     @abstractmethod
     def entered(self, run: Run, cursor: sqlite3.Cursor) -> None:
@@ -87,7 +89,8 @@ class Watch(ABC):
             try:
                 self.claims = (*outer, run)
                 try:
-                    self.entered(run, cursor)
+                    if self.steady is not run:
+                        self.entered(run, cursor)
                 except Exception as fault:
                     self.broke(fault)
                 found = method(cursor, *given)
@@ -96,7 +99,8 @@ class Watch(ABC):
                 self._leave(run, cursor, error)
                 raise
             self.claims = outer
-            self._leave(run, cursor, None)
+            if self.steady is not run:
+                self._leave(run, cursor, None)
             if swallowed:
                 raise_swallowed()
             return found
@@ -127,15 +131,15 @@ class Watch(ABC):
     def begin(self, run: Run, planned_sql: Callable[[], str] | None = None) -> None:
         """Its statement is about to take its first step."""
         run.has_begun = True
-        line = ""
         for collector in self.collectors if run.shape else ():
+            line = ""
             if (known := collector.known.get(run.shape)) is None:
-                line = caller(is_patient=True)
+                line = collector.caller(is_patient=True)
                 if len(collector.known) >= _MOST_KNOWN or changes_plans(run.shape):
                     collector.known.clear()
                 described = describe(planned_sql() if planned_sql else run.sql, self.ask)
                 known = collector.known[run.shape] = {"": described}
-            line = line or caller()
+            line = line or collector.caller()
             if (statement := known.get(line)) is None:
                 statement = known[line] = replace(known[""], caller=line)
             run.tallies[collector] = collector.begin(statement)
@@ -146,33 +150,40 @@ class Watch(ABC):
         was_prepared = error is None or type(error) is sqlite3.ProgrammingError
         message = str(error) if isinstance(error, sqlite3.Error) else ""
         for collector in self.collectors:
+            line = collector.caller()
             if known := collector.known.get(run.shape):
-                statement = replace(known[""], caller=caller())
+                statement = replace(known[""], caller=line)
             elif was_prepared and "one statement" not in message:
-                statement = StatementInfo(fingerprint(run.sql), (), caller())
+                statement = StatementInfo(fingerprint(run.sql), (), line)
             else:
-                statement = StatementInfo(refused(run.sql, message), (), caller())
+                statement = StatementInfo(refused(run.sql, message), (), line)
             run.tallies[collector] = collector.begin(statement)
 
-    def charge(self, run: Run, rows: int, size: int, steps: int, pages: int) -> None:
-        if not run.shape or not (rows or steps or pages):
-            return
-        run.rows += rows
-        for collector in self.collectors:
-            if (tally := run.tallies.get(collector)) is None:  # it began before this collector did
-                statement = StatementInfo(fingerprint(run.shape), (), caller())
-                tally = run.tallies[collector] = collector.begin(statement)
-            if rows:
-                tally.rows_read += rows
-                tally.bytes_read += size
-            else:
+    def charge(self, run: Run, steps: int, pages: int) -> None:
+        if run.shape and (steps or pages):
+            for collector in self.collectors:
+                tally = run.tallies.get(collector) or _begin_late(run, collector)
                 tally.vm_steps += steps
                 tally.pages_touched += pages
-            tally.ended_ns = perf_counter_ns()
+                tally.ended_ns = perf_counter_ns()
+
+    def charge_rows(self, run: Run, rows: int, size: int) -> None:
+        if run.shape and rows:
+            run.rows += rows
+            for collector in self.collectors:
+                tally = run.tallies.get(collector) or _begin_late(run, collector)
+                tally.rows_read += rows
+                tally.bytes_read += size
 
     def miss(self, metrics: Sequence[str], reason: str) -> None:
         for collector in self.collectors:
             collector.miss(metrics, reason)
+
+
+def _begin_late(run: Run, collector: Collector) -> Tally:
+    """It began before this collector did."""
+    statement = StatementInfo(fingerprint(run.shape), (), collector.caller())
+    return run.tallies.setdefault(collector, collector.begin(statement))
 
 
 def unnoticed(address: int, work: Callable[[], T]) -> T:

@@ -22,7 +22,9 @@ def _start_the_probe(here: str) -> None:
         for name, folder in parents.items():
             sys.modules[name] = type(sys)(name)
             sys.modules[name].__path__ = [folder]
-        __import__("workbench.probes.python.agent", fromlist=["start"]).start()
+        agent = __import__("workbench.probes.python.agent", fromlist=["start"])
+        path = agent.moved_path(path)
+        agent.start()
     finally:
         sys.path[:] = path
         for name in set(sys.modules) - loaded:

@@ -75,6 +75,7 @@ class Server:
             (self.home / name).mkdir(parents=True)
         self.agents, self.received, self.step = Agents(), Received(), "play the scenario"
         self.streams_paragraphs = self.is_running = False
+        self.code_wanted: Json | None = None  # whether calls are counted, and which files' lines
         self._ended_cpu_ns, self._ended_processes = 0, Counter[str]()
         self._secrets: list[str] = []
         self._lines: SimpleQueue[Line] = SimpleQueue()
@@ -251,7 +252,9 @@ class Server:
         setup = {"control": self._control.port, "greeting": self._control.greetings["probe"]}
         environment = _private_environment(checkout, self.home) | {
             "NODE_OPTIONS": node_preloading(Path(__file__).with_name("preload.cjs")),
-            "WORKBENCH_SERVER": json.dumps(setup | {"port": port, "folder": str(self.call_log)}),
+            "WORKBENCH_SERVER": json.dumps(
+                setup | {"port": port, "folder": str(self.call_log), "code": self.code_wanted}
+            ),
         }
         environment["NODE_COMPILE_CACHE"] = str(self._code_cache)
         options = ["--host", HOST, "--port", str(port), "--base-dir", str(self.home / "base")]

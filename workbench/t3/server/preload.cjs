@@ -12,13 +12,14 @@ const { inspect } = require("node:util");
 const v8 = require("node:v8");
 const vm = require("node:vm");
 const threads = require("node:worker_threads");
+const { countCode } = require("../../probes/node/code_counts.cjs");
 const { watchDrivers } = require("../../probes/node/drivers.cjs");
 const { CallLog } = require("../../probes/node/call_log.cjs");
 
-/** @type {{control: number, greeting: string, port: number, folder: string}} */
+/** @type {{control: number, greeting: string, port: number, folder: string, code: {lines: string[] | null, calls: boolean} | null}} */
 const setup = JSON.parse(process.env.WORKBENCH_SERVER ?? "null");
-/** What runs by the clock, whatever a scenario does: by its table, or by a span around it. */
-const TIMER = /\bscheduled_tasks\b|UsageLimit|Scheduler\b/;
+/** What runs by the clock, whatever a scenario does: by its SQL, or by a span around it. */
+const TIMER = /\bscheduled_tasks\b|\bavailable_at <=|MIN\((\w+\.)?available_at\)|UsageLimit|Scheduler\b/;
 /** So does a fiber that has slept this long, since a scenario sees the server idle far sooner. */
 const LONG_SLEEP_MS = 2000;
 const sleepers = new WeakSet();
@@ -137,7 +138,8 @@ function countProcesses() {
   Module.syncBuiltinESMExports();
 }
 
-function answerQuestions() {
+/** @param {(() => unknown) | undefined} takeCode */
+function answerQuestions(takeCode) {
   // Code that V8 drops when it has not run for a while would make the heap depend on the clock.
   v8.setFlagsFromString("--no-flush-bytecode");
   v8.setFlagsFromString("--expose-gc");
@@ -174,6 +176,7 @@ function answerQuestions() {
       for (let round = 0; round < 2; round++) collect(thorough);
       return v8.getHeapStatistics().used_heap_size;
     },
+    code: () => takeCode?.(),
     snapshot: (path) => v8.writeHeapSnapshot(path),
   };
   const link = net.connect(setup.control, "127.0.0.1").setNoDelay().unref();
@@ -195,12 +198,13 @@ if (setup) {
     noteWhatWorkersAreAsked(log);
     noteLongSleeps();
     countProcesses();
+    const takeCode = setup.code ? countCode(setup.code.lines, setup.code.calls) : undefined;
     // The server is whichever process listens. A script may have started it.
     let isAnswering = false;
     overhear(net.Server.prototype, "listen", ([first]) => {
       if (isAnswering || Number(first?.port ?? first) !== setup.port) return;
       isAnswering = true;
-      answerQuestions();
+      answerQuestions(takeCode);
     });
   }
 }

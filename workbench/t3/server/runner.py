@@ -16,6 +16,7 @@ from workbench.experiment.plan import SweepPlan
 from workbench.experiment.study import PART, Alias
 from workbench.experiment.subject import LiveOptions
 from workbench.experiment.task import Task
+from workbench.recording.code import CodeCounts
 from workbench.recording.folder import new_recording
 from workbench.results import environment
 from workbench.results.row import Note, Params, describe, is_size, several
@@ -42,6 +43,7 @@ class _Wanted:
     predicts: bool  # whether our model is run beside them
     source: Path | None
     alias: Alias | None
+    code: CodeCounts | None  # receives the lines that ran, of the files that it names
 
 
 def measure_checkouts(
@@ -53,7 +55,8 @@ def measure_checkouts(
         raise InputError(f"study {name!r} measures a real server; give it a --checkout")
     given = list(map(str, [checkout] if isinstance(checkout, Path) else several(checkout)))
     flags = bool(options.get("heap_causes")), bool(options.get("predicts"))
-    wanted = _Wanted(given, str(node) if node else None, *flags, source, alias)
+    code = each if isinstance(each := options.get("code"), CodeCounts) else None
+    wanted = _Wanted(given, str(node) if node else None, *flags, source, alias, code)
     if not keep:
         return _measure(plans, wanted, None)
     if len(given) > 1:
@@ -205,7 +208,14 @@ class _Run:
         if source:
             copy_away(source, server.userdata, self.launcher.scratch)
         meter = stack.enter_context(closing(Meter(server)))
-        meter.keeps_in = self.keeps_in
+        meter.keeps_in, meter.lines_into = self.keeps_in, wanted.code
+        if wanted.code or not weighs_heap:  # counting calls keeps V8 from optimising
+            lines = (
+                [str(wanted.code.root / name) for name in wanted.code.lines]
+                if wanted.code
+                else None
+            )
+            server.code_wanted = {"lines": lines, "calls": not weighs_heap}
         return Session(server, meter, wanted.predicts, marks_objects=wanted.heap_causes)
 
     def _play_step(

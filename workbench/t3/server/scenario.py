@@ -121,10 +121,11 @@ class T3:
             thread.require_stored()
         return self._histories[activities]
 
-    def sidebar(self) -> Sidebar:
-        """The list of threads, which is watched at once."""
+    def sidebar(self, *, watch: bool = True) -> Sidebar:
+        """The list of threads."""
         self._subscriptions.append(sidebar := Sidebar(self._started()))
-        sidebar.watch()
+        if watch:
+            sidebar.watch()
         return sidebar
 
     def subscribe(self, method: str, payload: Json | None = None) -> Subscription:
@@ -196,6 +197,21 @@ class T3:
         with self._meter.measuring(window, timers=timers):
             yield window
 
+    def measure_watching(self, name: str, stream: Subscription) -> None:
+        """A window around `stream.watch()`, while the server remembers Git's answers.
+
+        It forgets them by the clock. Then it asks again, and v2 sends its sidebar a second time.
+        """
+        left_at = stream.last_sequence
+        with self.window(name) as window:
+            stream.watch()
+        if window["processes"]:
+            self._windows.pop()
+            stream.leave()
+            stream.last_sequence = left_at
+            with self.window(name):
+                stream.watch()
+
     def summary(self) -> Window:
         """A place to `note` figures that belong to no one window."""
         self._windows.append(window := Window(self._session.found))
@@ -210,11 +226,14 @@ class T3:
 
     def mark_heap(self) -> None:
         """From here on, `weigh_heap` also gives what has been added."""
+        self._started()
+        self._meter.take_code(is_measured=False)
         newest = newest_object(self._heap_snapshot()) if self._session.marks_objects else 0
         self._heap_before = self._heap(), newest
 
     def weigh_heap(self) -> None:
         """V8's heap after full collections. `--heap-causes` names its holders at the last size."""
+        self._meter.take_code(is_measured=True)
         size, (before, newest) = self._heap(), self._heap_before or (0, 0)
         is_explained = self._session.names_holders
         causes = grown_by_holder(self._heap_snapshot(), newest) if is_explained else {}

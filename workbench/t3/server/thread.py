@@ -34,12 +34,12 @@ class Subscription:
     def __init__(self, server: Server, method: str, wanted: Json, channel: str) -> None:
         self.server, self._method, self._wanted, self._channel = server, method, wanted, channel
         self._request: Request | None = None
-        self._sequence: int | None = None
+        self.last_sequence: int | None = None
 
     def watch(self) -> None:
         """Subscribe, and wait until the server has caught the client up."""
         if self._request is None:
-            after = {} if self._sequence is None else {"afterSequence": self._sequence}
+            after = {} if self.last_sequence is None else {"afterSequence": self.last_sequence}
             wanted = self._wanted | after | {"requestCompletionMarker": True}
             request = self.server.client.start(self._method, wanted, self._channel, self._hear)
             self._request = request
@@ -68,7 +68,9 @@ class Subscription:
 
     def _hear(self, item: Json) -> None:
         for part in (item, item.get("event", {}), item.get("snapshot", {})):
-            self._sequence = part.get("sequence") or part.get("snapshotSequence") or self._sequence
+            self.last_sequence = (
+                part.get("sequence") or part.get("snapshotSequence") or self.last_sequence
+            )
 
 
 class Sidebar(Subscription):
@@ -85,9 +87,9 @@ class Thread(Subscription):
         self._path = f"/api/orchestration/threads/{quote(id, '')}"
         self._growth: list[tuple[int, int, int]] = []  # of the answer: length, sequence and time
         snapshot = self._snapshot(turnLimit=1)
-        self.dialect, self._sequence = dialect_of(snapshot), snapshot["snapshotSequence"]
+        self.dialect, self.last_sequence = dialect_of(snapshot), snapshot["snapshotSequence"]
         # A server takes a command whose id it has seen for a repeat, and does nothing.
-        earlier = self._sequence if self.dialect.shown(snapshot).texts else 0
+        earlier = self.last_sequence if self.dialect.shown(snapshot).texts else 0
         self._new_id, self._turns = seeded_ids(f"commands of {id} after {earlier}"), count()
         self._openings = list(self.dialect.openings())  # less those that were refused
 
@@ -175,7 +177,7 @@ class Thread(Subscription):
         if item["kind"] == "event":
             self.dialect.hear(item["event"], self.heard)
             if not self._growth or len(self.heard.text) > self._growth[-1][0]:
-                grown = len(self.heard.text), self._sequence or 0, time.perf_counter_ns()
+                grown = len(self.heard.text), self.last_sequence or 0, time.perf_counter_ns()
                 self._growth.append(grown)
 
 

@@ -1,5 +1,6 @@
 """What a server does between two moments at which it is idle, as readings with their causes."""
 
+import math
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from workbench.probes.disk import DiskWrites, record_wal_from_outside
 from workbench.probes.sql_trace import SqlTrace, gaps
 from workbench.probes.wire import bytes_by_field
 from workbench.recording.call_log import CallLogReader, Entry
+from workbench.recording.code import CodeCounts
 from workbench.recording.folder import excerpt
 from workbench.recording.node_replay import NodeReplay, Replayed, diverged, unreplayed
 from workbench.results.metrics import Metric
@@ -23,7 +25,7 @@ from workbench.results.row import Params
 from workbench.sqlite.fingerprint import abbreviate
 from workbench.sqlite.text import verb_of
 from workbench.t3.measuring.readings import KNOWN_KEYS
-from workbench.t3.pipeline.transport.javascript import encode
+from workbench.t3.pipeline.transport.javascript import Json, encode
 from workbench.t3.server.faults import ServerFault
 from workbench.t3.server.launch import Server
 
@@ -38,6 +40,8 @@ METRICS = (
     Metric("gzip_bytes", "bytes", tolerance=0.05),
     Metric("socket_bytes", "bytes", tolerance=0.05),
     Metric("wal_bytes", "bytes", tolerance=0.15),
+    Metric("calls", tolerance=0.02),
+    Metric("dependency_calls", tolerance=0.05),
     Metric("heap_bytes", "bytes", "heap", tolerance=0.015),
     Metric("heap_growth_bytes", "bytes", "heap", tolerance=0.3),
 )
@@ -46,6 +50,7 @@ _TIMER = "(on a timer)"
 # An item may travel alone or with others, as the two ends' speeds have it. Alone, it needs a frame.
 _FRAME_BYTES = 50
 _CACHED_PROCESSES = 3  # a server remembers some of Git's answers, for a while
+_CALL_SLACK = {"calls": 300, "dependency_calls": 30_000}  # timers, and frames that travel alone
 _SPLIT_PAGES, _WAL_FRAME_BYTES = 8, 4120  # where a B-tree splits depends on its random keys
 _EVENTS = """SELECT event_type || coalesce(' ' || json_extract(payload_json, '$.activity.kind'),
         ' ' || json_extract(payload_json, '$.type'), ''),
@@ -107,7 +112,8 @@ class Window:
 
         If no metrics are named, that holds for all of them, and for the text that was received.
         """
-        for metric in metrics or self._readings:
+        counted = (name for name in metrics if name != "calls" or name in self._readings)
+        for metric in counted if metrics else self._readings:
             reading = self._reading(metric)
             slack = reading.slack + share * (reading.value or 0)
             self._readings[metric] = replace(reading, slack=slack)
@@ -138,6 +144,7 @@ class Meter:
         self._asked: dict[str, Entry] = {}  # of workers, by SQL
         self.remarks: list[str] = []
         self.callers: dict[str, str] = {}  # of each statement: T3's own functions
+        self.lines_into: CodeCounts | None = None  # those that ran in any window
         self.keeps_in: Path | None = None  # a recording of the last window
 
     def close(self) -> None:
@@ -151,11 +158,13 @@ class Meter:
             pass
         received.forget_content()
         head, sockets, (cpu_ns, processes) = server.head(), received.socket_bytes(), server.usage()
+        self.take_code(is_measured=False)
         with self._keeping() as callers:
             with self._wal() as disk:
                 yield
                 server.wait_until_idle()
                 cpu_now, processes_now = server.usage()
+                self._count_calls(window, self.take_code(is_measured=True))
             window.sequences = range(head + 1, server.head() + 1)
             self._count_sql(window, timers=timers)
             shapes = {call.statement.fingerprint for call in window.trace.calls}
@@ -170,6 +179,23 @@ class Meter:
         window._count("processes", counted, _CACHED_PROCESSES)
         window.note_times("cpu_ns", [(cpu_now - cpu_ns) / window.per])
         received.forget_content()
+
+    def take_code(self, *, is_measured: bool) -> Json:
+        """What ran since the last time. Only what is measured counts as exercised."""
+        server = self._server
+        taken: Json = server.ask("code") if server.is_running and server.code_wanted else {}
+        if is_measured and self.lines_into:
+            self.lines_into.add({key: taken.get(key, {}) for key in ("lines", "unseen")})
+        return taken
+
+    def _count_calls(self, window: Window, taken: Json) -> None:
+        if taken and (self._server.code_wanted or {}).get("calls"):
+            code = CodeCounts(self._server.launcher.checkout.folder or self._server.home)
+            code.add(taken)
+            for metric, causes in code.total.items():
+                window._count(
+                    metric, None if metric in code.unseen else causes, _CALL_SLACK[metric]
+                )
 
     def copy_database(self, target: Path) -> None:
         with closing(self._server.connect()) as source, closing(sqlite3.connect(target)) as copy:
@@ -212,7 +238,9 @@ class Meter:
 
     def _count_writes(self, window: Window, disk: DiskWrites | None) -> None:
         owners = (disk.wal_bytes_by_owner or {"not split": disk.wal_bytes}) if disk else None
-        window._count("wal_bytes", owners, _SPLIT_PAGES * _WAL_FRAME_BYTES)
+        # Each tree splits by its own chance, so their noise adds up as a square root.
+        splits = round(math.sqrt(len(owners or ())))
+        window._count("wal_bytes", owners, splits * _SPLIT_PAGES * _WAL_FRAME_BYTES)
         events = sizes = None
         with suppress(sqlite3.Error), closing(self._server.connect()) as db:
             found = db.execute(_EVENTS, [window.sequences.start - 1]).fetchall()

@@ -30,8 +30,7 @@ def server_resume(t3: T3, gap: int) -> None:
     for number in range(gap):
         (thread, other)[number % 2].rename(f"Title {number}")
     for name, stream in (("thread", thread), ("sidebar", sidebar)):
-        with t3.window(name):
-            stream.watch()
+        t3.measure_watching(name, stream)
 
 
 STUDY = server_resume

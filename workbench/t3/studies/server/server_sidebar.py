@@ -39,8 +39,7 @@ def server_sidebar(t3: T3, threads: int) -> None:
         turns = [stack.enter_context(thread.turn()) for thread in busy]
         for turn in turns:
             turn.stream()
-        with t3.window("open"):
-            t3.sidebar()
+        t3.measure_watching("open", t3.sidebar(watch=False))
         with t3.window("delta", per=_BUSY * _DELTAS) as window:
             for turn in turns * _DELTAS:
                 turn.stream()

@@ -61,6 +61,7 @@ def server_transfer(t3: T3, provider: str) -> None:
     # v1 keeps a tool's progress if it sorts after the tool's end, as it may within a millisecond.
     share = _TIED_SHARE if provider == CLAUDE and thread.dialect.name == "v1" else 0
     opening.varies(share, "json_bytes", "socket_bytes")
+    opening.varies(_TIED_SHARE, "calls")
     thread.watch()
     with t3.window("turn") as live, thread.turn() as turn, thread.paused():
         _work(
