@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -193,6 +194,52 @@ def test_a_new_index_is_a_gain_with_its_plan_and_making_it_is_no_loss(shop):
     changes = shop.diff("main", "--accept", "pages_touched", *MAIN)["changes"]
     (steps,) = (each for each in changes if each["metric"] == "vm_steps")
     assert "was SCAN orders, and is SEARCH orders USING INDEX by_id" in steps["text"]
+
+
+def test_an_install_leaves_the_users_environment_alone(shop):
+    site = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    shop.write("main.py", "import shop, pytest, added_by_the_install")
+    shop.commit()
+    install = f'touch "$(python -c "{site}")/added_by_the_install.py"'
+    assert shop.diff("main", "--install", install, *MAIN)["passed"]
+    assert shop.diff("main", "--install", install, "--", "pytest", "-q", "main.py", "test_shop.py")
+    assert not Path(sysconfig.get_path("purelib"), "added_by_the_install.py").exists()
+
+
+def test_lines_that_only_a_new_test_ran_are_not_said_to_pass(shop):
+    shop.edit("shop.py", "    return 0", "    return 1")
+    shop.write("test_more.py", "import shop\n\ndef test_refund():\n    shop.refund()")
+    summary = shop.diff("main", "--", *PYTEST)["summary"]
+    assert summary.startswith("No dearer") and "1 of them only in new tests" in summary
+
+
+def test_a_moved_test_is_still_compared_and_can_be_accepted_alone(shop):
+    shop.git("mv", "test_shop.py", "test_orders.py")
+    shop.add_a_query_for_each_order()
+    found = shop.diff("main", "--accept", "test_orders.py::test_list", "--", *PYTEST)
+    assert found["changes"] and all(each["accepted"] for each in found["changes"])
+
+
+def test_a_migration_may_add_to_the_set_up(shop):
+    shop.edit("db.py", "(id, name)", "(id, name); CREATE TABLE log (a); INSERT INTO log VALUES (1)")
+    assert "schema changed" in shop.diff("main", "--", *PYTEST)["remarks"][0]
+
+
+def test_a_new_test_is_no_regression_under_an_unknown_runner(shop):
+    shop.write("run.py", "import glob, runpy\n[*map(runpy.run_path, glob.glob('tests/*.py'))]")
+    shop.write("tests/a.py", "import shop\nshop.list_orders()")
+    shop.commit()
+    shop.write("tests/b.py", "import shop\nshop.customer(1)")
+    assert shop.diff("main", "--", "python", "run.py")["changes"] == []
+    shop.add_a_query_for_each_order()
+    assert shop.diff("main", "--", "python", "run.py", status=1)["changes"]
+
+
+def test_a_removal_between_blank_lines_is_a_changed_line(shop):
+    shop.edit("shop.py", "    return orders", "\n    len(orders)\n\n    return orders")
+    shop.commit()
+    shop.edit("shop.py", "    len(orders)\n", "")
+    assert shop.diff("main", *MAIN)["reach"] == {"changed_lines": 1, "ran": 1, "not_run": []}
 
 
 def test_its_json_shows_again_as_it_first_did_and_a_strangers_text_stays_text(shop):

@@ -25,6 +25,7 @@ class CodeCounts:
     total: Counted = field(default_factory=no_calls)
     tests: dict[tuple[str, bool], Counted] = field(default_factory=dict)
     lines: dict[str, set[int]] = field(default_factory=dict)
+    lines_by_test: dict[str, set[tuple[str, int]]] = field(default_factory=dict)  # or by ""
     files: set[str] = field(default_factory=set)  # in which anything was called, by whole path
     unseen: dict[str, str] = field(default_factory=dict)  # why, by metric
     _names: dict[str, str] = field(default_factory=dict)
@@ -41,7 +42,10 @@ class CodeCounts:
                 if test:
                     test[metric][name] += count
         for file, lines in entry.get("lines", {}).items():
-            self.lines.setdefault(short_path(file, self.root), set()).update(lines)
+            self.lines.setdefault(name := short_path(file, self.root), set()).update(lines)
+            if "ended" in entry or "test" in entry:
+                own = self.lines_by_test.setdefault((entry.get("test") or [""])[0], set())
+                own.update((name, line) for line in lines)
         self.unseen |= entry.get("unseen", {})
         if CALLS in self.unseen:
             self.unseen.setdefault(DEPENDENCY_CALLS, self.unseen[CALLS])

@@ -37,7 +37,8 @@ def run_command(
         try:
             child = subprocess.Popen(
                 command,
-                executable=shutil.which(command[0]),  # on Windows, `npm` is `npm.cmd`
+                # On Windows, `npm` is `npm.cmd`.
+                executable=shutil.which(command[0], path=environment.get("PATH")),
                 env=environment,
                 cwd=folder,
                 stdout=stream,

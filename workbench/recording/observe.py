@@ -7,9 +7,9 @@ import re
 import shutil
 import sqlite3
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -53,6 +53,7 @@ class Side:
     folder: Path  # in which the command runs
     lines: Sequence[str] = ()  # the files whose lines are wanted, from the root
     in_place_of: Path | None = None  # to which an editable install may point
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def observe(
         if watching.by_test:
             own.pop(PYTEST_VARIABLE, None)  # of a test that runs us
         if side:
-            own = {"PYTHONHASHSEED": "0", **own, "PWD": str(side.folder)}
+            own = {"PYTHONHASHSEED": "0", **own, **side.variables, "PWD": str(side.folder)}
         with noticing_escapes(_COUNTS, ours) as lost:
             status = run_command(
                 through_env(command, ours), with_probe(own, ours), side.folder if side else None

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from workbench.base.errors import InputError
@@ -17,7 +16,7 @@ from workbench.display.blocks import Block, Paragraph
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong, Text
 from workbench.results.table import Results
-from workbench.revisions.diff import job_of
+from workbench.revisions.diff import job_of, repository_for
 from workbench.revisions.judging import judge
 from workbench.revisions.repository import Repository, git, git_output
 from workbench.revisions.result import CostChange
@@ -49,13 +48,15 @@ class Bisection(Displayed):
         if self.change is None:
             return [Paragraph("No cost differs between the two, so there is no commit to find.")]
         change, short = self.change, [each[:_SHORT] for each in self.candidates]
-        found: Text = (Strong(short[0]), " ", Name(self.subject))
+        found: Text = ("It is commit ", Strong(short[0]), ", ", Name(self.subject))
         if self.commit is None:
             found = f"Broken commits hide which it is. It is one of {some(short, _MOST_NAMED)}."
         moved = f" {change.metric}: {show_change(change.before, change.after, change.unit)}"
         lines: list[Text] = [found, ("From end to end, ", Name(change.place), moved)]
         if change.cause:
             lines.append(("cause: ", Name(change.cause)))
+        if change.caller and change.caller != change.cause:
+            lines.append(("at ", Name(change.caller), ", in the last revision"))
         if self.skipped:
             names = some([each[:_SHORT] for each in self.skipped], _MOST_NAMED)
             lines.append(f"Skipped {counted(len(self.skipped), 'broken commit')}: {names}.")
@@ -81,8 +82,8 @@ def bisect(
 
 
 def bisect_with(good: str, bad: str, job: Job, fresh: bool) -> Bisection:
-    if (repository := Repository.here()) is None:
-        raise InputError(f"{Path.cwd()} is not in a Git repository")
+    if (repository := repository_for(job)) is None:
+        raise InputError(Repository.why_not_here())
     ends = [repository.commit_of(name) for name in (good, bad)]
     for name in (name for name, commit in zip((good, bad), ends, strict=True) if not commit):
         raise InputError(f"{name}: no such revision")
@@ -98,7 +99,7 @@ def bisect_with(good: str, bad: str, job: Job, fresh: bool) -> Bisection:
             finally:
                 shutil.rmtree(scratch / "one", ignore_errors=True)
             if failure := failure_of(results):
-                raise Broken(f"{commit[:_SHORT]}: {failure}")
+                raise Broken(f"{commit[:_SHORT]}: {failure.partition('; its counts')[0]}")
             return results
 
         def largest(job: Job) -> CostChange | None:

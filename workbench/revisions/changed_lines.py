@@ -28,10 +28,11 @@ _JS_DECLARATION = re.compile(
     re.MULTILINE,
 )
 _JS_NO_CODE = re.compile(r"[\s\[\](){},;]*((else|try|finally)\s*\{)?\s*(//.*)?")
-# The runtime does these in one step, however much they are given, so no count of calls sees them.
+# Loops, and what the runtime does in one step. No count of calls sees how much they are given.
 _IN_BULK = re.compile(
     rb"\[\s*(\.\.\.|\*\w)|\bJSON\.(stringify|parse)\(|\b(structuredClone|Array\.from|sorted)\("
     rb"|\.(concat|slice|copy|indexOf|index)\(|\.(sort|toSorted)\(\)|\b(\w+) = \5 \+ \["
+    rb"|^\s*(for|while)\b"
 )
 
 
@@ -47,6 +48,12 @@ class ChangedFile:
 
     def is_changed(self, line: int) -> bool:
         return any(line in hunk.new for hunk in self.hunks)
+
+    def hunk_at(self, line: int) -> Hunk:
+        """Or the nearest, for a line that stands for a removal."""
+        return min(
+            self.hunks, key=lambda each: max(each.new.start - line, line - each.new.stop + 1)
+        )
 
     def lines_run(self, ran: Collection[int]) -> set[int]:
         return {line for line, span in self.lines.items() if any(each in ran for each in span)}
@@ -93,23 +100,27 @@ def reach_of(changes: Changes, ran: Mapping[str, Collection[int]]) -> Reach:
 
 def only_edit_that_ran(changes: Changes, ran: Mapping[str, Collection[int]]) -> str:
     """Its first line. It is to blame even for a cost that names no line of the project's."""
-    starts = [
-        f"{name}:{min(lines)}"
-        for name, file in changes.items()
-        for hunk in file.hunks
-        if (lines := file.lines_run(ran.get(name, ())).intersection(hunk.new))
-    ]
-    return starts[0] if len(starts) == 1 else ""
+    starts: dict[tuple[str, Hunk], str] = {}
+    for name, file in changes.items():
+        for line in sorted(file.lines_run(ran.get(name, ()))):
+            starts.setdefault((name, file.hunk_at(line)), f"{name}:{line}")
+            if len(starts) > 1:
+                return ""
+    return "".join(starts.values())
 
 
 def uncounted_work(root: Path, changes: Changes, ran: Mapping[str, Collection[int]]) -> list[str]:
-    """The changed lines that ran, and that copy, sort, search or encode without calling back."""
+    """The changed lines that ran, and that may loop, copy, sort or encode with no call."""
     found = []
     for name, file in changes.items():
         lines = sorted(filter(file.is_changed, file.lines_run(ran.get(name, ()))))
         texts = (root / name).read_bytes().split(b"\n") if lines else []
         found += [f"{name}:{n}" for n in lines if _IN_BULK.search(b"".join(texts[n - 1 : n]))]
     return found
+
+
+def is_a_test(name: str) -> bool:
+    return bool(_TEST.search(name))
 
 
 def files_in(root: Path) -> Iterator[str]:
@@ -128,7 +139,8 @@ def files_in(root: Path) -> Iterator[str]:
 def changes_between(base: Path, new: Path) -> Changes:
     """A file that was only moved has no change, and a test has no lines that must run."""
     old_names, names = ([n for n in files_in(e) if n.endswith(CODE_SUFFIXES)] for e in (base, new))
-    moved = {(base / name).read_bytes() for name in set(old_names) - set(names)}
+    gone = [base / name for name in sorted(set(old_names) - set(names))]
+    moved, namesakes = {path.read_bytes() for path in gone}, {path.name: path for path in gone}
     found = {}
     for name in names:
         before, after = base / name, new / name
@@ -137,8 +149,10 @@ def changes_between(base: Path, new: Path) -> Changes:
                 continue
         elif after.read_bytes() in moved:
             continue
+        else:
+            before = namesakes.get(after.name, before)
         hunks = _hunks(before if before.is_file() else Path(os.devnull), after)
-        found[name] = ChangedFile(hunks, {} if _TEST.search(name) else _lines(before, after, hunks))
+        found[name] = ChangedFile(hunks, {} if is_a_test(name) else _lines(before, after, hunks))
     return found
 
 
@@ -160,7 +174,7 @@ def _lines(before: Path, after: Path, hunks: Sequence[Hunk]) -> dict[int, range]
         added = [line for line in new if line in code]
         if not added and any(line in old_code for line in old):
             # What was removed would have run if the code beside it does.
-            added = [line for line in (new.stop, new.start - 1) if line in code][:1]
+            added = sorted(code, key=lambda line: abs(line - new.start + 0.4))[:1]
         lines |= {line: code[line] for line in added}
     return lines
 

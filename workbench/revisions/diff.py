@@ -2,7 +2,8 @@
 
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import Any
 from workbench.base.errors import InputError
 from workbench.base.files import scratch_directory
 from workbench.base.text import counted, some
-from workbench.probes.python.code_counts import LINES
+from workbench.probes.python.code_counts import CODE_METRICS, LINES
+from workbench.recording.code import CodeCounts
 from workbench.results.change import RECORDED, TESTS
 from workbench.results.growth import Growth, growths
 from workbench.results.row import describe, several
@@ -19,12 +21,15 @@ from workbench.results.table import Results
 from workbench.results.verdict import Verdict, grouped, where
 from workbench.revisions.changed_lines import (
     CODE_SUFFIXES,
+    Changes,
     changes_between,
+    files_in,
+    is_a_test,
     only_edit_that_ran,
     reach_of,
     uncounted_work,
 )
-from workbench.revisions.judging import allowing_for, judge
+from workbench.revisions.judging import Judged, allowing_for, judge
 from workbench.revisions.repository import Repository
 from workbench.revisions.result import Growing, MeasuredDiff, Problem
 from workbench.revisions.sides import (
@@ -74,8 +79,13 @@ def job_of(command: str | Sequence[str | PathLike[str]], options: dict[str, Any]
     return job.with_defaults_from(here.root if here else Path.cwd())
 
 
+def repository_for(job: Job) -> Repository | None:
+    here = Repository.here()
+    return replace(here, inside=Path()) if here and job.runs_at_the_root else here
+
+
 def diff_with(base: str, new: str | None, job: Job, fresh: bool) -> MeasuredDiff:
-    repository = Repository.here()
+    repository = repository_for(job)
     with scratch_directory() as scratch:
         # Of one length, since a program may store its own path.
         before = tree_of(base, repository, scratch / "old")
@@ -90,16 +100,12 @@ def diff_with(base: str, new: str | None, job: Job, fresh: bool) -> MeasuredDiff
         others = [before.root, *([repository.root] if repository and after.repository else [])]
         require_its_own_code(after, now.code, others)
         note_installed_copies(after, job, now.code)
-        judged = judge(old.results, now.results, changes, job.accept)
-        if any(each.is_a_rise and each.study == TESTS for each in judged.changes):
-            # Tests may draw random data, so a rise must show in a second run too.
-            again = measure(after, job).results
-            if not failure_of(again):
-                judged = judge(*allowing_for(old.results, now.results, again), changes, job.accept)
-        if bulk := uncounted_work(after.root, changes, now.code.lines):
+        judged = _judged_with_care((before, after), old, now, job, changes)
+        if not judged.changes and (bulk := uncounted_work(after.root, changes, now.code.lines)):
             remarks.append(
-                "What the runtime copies, sorts or encodes in one step is not counted. Check by "
-                f"eye that it does not grow, at {some(bulk, _MOST_NAMED)}."
+                "A loop that calls nothing is not counted, nor what the runtime copies, sorts or "
+                "encodes in one step. Check by eye for work that grows, "
+                f"at {some(bulk, _MOST_NAMED)}."
             )
     if old.is_reused:
         remarks.append(f"The results of {before.name} were reused. --fresh measures them again.")
@@ -111,8 +117,10 @@ def diff_with(base: str, new: str | None, job: Job, fresh: bool) -> MeasuredDiff
         changes=[replace(each, caller=each.caller or edit or None) for each in judged.changes],
         reach=None if why_unseen else reach_of(changes, now.code.lines),
         why_no_reach=why_unseen,
+        ran_only_in_new_tests=_ran_only_in(judged.new_tests, changes, now.code),
+        only_edit=edit,
         problems=list(_problems(judged.verdict)),
-        growing=list(_growing(now.results)),
+        growing=list(_growing(judged.new)),
         remarks=list(dict.fromkeys([*judged.remarks, *remarks, f"{judged.verdict.title}."])),
         names=(before.name, after.name),
         must_exercise=job.must_exercise,
@@ -121,6 +129,60 @@ def diff_with(base: str, new: str | None, job: Job, fresh: bool) -> MeasuredDiff
         new=now.results,
         tables=list(judged.verdict.subjects_tables()),
     )
+
+
+def _judged_with_care(
+    trees: tuple[Tree, Tree], old: Measured, now: Measured, job: Job, changes: Changes
+) -> Judged:
+    """A change in cost may come from the tests, and not from the code."""
+    (before, after), bases, news = trees, [old.results], [now.results]
+
+    def again(tree: Tree, runs: list[Results]) -> Judged:
+        if not failure_of(results := measure(tree, job).results):
+            runs.append(results)
+        return judge(*allowing_for(bases, news), changes, job.accept)
+
+    judged = judge(old.results, now.results, changes, job.accept)
+    # Tests may draw random data or start threads, so a change must show in a second run too.
+    if any(each.study == TESTS for each in judged.changes):
+        judged = again(after, news)
+        if judged.changes and all(each.metric in CODE_METRICS for each in judged.changes):
+            if old.is_reused:
+                prepare(before, job)
+            judged = again(before, bases)
+        return judged
+    is_one_whole = job.command and TESTS not in now.results.distinct("study")
+    if judged.changes and is_one_whole and after.repository and _give_the_same_tests(before, after):
+        said = "The tests changed too, and are not told apart. "
+        if failure_of(results := measure(after, job).results):
+            said += f"Those of {before.name} fail on {after.name}, so a new one counts as a cost."
+        else:
+            judged = judge(old.results, results, changes, job.accept)
+            said += f"So those of {before.name} were run on both."
+        return replace(judged, remarks=[*judged.remarks, said])
+    return judged
+
+
+def _give_the_same_tests(source: Tree, target: Tree) -> bool:
+    """To a scratch tree. Whether any differed."""
+    theirs, ours = (
+        {name: (tree.root / name).read_bytes() for name in filter(is_a_test, files_in(tree.root))}
+        for tree in (source, target)
+    )
+    for name in (name for name in {*theirs, *ours} if theirs.get(name) != ours.get(name)):
+        (path := target.root / name).unlink(missing_ok=True)  # which may be a link
+        if name in theirs:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source.root / name, path)
+    return theirs != ours
+
+
+def _ran_only_in(tests: Collection[str], changes: Changes, code: CodeCounts) -> int:
+    elsewhere = defaultdict(set)
+    for test, lines in code.lines_by_test.items():
+        for file, line in () if test in tests else lines:
+            elsewhere[file].add(line)
+    return reach_of(changes, code.lines).ran - reach_of(changes, elsewhere).ran if tests else 0
 
 
 def _problems(verdict: Verdict) -> Iterator[Problem]:

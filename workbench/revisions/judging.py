@@ -1,8 +1,9 @@
 """Comparing two sides: by the same line numbers and the same tests, with a line for each cause."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from workbench.base.errors import unknown
 from workbench.base.text import counted, some
@@ -24,11 +25,14 @@ class Judged:
     verdict: Verdict
     changes: Sequence[CostChange]  # worst first
     remarks: Sequence[str]
+    new: Results  # as it was compared
+    new_tests: Collection[str]
 
 
 def judge(base: Results, new: Results, changes: Changes, accept: Collection[str]) -> Judged:
     base = replace(base, rows=tuple(_renumbered(row, changes) for row in base.rows))
     (base, old_schema), (new, schema) = _without_schema(base), _without_schema(new)
+    base = _under_new_names(base, _tests_in(new))
     old_tests, tests = _tests_in(base), _tests_in(new)
     added, gone = _without(tests, old_tests), _without(old_tests, tests)
     remarks = [
@@ -36,14 +40,13 @@ def judge(base: Results, new: Results, changes: Changes, accept: Collection[str]
         for what, names in (("new test", added), ("deleted test", gone))
         if names
     ]
-    if differing := schema ^ old_schema:
-        what = counted(len(differing), "statement")
-        remarks.append(f"{what} that only make a small schema differ, and are left out.")
-    left_out = {*added, *gone}
-    costs = _costs_to_accept(accept, new)
-    verdict = compare(
-        _shared(base, left_out), _shared(new, left_out), accept=[*(set(accept) - costs.keys())]
+    if schema != old_schema:
+        what = "What runs outside the tests' bodies" if tests else "Making it"
+        remarks.append(f"The schema changed. {what} is not compared.")
+    sides = (
+        _shared(each, {*added, *gone}, bool(tests) and schema != old_schema) for each in (base, new)
     )
+    verdict = compare(*sides, accept=_not_only_of_costs(accept, new))
     earlier = {row.key: old for old, row in verdict.pairs if old}
     found = {
         each.row.key: each
@@ -59,19 +62,18 @@ def judge(base: Results, new: Results, changes: Changes, accept: Collection[str]
             remarks.append("Costs that only moved from one test to another are left out.")
         moves = kept
     passed_over = wrappers(_stacks((*base.rows, *new.rows)))
-    accepted = {name for names in costs.values() for name in names}
     described = [
         _described(
             each,
             earlier[each.row.key],
             *_line_of(each, new, changes, passed_over),
-            is_accepted=(each.row.study, each.row.metric) in accepted,
+            is_accepted=not _names_of(each.row).isdisjoint(accept),
         )
         for each in moves
     ]
     # What a library does follows from what the program asks of it.
     described.sort(key=lambda e: (not e.is_a_rise, e.accepted, e.metric == "dependency_calls"))
-    return Judged(verdict, described, remarks)
+    return Judged(verdict, described, remarks, new, added)
 
 
 def _described(
@@ -96,20 +98,27 @@ def _described(
     )
 
 
-def allowing_for(base: Results, first: Results, second: Results) -> tuple[Results, Results]:
-    """Of two runs of the new side, the cheaper rows. Their spread is slack for both sides."""
-    again = {row.key: row for row in second.rows if row.value is not None}
-    spread, rows = {}, []
-    for row in first.rows:
-        other = again.get(row.key, row) if row.value is not None else row
-        spread[row.key] = _SPREADS * abs((other.value or 0) - (row.value or 0))
-        rows.append(min(row, other, key=lambda each: each.value or 0))
+def allowing_for(bases: Sequence[Results], news: Sequence[Results]) -> tuple[Results, Results]:
+    """Of several runs of each side, the rows that are closest. Their spread is slack for both."""
+    runs: defaultdict[object, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+    for side, own in enumerate((bases, news)):
+        for row in (row for each in own for row in each.rows if row.value is not None):
+            runs[row.key][side].append(row)
 
-    def widened(results: Results, rows: Sequence[Row]) -> Results:
-        wide = (replace(row, slack=row.slack + spread.get(row.key, 0)) for row in rows)
-        return replace(results, rows=tuple(wide))
+    def closest(row: Row, side: int) -> Row:
+        if not all(both := runs[row.key]):
+            return row
+        values = [[each.value or 0 for each in own] for own in both]
+        pair = min(product(*both), key=lambda two: abs((two[0].value or 0) - (two[1].value or 0)))
+        return replace(
+            pair[side], slack=row.slack + _SPREADS * sum(max(e) - min(e) for e in values)
+        )
 
-    return widened(base, base.rows), widened(first, rows)
+    base, new = (
+        replace(own[0], rows=tuple(closest(row, side) for row in own[0].rows))
+        for side, own in enumerate((bases, news))
+    )
+    return base, new
 
 
 def _shows_in_its_total(change: Change, old: Row) -> bool:
@@ -151,29 +160,54 @@ def _tests_in(results: Results) -> list[str]:
     return list(dict.fromkeys(str(row.params["test"]) for row in bodies))
 
 
+def _under_new_names(base: Results, tests: Sequence[str]) -> Results:
+    """A test that moved to another file is the same test."""
+
+    def by_own_name(names: Sequence[str]) -> dict[str, str]:
+        own = {name.partition("::")[2] or ".".join(name.split(".")[-2:]): name for name in names}
+        return own if len(own) == len(names) else {}
+
+    old_tests = _tests_in(base)
+    gone, added = by_own_name(_without(old_tests, tests)), by_own_name(_without(tests, old_tests))
+    moved = {gone[name]: added[name] for name in gone.keys() & added.keys()}
+    rows = (
+        replace(row, params={**row.params, "test": moved[test]})
+        if (test := str(row.params.get("test"))) in moved
+        else row
+        for row in base.rows
+    )
+    return replace(base, rows=tuple(rows))
+
+
 def _without(names: Sequence[str], others: Sequence[str]) -> list[str]:
     return sorted(set(names) - set(others))
 
 
-def _shared(results: Results, left_out: Collection[str]) -> Results:
+def _shared(results: Results, left_out: Collection[str], only_bodies: bool) -> Results:
     """What runs outside the tests includes finding them, and so changes when they do."""
     ran = set(_tests_in(results)) - set(left_out)
 
     def is_shared(row: Row) -> bool:
         if row.study == TESTS:
-            return row.params["test"] in ran
-        return row.study != RECORDED or not left_out
+            return row.params["test"] in ran and not (only_bodies and "phase" in row.params)
+        return row.study != RECORDED or not (left_out or only_bodies)
 
     return replace(results, rows=tuple(filter(is_shared, results.rows)))
 
 
-def _costs_to_accept(accept: Collection[str], new: Results) -> dict[str, set[tuple[str, str]]]:
-    """Each `STUDY:METRIC`, or a metric alone, with what it stands for."""
-    known = {(row.study, row.metric) for row in new.rows}
-    found = {name: {each for each in known if name in (":".join(each), each[1])} for name in accept}
-    for name in (name for name in accept if ":" in name and not found[name]):
-        raise unknown("study and metric to accept", name, sorted(map(":".join, known)))
-    return {name: each for name, each in found.items() if each}
+def _names_of(row: Row) -> set[str]:
+    """Those by which its rise can be accepted."""
+    place = str(row.params.get("test", row.study))
+    return {"all", row.metric, row.study, place, *(f"{e}:{row.metric}" for e in (row.study, place))}
+
+
+def _not_only_of_costs(accept: Collection[str], new: Results) -> list[str]:
+    """The names that may also be of an answer, or of something that is missing."""
+    known = {name for row in new.rows for name in _names_of(row)}
+    for name in (name for name in accept if ":" in name and name not in known):
+        pairs = {f"{row.study}:{row.metric}" for row in new.rows}
+        raise unknown("test, or study and metric, to accept", name, sorted(pairs))
+    return [name for name in accept if name == "all" or name not in known]
 
 
 def _renumbered(row: Row, changes: Changes) -> Row:

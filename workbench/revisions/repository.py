@@ -46,6 +46,12 @@ class Repository:
         root = Path(found.stdout.removesuffix("\n")).resolve()
         return None if found.returncode else cls(root, Path.cwd().resolve().relative_to(root))
 
+    @staticmethod
+    def why_not_here() -> str:
+        said = git(Path.cwd(), "rev-parse").stderr.partition("\n")[0].removeprefix("fatal: ")
+        is_absent = said.startswith("not a git repository") or not said
+        return f"{Path.cwd()} is not in a Git repository" if is_absent else f"Git says: {said}"
+
     def commit_of(self, revision: str) -> str:
         """Empty if there is none."""
         asked = "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"

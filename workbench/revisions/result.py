@@ -87,6 +87,8 @@ class Diff(Displayed):
     changes: list[CostChange]  # worst first
     reach: Reach | None
     why_no_reach: str
+    ran_only_in_new_tests: int  # changed lines, whose cost has nothing to be compared with
+    only_edit: str  # that ran, if there is just one
     problems: list[Problem]
     growing: list[Growing]
     remarks: list[str]
@@ -127,12 +129,13 @@ class Diff(Displayed):
         outcome = self.verdict.capitalize()
         if self.verdict == "passed" and self.problems:
             outcome = "No dearer, but the client received other text"
-        elif self.verdict == "passed" and self.reach is None:
+        elif self.verdict == "passed" and not self._is_mostly_compared:
             outcome = "No dearer"
         return f"{outcome}: {costs} from {self.names[0]} to {self.names[1]}, and {self._ran()}."
 
     def blocks(self) -> list[Block]:
         groups = _by_cause(self.changes)
+        is_news = self.only_edit and groups and groups[0][0].caller != self.only_edit
         left_out = len(groups) - _MOST_CHANGES
         growing: list[Text] = [(f"{e.text}. ", e.share, Name(e.cause)) for e in self.growing]
         return [
@@ -140,6 +143,7 @@ class Diff(Displayed):
             Bullets([*map(_problem, self.problems[:_MOST_CHANGES])]),
             *(Bullets([_item(group)]) for group in groups[:_MOST_CHANGES]),
             Paragraph(f"{left_out:,} smaller ones are only in the JSON." if left_out > 0 else ""),
+            Paragraph(("The only edit that ran is at ", Name(self.only_edit)) if is_news else ""),
             Bullets(growing, title="What still grows"),
             *self._not_run(),
             Footnote(*self.remarks),
@@ -159,7 +163,15 @@ class Diff(Displayed):
             return f"which of the changed lines ran was not seen, since {self.why_no_reach}"
         if not self.reach.changed_lines:
             return "no line of Python or JavaScript changed, outside the tests"
-        return f"{self.reach.ran:,} of {counted(self.reach.changed_lines, 'changed line')} ran"
+        ran = f"{self.reach.ran:,} of {counted(self.reach.changed_lines, 'changed line')} ran"
+        alone = self.ran_only_in_new_tests
+        return f"{ran}, {alone:,} of them only in new tests, with no baseline" if alone else ran
+
+    @property
+    def _is_mostly_compared(self) -> bool:
+        if self.reach is None:
+            return False
+        return replace(self.reach, ran=self.reach.ran - self.ran_only_in_new_tests).is_exercised
 
     def _not_run(self) -> Iterator[Block]:
         if not (self.reach and self.reach.not_run):

@@ -19,7 +19,7 @@ from typing_extensions import TypedDict
 
 from workbench.base.errors import InputError
 from workbench.base.files import read_toml, staged
-from workbench.base.validation import CLOSED, Scalar, Text, format_version, validated
+from workbench.base.validation import CLOSED, Scalar, Text, complaint, format_version, validated
 from workbench.experiment.task import file_versions
 from workbench.probes.python.code_counts import LINES
 from workbench.recording.code import CodeCounts, short_path
@@ -28,6 +28,7 @@ from workbench.recording.observe import Side, Watching
 from workbench.recording.record import record_at
 from workbench.results.table import Results
 from workbench.revisions.changed_lines import CODE_SUFFIXES, files_in
+from workbench.revisions.overlay import overlay
 from workbench.revisions.repository import Repository
 
 SETTINGS_FILE, WORKING_TREE = "workbench.toml", "the working tree"
@@ -71,13 +72,18 @@ class Job:
     accept: Sequence[str] = ()
     must_exercise: bool = False
     node: str | None = None
+    runs_at_the_root: bool = False  # as the command of the repository's own file does
 
     def with_defaults_from(self, folder: Path) -> Self:
         """What was given wins over the repository's own file."""
         if not (path := folder / SETTINGS_FILE).exists():
             return self
         table = dict(validated(_SettingsFile, read_toml(path), path).get("diff", {}))
-        table["command"] = shlex.split(str(table.get("command", "")))
+        try:
+            table["command"] = shlex.split(str(table.get("command", "")))
+        except ValueError:
+            raise complaint(path, ["diff", "command"], "has a quote that is not closed") from None
+        table["runs_at_the_root"] = not (self.command or self.scenarios)
         if self.command or self.scenarios:  # for which the file's sizes were not meant
             table = {k: v for k, v in table.items() if k not in ("command", "scenarios", "set")}
         return replace(self, **{k: v for k, v in table.items() if not getattr(self, k)})  # type: ignore[arg-type]
@@ -89,6 +95,7 @@ class Tree:
     root: Path
     commit: str = ""
     repository: Repository | None = None  # of which it is a scratch copy
+    variables: dict[str, str] = field(default_factory=dict)  # of its own environment, once made
 
     @property
     def folder(self) -> Path:
@@ -104,13 +111,14 @@ def tree_of(given: str | None, repository: Repository | None, scratch: Path) -> 
         return Tree(given, folder.resolve())
     if repository is None:
         what = f"{given}: no such folder" if given else "give a second folder"
-        raise InputError(f"{what}, and {Path.cwd()} is not in a Git repository")
+        raise InputError(f"{what}, and {Repository.why_not_here()}")
     if given is None:
         repository.copy_working_tree(scratch)
     elif commit:
         repository.check_out(commit, scratch)
     else:
-        raise InputError(f"{given}: no such revision or folder. In a shallow clone, fetch it first")
+        hint = "Put `--` before a command" if shutil.which(given) else "Is it fetched?"
+        raise InputError(f"{given}: no such revision or folder. {hint}")
     return Tree(given or WORKING_TREE, scratch.resolve(), commit, repository)
 
 
@@ -129,7 +137,9 @@ def prepare(tree: Tree, job: Job) -> None:
         tree.repository.share_ignored(tree.root)
         return
     shell = ["cmd", "/c"] if os.name == "nt" else ["sh", "-c"]
-    status = run_command([*shell, job.install], os.environ | {"PWD": str(tree.root)}, tree.root)
+    tree.variables.update(overlay(tree.root.with_name(f"{tree.root.name}-python")))
+    variables = os.environ | tree.variables | {"PWD": str(tree.root)}
+    status = run_command([*shell, job.install], variables, tree.root)
     if status is None:
         raise KeyboardInterrupt
     if status:
@@ -142,7 +152,9 @@ def measure(tree: Tree, job: Job, lines: Sequence[str] = ()) -> Measured:
     try:
         results = _record(tree, job, code) if job.command else _play(tree, job, code)
     except InputError as error:
-        raise Broken(f"{tree.name}: {str(error).replace(f'{tree.root}: ', '')}") from None
+        said = str(error).replace(f"{tree.root}: ", "")
+        hint = ". For any other project, give a command after `--`" if "checkout:" in said else ""
+        raise Broken(f"{tree.name}: {said}{hint}") from None
     return Measured(results, code)
 
 
@@ -200,10 +212,12 @@ def note_installed_copies(tree: Tree, job: Job, code: CodeCounts) -> None:
 
 def _record(tree: Tree, job: Job, code: CodeCounts) -> Results:
     program, *rest = job.command
+    if not tree.folder.is_dir():
+        raise InputError(f"it has no folder {tree.folder.relative_to(tree.root)} to run in")
     if os.sep in program and not (tree.folder / program).exists():  # such as .venv/bin/pytest
         program = str(Path(program).absolute())
     in_place_of = tree.repository.root if tree.repository else _editable_twin(tree)
-    side = Side(tree.root, tree.folder, list(code.lines), in_place_of)
+    side = Side(tree.root, tree.folder, list(code.lines), in_place_of, tree.variables)
     watching = Watching(calls=True, by_test=True, databases=job.databases)
     results = record_at([program, *rest], job.set, None, watching, side)
     if results.was_interrupted:
@@ -211,6 +225,8 @@ def _record(tree: Tree, job: Job, code: CodeCounts) -> Results:
     for run in results.code:
         code.add({"lines": {str(tree.root / name): each for name, each in run.lines.items()}})
         code.files |= run.files
+        for test, lines in run.lines_by_test.items():
+            code.lines_by_test.setdefault(test, set()).update(lines)
         code.unseen |= run.unseen
     about = {key: value for key, value in results.environment.items() if key != "committed_at"}
     about["revision"] = tree.commit[:_SHORT] or tree.name

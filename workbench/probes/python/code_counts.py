@@ -57,6 +57,13 @@ class CodeCounter(ABC):
                 found.dependencies[file] = found.dependencies.get(file, 0) + count
         return found
 
+    def take_lines(self) -> dict[str, list[int]]:
+        """Likewise."""
+        found = {file: sorted(each.copy()) for file, each in self.lines.items() if each}
+        for file, taken in found.items():
+            self.lines[file].difference_update(taken)
+        return found
+
     def _about(self, code: CodeType) -> tuple[Owner, str]:
         name = code.co_filename
         if (known := self._files.get(name)) is None:
@@ -97,9 +104,8 @@ class _Monitored(CodeCounter):
             return None
 
         @seen_through
-        def on_line(code: CodeType, line: int) -> object:
-            self.lines[self._about(code)[1]].add(line)
-            return monitoring.DISABLE
+        def on_line(code: CodeType, line: int) -> None:
+            self.lines[self._files[code.co_filename][1]].add(line)
 
         monitoring.use_tool_id(tool, "workbench")
         patches.callback(monitoring.free_tool_id, tool)

@@ -52,14 +52,14 @@ class Intervals:
         if self._by_test:
             self._counts.end_test(test)
         if self._counter:
-            self._write({"test": test, **self._counter.take()._asdict()})
+            calls = self._counter.take()._asdict()
+            self._write({"test": test, **calls, "lines": self._counter.take_lines()})
 
     def _finish(self) -> None:
         if self._pid == os.getpid():
             self._end(self._current.test)
             if self._counter:
-                lines = {file: sorted(each) for file, each in self._counter.lines.items()}
-                self._write({"lines": lines, "unseen": self._counter.unseen, "ended": True})
+                self._write({"unseen": self._counter.unseen, "ended": True})
 
     def _finishing(self, original: Method) -> Method:
         @seen_through
