@@ -48,7 +48,8 @@ function linesThatRan(script, text, starts) {
     const line = lineAt(starts, startOffset);
     const before = text.slice(starts[line - 1], startOffset);
     const isDefined = NAMING.test(before) && (/=\s*$/.test(before) || endOffset > starts[line]);
-    if (!count && isDefined) ran.fill(0, starts[line - 1], startOffset); // which is not running it
+    // Defining a function is not running it.
+    if (isDefined) ran.fill(Number(count > 0), starts[line - 1], startOffset);
   }
   const word = /[^\s})\]]/g;
   return starts.flatMap((start, line) => {
