@@ -99,7 +99,8 @@ function countCode(wanted, countsCalls = true) {
       }
       if (isWanted.has(file) && starts)
         (found.lines[file] ??= []).push(...linesThatRan(script, text, starts));
-      else if (isWanted.has(file)) found.unseen.lines = "a changed file was rewritten before it ran";
+      else if (isWanted.has(file))
+        found.unseen.lines = "a changed file was rewritten before it ran";
     }
     return found;
   };

@@ -19,7 +19,8 @@ const { CallLog } = require("../../probes/node/call_log.cjs");
 /** @type {{control: number, greeting: string, port: number, folder: string, code: {lines: string[] | null, calls: boolean} | null}} */
 const setup = JSON.parse(process.env.WORKBENCH_SERVER ?? "null");
 /** What runs by the clock, whatever a scenario does: by its SQL, or by a span around it. */
-const TIMER = /\bscheduled_tasks\b|\bavailable_at <=|MIN\((\w+\.)?available_at\)|UsageLimit|Scheduler\b/;
+const TIMER =
+  /\bscheduled_tasks\b|\bavailable_at <=|MIN\((\w+\.)?available_at\)|UsageLimit|Scheduler\b/;
 /** So does a fiber that has slept this long, since a scenario sees the server idle far sooner. */
 const LONG_SLEEP_MS = 2000;
 const sleepers = new WeakSet();
