@@ -1,6 +1,7 @@
 """A scenario of one's own."""
 
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,17 @@ def test_the_manuals_scenario_gets_sweeps_causes_a_report_and_a_line_to_reproduc
     assert worst.reproduce.startswith("workbench run mine:reopen --checkout ")
     page = Path("report/index.html").read_text(encoding="utf-8")
     assert "<svg" in page and "real server" in page and "Exact in our model" not in page
+
+
+def test_the_calls_of_a_periodic_task_count_only_where_timers_do(checkout):
+    @scenario("?")
+    def waiting(t3):
+        for name, timers in (("quiet", False), ("timers", True)):
+            with t3.window(name, timers=timers):
+                time.sleep(2.5)
+
+    results = sweep(waiting, checkout=checkout(samples=True))
+    assert results.value("calls", window="quiet") < 5000 <= results.value("calls", window="timers")
 
 
 def test_a_window_counts_what_happened_in_it_and_a_restart_keeps_the_threads(checkout):

@@ -23,6 +23,9 @@ const TIMER =
   /\bscheduled_tasks\b|\bavailable_at <=|MIN\((\w+\.)?available_at\)|UsageLimit|Scheduler\b/;
 /** So does a fiber that has slept this long, since a scenario sees the server idle far sooner. */
 const LONG_SLEEP_MS = 2000;
+/** While a window is measured such fibers sleep on, or their calls would count. Not for ever. */
+const LONGEST_QUIET_MS = 45_000;
+let quietSince = -Infinity;
 const sleepers = new WeakSet();
 const currentFiber = () => /** @type {any} */ (globalThis)["~effect/Fiber/currentFiber"];
 const SQL = /^\s*(SELECT|WITH|INSERT|UPDATE|DELETE|REPLACE)\s/i;
@@ -75,8 +78,16 @@ function noteLongSleeps() {
   globalThis.setTimeout = new Proxy(setTimeout, {
     apply(original, self, [wake, delay, ...given]) {
       const fiber = delay >= LONG_SLEEP_MS && currentFiber();
-      const noted = () => (sleepers.add(fiber), wake(...given));
-      return Reflect.apply(original, self, [fiber ? noted : wake, delay, ...given]);
+      const setAt = performance.now();
+      function noted() {
+        const isOfTheClock = setAt < quietSince || sleepers.has(fiber);
+        if (isOfTheClock && performance.now() < quietSince + LONGEST_QUIET_MS)
+          return timer.refresh();
+        sleepers.add(fiber);
+        return wake(...given);
+      }
+      const timer = Reflect.apply(original, self, [fiber ? noted : wake, delay, ...given]);
+      return timer;
     },
   });
 }
@@ -178,6 +189,7 @@ function answerQuestions(takeCode) {
       return v8.getHeapStatistics().used_heap_size;
     },
     code: () => takeCode?.(),
+    quiet: (isQuiet) => (quietSince = isQuiet ? performance.now() : -Infinity),
     snapshot: (path) => v8.writeHeapSnapshot(path),
   };
   const link = net.connect(setup.control, "127.0.0.1").setNoDelay().unref();

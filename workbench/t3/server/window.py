@@ -153,6 +153,7 @@ class Meter:
     @contextmanager
     def measuring(self, window: Window, *, timers: bool) -> Iterator[None]:
         server, received = self._server, self._server.received
+        self._hold_timers(not timers)
         server.wait_until_idle()
         for _ in self._replayed(skips_reads=True):
             pass
@@ -165,6 +166,7 @@ class Meter:
                 server.wait_until_idle()
                 cpu_now, processes_now = server.usage()
                 self._count_calls(window, self.take_code(is_measured=True))
+                self._hold_timers(False)
             window.sequences = range(head + 1, server.head() + 1)
             self._count_sql(window, timers=timers)
             shapes = {call.statement.fingerprint for call in window.trace.calls}
@@ -179,6 +181,10 @@ class Meter:
         window._count("processes", counted, _CACHED_PROCESSES)
         window.note_times("cpu_ns", [(cpu_now - cpu_ns) / window.per])
         received.forget_content()
+
+    def _hold_timers(self, is_wanted: bool) -> None:
+        if self._server.is_running:
+            self._server.ask("quiet", "on" if is_wanted else "")
 
     def take_code(self, *, is_measured: bool) -> Json:
         """What ran since the last time. Only what is measured counts as exercised."""

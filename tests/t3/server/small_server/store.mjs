@@ -30,6 +30,11 @@ export class Store extends EventEmitter {
     if (faults.loadsThreads) this.threads();
     if (faults.v2) setInterval(() => this.all("SELECT * FROM scheduled_tasks"), 40);
     if (faults.later) setInterval(() => this.within("UsageLimitRecovery", this.threads), 40);
+    const sample = () => {
+      Array.from({ length: 5000 }, (_, n) => n);
+      this.within("sampler", () => setTimeout(sample, 2000));
+    };
+    if (faults.samples) sample();
   }
 
   all(sql, ...values) {
