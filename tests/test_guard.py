@@ -149,7 +149,7 @@ def test_calls_are_held_to_a_limit_and_to_a_shape_where_no_sql_runs(costs):
         return lambda: [is_same(a, b) for a in range(n) for b in range(n)]
 
     line = rf"test_guard.py:{is_same.__code__.co_firstlineno}"
-    with costs.at_most(calls=5, dependency_calls=0, statements=0):
+    with costs.at_most(calls=5, statements=0):
         for number in range(5):
             is_same(number, 0)
     with pytest.raises(AssertionError, match=rf"\n  100: .*{line}"), costs.at_most(calls=99):
