@@ -173,9 +173,9 @@ class NativeWatch(Watch):
             # A trigger, or a statement that SQLite runs for another, as full-text search does.
             self._running.setdefault(statement, self._current)
             return
-        if self._running.get(statement, UNCOUNTED).starts:
-            return  # a foreign key's action, which SQLite announces under its statement's text
         run = self.claims[-1] if self.claims else None
+        if run and run.statement == statement and self._running.get(statement, UNCOUNTED).starts:
+            return  # a foreign key's action, which SQLite announces under its statement's text
         is_in_script = run is not None and run.position is not None
         if run is None or is_in_script or run.statement != statement:
             run = self._recognised(run, statement, c.text_at(text))
