@@ -9,7 +9,7 @@ import pytest
 
 from tests.tuning.advisors import experts_advice, following, recorded
 from workbench import tune
-from workbench.tuning.candidates import Index, Planner, candidates_for
+from workbench.recording.candidates import Index, Planner, candidates_for
 
 ADVICE = {
     "Logins": {"users(lower(email))"},

@@ -22,6 +22,7 @@ class Entry(TypedDict, total=False):
     # Of `open`
     copy: str | None  # a file of the database as it was. If there is none, it was empty
     foreignKeys: bool
+    memory: bool  # whether it has no file. Recordings of 0.1 do not say
     node: str
     python: str
     sqlite: str

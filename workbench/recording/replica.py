@@ -5,8 +5,10 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from workbench.recording.call_log import Value
+from workbench.recording.steps import UNCOUNTED
 from workbench.sqlite.files import use_node_defaults
 
 FAULTS = (sqlite3.Error, ValueError, OverflowError)
@@ -43,6 +45,16 @@ def cause_of(fault: Exception) -> str:
 
 def is_locked(fault: Exception) -> bool:
     return getattr(fault, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+def numbered(number: int, sql: str) -> str:
+    """SQLite keeps a statement's text, which is how its counters find their way back."""
+    return f"/*{number}*/{sql}"
+
+
+def ask(db: sqlite3.Connection, sql: str, values: Any = ()) -> list[Any]:
+    """Of a replay's database, at no statement's expense."""
+    return db.execute(numbered(UNCOUNTED, sql), values).fetchall()
 
 
 class Replica:

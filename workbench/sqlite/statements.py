@@ -7,6 +7,13 @@ from workbench.base.errors import InputError
 from workbench.sqlite.text import NOTHING, Token, folded, tokens, verb_of
 
 WRITING_VERBS = ("INSERT", "REPLACE", "UPDATE", "DELETE")
+# Each with the places of its arguments that are times.
+DATE_FUNCTIONS = {
+    **dict.fromkeys(("date", "time", "datetime", "julianday", "unixepoch"), (0,)),
+    **dict.fromkeys(("current_date", "current_time", "current_timestamp"), (0,)),
+    "strftime": (1,),
+    "timediff": (0, 1),
+}
 _LONGEST_OPENING = 12  # CREATE UNIQUE INDEX IF NOT EXISTS main . name ON table (
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from workbench.base.errors import InputError
+from workbench.recording.replica import ask, numbered
 from workbench.sqlite.fingerprint import abbreviate
 from workbench.sqlite.statements import comparable, index_in, pragma_set_by, without_comments
 from workbench.sqlite.text import folded, split_script, tokens, verb_of
 from workbench.tuning.masking import Masker
-from workbench.tuning.prepared import BUILD, Statement, ask, numbered
+from workbench.tuning.prepared import BUILD, Statement
 
 # What they change is locking and waiting for the disk, which no counter sees.
 UNPRICED_PRAGMAS = ("journal_mode", "locking_mode", "synchronous", "busy_timeout")

@@ -16,9 +16,10 @@ from typing import Literal
 from workbench.probes.python import library as c
 from workbench.probes.python.cpython import handle_of, statement_of
 from workbench.recording.replay import Answers, Digest
+from workbench.recording.replica import ask
 from workbench.recording.steps import UNCOUNTED
 from workbench.tuning.costs import Costs
-from workbench.tuning.prepared import ask, number_of
+from workbench.tuning.prepared import number_of
 
 PageCounter = Literal["pages_touched", "page_reads", None]
 

@@ -1,7 +1,6 @@
 """A recording made ready to be replayed many times over, from disk, and with a change."""
 
 import marshal
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from workbench.base.progress import progress_bar
 from workbench.base.text import some
 from workbench.recording.call_log import CALL_LOG, Entry, bound
 from workbench.recording.folder import Recording
+from workbench.recording.replica import numbered
 from workbench.recording.steps import FAILED_SCRIPT, UNCOUNTED, LoggedConnection, Step, StepWriter
 from workbench.sqlite.fingerprint import abbreviate, fingerprint, shape
 from workbench.sqlite.statements import (
@@ -87,16 +87,6 @@ class PreparedRecording:
         with self.path.open("rb") as file:
             while size := int.from_bytes(file.read(8)):
                 yield marshal.loads(file.read(size))
-
-
-def numbered(number: int, sql: str) -> str:
-    """SQLite keeps a statement's text, which is how its counters find their way back."""
-    return f"/*{number}*/{sql}"
-
-
-def ask(db: sqlite3.Connection, sql: str, values: Any = ()) -> list[Any]:
-    """Of a replay's database, at no statement's expense."""
-    return db.execute(numbered(UNCOUNTED, sql), values).fetchall()
 
 
 def number_of(sql: bytes) -> int:

@@ -12,7 +12,7 @@ from workbench.base.files import scratch_directory
 from workbench.probes.python.library import library
 from workbench.recording.call_log import Entry
 from workbench.recording.replay import Replay
-from workbench.recording.replica import FAULTS, Replica
+from workbench.recording.replica import FAULTS, Replica, ask
 from workbench.recording.steps import UNCOUNTED, Step
 from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.statements import is_empty
@@ -30,7 +30,7 @@ from workbench.tuning.meters import (
     Tally,
     outside_page_counter,
 )
-from workbench.tuning.prepared import BUILD, INNER, PreparedRecording, ask, database_of
+from workbench.tuning.prepared import BUILD, INNER, PreparedRecording, database_of
 from workbench.tuning.safety import Schema
 from workbench.tuning.stand_ins import DATE_PRAGMAS, DateFunctions, StandIns, vfs_with_clock
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from workbench.recording.replica import ask
 from workbench.sqlite.statements import (
     comparable,
     indexes_named_by,
@@ -20,7 +21,6 @@ from workbench.sqlite.statements import (
     split_at,
 )
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, tokens
-from workbench.tuning.prepared import ask
 
 # They give an answer for any value. `abs` overflows, and the date functions refuse 'now'.
 _NEVER_FAIL = frozenset(

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from itertools import chain, count, pairwise, zip_longest
 from typing import Any
 
+from workbench.recording.candidates import Index, candidates_for, foreign_keys_of
+from workbench.recording.replica import ask
 from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.statements import is_name, table_written_by
 from workbench.sqlite.text import NOTHING, folded, identifier, tokens
-from workbench.tuning.candidates import Index, candidates_for, foreign_keys_of
 from workbench.tuning.change import Change, Unusable
 from workbench.tuning.costs import LEAST_GAIN, STEPS_PER_PAGE
 from workbench.tuning.masking import Masker, is_public
-from workbench.tuning.prepared import INNER, ask
+from workbench.tuning.prepared import INNER
 from workbench.tuning.proof import Proof, prove
 from workbench.tuning.replays import Outcome, Replays
 from workbench.tuning.result import PricedIndex

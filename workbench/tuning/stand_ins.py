@@ -12,15 +12,9 @@ from threading import local
 from workbench.probes.python.library import Library
 from workbench.recording.call_log import Value
 from workbench.recording.replica import Replica
+from workbench.sqlite.statements import DATE_FUNCTIONS
 from workbench.tuning.meters import Tally
 
-# Each with the places of its arguments that are times.
-DATE_FUNCTIONS = {
-    **dict.fromkeys(("date", "time", "datetime", "julianday", "unixepoch"), (0,)),
-    **dict.fromkeys(("current_date", "current_time", "current_timestamp"), (0,)),
-    "strftime": (1,),
-    "timediff": (0, 1),
-}
 DATE_PRAGMAS = {"trusted_schema": 1}  # or a column's default could not call a function of ours
 _SAME_AS = {"current_date": "date", "current_time": "time", "current_timestamp": "datetime"}
 _NAME = b"workbench-replay"

@@ -134,7 +134,7 @@ class Connection {
     this.#id = randomUUID().slice(0, 13);
     this.#release = release;
     open.add(this);
-    this.write("open", { copy, foreignKeys, node: process.versions.node, sqlite });
+    this.write("open", { copy, foreignKeys, memory: !file, node: process.versions.node, sqlite });
   }
 
   /** @param {string} op @param {object} [fields] */

@@ -9,12 +9,10 @@ from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any, TypeVar
 
-from workbench.recording.replica import FAULTS, stay_in_the_copy
+from workbench.recording.replica import FAULTS, ask, stay_in_the_copy
 from workbench.sqlite.plan import QueryPlan, Step
-from workbench.sqlite.statements import is_name
+from workbench.sqlite.statements import DATE_FUNCTIONS, is_name
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, replaced, split_script, tokens
-from workbench.tuning.prepared import ask
-from workbench.tuning.stand_ins import DATE_FUNCTIONS
 
 _TRIED, _UNUSED = "workbench_tried", Step("")
 _SCHEMA = "SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid"
