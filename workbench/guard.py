@@ -21,14 +21,15 @@ from workbench.probes.sql_trace import SqlTrace, gaps
 from workbench.recording.code import CodeCounts
 from workbench.results.change import leading
 from workbench.results.growth import SHAPES, Growth
-from workbench.results.metrics import PROBED
+from workbench.results.metrics import recorded_metric
 from workbench.results.row import Row
 from workbench.sqlite.fingerprint import abbreviate
 
 __tracebackhide__ = True  # a failure should point at the test
 
 _HEAP_METRICS = ("retained_bytes", "peak_bytes")
-_KNOWN = (*METRICS, *CODE_METRICS, *_HEAP_METRICS)
+_HOLD = "longest_hold_ns"
+_KNOWN = (*METRICS, _HOLD, *CODE_METRICS, *_HEAP_METRICS)
 _FAN_OUT = 32  # or more, unless keys are hundreds of bytes long
 _STEPS_PER_DESCENT = 2  # at the least: one loads the key, and one seeks it
 _PAGES_PER_SPLIT = 8  # a write that fills a page also touches its neighbours and its parent
@@ -65,7 +66,7 @@ class _Measured:
         _fail_with([*(f"{gap}." for gap in gaps(unseen)), *advice] if unseen else [])
 
     def row(self, metric: str, size: int) -> Row:
-        return Row.of("", "the work", {"n": size}, PROBED[metric], *self.values[metric])
+        return Row.of("", "the work", {"n": size}, recorded_metric(metric), *self.values[metric])
 
 
 class Costs:
@@ -137,7 +138,7 @@ def _measuring(metrics: Collection[str], engine: object) -> Iterator[_Measured]:
             raise unknown("metric", metric, _KNOWN)
     measured = _Measured()
     if not set(metrics) & set(_HEAP_METRICS):
-        counts_calls = not set(metrics) <= set(METRICS)
+        counts_calls = not set(metrics).isdisjoint(CODE_METRICS)
         with record_sql(engine) as trace, _calls() if counts_calls else nullcontext() as code:
             yield measured
         measured.trace = trace
@@ -145,6 +146,8 @@ def _measuring(metrics: Collection[str], engine: object) -> Iterator[_Measured]:
             if code and name in CODE_METRICS:
                 measured.values[name] = code.total[name].total(), dict(code.total[name])
                 trace.unseen |= code.unseen
+            elif name == _HOLD:
+                measured.values[name] = _longest_holds(trace)
             else:
                 measured.values[name] = getattr(trace, name), trace.causes(name)
         return
@@ -161,6 +164,14 @@ def _measuring(metrics: Collection[str], engine: object) -> Iterator[_Measured]:
         measured.values[name] = getattr(heap, name), getattr(heap, name.replace("bytes", "by_site"))
 
 
+def _longest_holds(trace: SqlTrace) -> tuple[int, dict[str, int]]:
+    if "commits" in trace.unseen:
+        trace.unseen[_HOLD] = trace.unseen["commits"]
+    ranked = sorted(trace.transactions, key=lambda each: each.held_ns)
+    longest = {abbreviate(each.opener.fingerprint): each.held_ns for each in ranked}
+    return max(longest.values(), default=0), longest
+
+
 @contextmanager
 def _calls() -> Iterator[CodeCounts]:
     counter, code = code_counter(), CodeCounts(Path.cwd().resolve())
@@ -172,7 +183,8 @@ def _calls() -> Iterator[CodeCounts]:
 
 
 def _called_from(trace: SqlTrace, cause: str) -> str:
-    statements = (each.statement for each in trace.totals())
+    statements = [each.statement for each in trace.totals()]
+    statements += [*trace.failures, *(each.opener for each in trace.transactions)]
     callers = (each.caller for each in statements if abbreviate(each.fingerprint) == cause)
     return f"  (from {caller})" if (caller := next(callers, "")) else ""
 

@@ -10,8 +10,8 @@ from workbench.experiment.catalog import find_study, references_to, studies
 from workbench.experiment.study import PART, Study
 from workbench.experiment.variants import Variant, resolve_variant, resolve_variants
 from workbench.results.budgets import Budget
-from workbench.results.change import ON_A_CHECKOUT, RECORDED
-from workbench.results.row import Params, Setting, describe, several
+from workbench.results.change import ON_A_CHECKOUT
+from workbench.results.row import RECORDED, Params, Setting, describe, several
 
 # From what a user asked for to the points that will be measured.
 

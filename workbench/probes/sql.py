@@ -15,12 +15,12 @@ from typing import Any
 
 from workbench.base.errors import InputError
 from workbench.probes.python import children, installation
-from workbench.probes.python.collector import METRICS, Collector
+from workbench.probes.python.collector import METRICS, Collector, Locked, Transaction
 from workbench.probes.python.cpython import Patches
 from workbench.probes.python.installation import watching
 from workbench.probes.python.other_drivers import why_unseen
 from workbench.probes.python.statement_info import StatementInfo
-from workbench.probes.sql_trace import Call, SqlTrace
+from workbench.probes.sql_trace import Call, SqlTrace, Written
 
 _DRIVERS = ("pysqlite", "aiosqlite")
 
@@ -140,6 +140,13 @@ class _Recorder(Collector):
     def begin(self, statement: StatementInfo) -> Call:
         self._trace.calls.append(call := Call(statement, perf_counter_ns()))
         return call
+
+    def transaction(self, opener: StatementInfo, writer: StatementInfo, it: Transaction) -> None:
+        written = Written(opener, writer, int(it.is_committed), it.wal_bytes, it.held_ns)
+        self._trace.transactions.append(written)
+
+    def failed(self, statement: StatementInfo, locked: Locked | None) -> None:
+        self._trace.failures.append(statement)
 
     def miss(self, metrics: Iterable[str], reason: str) -> None:
         self._trace.unseen |= dict.fromkeys(metrics, reason)

@@ -2,15 +2,15 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.base.errors import needs_the_full_package
 from workbench.display.blocks import Block, Paragraph, Table
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong
-from workbench.probes.python.collector import METRICS, StatementTotals, merged
+from workbench.probes.python.collector import CALL_METRICS, WRITE_METRICS, StatementTotals, merged
 from workbench.probes.python.statement_info import StatementInfo
 from workbench.sqlite.fingerprint import abbreviate
 
@@ -54,14 +54,17 @@ def statements_frame(totals: Iterable[StatementTotals], measured: Container[str]
         (
             each.statement.fingerprint,
             each.statements,
-            *(getattr(each, metric) if metric in measured else None for metric in METRICS[1:-1]),
+            *(
+                getattr(each, metric) if metric in measured else None
+                for metric in CALL_METRICS[1:-1]
+            ),
             "; ".join(each.statement.plan),
             each.statement.caller,
             each.pages_touched if "pages_touched" in measured else None,
         )
         for each in totals
     ]
-    columns = ["fingerprint", "calls", *METRICS[1:-1], "plan", "caller", "pages_touched"]
+    columns = ["fingerprint", "calls", *CALL_METRICS[1:-1], "plan", "caller", "pages_touched"]
     return pd.DataFrame(rows, columns=columns)
 
 
@@ -76,6 +79,16 @@ class Call:
     pages_touched: int = 0
 
 
+class Written(NamedTuple):
+    """A transaction that had the write lock."""
+
+    opener: StatementInfo  # which took it
+    writer: StatementInfo  # the first to change something
+    commits: int  # 0 if it was rolled back, or changed nothing
+    wal_bytes: int
+    held_ns: int
+
+
 # None if it was not seen. `Any` stands for that, so that code which names its own connection, and
 # therefore sees it whole, need not check.
 Total = int | Any
@@ -87,6 +100,8 @@ class SqlTrace(Displayed):
 
     calls: list[Call] = field(default_factory=list)
     unseen: dict[str, str] = field(default_factory=dict)  # why, for each metric that is missing
+    transactions: list[Written] = field(default_factory=list)
+    failures: list[StatementInfo] = field(default_factory=list)
 
     @property
     def statements(self) -> Total:
@@ -109,18 +124,39 @@ class SqlTrace(Displayed):
         return self._total("pages_touched")
 
     @property
+    def commits(self) -> Total:
+        return self._total("commits")
+
+    @property
+    def wal_bytes(self) -> Total:
+        return self._total("wal_bytes")
+
+    @property
+    def failed_statements(self) -> Total:
+        return self._total("failed_statements")
+
+    @property
     def metrics(self) -> tuple[str, ...]:
-        """Those that were measured."""
-        return tuple(name for name in METRICS if name not in self.unseen)
+        """Those that were measured for each call."""
+        return tuple(name for name in CALL_METRICS if name not in self.unseen)
 
     def _total(self, metric: str) -> int | None:
-        return sum(_part(call, metric) for call in self.calls) if metric in self.metrics else None
+        return None if metric in self.unseen else sum(part for _, part in self._parts(metric))
+
+    def _parts(self, metric: str) -> Iterator[tuple[StatementInfo, int]]:
+        if metric in WRITE_METRICS:
+            return ((each.writer, getattr(each, metric)) for each in self.transactions)
+        if metric == "failed_statements":
+            return ((statement, 1) for statement in self.failures)
+        if metric == "statements":
+            return ((call.statement, 1) for call in self.calls)
+        return ((call.statement, getattr(call, metric)) for call in self.calls)
 
     def causes(self, metric: str) -> dict[str, int]:
         """Each statement's part of a metric, largest first."""
         parts: Counter[str] = Counter()
-        for call in self.calls if metric in self.metrics else ():
-            parts[call.statement.fingerprint] += _part(call, metric)
+        for statement, part in () if metric in self.unseen else self._parts(metric):
+            parts[statement.fingerprint] += part
         return abbreviated(parts)
 
     def totals(self) -> list[StatementTotals]:
@@ -162,7 +198,8 @@ class SqlTrace(Displayed):
         return json.dumps({"traceEvents": spans})
 
     def blocks(self) -> list[Block]:
-        totals = ", ".join(f"{name} {getattr(self, name):,}" for name in self.metrics)
+        rarer = [name for name in ("commits", "failed_statements") if getattr(self, name)]
+        totals = ", ".join(f"{name} {getattr(self, name):,}" for name in (*self.metrics, *rarer))
         counted = [name for name in self.metrics if name != "statements"]
         lines = [
             [
@@ -181,7 +218,3 @@ class SqlTrace(Displayed):
             folded_after=_MOST_UNFOLDED,
         )
         return [Paragraph(totals, *(Strong(f"{gap}.") for gap in gaps(self.unseen))), table]
-
-
-def _part(call: Call, metric: str) -> int:
-    return 1 if metric == "statements" else int(getattr(call, metric))

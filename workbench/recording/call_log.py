@@ -17,12 +17,13 @@ Values = list[Value] | dict[str, Value]
 
 
 class Entry(TypedDict, total=False):
-    op: str  # open, run, script, fetch, function, answer, close, driver, gap or unseen
+    op: str  # open, run, script, fetch, function, answer, close, phase, driver, gap or unseen
     connection: str
     # Of `open`
     copy: str | None  # a file of the database as it was. If there is none, it was empty
     foreignKeys: bool
     memory: bool  # whether it has no file. Recordings of 0.1 do not say
+    pid: int  # also of a `phase`
     node: str
     python: str
     sqlite: str
@@ -31,11 +32,13 @@ class Entry(TypedDict, total=False):
     values: list[Any]  # also the one value of an `answer`
     named: dict[str, Any]
     at: int  # milliseconds since 1970
+    took: int  # milliseconds, in Node
     again: bool  # a further set of values for the same call
     uncounted: bool  # transaction control, or a pool's upkeep
     failed: bool  # also of a `fetch`, and of an `answer` that was an exception
     constraint: bool  # whether that is why it failed
     refused: bool  # it failed for a cause that a replay lacks, such as a lock or a bad argument
+    locked: bool  # whether it was a lock, in Node
     caller: str  # without one, it is that of the last call of the same text
     within: str  # the program's own names for what it was doing, if it has any
     piece: int  # its place in a script, whose rows nobody reads
@@ -49,6 +52,8 @@ class Entry(TypedDict, total=False):
     name: str
     deterministic: bool
     given: list[Any]
+    # Of `phase`
+    setup: bool  # whether a process of a test suite is now outside any test's body
     # Of `close`
     size: int  # of the database in bytes, at its last commit
 

@@ -2,28 +2,32 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from ctypes import c_void_p
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from workbench.base.text import counted, some
-from workbench.probes.python.collector import Collector
+from workbench.probes.python.collector import Collector, Locked, Transaction
+from workbench.probes.python.cpython import handle_of
 from workbench.probes.python.installation import watching
+from workbench.probes.python.library import READING, library
 from workbench.probes.python.statement_info import StatementInfo, shape_of
+from workbench.probes.python.watch import name_of, new_run
 from workbench.probes.sql_trace import Call
 from workbench.recording.call_log import Entry, bound
 from workbench.recording.replay import Answers, Digest, Replay
 from workbench.recording.replica import Replica
 from workbench.recording.steps import FAILED_SCRIPT, UNCOUNTED, LoggedConnection, StepWriter
 from workbench.sqlite.fingerprint import fingerprint, refused
-from workbench.sqlite.text import verb_of
+from workbench.sqlite.text import split_script, verb_of
 
 _MOST_NAMED = 3
 _MOST_CALLERS = 20_000
-_REPLAYED = ("vm_steps", "pages_touched")
+REPLAYED = ("vm_steps", "pages_touched", "commits", "wal_bytes")
 _SIZE_NOISE, _SIZE_NOISE_PAGES = 0.1, 2
 
 
@@ -47,8 +51,12 @@ class _NodeCall(Answers):
 
 
 class _ProbeMeter(Collector):
-    def __init__(self) -> None:
+    """What belongs to no one call is passed on, with the program's own callers and times."""
+
+    def __init__(self, onward: Collector | None) -> None:
         super().__init__()
+        self.onward, self.wants_signs = onward, onward is not None
+        self.entry, self.in_memory = Entry(), set[str]()
         self.addresses: set[int] = set()
         self.unseen: dict[str, str] = {}
         self._running = _NodeCall()
@@ -65,6 +73,35 @@ class _ProbeMeter(Collector):
     def begin(self, statement: StatementInfo) -> Call:
         call = self._running.measured = Call(statement, 0)
         return call
+
+    def caller(self, *, is_patient: bool = False) -> str:
+        return (self._running.entry or self.entry).get("caller", "") if self.onward else ""
+
+    def clock(self, is_an_end: bool) -> int:
+        return (self.entry.get("at", 0) + is_an_end * self.entry.get("took", 0)) * 10**6
+
+    def transaction(self, opener: StatementInfo, writer: StatementInfo, it: Transaction) -> None:
+        if self.onward:
+            is_in_memory = Path(it.file).name in self.in_memory
+            it = it._replace(file="", wal_bytes=0) if is_in_memory else it
+            self.onward.transaction(opener, writer, it)
+
+    def failed(self, statement: StatementInfo, locked: Locked | None) -> None:
+        """Those that count are the program's own."""
+
+    def add(self, statement: StatementInfo, sign: str, amount: int) -> None:
+        if self.onward:
+            self.onward.add(statement, sign, amount)
+
+    def triggered(self, statement: StatementInfo, trigger: str, pages: int, steps: int) -> None:
+        if self.onward:
+            self.onward.triggered(statement, trigger, pages, steps)
+
+    def costly(
+        self, statement: StatementInfo, steps: int, offset: int, schema: Sequence[str]
+    ) -> None:
+        if self.onward:
+            self.onward.costly(statement, steps, offset, schema)
 
     def miss(self, metrics: Iterable[str], reason: str) -> None:
         self.unseen |= dict.fromkeys(metrics, reason)
@@ -83,8 +120,10 @@ class _Writer(StepWriter):
 
     def enter(self, entry: Entry) -> None:
         if entry["op"] == "gap" and entry.get("connection") in self._connections:
-            self._meter.miss(_REPLAYED, f"{entry['name']} cannot be replayed")
-        super().enter({**entry, "caller": self._caller(entry)} if "sql" in entry else entry)
+            self._meter.miss(REPLAYED, f"{entry['name']} cannot be replayed")
+        if "sql" in entry:
+            entry = self._meter.entry = {**entry, "caller": self._caller(entry)}
+        super().enter(entry)
 
     def _statement(
         self, connection: LoggedConnection, entry: Entry, *, is_skipped: bool
@@ -109,7 +148,7 @@ class _Writer(StepWriter):
             self._emit("report", connection, number)
 
     def _lost_a_script(self) -> None:
-        self._meter.miss(("statements", *_REPLAYED), FAILED_SCRIPT)
+        self._meter.miss(("statements", *REPLAYED), FAILED_SCRIPT)
 
     def _caller(self, entry: Entry) -> str:
         key = hash(entry["sql"])
@@ -123,8 +162,10 @@ class _Writer(StepWriter):
 class NodeReplay(Replay[_NodeCall]):
     """It changes the copies in the folder, and can follow a call log that is still growing."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._meter = folder, _ProbeMeter()
+    def __init__(self, folder: Path, onward: Collector | None = None) -> None:
+        """`onward` hears of transactions, failures and signs of waste."""
+        self._folder, self._meter = folder, _ProbeMeter(onward)
+        self._files: dict[str, str] = {}  # of Node's connections
         self._writer = _Writer(self._meter)
         super().__init__(self._writer.calls, reads_names=False)
         self._handlers["report"] = self._report
@@ -142,6 +183,8 @@ class NodeReplay(Replay[_NodeCall]):
                 self._writer.enter(entry)
                 self.run(self._writer.take())
                 yield from self._take()
+                if entry.get("failed") and entry["op"] != "answer":
+                    self._tell_of_failure(entry)
                 if entry["op"] in ("open", "driver", "unseen"):
                     yield entry
 
@@ -156,6 +199,21 @@ class NodeReplay(Replay[_NodeCall]):
         for connection in self._connections.values():
             connection.db.close()
 
+    def _tell_of_failure(self, entry: Entry) -> None:
+        name, onward, functions = entry["connection"], self._meter.onward, library()
+        if not (onward and name in self._files and name in self._connections):
+            return
+        first = next(filter(verb_of, split_script(entry.get("sql", ""))), "")
+        shown = name_of(new_run(first)) if first else "(a query that was being read)"
+        if entry["op"] == "script" and not entry.get("locked"):  # and so may not even be SQL
+            shown = "(a statement of a script)"
+        locked = None
+        if entry.get("locked"):
+            handle = c_void_p(handle_of(self._connections[name].db))
+            state = functions and functions.state and functions.state(handle, None)
+            locked = Locked(self._files[name], was_reading=state == READING)
+        onward.failed(StatementInfo(shown, (), self._meter.entry.get("caller", "")), locked)
+
     def _take(self) -> list[Replayed]:
         done, self._done = self._done, []
         return done
@@ -167,6 +225,8 @@ class NodeReplay(Replay[_NodeCall]):
         replica.db.text_factory = bytes
         if "node" in opening:
             self._meter.addresses.add(id(replica.db))
+            self._files[name] = str((self._folder / Path(copy).name).resolve()) if copy else ""
+            self._meter.in_memory |= {Path(copy).name} if copy and opening.get("memory") else set()
         return replica, self._meter
 
     def _disconnect(self, name: str, closing: Entry) -> None:
@@ -210,7 +270,7 @@ class NodeReplay(Replay[_NodeCall]):
             theirs = size / replica.db.execute("PRAGMA page_size").fetchone()[0]
             if abs(ours - theirs) > _SIZE_NOISE_PAGES + _SIZE_NOISE * theirs:
                 reason = "something other than Node wrote to a database while Node had it open"
-                self._meter.miss(_REPLAYED, reason)
+                self._meter.miss(REPLAYED, reason)
 
 
 def unreplayed(errors: Counter[str]) -> str:

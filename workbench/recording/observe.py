@@ -20,13 +20,13 @@ from workbench.base.text import some
 from workbench.probes.python.agent import OPTIONS, Options, variables
 from workbench.probes.python.children import lost_carrier, through_env, why_not_followed, with_probe
 from workbench.probes.python.code_counts import CODE_METRICS, LINES
-from workbench.probes.python.collector import METRICS
+from workbench.probes.python.collector import CALL_METRICS, METRICS
 from workbench.probes.python.counts_file import INTACT, Counts, CountsFile, read_counts
 from workbench.probes.python.current_test import PYTEST_VARIABLE
 from workbench.recording.call_log import CallLogReader
 from workbench.recording.code import CodeCounts, read_code
 from workbench.recording.command import noticing_escapes, run_command, survivors
-from workbench.recording.node_replay import NodeReplay, Replayed, diverged, unreplayed
+from workbench.recording.node_replay import REPLAYED, NodeReplay, Replayed, diverged, unreplayed
 from workbench.results.environment import REPLAY_SQLITE
 from workbench.sqlite.fingerprint import abbreviate
 
@@ -71,7 +71,7 @@ def observe(
         (call_log / INTACT).touch()
         (folder / OPTIONS).write_text(json.dumps(_options(watching, side)), encoding="utf-8")
         ours, own = variables(folder, call_log, keeps=bool(kept)), dict(os.environ)
-        if watching.by_test:
+        if watching.by_test or kept:
             own.pop(PYTEST_VARIABLE, None)  # of a test that runs us
         if side:
             own = {"PYTHONHASHSEED": "0", **own, **side.variables, "PWD": str(side.folder)}
@@ -140,7 +140,7 @@ def _keep(call_log: Path, kept: Path) -> str:
 
 
 def _replay(call_log: Path, counts: CountsFile) -> None:
-    replay, errors, differing = NodeReplay(call_log), Counter[str](), Counter[str]()
+    replay, errors, differing = NodeReplay(call_log, counts), Counter[str](), Counter[str]()
     with progress_bar("Replaying", None, "statements") as bar, closing(replay):
         for each in chain(replay.advance(CallLogReader(call_log).new_entries()), replay.finish()):
             if isinstance(each, Replayed):
@@ -164,7 +164,7 @@ def _replay(call_log: Path, counts: CountsFile) -> None:
             elif each["op"] == "unseen":
                 counts.miss(METRICS, each["name"])
     if errors:
-        counts.miss(["vm_steps", "pages_touched"], unreplayed(errors))
+        counts.note("partial", dict.fromkeys(REPLAYED, unreplayed(errors)))
     if differing:
         counts.note("remark", diverged(differing))
     for metric, reason in replay.unseen.items():
@@ -173,6 +173,6 @@ def _replay(call_log: Path, counts: CountsFile) -> None:
 
 def _enter(replayed: Replayed, counts: CountsFile) -> None:
     tally = counts.begin(replayed.call.statement)
-    for metric in METRICS[1:3] if replayed.error else METRICS[1:]:
+    for metric in CALL_METRICS[1:3] if replayed.error else CALL_METRICS[1:]:
         setattr(tally, metric, getattr(tally, metric) + getattr(replayed.call, metric))
     counts.ran_during(replayed.call.statement, replayed.call.rows_read, replayed.meanwhile)

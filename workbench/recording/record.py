@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.base.errors import InputError
 from workbench.base.text import counted, show
-from workbench.display.blocks import Block, Table
+from workbench.display.blocks import Block, Paragraph, Table
 from workbench.display.text import Name
 from workbench.probes.python.code_counts import CALLS
-from workbench.probes.python.collector import METRICS, StatementTotals, merged
+from workbench.probes.python.collector import CALL_METRICS, METRICS, StatementTotals, merged
 from workbench.probes.python.counts_file import Counts
 from workbench.probes.sql_trace import (
     LONGEST_STATEMENT,
@@ -24,16 +24,16 @@ from workbench.probes.sql_trace import (
 )
 from workbench.recording.call_sites import at_their_sites
 from workbench.recording.code import CodeCounts
+from workbench.recording.findings import findings_in, holders_in
 from workbench.recording.folder import new_recording, seal
 from workbench.recording.observe import Observed, Side, Watching, observe
-from workbench.recording.patterns import patterns
 from workbench.recording.rows import PHASE, VARIANT, rows_of, unseen_in
 from workbench.results import environment
-from workbench.results.change import RECORDED, TESTS
 from workbench.results.headlines import short
 from workbench.results.metrics import show_setting
-from workbench.results.row import Note, Params, Setting, describe, several
+from workbench.results.row import RECORDED, TESTS, Note, Params, Setting, describe, several
 from workbench.results.table import Results
+from workbench.results.waste import waste_blocks
 from workbench.sqlite.fingerprint import abbreviate
 
 if TYPE_CHECKING:
@@ -70,7 +70,11 @@ class Recorded(Results):
     def blocks(self) -> list[Block]:
         whole = Results(**{each.name: getattr(self, each.name) for each in fields(Results)})
         tables = [self._costliest(), *self._most_called(), *self._costliest_tests()]
-        return [*(each for each in tables if each.rows), *whole.where(study=RECORDED).blocks()]
+        rest = replace(whole, findings=(), transactions=()).where(study=RECORDED).blocks()
+        found = waste_blocks(self.findings, self.transactions)
+        if not (self.findings or self.unseen or any(row.partial for row in self.rows)):
+            found.insert(0, Paragraph("No waste stands out in what ran."))
+        return [*found, *(each for each in tables if each.rows), *rest]
 
     def _most_called(self) -> Iterator[Table]:
         rows = [row for row in self.rows if (row.study, row.metric) == (RECORDED, CALLS)]
@@ -109,7 +113,7 @@ class Recorded(Results):
             [
                 Name(short(abbreviate(each.statement.fingerprint), 1000)),
                 each.statement.caller,
-                *(cell(each, metric) for metric in METRICS if metric != "bytes_read"),
+                *(cell(each, metric) for metric in CALL_METRICS if metric != "bytes_read"),
             ]
             for each in ranked[:_MOST_STATEMENTS]
         ]
@@ -208,7 +212,9 @@ def _record(
     params, largest = max(runs, key=lambda run: sum(p.vm_steps for p in run[1].counts.parts))
     totals = merged(at_their_sites(largest.counts.parts))
     remarks = [f"{gap}." for _, each in runs for gap in gaps(unseen_in(each))]
-    remarks += [*largest.counts.remarks, *([] if side else patterns(totals))]
+    partial = (why for _, each in runs for why in each.counts.partial.values())
+    remarks += [f"Steps, pages and writes are partial: {why}." for why in partial]
+    remarks += largest.counts.remarks
     if watching.by_test and not side and not any(each.counts.tests for _, each in runs):
         remarks.append("No test was seen. Those of pytest and of unittest can be.")
     callers = {abbreviate(t.statement.fingerprint): t.statement.caller for t in totals}
@@ -218,7 +224,9 @@ def _record(
         (*notes, *(Note("remark", RECORDED, text) for text in dict.fromkeys(remarks))),
         {RECORDED: list(points[0])},
         callers={} if side else {f"{RECORDED} {VARIANT}": callers},
-        totals=totals,
+        findings=() if side else findings_in(largest.counts),
+        transactions=() if side else holders_in(largest.counts),
+        totals=[each for each in totals if each.statements],
         unseen=largest.counts.unseen,
         point=describe(params),
         was_interrupted=run.status is None,

@@ -1,6 +1,6 @@
 """The rows of one run of a command: its totals, and each test's."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from workbench.probes.python.code_counts import CALLS, DEPENDENCY_CALLS, LINES
@@ -10,13 +10,12 @@ from workbench.probes.sql_trace import abbreviated, by_caller
 from workbench.recording.call_sites import at_their_sites, with_files
 from workbench.recording.code import Counted, no_calls
 from workbench.recording.observe import Observed, Side
-from workbench.results.change import RECORDED, TESTS
-from workbench.results.metrics import PROBED
-from workbench.results.row import Params, Row
+from workbench.results.metrics import recorded_metric
+from workbench.results.row import RECORDED, TESTS, Params, Row
 from workbench.sqlite.fingerprint import abbreviate
 
 VARIANT, PHASE = "default", "phase"
-_SLACK = {CALLS: 100, DEPENDENCY_CALLS: 2000}
+_SLACK = {CALLS: 100, DEPENDENCY_CALLS: 2000, "wal_bytes": 16 * 4120}  # the last, for two splits
 
 
 def unseen_in(run: Observed) -> dict[str, str]:
@@ -34,12 +33,12 @@ def rows_of(params: Params, run: Observed, side: Side | None) -> Iterator[Row]:
         own = [replace(each, statement=names[_key(each)]) for each in own]
         own_calls = run.code.tests.get((test, is_body), no_calls()) if run.code else {}
         at = {**params, "test": test, **({} if is_body else {PHASE: "setup"})}
-        yield from _rows(TESTS, at, own, own_calls, unseen_in(run))
+        yield from _rows(TESTS, at, own, own_calls, run)
         if side:
             named += map(_taken_away, own)
             # Outside the tests, libraries are busy finding them.
             calls = {CALLS: calls[CALLS] - own_calls[CALLS]} if calls else {}
-    yield from _rows(RECORDED, params, named, calls, unseen_in(run))
+    yield from _rows(RECORDED, params, named, calls, run)
 
 
 def _key(part: StatementTotals) -> tuple[str, str]:
@@ -56,12 +55,12 @@ def _rows(
     params: Params,
     parts: Iterable[StatementTotals],
     calls: Counted,
-    unseen: Mapping[str, str],
+    run: Observed,
 ) -> Iterator[Row]:
-    totals = merged(parts)
+    totals, unseen = merged(parts), unseen_in(run)
     plans = {abbreviate(each.statement.fingerprint): each.statement.plan for each in totals}
     for name in (*METRICS, *calls):
-        identity = study, VARIANT, params, PROBED[name]
+        identity = study, VARIANT, params, recorded_metric(name)
         if name in unseen:
             yield Row.of(*identity, None)
         elif name in calls:
@@ -70,4 +69,5 @@ def _rows(
             causes = abbreviated(
                 {each.statement.fingerprint: getattr(each, name) for each in totals}
             )
-            yield Row.of(*identity, sum(causes.values()), causes, by_caller(totals, name), plans)
+            row = Row.of(*identity, sum(causes.values()), causes, by_caller(totals, name), plans)
+            yield replace(row, slack=_SLACK.get(name, 0), partial=name in run.counts.partial)

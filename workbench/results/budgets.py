@@ -135,6 +135,8 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
     for row in rows:
         if row.value is None:
             yield unmeasured(row, "was not measured, so its budget is unchecked")
+        elif row.partial:
+            yield Change("missing", row, f"is {row.shown}: some statements could not be counted")
         for limit, sign, word in (
             (budget.ceiling, 1, "over its ceiling"),
             (budget.floor, -1, "under its floor"),

@@ -8,7 +8,16 @@ from typing import Literal, Self, get_args
 
 from workbench.base.errors import unknown
 from workbench.results.metrics import PROBED, show_setting
-from workbench.results.row import OTHER_CAUSES, Row, Setting, cause_changes, describe, unnamed
+from workbench.results.row import (
+    OTHER_CAUSES,
+    RECORDED,
+    TESTS,
+    Row,
+    Setting,
+    cause_changes,
+    describe,
+    unnamed,
+)
 from workbench.results.table import Results
 
 # From worst to best. An error comes first because it makes any cost meaningless.
@@ -162,8 +171,6 @@ def leading(parts: Mapping[str, float], sign: float = 1) -> list[tuple[str, floa
 IN_PYTHON_ONLY = "__main__"  # the module of whatever was defined in a cell or a script
 
 ON_A_CHECKOUT = "--checkout"  # ends the reference of a study whose variants are checkouts
-RECORDED = "record"  # the study of a program that was measured from outside
-TESTS = "tests"  # and that of each of its tests
 
 Settings = dict[str, list[Setting]]
 

@@ -181,6 +181,8 @@ def _not_compared(
             yield unmeasured(row, f"was {row.shown}, and could not be measured now")
         else:
             yield Change("missing", row, f"was {row.shown}")
+    for _, row in (pair for pair in pairs if pair[1].partial):
+        yield Change("missing", row, f"is {row.shown}: some statements could not be counted")
     seen = {row.point for _, row in pairs}
     for row in unseen.values():
         is_probed = row.metric in PROBED or not row.subject

@@ -12,9 +12,10 @@ from workbench.base.files import read_json
 from workbench.base.subjects import study_modules, subject_names
 from workbench.base.validation import Number, Scalar, Text, complaint, format_version, validated
 from workbench.results.environment import NO_REVISION
-from workbench.results.metrics import PROBED, Direction, Kind, Metric
+from workbench.results.metrics import PROBED, Direction, Kind, Metric, recorded_metric
 from workbench.results.presentation import presentation_of
 from workbench.results.row import FORMAT, Answers, Note, Row, Setting, is_size
+from workbench.results.waste import Holder, Waste
 
 Fields = dict[str, Any]  # of `Results`, by name
 
@@ -89,7 +90,7 @@ def _rows(
             fault = "could not be saved by pytest-benchmark; pass it through int()"
             raise complaint(path, [*at, name], fault)
         if (is_size(value) or (value is None and name in PROBED)) and name != "elapsed_ns":
-            metric, parts = PROBED.get(name) or Metric.undeclared(name), f"{name}_causes"
+            metric, parts = recorded_metric(name), f"{name}_causes"
             validated(dict[str, Number | None], {name: value}, path, at)
             causes = validated(dict[Text, Number], extra.get(parts, {}), path, [*at, parts])
             yield replace(Row.of(*identity, metric, value), causes=causes)
@@ -112,6 +113,7 @@ class _Row(TypedDict):
     better: NotRequired[Direction]
     tolerance: NotRequired[Number]
     slack: NotRequired[Number]
+    partial: NotRequired[bool]
     callers: NotRequired[dict[Text, dict[Text, Number]]]
     plans: NotRequired[dict[Text, list[Text]]]
 
@@ -129,6 +131,21 @@ class _Note(TypedDict):
     text: Text
 
 
+class _Finding(TypedDict):
+    cause: Text
+    summary: Text
+    advice: Text
+    evidence: dict[Text, Any]
+
+
+class _Holder(TypedDict):
+    statement: Text
+    caller: Text
+    transactions: int
+    held_ns: int
+    longest_ns: int
+
+
 class _File(TypedDict):
     """Keys that this release does not know are ignored."""
 
@@ -142,6 +159,8 @@ class _File(TypedDict):
     callers: NotRequired[dict[Text, dict[Text, Text]]]
     predictions: NotRequired[list[_Row]]
     subjects: NotRequired[dict[Text, Text]]
+    findings: NotRequired[list[_Finding]]
+    transactions: NotRequired[list[_Holder]]
 
 
 def read_fields(path: Path) -> Fields:
@@ -184,6 +203,8 @@ def _from_our_own(file: _File, path: Path) -> Fields:
         "answers": answers,
         "callers": file.get("callers", {}),
         "predictions": tuple(predictions),
+        "findings": tuple(Waste(**each) for each in file.get("findings", ())),
+        "transactions": tuple(Holder(**each) for each in file.get("transactions", ())),
     }
 
 
@@ -202,4 +223,5 @@ def _row(entry: _Row, subject: str) -> Row:
         slack=entry.get("slack", 0),
         callers=entry.get("callers", {}),
         plans=entry.get("plans", {}),
+        partial=entry.get("partial", False),
     )

@@ -226,6 +226,8 @@ class Judge:
             yield Change("added", row, f"is {row.shown}")
             return
         before = old.value or 0
+        if (row.partial and after < before) or (old.partial and not row.partial):
+            return  # which what was left out may explain
         rise, flag = self._move(old, row), self.flag(row)
         if self._is_real(old, row, abs(rise), flag):
             worse = (rise > 0) != (row.better == "higher")

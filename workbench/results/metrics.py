@@ -1,7 +1,7 @@
 """What a metric is: its unit, its name in words, and how far it can be trusted."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
 from workbench.base.errors import unknown
@@ -56,7 +56,7 @@ def sizes(names: str, kind: Kind = "exact") -> list[Metric]:
 
 # What the probes measure, which no study has to declare again.
 _PROBED = (
-    *counts("statements rows_read vm_steps commits"),
+    *counts("statements rows_read vm_steps commits failed_statements"),
     *sizes("bytes_read wal_bytes json_bytes gzip_bytes brotli_bytes"),
     *sizes("retained_bytes peak_bytes", "heap"),
     Metric("pages_touched", tolerance=0.1),  # random keys shape a B-tree differently each time
@@ -66,6 +66,12 @@ _PROBED = (
     Metric("dependency_calls", tolerance=0.1),
 )
 PROBED = {each.name: each for each in _PROBED}
+
+
+def recorded_metric(name: str) -> Metric:
+    """Of someone's program, whose random keys decide how many pages a commit writes."""
+    metric = PROBED.get(name) or Metric.undeclared(name)
+    return replace(metric, tolerance=0.15) if name == "wal_bytes" else metric
 
 
 def unit_of(metric: str) -> str:

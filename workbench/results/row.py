@@ -14,6 +14,8 @@ Setting = str | int | float | bool
 Params = Mapping[str, Setting]
 
 FORMAT = 1  # of a results file
+RECORDED = "record"  # the study of a program that was measured from outside
+TESTS = "tests"  # and that of each of its tests
 COLUMNS = ("study", "variant", "metric")
 OTHER_CAUSES = "(everything else)"
 _MOST_CAUSES = 10_000  # a large test suite has one or two thousand kinds of statement
@@ -39,6 +41,7 @@ class Row:
     callers: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # of each cause
     plans: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each statement
     slack: float = 0  # the amount by which they may besides, where that depends on speed
+    partial: bool = False  # some statements could not be counted, so it is the least it can be
 
     @classmethod
     def of(
@@ -114,7 +117,7 @@ class Row:
         """The value for people. A timing adds half its interquartile range."""
         spread = self.quartiles
         if spread is None or not self.value:
-            return show(self.value, self.unit)
+            return ("at least " if self.partial else "") + show(self.value, self.unit)
         return f"{show(self.value, self.unit)} ±{(spread[1] - spread[0]) / 2 / self.value:.0%}"
 
 

@@ -15,6 +15,7 @@ from workbench.results.growth import Growth, growths
 from workbench.results.row import (
     COLUMNS,
     FORMAT,
+    RECORDED,
     Answers,
     Note,
     Row,
@@ -25,12 +26,13 @@ from workbench.results.row import (
     parameters,
 )
 from workbench.results.summary import conclusions, pivot
+from workbench.results.waste import Holder, Waste, waste_blocks
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_OPTIONAL = ("samples", "causes", "ceiling", "tolerance", "slack", "callers", "plans")
+_OPTIONAL = ("samples", "causes", "ceiling", "tolerance", "slack", "callers", "plans", "partial")
 _MOST_ROWS_UNFOLDED = 24
 
 
@@ -47,6 +49,8 @@ class Results(Displayed):
     # The code that ran each statement, by a row's `series`.
     callers: dict[str, dict[str, str]] = field(default_factory=dict)
     predictions: tuple[Row, ...] = ()  # what a model gives for the same points; nothing judges them
+    findings: tuple[Waste, ...] = ()  # of a recorded program, worst first
+    transactions: tuple[Holder, ...] = ()  # likewise, longest first
 
     def where(self, **wanted: Setting | list[Setting]) -> Self:
         """The rows with this study, variant, metric or parameter value, or any in a list."""
@@ -97,6 +101,8 @@ class Results(Displayed):
             "predictions": map(_entry, self.predictions),
             "rows": map(_entry, self.rows),
         }
+        if any(row.study == RECORDED for row in self.rows):
+            lists |= {key: map(vars, getattr(self, key)) for key in ("findings", "transactions")}
         for key, items in lists.items():
             lines = ",".join(f"\n  {json.dumps(item, default=dict)}" for item in items)
             members.append(f'"{key}": [{lines}]')
@@ -163,7 +169,8 @@ class Results(Displayed):
         studies = (self.where(study=study).rows for study in self.distinct("study"))
         tables = [replace(pivot(rows), folded_after=_MOST_ROWS_UNFOLDED) for rows in studies]
         said = [*conclusions(self.rows), *(note.text for note in self.notes)]
-        return [*tables, Bullets(said)] if tables or said else [Paragraph("No rows.")]
+        found = waste_blocks(self.findings, self.transactions)
+        return [*found, *tables, Bullets(said)] if tables or said else [Paragraph("No rows.")]
 
     def _not_one(self, what: str, wanted: Mapping[str, Setting]) -> InputError:
         varying = [name for name in (*COLUMNS, *self.parameters()) if len(self.distinct(name)) > 1]

@@ -17,9 +17,9 @@ from workbench.display.blocks import (
 )
 from workbench.display.displayed import Displayed
 from workbench.display.text import LINE_BREAK, Name, Strong, Text
-from workbench.results.change import FAILING, RECORDED, Change
+from workbench.results.change import FAILING, Change
 from workbench.results.presentation import Compared, presentation_of
-from workbench.results.row import Row
+from workbench.results.row import RECORDED, Row
 
 MARKER = "<!-- workbench-comparison -->"  # by which a workflow finds its earlier comment
 _LONGEST_COMMENT, _MOST_ROWS, _MOST_CALLERS = 60_000, 25, 3

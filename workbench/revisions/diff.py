@@ -14,9 +14,8 @@ from workbench.base.files import scratch_directory
 from workbench.base.text import counted, some
 from workbench.probes.python.code_counts import CODE_METRICS, LINES
 from workbench.recording.code import CodeCounts
-from workbench.results.change import RECORDED, TESTS
 from workbench.results.growth import Growth, growths
-from workbench.results.row import describe, several
+from workbench.results.row import RECORDED, TESTS, describe, several
 from workbench.results.table import Results
 from workbench.results.verdict import Verdict, grouped, where
 from workbench.revisions.changed_lines import (

@@ -8,9 +8,9 @@ from itertools import product
 from workbench.base.errors import unknown
 from workbench.base.text import counted, some
 from workbench.recording.call_sites import CALLED_FROM, site, wrappers
-from workbench.results.change import RECORDED, TESTS, Change
+from workbench.results.change import Change
 from workbench.results.comparison import compare
-from workbench.results.row import OTHER_CAUSES, Row, cause_changes
+from workbench.results.row import OTHER_CAUSES, RECORDED, TESTS, Row, cause_changes
 from workbench.results.table import Results
 from workbench.results.verdict import Verdict, cause_part
 from workbench.revisions.changed_lines import Changes

@@ -15,8 +15,7 @@ from workbench.base.validation import format_version, rebuilt
 from workbench.display.blocks import Block, Bullets, Footnote, Item, Paragraph, as_markdown
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong, Text
-from workbench.results.change import TESTS
-from workbench.results.row import Setting, describe, is_size
+from workbench.results.row import TESTS, Setting, describe, is_size
 from workbench.results.table import Results
 from workbench.results.verdict import comment
 from workbench.revisions.changed_lines import Reach

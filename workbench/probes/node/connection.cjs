@@ -24,6 +24,8 @@ const blobLength = /** @type {() => number} */ (
 const READING_METHODS = ["run", "get", "all", "iterate"];
 /** SQLite's result codes that matter to a replay. @type {Record<number, string>} */
 const CODES = { 1: "ERROR", 18: "TOOBIG", 19: "CONSTRAINT", 20: "MISMATCH" };
+/** @type {Record<number, string>} */
+const LOCKS = { 5: "BUSY", 6: "LOCKED" };
 
 /** Each open connection, by the driver's object. @type {WeakMap<object, Connection>} */
 const connections = new WeakMap();
@@ -83,13 +85,14 @@ function valuesOf(given, binding, callLog) {
 /** Without its message, which may quote a value. @param {any} error */
 function failureOf(error) {
   const code = isOfSqlite(error)
-    ? (CODES[own(error, "errcode") % 256] ?? own(error, "code").split("_")[1])
+    ? ({ ...CODES, ...LOCKS }[own(error, "errcode") % 256] ?? own(error, "code").split("_")[1])
     : "";
   const isRepeatable = Object.values(CODES).includes(code) || thrownByFunctions.has(error);
   return {
     failed: true,
     constraint: code === "CONSTRAINT",
     refused: !isRepeatable,
+    locked: code === "BUSY" || code === "LOCKED",
   };
 }
 
@@ -161,7 +164,7 @@ class Connection {
     entry.caller = this.callLog.caller();
     for (const reading of this.#reading) reading.tell();
     return {
-      threw: (error) => this.write(op, { ...entry, ...failureOf(error) }),
+      threw: (error) => this.write(op, { ...entry, took: now() - entry.at, ...failureOf(error) }),
       returned: (result) => {
         if (method === "iterate") {
           entry.cursor = this.#follow(result);
@@ -170,6 +173,7 @@ class Connection {
           entry.bytes = bytesOf(result);
           entry.finished = method === "all" || result === undefined;
         }
+        entry.took = now() - entry.at;
         this.write(op, entry);
       },
     };

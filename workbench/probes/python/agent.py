@@ -16,6 +16,7 @@ from workbench.probes.python.code_counts import CODE_METRICS, code_counter
 from workbench.probes.python.collector import METRICS
 from workbench.probes.python.counts_file import INTACT, CountsFile
 from workbench.probes.python.cpython import Method, Patches, leave_traceback, seen_through
+from workbench.probes.python.current_test import CurrentTest, Test
 from workbench.probes.python.installation import has_counters, keep_call_log, refresh, watching
 from workbench.probes.python.intervals import Intervals
 from workbench.probes.python.native import NativeWatch
@@ -110,12 +111,23 @@ def _start_call_log(call_log: CallLog, patches: Patches) -> None:
     if not has_counters():
         portable_log.install(call_log, patches)
     keep_call_log(call_log)
+    _note_phases(call_log, patches)
     connection, replaced = sqlite3.Connection, ConnectionLog.replaced
     patches.wrap(connection, "create_function", _noting_answers)
     patches.wrap(connection, "backup", _afterwards(replaced, of_target=True))
     patches.wrap(connection, "blobopen", _afterwards(lambda call_log: call_log.gap("blob I/O")))
     if hasattr(connection, "deserialize"):
         patches.wrap(connection, "deserialize", _afterwards(replaced))
+
+
+def _note_phases(call_log: CallLog, patches: Patches) -> None:
+    def note(_ended: Test) -> None:
+        is_setup = not (current.test and current.test[1])
+        call_log.write({"op": "phase", "pid": os.getpid(), "setup": is_setup})
+
+    (current := CurrentTest(note)).follow(patches)
+    if current.test:  # which started this process
+        note(None)
 
 
 def _log_of(connection: sqlite3.Connection) -> ConnectionLog | None:

@@ -204,7 +204,14 @@ class ConnectionLog:
             users = self._call_log.in_memory.setdefault(self._source.memory(), [])
             users.append(users[-1] if users and not self._is_replaced else make_copy())
             self._copy = Copy(users[-1], users.pop)
-        self._write("open", copy=self._copy.name, foreignKeys=False, memory=not file, **VERSIONS)
+        self._write(
+            "open",
+            copy=self._copy.name,
+            foreignKeys=False,
+            memory=not file,
+            pid=self._pid,
+            **VERSIONS,
+        )
         if self._owed_copy:
             self.gap("the first state of a database, which was locked when it was first used")
         for name, is_deterministic in self._functions.items():

@@ -10,15 +10,23 @@ import mmap
 import os
 import re
 from _thread import RLock
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from json import dumps, loads
 from os import close, open, unlink, write  # now, since the program's tests may mock anything
 from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
 
 from workbench.probes.python.callers import is_coverages, is_the_programs, stack
-from workbench.probes.python.collector import METRICS, Collector, StatementTotals
+from workbench.probes.python.collector import (
+    METRICS,
+    Collector,
+    Locked,
+    StatementTotals,
+    Transaction,
+)
 from workbench.probes.python.cpython import connection_at, handle_of
 from workbench.probes.python.current_test import Test
 from workbench.probes.python.library import library
@@ -29,13 +37,33 @@ INTACT = "intact"  # a file that a probe deletes when it breaks, which works on 
 _APPEND = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _CHUNK_BYTES, _MOST_SLOTS = 2**16, 2**18
 _OVERFLOW = StatementInfo("(other statements)", (), "")
-_RECENT_READS, _LEAST_ROWS = 6, 5
+_RECENT_READS, _LEAST_ROWS, _ENOUGH_TO_SKIP_SOME = 6, 5, 10
+_TRIGGERED = "\0\0"  # between a statement and the name of a trigger, whose slot is apart
+_SMALL_WRITES, _SMALL_ROWS, _BACK_TO_BACK_NS = 10, 50, 20_000_000
+_IDLE_NS, _WAIT_NS, _QUICK_STEPS = 250_000_000, 50_000_000, 10_000
+# What a slot holds for findings, besides its counts.
+_SIGNS = (
+    "rows_changed",
+    "scanned_rows",  # in whole scans, by its costly calls
+    "repeats",  # of a read and its values, with nothing changed in between
+    "per_row_calls",  # the most that followed one call of a read, about one for each row
+    "unbroken_calls",  # the most with no write transaction between them
+    "unbroken_commits",  # the most small ones, back to back, with no read of several rows between
+    "transactions",  # that it opened
+    "held_ns",
+    "longest_hold_ns",
+    "longest_idle_ns",
+    "idle_holds",  # that were idle for a quarter of a second or more
+    "waits",  # in which it was slow to get the lock
+    "waited_ns",
+    "locked_out",
+    "upgrades_refused",
+    "file",  # a checksum of its name, or 0 in memory
+)
 
 
 class _Slot(ctypes.Structure):
-    _fields_ = [
-        (name, ctypes.c_int64) for name in (*METRICS, "ended_ns", "per_row_of", "per_row_calls")
-    ]
+    _fields_ = [(name, ctypes.c_int64) for name in (*METRICS, *_SIGNS, "ended_ns", "per_row_of")]
 
 
 _CHUNK_SLOTS = _CHUNK_BYTES // ctypes.sizeof(_Slot)
@@ -49,6 +77,8 @@ class _Entry:
     is_read: bool
     rows_before: int = 0  # its latest call
     followers: dict[int, int] = field(default_factory=dict)  # calls since then, by index
+    calls: tuple[int, int] = (0, 0)  # the number of transactions so far, and its calls since
+    commits: tuple[int, int] = (0, 0)  # likewise, since the last read of several rows
 
 
 def append_line(path: str, line: str) -> None:
@@ -84,6 +114,7 @@ def _mapped_chunk(path: str, offset: int) -> "ctypes.Array[_Slot]":
 
 class CountsFile(Collector):
     caller = staticmethod(stack)
+    wants_signs = True
 
     def __init__(self, folder: Path, intact: Path | None = None, databases: str = "") -> None:
         """`databases` is a pattern for the files that count."""
@@ -101,6 +132,8 @@ class CountsFile(Collector):
         self._slots: list[_Slot] = []
         self._latest: dict[str, _Entry] = {}  # by fingerprint
         self._reads: list[_Entry] = []  # the latest last
+        self._last_read: _Entry | None = None
+        self._transactions = self._long_reads = 0
         self._before_the_test: dict[int, bytes] | None = None  # each slot that it has used
         self._told: set[object] = set()
         self._adding = RLock()
@@ -128,15 +161,68 @@ class CountsFile(Collector):
             self._append(dumps({"test": test, "costs": costs}))
 
     def begin(self, statement: StatementInfo) -> _Slot:
+        entry = self._entry(statement)
+        entry.slot.statements += 1
+        if read := self._last_read:
+            self._long_reads += read.slot.rows_read - read.rows_before > 1
+        self._last_read = entry if entry.is_read else None
+        if entry.is_read:
+            self._follow(entry)
+        return entry.slot
+
+    def transaction(self, opener: StatementInfo, writer: StatementInfo, it: Transaction) -> None:
+        self._transactions += 1
+        entry, slot = self._entry(writer), self._entry(opener).slot
+        entry.slot.commits += it.is_committed
+        entry.slot.wal_bytes += it.wal_bytes
+        is_small = it.wal_bytes and it.writes <= _SMALL_WRITES and it.rows <= _SMALL_ROWS
+        if it.is_committed and is_small and it.pause_ns < _BACK_TO_BACK_NS:
+            entry.commits = _one_more(entry.commits, self._long_reads)
+            entry.slot.unbroken_commits = max(entry.slot.unbroken_commits, entry.commits[1])
+        slot.file = _checksum(it.file)
+        slot.transactions += 1
+        slot.held_ns += it.held_ns
+        slot.longest_hold_ns = max(slot.longest_hold_ns, it.held_ns)
+        slot.longest_idle_ns = max(slot.longest_idle_ns, it.idle_ns)
+        slot.idle_holds += it.is_committed and it.idle_ns >= _IDLE_NS
+        if it.first_ns >= _WAIT_NS and it.first_steps < _QUICK_STEPS:
+            slot.waits += 1
+            slot.waited_ns += it.first_ns
+
+    def failed(self, statement: StatementInfo, locked: Locked | None) -> None:
+        slot = self._entry(statement).slot
+        slot.failed_statements += 1
+        if locked:
+            slot.file = _checksum(locked.file)
+            slot.locked_out += not locked.was_reading
+            slot.upgrades_refused += locked.was_reading
+
+    def add(self, statement: StatementInfo, sign: str, amount: int) -> None:
+        slot = self._entry(statement).slot
+        setattr(slot, sign, getattr(slot, sign) + amount)
+
+    def triggered(self, statement: StatementInfo, trigger: str, pages: int, steps: int) -> None:
+        key = f"{statement.fingerprint}{_TRIGGERED}{trigger}", ""
+        slot = (self._entries.get(key) or self._add(StatementInfo(key[0], (), ""))).slot
+        slot.statements += 1
+        slot.pages_touched += pages
+        slot.vm_steps += steps
+
+    def costly(
+        self, statement: StatementInfo, steps: int, offset: int, schema: Sequence[str]
+    ) -> None:
+        if (key := _checksum("".join(schema))) not in self._told:
+            self._told.add(key)
+            self._append(dumps({"schema": schema, "key": key}))
+        self._append(dumps({"costly": [statement.fingerprint, steps, offset, key]}))
+
+    def _entry(self, statement: StatementInfo) -> _Entry:
         entry = self._entries.get((statement.fingerprint, statement.caller))
         if entry is None or (statement.plan and entry.statement.plan != statement.plan):
             entry = self._add(statement)
         if (used := self._before_the_test) is not None and entry.index not in used:
             used[entry.index] = bytes(entry.slot)
-        entry.slot.statements += 1
-        self._latest[entry.statement.fingerprint] = entry
-        self._follow(entry)
-        return entry.slot
+        return entry
 
     def miss(self, metrics: Iterable[str], reason: str) -> None:
         self.note("unseen", dict.fromkeys(metrics, reason))
@@ -163,27 +249,31 @@ class CountsFile(Collector):
     def ran_during(self, read: StatementInfo, rows: int, calls: Mapping[str, int]) -> None:
         """For a read that is entered after the calls that were made between its rows."""
         parent = self._latest.get(read.fingerprint)
-        for entry in (self._latest.get(name) for name in calls if calls[name] == rows):
-            if parent and entry and rows >= max(_LEAST_ROWS, entry.slot.per_row_calls):
-                entry.slot.per_row_of, entry.slot.per_row_calls = parent.index, rows
+        for name, count in calls.items():
+            entry = self._latest.get(name)
+            if parent and entry and _is_per_row(count, rows) and count > entry.slot.per_row_calls:
+                entry.slot.per_row_of, entry.slot.per_row_calls = parent.index, count
 
     def _follow(self, entry: _Entry) -> None:
-        """Notice a statement that runs exactly once for each row of a recent read."""
+        """Notice a read that runs in a loop, and one that runs for the rows of a recent read."""
         slot, reads = entry.slot, self._reads
+        self._latest[entry.statement.fingerprint] = entry
+        entry.calls = _one_more(entry.calls, self._transactions)
+        if entry.calls[1] > slot.unbroken_calls:
+            slot.unbroken_calls = entry.calls[1]
         for read in reads:
             if read is not entry:
                 calls = read.followers[entry.index] = read.followers.get(entry.index, 0) + 1
                 if calls >= _LEAST_ROWS:
                     rows = read.slot.rows_read - read.rows_before
-                    if calls == rows and calls > slot.per_row_calls:
+                    if calls > slot.per_row_calls and _is_per_row(calls, rows):
                         slot.per_row_of, slot.per_row_calls = read.index, calls
                     elif calls > rows == slot.per_row_calls and slot.per_row_of == read.index:
                         slot.per_row_calls = 0  # it only passed that number on its way
-        if entry.is_read:
-            entry.rows_before, entry.followers = slot.rows_read, {}
-            if not reads or reads[-1] is not entry:
-                others = [each for each in reads if each is not entry]
-                self._reads = [*others, entry][-_RECENT_READS:]
+        entry.rows_before, entry.followers = slot.rows_read, {}
+        if not reads or reads[-1] is not entry:
+            others = [each for each in reads if each is not entry]
+            self._reads = [*others, entry][-_RECENT_READS:]
 
     def _add(self, statement: StatementInfo) -> _Entry:
         with self._adding:
@@ -208,20 +298,43 @@ class CountsFile(Collector):
         return self._slots[index]
 
 
+def _one_more(counted: tuple[int, int], stretch: int) -> tuple[int, int]:
+    return stretch, counted[1] + 1 if counted[0] == stretch else 1
+
+
+def _is_per_row(calls: int, rows: int) -> bool:
+    """A loop may skip rows, such as those whose key is NULL."""
+    least = _LEAST_ROWS if calls == rows else max(_ENOUGH_TO_SKIP_SOME, rows / 2)
+    return least <= calls <= rows
+
+
+def _checksum(text: str) -> int:
+    return crc32(text.encode(errors="replace"))
+
+
+class CostlyCall(NamedTuple):
+    steps: int
+    offset: int
+    schema: tuple[str, ...]  # as it then was. It may hold values, and is never shown
+
+
 @dataclass
 class Counts:
     """What the files of all of a command's processes hold. Each part is of one stack."""
 
     parts: list[StatementTotals] = field(default_factory=list)
     tests: dict[tuple[str, bool], list[StatementTotals]] = field(default_factory=dict)
+    triggers: dict[str, dict[str, StatementTotals]] = field(default_factory=dict)  # by statement
+    costliest: dict[str, CostlyCall] = field(default_factory=dict)  # likewise
     unseen: dict[str, str] = field(default_factory=dict)  # why, by metric
+    partial: dict[str, str] = field(default_factory=dict)  # why some statements are left out
     environment: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     call_log_fault: str = ""  # why a recording that was asked for is not whole
 
 
 def read_counts(folder: Path) -> Counts:
-    found, drivers = Counts(), set()
+    found, drivers, schemas = Counts(), set(), {}
     for path in sorted(folder.glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns):
         statements: dict[int, StatementInfo] = {}
         # A line with no end was being written when its process was killed, or the disk was full.
@@ -231,6 +344,13 @@ def read_counts(folder: Path) -> Counts:
             except ValueError:
                 line = {"unseen": dict.fromkeys(METRICS, "the probe could not write its counts")}
             found.unseen |= line.get("unseen", {})
+            found.partial |= line.get("partial", {})
+            if "schema" in line:
+                schemas[line["key"]] = tuple(line["schema"])
+            if "costly" in line:
+                fingerprint, steps, offset, key = line["costly"]
+                call = CostlyCall(steps, offset, schemas.get(key, ()))
+                found.costliest[fingerprint] = max(call, found.costliest.get(fingerprint, call))
             found.environment |= line.get("environment", {})
             found.remarks += [line["remark"]] if "remark" in line else []
             found.call_log_fault = line.get("call_log_fault", found.call_log_fault)
@@ -243,7 +363,13 @@ def read_counts(folder: Path) -> Counts:
                     StatementTotals(statements[int(slot)], *costs)
                     for slot, costs in line["costs"].items()
                 )
-        found.parts += _totals(path.with_suffix(".counts"), statements)
+        for part in _totals(path.with_suffix(".counts"), statements):
+            fingerprint, _, trigger = part.statement.fingerprint.partition(_TRIGGERED)
+            if trigger:
+                own = found.triggers.setdefault(fingerprint, {})
+                own.setdefault(trigger, StatementTotals(part.statement)).add(part)
+            else:
+                found.parts.append(part)
     if reason := why_unseen(drivers, saw_statements=bool(found.parts)):
         found.unseen |= dict.fromkeys(METRICS, reason)
     return found
@@ -255,6 +381,6 @@ def _totals(path: Path, statements: dict[int, StatementInfo]) -> Iterable[Statem
         slot = _Slot.from_buffer_copy(counts, index * ctypes.sizeof(_Slot))
         totals = StatementTotals(statement, *(getattr(slot, metric) for metric in METRICS))
         if slot.per_row_calls:
-            totals.per_row_of = statements[slot.per_row_of].fingerprint
-            totals.per_row_calls = slot.per_row_calls
+            totals.loops_over = statements[slot.per_row_of].fingerprint
+        totals.signs = {name: getattr(slot, name) for name in _SIGNS}
         yield totals

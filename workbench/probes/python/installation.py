@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from workbench.probes.python.call_log import CallLog
-from workbench.probes.python.collector import METRICS, Collector
+from workbench.probes.python.collector import METRICS, WRITE_METRICS, Collector
 from workbench.probes.python.cpython import (
     Method,
     Patches,
@@ -49,7 +49,7 @@ def watching(collector: Collector, connections: Iterable[sqlite3.Connection]) ->
         _collectors.append(collector)
     try:
         if not has_counters():
-            collector.miss(["pages_touched"], HIDDEN)
+            collector.miss(["pages_touched", *WRITE_METRICS], HIDDEN)
             if any(name.startswith("execute") for _, name in stored_methods()):
                 collector.miss(
                     METRICS, f"{HIDDEN}, and `execute` was looked up before the probe began"

@@ -12,9 +12,10 @@ from typing import Any
 from workbench.probes.python.cpython import handle_of, statement_of
 
 TRACE_STATEMENT, TRACE_PROFILE, TRACE_CLOSE = 1, 2, 8
-VM_STEPS, TIMES_PREPARED_AGAIN = 4, 5
-CACHE_HITS, CACHE_MISSES, CACHE_WRITES = 7, 8, 9
-FILE_POINTER = 7
+SCAN_STEPS, VM_STEPS, TIMES_PREPARED_AGAIN = 1, 4, 5
+CACHE_HITS, CACHE_MISSES, CACHE_WRITES, BROKEN_DEFERRED_KEYS = 7, 8, 9, 10
+FILE_POINTER, DATA_VERSION = 7, 35
+READING, WRITING = 1, 2
 
 TraceCallback = ctypes.CFUNCTYPE(c_int, c_uint, c_void_p, c_void_p, c_void_p)
 _AutoExtension = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
@@ -39,6 +40,11 @@ class Library:
         self.statement_status = function("stmt_status", c_uint, c_void_p, c_int, c_int)
         self.reset = function("reset", c_int, c_void_p, library=waiting)
         self.is_busy = function("stmt_busy", c_int, c_void_p)
+        self.is_read_only = function("stmt_readonly", c_int, c_void_p)
+        self.is_autocommit = function("get_autocommit", c_int)
+        self.changes = function("total_changes", c_int)
+        self.knows_transactions = hasattr(quick, "sqlite3_txn_state")  # from SQLite 3.34
+        self.state: Any = function("txn_state", c_int) if self.knows_transactions else None
         self.column_count = function("column_count", c_int, c_void_p)
         self.parameter_count = function("bind_parameter_count", c_int, c_void_p)
         self.file_name = function("db_filename", c_char_p, c_void_p, c_char_p)
@@ -55,6 +61,11 @@ class Library:
         self._free = function("free", None, c_void_p)
         self._add_extension = function("auto_extension", c_int)
         self._cancel_extension = function("cancel_auto_extension", c_int)
+
+    def take(self, handle: c_void_p, counter: int) -> int:
+        """One of a connection's counters, since the last time."""
+        self.connection_status(handle, counter, byref(count := c_int()), byref(c_int()), 1)
+        return count.value
 
     def sql_with_values(self, statement: int) -> str:
         pointer = self._expanded_sql(statement)

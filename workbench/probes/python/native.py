@@ -10,7 +10,7 @@ from weakref import ref
 
 from workbench.probes.python import library as c
 from workbench.probes.python.call_log import CallLog, ConnectionLog
-from workbench.probes.python.collector import Collector
+from workbench.probes.python.collector import WRITE_METRICS, Collector, Locked
 from workbench.probes.python.cpython import (
     CallbackField,
     called_from_c,
@@ -22,7 +22,9 @@ from workbench.probes.python.cpython import (
     statement_of,
     stored_methods,
 )
+from workbench.probes.python.signs import Signs
 from workbench.probes.python.statement_info import shape_of
+from workbench.probes.python.transactions import Transactions
 from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run, unnoticed
 
 _EVENTS = c.TRACE_STATEMENT | c.TRACE_PROFILE | c.TRACE_CLOSE
@@ -62,6 +64,8 @@ class NativeWatch(Watch):
         self._application = own_trace.read(self.address)
         self.call_log = ConnectionLog(call_log, self) if call_log else None
         self.keeps_values = call_log is not None
+        self._writes: Transactions | None = None
+        self._signs: Signs | None = None
 
     def report_to(self, collectors: Sequence[Collector]) -> None:
         try:
@@ -77,12 +81,33 @@ class NativeWatch(Watch):
                     sql = c.text_at(self._library.sql(statement))
                     run = self._running[statement] = Run(sql, shape_of(sql))
                     run.has_begun, run.statement = True, statement
-            self.collectors = collectors
+            self._follow_writes_for(collectors)
             if self.call_log and not collectors:
                 self.call_log.close(is_closing=self._is_closed)
             self.take_trace() if collectors else self._release_trace()
         finally:
             self.unlock()
+
+    def _follow_writes_for(self, collectors: Sequence[Collector]) -> None:
+        library, handle = self._library, self._handle
+        if self._writes and not collectors:
+            self._describe()
+            self._writes.abandon()
+            self._writes = None
+        self.collectors = collectors
+        if not library.knows_transactions:
+            self.miss(WRITE_METRICS, "SQLite before 3.34 does not tell of its transactions")
+        elif collectors and not self._writes:
+            self._writes = Transactions(self, library, handle, self.file)
+        wanting = next((each for each in collectors if each.wants_signs and self._writes), None)
+        if wanting is not (self._signs and self._signs.collector):
+            self._signs = Signs(self, library, handle, wanting) if wanting else None
+
+    def _describe(self) -> None:
+        if self._signs and self._signs.costly:
+            self._turn_to(self._current)
+            self._signs.describe()
+            self._pages()  # which were ours
 
     def take_trace(self) -> None:
         """A connection has one trace, so ours passes each statement on to the application's."""
@@ -129,10 +154,24 @@ class NativeWatch(Watch):
                     self.call_log.resumed()
             else:
                 self._current = UNCOUNTED
+        if self._writes and self._writes.closed:
+            code = getattr(error, "sqlite_errorname", "")
+            self._writes.settle(has_failed=bool(code) and not _is_of_the_next(run, code))
+        if self._signs and self._signs.costly and error is None and not self.claims:
+            self._describe()
         if self.claims:  # a user-defined function ran this inside another statement
             self._turn_to(self._running.get(self.claims[-1].statement, UNCOUNTED))
         elif self.call_log:
             self.call_log.returned(run, error, has_started=run.has_begun)
+
+    def failing(self, run: Run, error: sqlite3.Error) -> Run | None:
+        code = getattr(error, "sqlite_errorname", "")
+        if run.position and code and not _is_of_the_next(run, code):
+            run = self._ended
+        return super().failing(run, error)
+
+    def locked(self) -> Locked:
+        return Locked(self.file(), bool(self._writes and self._writes.was_reading))
 
     def interrupted(self, cursor: sqlite3.Cursor) -> None:
         if not self._is_closed and self._library.is_busy(statement := statement_of(cursor)):
@@ -171,23 +210,36 @@ class NativeWatch(Watch):
     def started(self, statement: int, text: int) -> None:
         if text != self._library.sql(statement):
             # A trigger, or a statement that SQLite runs for another, as full-text search does.
-            self._running.setdefault(statement, self._current)
+            run = self._running.setdefault(statement, self._current)
+            if self._signs and run.shape and run.statement == statement:
+                self._turn_to(self._current)
+                self._signs.announced(run, c.text_at(text))
             return
-        run = self.claims[-1] if self.claims else None
-        if run and run.statement == statement and self._running.get(statement, UNCOUNTED).starts:
+        claim = self.claims[-1] if self.claims else None
+        is_claimed = claim is not None and claim.statement == statement
+        if is_claimed and self._running.get(statement, UNCOUNTED).starts:
             return  # a foreign key's action, which SQLite announces under its statement's text
-        is_in_script = run is not None and run.position is not None
-        if run is None or is_in_script or run.statement != statement:
-            run = self._recognised(run, statement, c.text_at(text))
+        is_in_script = claim is not None and claim.position is not None
+        if claim is None or is_in_script or not is_claimed:
+            run = self._recognised(claim, statement, c.text_at(text))
+        else:
+            run = claim
         self._running[statement] = run
         run.starts += run is not UNCOUNTED
         if not run.has_begun:
             run.statement = statement
             self.begin(run, partial(self._as_planned, statement, run.sql))
-        elif run.starts == _MANY and self._application is None and not self.call_log:
+        elif run.starts == _MANY and self._may_repeat():
             for cursor in cursors_of(connection_at(self.address)):
                 if statement_of(cursor) == statement:
                     self._repeating, self._held = statement, statement_held_by(cursor)
+        is_a_read = run.shape[:6].upper() == "SELECT"
+        if self._writes and run is not UNCOUNTED and (self._writes.open or not is_a_read):
+            self._writes.started(run, statement)
+        if self._signs and is_a_read and run is claim:
+            self._signs.reading(run)
+        elif self._signs and self._writes and (self._writes.starting or not run.shape):
+            self._signs.writing()
         self._turn_to(run)
         if self.call_log and run is not UNCOUNTED and len(self.claims) <= 1:
             sql, printed = c.text_at(text), partial(self._library.sql_with_values, statement)
@@ -204,8 +256,13 @@ class NativeWatch(Watch):
             self._current = run  # it ran again
         self.charge(run, steps, self._pages() if run is self._current else 0)
         if statement != run.statement:
+            if self._signs and run.shape:
+                self._signs.inner_ended(run, statement, steps)
             return
-        self._ended = run
+        self._ended, writes = run, self._writes
+        rows = writes.ended(run, steps) if writes and (writes.open or writes.starting) else 0
+        if self._signs and run.shape:
+            self._signs.ended(run, steps, rows)
         if self.call_log:
             self.call_log.ended(run, was_read_out=run in self.claims)
         if run is self._current and run not in self.claims:
@@ -225,6 +282,11 @@ class NativeWatch(Watch):
             for _ in self.claims:  # the program's own callback closed it, and its mutex will go
                 self.unlock()
             self.lock = self.unlock = int
+
+    def _may_repeat(self) -> bool:
+        """Outside a transaction, each set of values is a commit."""
+        is_in_one = not self._library.is_autocommit(self._handle)
+        return is_in_one and self._application is None and not self.call_log
 
     def _unsettle(self) -> None:
         """Something else is about to happen than one more row of the same statement."""
@@ -296,12 +358,19 @@ class NativeWatch(Watch):
         status(handle, c.CACHE_HITS, now, highest, 1)
         hits = count.value
         status(handle, c.CACHE_MISSES, now, highest, 1)
+        if self._signs:
+            self._signs.work[0] += hits + count.value
         return hits + count.value
 
     def _statements(self) -> Iterator[int]:
         statement = None
         while statement := self._library.next_statement(self._handle, statement):
             yield statement
+
+
+def _is_of_the_next(run: Run, code: str) -> bool:
+    """In a script, a plain error is more likely the next statement's, as it was prepared."""
+    return run.position is not None and code == "SQLITE_ERROR"
 
 
 @called_from_c

@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from time import perf_counter_ns
 from typing import Any
 
 from workbench.probes.python.callers import is_the_programs, is_upkeep
-from workbench.probes.python.collector import Collector, Tally
+from workbench.probes.python.collector import Collector, Locked, Tally
 from workbench.probes.python.cpython import (
     Method,
     T,
@@ -20,6 +21,7 @@ from workbench.probes.python.cpython import (
 )
 from workbench.probes.python.statement_info import StatementInfo, changes_plans, describe, shape_of
 from workbench.sqlite.fingerprint import fingerprint, refused
+from workbench.sqlite.text import opening
 
 _MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach", "SELECT QUOTE(")
 _MOST_KNOWN = 20_000
@@ -38,6 +40,18 @@ class Run:
         self.sql, self.shape = sql, shape
         self.position = position  # how much of a script has started
         self.tallies: dict[Collector, Tally] = {}
+        self.statements: dict[Collector, StatementInfo] = {}
+
+    def statement_for(self, collector: Collector) -> StatementInfo:
+        return self.statements.get(collector) or StatementInfo(name_of(self), (), "")
+
+
+def name_of(run: Run) -> str:
+    if run.position is not None:
+        return "(a statement of a script)"
+    # A savepoint's name may be new each time.
+    words = takewhile(str.isalpha, opening(run.sql, 2))
+    return fingerprint(run.shape) if run.shape else " ".join(words)
 
 
 UNCOUNTED = Run("", "")
@@ -116,8 +130,33 @@ class Watch(ABC):
             self.left(run, cursor, error)
             if not run.has_begun and run.shape:
                 self._begin_failed(run, error)
+            if isinstance(error, sqlite3.Error) and (failing := self.failing(run, error)):
+                code = getattr(error, "sqlite_errorname", "")
+                self.failed(failing, is_locked=code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")))
         except Exception as fault:
             self.broke(fault)
+
+    def failing(self, run: Run, error: sqlite3.Error) -> Run | None:
+        """The statement that an error is of. A pool's upkeep is none."""
+        is_upkeep = not run.shape and run.position is None and shape_of(run.sql)
+        return None if is_upkeep or run is UNCOUNTED else run
+
+    def failed(self, run: Run, *, is_locked: bool) -> None:
+        if not run.statements:
+            self.name(run)
+        for collector in self.collectors:
+            collector.failed(run.statement_for(collector), self.locked() if is_locked else None)
+
+    def locked(self) -> Locked:
+        return Locked("", was_reading=False)
+
+    def name(self, run: Run) -> None:
+        """For one that is not counted, such as `BEGIN`, but may hold a lock or wait for one."""
+        for collector in self.collectors:
+            run.statements[collector] = StatementInfo(name_of(run), (), collector.caller())
+
+    def clock(self, is_an_end: bool) -> int:
+        return self.collectors[0].clock(is_an_end) if self.collectors else 0
 
     def broke(self, fault: Exception) -> None:
         """Nothing that goes wrong in the probe may reach the program."""
@@ -142,6 +181,7 @@ class Watch(ABC):
             line = line or collector.caller()
             if (statement := known.get(line)) is None:
                 statement = known[line] = replace(known[""], caller=line)
+            run.statements[collector] = statement
             run.tallies[collector] = collector.begin(statement)
 
     def _begin_failed(self, run: Run, error: BaseException | None) -> None:
@@ -157,6 +197,7 @@ class Watch(ABC):
                 statement = StatementInfo(fingerprint(run.sql), (), line)
             else:
                 statement = StatementInfo(refused(run.sql, message), (), line)
+            run.statements[collector] = statement
             run.tallies[collector] = collector.begin(statement)
 
     def charge(self, run: Run, steps: int, pages: int) -> None:

@@ -234,7 +234,7 @@ class Meter:
             for name, calls in functions.items()
             if calls
         }
-        trace.unseen |= self._replay.unseen
+        trace.unseen |= {k: why for k, why in self._replay.unseen.items() if k in SQL_METRICS}
         if errors:
             trace.unseen |= dict.fromkeys(("vm_steps", "pages_touched"), unreplayed(errors))
         self.remarks += [*gaps(trace.unseen), *([diverged(differing)] if differing else [])]
