@@ -49,16 +49,19 @@ def test_the_same_program_costs_the_same_as_in_python(driver):
 
 
 @pytest.mark.parametrize("method", ["all", "iterate"])
-@pytest.mark.parametrize(("condition", "found"), [("true", 1), ("id % 2", 0)])
-def test_a_query_per_row_is_pointed_out_however_the_rows_are_read(node, method, condition, found):
+@pytest.mark.parametrize(("condition", "found"), [("id % 9", 1), ("id % 3 === 0", 0)])
+def test_a_query_for_most_rows_is_found_however_the_rows_are_read(node, method, condition, found):
     results = node(f"""
-        const db = open(":memory:"), one = db.prepare("SELECT ? + 1");
+        const db = open(":memory:");
         db.exec("CREATE TABLE t (id INTEGER PRIMARY KEY)");
-        db.exec("INSERT INTO t VALUES " + Array(12).fill("(NULL)"));
+        db.exec("INSERT INTO t VALUES " + Array(60).fill("(NULL)"));
+        const one = db.prepare("SELECT 1 FROM t WHERE id = ?");
         for (const {{ id }} of db.prepare("SELECT id FROM t").{method}())
           if ({condition}) one.all(id);
     """)
-    assert sum("each of the 12 rows of SELECT id" in note.text for note in results.notes) == found
+    assert [each.evidence["loops_over"] for each in results.findings] == [
+        "SELECT id FROM t"
+    ] * found
 
 
 def test_a_file_is_replayed_as_it_was_and_is_written_only_by_the_program(node):

@@ -44,17 +44,10 @@ def test_a_sweep_counts_every_statement_and_fits_their_growth(shop):
     assert (first.calls, first.plan) == (640, "SCAN line") and first.caller.endswith(":9")
 
 
-def test_it_points_out_a_query_per_row_a_scan_and_a_sort(shop):
-    per_row, *scans, sort = (note.text for note in shop.notes)
-    assert "per row" in per_row and "640 rows" in per_row and per_row.endswith("order_id = ?")
-    assert scans[0].startswith("A full scan of line") and sort.endswith("ORDER BY note")
-
-
-def test_a_loop_that_only_follows_a_read_is_no_query_per_row():
-    listing = (
-        "sqlite3.connect(':memory:').execute('VALUES (1), (2), (3), (4), (5), (6)').fetchall()"
-    )
-    assert record(python(f"{listing}; queries(50)")).notes == ()
+def test_the_scan_in_a_loop_ranks_above_the_loop(shop):
+    scan, loop = shop.findings
+    assert (scan.cause, loop.cause) == ("missing-index", "lookups-in-a-loop")
+    assert scan.evidence["statement"] == loop.evidence["statement"] and "640" in loop.summary
 
 
 def test_no_value_is_kept(shop):

@@ -170,9 +170,23 @@ class _Statement:
                         )
                         advice = f"`{index}`. {_PROVE}"
                         return self._fault("foreign-key-scan", child.name, why, advice, index=index)
+                    if parent is self.written and self._is_scanned_unasked(child):
+                        why = (
+                            f"For each row of `{parent.name}`, its foreign key makes SQLite scan "
+                            f"all of `{child.name}`, since it cannot use that table's index."
+                        )
+                        advice = (
+                            f"Declare `{', '.join(key.columns)}` with the type and the collation "
+                            "of the key that it refers to."
+                        )
+                        return self._fault("foreign-key-scan", child.name, why, advice)
                     if key.on_delete == "CASCADE" and child not in parents:
                         parents.append(child)
         return None
+
+    def _is_scanned_unasked(self, table: Table) -> bool:
+        is_scanned = any(folded(each.name) == folded(table.name) for each in self.plan.scans)
+        return is_scanned and not mentions(self.sql, table.name)
 
     def _by_an_index(self) -> Fault | None:
         with closing(Planner(self.db, with_indexes=True)) as planner:
