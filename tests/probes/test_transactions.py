@@ -69,6 +69,14 @@ def test_a_transaction_from_before_the_block_counts_if_it_commits_inside(db):
     assert trace.commits == 1
 
 
+def test_a_write_whose_rows_are_read_late_is_the_one_that_committed(db):
+    with record_sql(db) as trace:
+        cursor = db.execute(f"{INSERT} RETURNING a", [1])
+        db.execute("VALUES (1)").fetchall()
+        cursor.fetchall()
+    assert trace.causes("commits") == {f"{INSERT} RETURNING a": 1}
+
+
 def test_a_database_in_memory_commits_and_writes_nothing():
     with closing(sqlite3.connect(":memory:")) as db, record_sql(db) as trace:
         db.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (1)")

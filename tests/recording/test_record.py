@@ -50,6 +50,11 @@ def test_the_scan_in_a_loop_ranks_above_the_loop(shop):
     assert scan.evidence["statement"] == loop.evidence["statement"] and "640" in loop.summary
 
 
+def test_a_thousand_kinds_of_statement_are_all_counted():
+    code = "db = sqlite3.connect('')\nfor n in range(1000): db.execute(f'SELECT 1 AS c{n}')"
+    assert len(record(python(code)).row("statements").causes) == 1000
+
+
 def test_no_value_is_kept(shop):
     inline = record(python("sqlite3.connect(':memory:').execute(\"SELECT 'a secret'\")"))
     for results in (shop, inline):

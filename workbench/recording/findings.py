@@ -1,5 +1,6 @@
 """What a program wastes, ranked by the work that a fix could save."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ _LEAST_IN_A_LOOP, _LEAST_REPEATS, _MOST_ROWS_OF_A_LOOKUP = 100, 50, 5
 _LEAST_COMMITS, _LEAST_IN_ONE_CALL = 50, 10
 _LEAST_IDLE_HOLDS, _LONG_IDLE_NS, _BLAMED_HOLD_NS = 3, 2 * 10**9, 20 * 10**6
 _LARGEST = ("longest_", "unbroken_", "per_row_", "file")  # the other signs add up
+_OF_THE_SCHEMA = re.compile(r"\b(sqlite_(temp_)?(master|schema)\b|pragma_\w+\()", re.IGNORECASE)
 _NEW_EACH_TIME = ("random", "randomblob", "last_insert_rowid", "changes", *DATE_FUNCTIONS)
 
 
@@ -48,8 +50,8 @@ def findings_in(counts: Counts) -> tuple[Waste, ...]:
     found = [(line.totals, fault) for line in lines for fault in _habits(line)]
     found += _locks(lines)
     for whole in merged(each.totals for each in lines):
-        if whole.vm_steps + whole.pages_touched * STEPS_PER_PAGE >= least:
-            fingerprint = whole.statement.fingerprint
+        fingerprint, work = whole.statement.fingerprint, whole.vm_steps
+        if work + whole.pages_touched * STEPS_PER_PAGE >= least and _is_of_tables(fingerprint):
             own = (each.signs for each in lines if each.totals.statement.fingerprint == fingerprint)
             about = counts.costliest.get(fingerprint), counts.triggers.get(fingerprint, {})
             found += ((whole, each) for each in needless_visits(whole, sum(own, Counter()), *about))
@@ -103,6 +105,11 @@ def _waste(group: Sequence[tuple[StatementTotals, Fault]], saving: int) -> Waste
     return Waste(fault.cause, fault.summary + also, fault.advice, evidence)
 
 
+def _is_of_tables(sql: str) -> bool:
+    """Libraries look at the schema, and that is not the program's to mend."""
+    return not _OF_THE_SCHEMA.search(sql)
+
+
 def _habits(line: _Line) -> Iterator[Fault]:
     totals, signs, calls = line.totals, line.signs, line.totals.statements
     sql, commits = totals.statement.fingerprint, signs["unbroken_commits"]
@@ -120,8 +127,8 @@ def _habits(line: _Line) -> Iterator[Fault]:
             totals.commits * _STEPS_PER_COMMIT + totals.wal_bytes // _BYTES_PER_STEP,
             {"commits": totals.commits, "wal_bytes": totals.wal_bytes},
         )
-    if "sqlite_" in sql or "pragma_" in sql or not mentions(sql, "FROM"):
-        return  # libraries look at the schema, and that is not the program's to mend
+    if not (_is_of_tables(sql) and mentions(sql, "FROM")):
+        return
     repeats, per_row = signs["repeats"], signs["per_row_calls"]
     is_repeated = repeats >= max(_LEAST_REPEATS, calls / 2)
     if is_repeated and not any(mentions(sql, name) for name in _NEW_EACH_TIME):

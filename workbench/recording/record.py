@@ -72,8 +72,10 @@ class Recorded(Results):
         tables = [self._costliest(), *self._most_called(), *self._costliest_tests()]
         rest = replace(whole, findings=(), transactions=()).where(study=RECORDED).blocks()
         found = waste_blocks(self.findings, self.transactions)
-        if not (self.findings or self.unseen or any(row.partial for row in self.rows)):
-            found.insert(0, Paragraph("No waste stands out in what ran."))
+        if not self.findings and "statements" not in self.unseen:
+            is_whole = not (self.unseen or any(row.partial for row in self.rows))
+            gap = "" if is_whole else ", though some of it was not seen, as noted below"
+            found.insert(0, Paragraph(f"No waste stands out in what ran{gap}."))
         return [*found, *(each for each in tables if each.rows), *rest]
 
     def _most_called(self) -> Iterator[Table]:

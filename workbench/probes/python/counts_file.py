@@ -62,8 +62,15 @@ _SIGNS = (
 )
 
 
+_FIELDS = (*METRICS, *_SIGNS, "ended_ns", "per_row_of")
+
+
 class _Slot(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int64) for name in (*METRICS, *_SIGNS, "ended_ns", "per_row_of")]
+    # Of 256 bytes, so that a chunk holds a whole number of them.
+    _fields_ = (
+        *((name, ctypes.c_int64) for name in _FIELDS),
+        ("unused", ctypes.c_int64 * (32 - len(_FIELDS))),
+    )
 
 
 _CHUNK_SLOTS = _CHUNK_BYTES // ctypes.sizeof(_Slot)

@@ -13,12 +13,14 @@ from weakref import ref
 
 from workbench.probes.python.collector import Collector
 from workbench.probes.python.cpython import callback_field
+from workbench.probes.python.signs import COSTLY_STEPS, is_costliest, offset_in, schema_by
 from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run, unnoticed
 from workbench.sqlite.text import mentions, replaced, split_script, tokens, verb_of
 
 HIDDEN = "this Python hides SQLite's symbols"
 _execute, _fetchall = sqlite3.Cursor.execute, sqlite3.Cursor.fetchall  # before any is wrapped
 _set_progress_handler = sqlite3.Connection.set_progress_handler
+_rows_changed, _description = (vars(sqlite3.Cursor)[n].__get__ for n in ("rowcount", "description"))
 _runs: dict[int, tuple[Run, object]] = {}  # by the `id` of each one's cursor
 _serial = count()
 
@@ -73,6 +75,8 @@ class PortableWatch(Watch):
             self.begin(run)
         if self._run.has_begun:
             self.charge(self._run, steps, 0)
+            if error is None and run is self._run:
+                self._give_signs(run, cursor, steps)
 
     def interrupted(self, cursor: sqlite3.Cursor) -> None:
         self._stop_counting()
@@ -85,6 +89,19 @@ class PortableWatch(Watch):
 
     def ask(self, sql: str) -> list[list[str]] | None:
         return ask_unnoticed(self._connection, sql)
+
+    def _give_signs(self, run: Run, cursor: sqlite3.Cursor, steps: int) -> None:
+        """Those of them that can be had without SQLite's counters."""
+        for collector in (each for each in self.collectors if each.wants_signs):
+            statement = run.statement_for(collector)
+            if (changed := _rows_changed(cursor)) > 0 and _description(cursor) is None:
+                collector.add(statement, "rows_changed", changed)
+            if steps >= COSTLY_STEPS and is_costliest(run, steps, collector):
+                last = run.values[-1:] if type(run.values) in (tuple, list) else ()
+                sql = run.sql.rstrip("; \n")
+                if sql.endswith("?") and last and type(last[0]) is int:
+                    sql = f"{sql[:-1]}{last[0]}"
+                collector.costly(statement, steps, offset_in(sql), schema_by(self.ask))
 
     def _is_valid(self, run: Run) -> bool:
         """False too if only running it can tell."""

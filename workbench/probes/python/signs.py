@@ -1,15 +1,15 @@
 """What findings need to know of one connection's statements, beyond their counts."""
 
 from ctypes import byref, c_uint, c_void_p
-from itertools import pairwise
 
 from workbench.probes.python import library as c
 from workbench.probes.python.collector import Collector
+from workbench.probes.python.statement_info import Ask
 from workbench.probes.python.watch import Run, Watch
-from workbench.sqlite.text import tokens
+from workbench.sqlite.text import NOTHING, tokens
 
 _PLAIN = frozenset((type(None), int, bool, float, str, bytes))  # whose hash runs nobody's code
-_MOST_READS, _COSTLY_STEPS = 4096, 300
+_MOST_READS, COSTLY_STEPS = 4096, 300
 _TRIGGER = "-- TRIGGER "
 _QUERIES = ("SELE", "WITH", "INSE", "REPL", "UPDA", "DELE")
 _SCHEMA = "SELECT sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid"
@@ -47,7 +47,7 @@ class Signs:
 
     def inner_ended(self, run: Run, statement: int, steps: int) -> None:
         self.work[1] += steps
-        if steps >= _COSTLY_STEPS:
+        if steps >= COSTLY_STEPS:
             self._count_scanned(run, statement)
 
     def ended(self, run: Run, steps: int, rows_changed: int) -> None:
@@ -58,44 +58,22 @@ class Signs:
             self._add(run, "rows_changed", rows_changed)
         if run is self._repeat:
             self._check_repeat(run)
-        if steps >= _COSTLY_STEPS:
+        if steps >= COSTLY_STEPS:
             self._count_scanned(run, run.statement)
         steps += self.work[1]
         self.work[1] = 0
-        if (steps >= _COSTLY_STEPS or has_triggers) and run.shape[:4].upper() in _QUERIES:
-            most = self.collector.costliest
-            if steps > 2 * most.get(run.shape, 0):
-                most[run.shape] = steps
-                self.costly.append((run, steps, self._offset(run)))
+        if (steps >= COSTLY_STEPS or has_triggers) and is_costliest(run, steps, self.collector):
+            has_limit = "LIMIT" in run.shape.upper()
+            offset = offset_in(self._library.sql_with_values(run.statement)) if has_limit else 0
+            self.costly.append((run, steps, offset))
 
     def describe(self) -> None:
         """Give the collector the schema that the costly statements ran on."""
-        library, ask = self._library, self._watch.ask
         # A read would give a transaction its snapshot earlier than the program does.
-        if not (library.is_autocommit(self._handle) or library.state(self._handle, b"main")):
-            return
-        costly, self.costly = self.costly, []
-        ((timeout,),) = ask("PRAGMA busy_timeout") or [["0"]]
-        try:
-            ask("PRAGMA busy_timeout = 0")
-            schema = [sql for (sql,) in ask(_SCHEMA) or ()]
-        finally:
-            ask(f"PRAGMA busy_timeout = {timeout}")
-        for run, steps, offset in costly:
-            self.collector.costly(run.statement_for(self.collector), steps, offset, schema)
-
-    def _offset(self, run: Run) -> int:
-        if "LIMIT" not in run.shape.upper():
-            return 0
-        words = [*tokens(self._library.sql_with_values(run.statement))]
-        given = [b.text for a, b in pairwise(words) if a.syntax == "OFFSET"]
-        given += [
-            words[n + 1].text
-            for n, word in enumerate(words[:-2])
-            if (word.syntax, words[n + 2].syntax) == ("LIMIT", ",")
-        ]
-        numbers = (each.strip("'").removesuffix(".0") for each in given)
-        return max((int(n) for n in numbers if n.isdecimal() and len(n) < 19), default=0)
+        if self._library.is_autocommit(self._handle) or self._library.state(self._handle, b"main"):
+            costly, self.costly, schema = self.costly, [], schema_by(self._watch.ask)
+            for run, steps, offset in costly:
+                self.collector.costly(run.statement_for(self.collector), steps, offset, schema)
 
     def _check_repeat(self, run: Run) -> None:
         """Another connection may have changed the file meanwhile."""
@@ -118,3 +96,34 @@ class Signs:
 
     def _add(self, run: Run, sign: str, amount: int) -> None:
         self.collector.add(run.statement_for(self.collector), sign, amount)
+
+
+def is_costliest(run: Run, steps: int, collector: Collector) -> bool:
+    """Whether a query took twice the steps of any call of it so far."""
+    if run.shape[:4].upper() not in _QUERIES or steps <= 2 * collector.costliest.get(run.shape, 0):
+        return False
+    collector.costliest[run.shape] = steps
+    return True
+
+
+def schema_by(ask: Ask) -> list[str]:
+    """It waits for no lock."""
+    ((timeout,),) = ask("PRAGMA busy_timeout") or [["0"]]
+    try:
+        ask("PRAGMA busy_timeout = 0")
+        return [sql for (sql,) in ask(_SCHEMA) or ()]
+    finally:
+        ask(f"PRAGMA busy_timeout = {timeout}")
+
+
+def offset_in(sql: str) -> int:
+    """The largest that is written out."""
+    given, earlier, before = [], NOTHING, NOTHING
+    for token in tokens(sql):
+        if before.syntax == "OFFSET":
+            given.append(token.text)
+        elif (earlier.syntax, token.syntax) == ("LIMIT", ","):
+            given.append(before.text)
+        earlier, before = before, token
+    numbers = (each.strip("'").removesuffix(".0") for each in given)
+    return max((int(each) for each in numbers if each.isdecimal() and len(each) < 19), default=0)

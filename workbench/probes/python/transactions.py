@@ -49,17 +49,19 @@ class Transactions:
         now, writes = self._watch.clock(False), not library.is_read_only(statement)
         if self.open:
             self.open.idle_ns = max(self.open.idle_ns, now - self._ended_ns)
-        elif (state := library.state(handle, None)) == c.WRITING:  # since before it was watched
-            self.open = _Open(run, now, 0, 0, writer=run)
+        elif (state := library.state(handle, None)) == c.WRITING:
+            # By a write whose rows are still being read, or since before it was watched.
+            first = self.starting or run
+            self.open = _Open(first, now, 0, 0, writer=first)
         else:
             self.was_reading = state == c.READING
-        if self.open or writes:
-            self.starting = run if writes else None
-            self._started_ns, self._changes = now, library.changes(handle)
-            if writes and not run.statements:
+        if writes:
+            self.starting, self._started_ns, self._changes = run, now, library.changes(handle)
+            if not run.statements:
                 self._watch.name(run)
-            if not self._page_bytes or run.shape[:6].upper() in ("PRAGMA", "VACUUM"):
-                self._page_bytes = int((self._watch.ask("PRAGMA page_size") or [["0"]])[0][0])
+        may_resize = run.shape[:6].upper() in ("PRAGMA", "VACUUM")
+        if (self.open or writes) and (may_resize or not self._page_bytes):
+            self._page_bytes = int((self._watch.ask("PRAGMA page_size") or [["0"]])[0][0])
 
     def ended(self, run: Run, steps: int) -> int:
         """Gives the rows that it changed."""

@@ -24,6 +24,7 @@ from workbench.sqlite.fingerprint import fingerprint, refused
 from workbench.sqlite.text import opening
 
 _MAY_BE_UPKEEP = ("PRAGMA", "pragma", "ATTACH", "attach", "SELECT QUOTE(")
+_LOCKED = ("database is locked", "database table is locked")
 _MOST_KNOWN = 20_000
 _CALLBACKS = (("set_authorizer",), ("set_progress_handler", 1), ("set_trace_callback",))
 
@@ -131,8 +132,8 @@ class Watch(ABC):
             if not run.has_begun and run.shape:
                 self._begin_failed(run, error)
             if isinstance(error, sqlite3.Error) and (failing := self.failing(run, error)):
-                code = getattr(error, "sqlite_errorname", "")
-                self.failed(failing, is_locked=code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")))
+                # SQLite's code for a lock also means that the connection's own query is open.
+                self.failed(failing, is_locked=str(error).startswith(_LOCKED))
         except Exception as fault:
             self.broke(fault)
 
