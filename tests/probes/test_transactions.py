@@ -27,6 +27,8 @@ WORK = {
     "many": (lambda db: db.executemany(INSERT, [[n] for n in range(1, 99)]), 98, 0),
     "a block": (in_a_block, 1, 0),
     "returning": (lambda db: db.execute(f"{INSERT} RETURNING a", [1]).fetchall(), 1, 0),
+    "never read": (lambda db: [db.execute(f"{INSERT} RETURNING a", [n]) and 0 for n in "ab"], 2, 0),
+    "or fail": (lambda db: failing(db, "INSERT OR FAIL INTO t VALUES (5), (0)"), 1, 1),
     "a script": (lambda db: db.executescript("DELETE FROM t; CREATE TABLE u (b)"), 2, 0),
     "savepoints": (lambda db: db.executescript("SAVEPOINT s; DELETE FROM t; RELEASE s"), 1, 0),
     "rolled back": (lambda db: db.executescript("BEGIN; DELETE FROM t; ROLLBACK"), 0, 0),

@@ -149,11 +149,13 @@ def test_a_habit_is_named_and_its_cure_is_not(library, cause, wasteful, mended):
 
 
 def test_a_foreign_key_whose_index_has_another_type_is_not_told_to_get_one(library):
-    schema = """CREATE TABLE shelf (id INTEGER PRIMARY KEY); INSERT INTO shelf SELECT id FROM book;
+    schema = """CREATE TABLE lamp (shelf INT REFERENCES shelf);
+        CREATE TABLE shelf (id INTEGER PRIMARY KEY); INSERT INTO shelf SELECT id FROM book;
         CREATE TABLE box (shelf TEXT REFERENCES shelf); CREATE INDEX by_shelf ON box (shelf);
         INSERT INTO box SELECT 999 FROM book"""
     (found,) = library("each('DELETE FROM shelf WHERE id = ?')", schema).findings
     assert found.cause == "foreign-key-scan" and "with the type" in found.advice
+    assert found.evidence["index"] == "CREATE INDEX lamp_by_shelf ON lamp(shelf)"
 
 
 def test_small_tables_and_lists_of_values_are_no_finding(library):
@@ -178,10 +180,27 @@ def test_a_trigger_that_scans_is_named_and_a_log_of_changes_is_not(library):
     views = "each('UPDATE book SET views = 1 WHERE id = ?', 40)"
     assert causes(library(views, log)) == []
     recount = """CREATE TRIGGER recount AFTER UPDATE ON book BEGIN
-        UPDATE author SET team = (SELECT count(*) FROM review WHERE book = new.id) WHERE id = 1; END"""
+        UPDATE author SET team = (SELECT count(*) FROM review WHERE book = new.id)
+        WHERE id = 1; END"""
     (found,) = library(views, recount).findings
     assert (found.cause, found.evidence["trigger"]) == ("trigger-work", "recount")
     assert "ON review(book)" in found.advice
+
+
+def test_a_full_text_table_that_is_searched_by_a_column_is_named(library):
+    schema = "CREATE VIRTUAL TABLE words USING fts5 (id, title);"
+    schema += "INSERT INTO words SELECT id, 1 FROM book"
+    (found,) = library("each('DELETE FROM words WHERE id = ?')", schema).findings
+    assert (found.cause, found.evidence["table"]) == ("full-scan", "words")
+    trigger = """CREATE TRIGGER forget AFTER DELETE ON review BEGIN
+        DELETE FROM words WHERE id = old.book; END"""
+    (found,) = library("each('DELETE FROM review WHERE id = ?')", trigger).findings
+    assert found.evidence["trigger"] == "forget" and "rowid" in found.advice
+
+
+def test_a_queue_that_locks_for_each_item_is_not_told_to_batch(library):
+    code = "for n in range(99): each('BEGIN IMMEDIATE', 1); each('{}', 1); db.commit()"
+    assert causes(library(code.format("INSERT INTO tag VALUES (?)"))) == []
 
 
 def test_a_lock_that_is_held_across_slow_work_names_its_holder_and_its_victim(library):

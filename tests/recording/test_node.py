@@ -110,13 +110,13 @@ def test_reading_some_rows_costs_only_those_and_every_kind_of_value_is_bound(nod
     assert not frame.fingerprint.str.contains("DELETE").any()
 
 
-def test_what_cannot_be_replayed_is_missing_and_a_replay_stays_out_of_other_files(node):
+def test_what_cannot_be_replayed_is_left_out_and_a_replay_stays_out_of_other_files(node):
     results = node("""
         const db = open(":memory:");
         db.exec("ATTACH 'other.sqlite' AS other; CREATE TABLE IF NOT EXISTS other.t (a)");
         db.exec("INSERT INTO other.t VALUES (1)");
     """)
-    assert (results.value("statements"), results.value("vm_steps")) == (3, None)
+    assert (results.value("statements"), results.row("vm_steps").partial) == (3, True)
     assert "could not be replayed" in results.notes[0].text
     with closing(sqlite3.connect("other.sqlite")) as db:
         assert db.execute("SELECT count(*) FROM t").fetchone() == (1,)

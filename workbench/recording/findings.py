@@ -100,7 +100,9 @@ def _waste(group: Sequence[tuple[StatementTotals, Fault]], saving: int) -> Waste
         **fault.evidence,
         "work_at_stake": saving,
     }
-    callers = list(dict.fromkeys(each.caller for each in others if each.caller))
+    callers = sorted({each.caller for each in others} - {"", totals.statement.caller})
+    if names := sorted({abbreviate(e.fingerprint) for e in others} - {evidence["statement"]}):
+        evidence["other_statements"] = names
     also = f" There is more of it from {some(callers, _MOST_NAMED)}." if callers else ""
     return Waste(fault.cause, fault.summary + also, fault.advice, evidence)
 
@@ -121,9 +123,9 @@ def _habits(line: _Line) -> Iterator[Fault]:
             f"{counted(totals.commits, 'commit')} in {counted(calls, 'call')}, each of a row or "
             f"a few, wrote {show(totals.wal_bytes, 'bytes')}. Every commit writes its pages "
             f"again, and may wait for the disk.{how}",
-            "Run `BEGIN IMMEDIATE` before the batch and `COMMIT` after it, or after every "
-            "thousand rows. A crash then loses that batch, and other connections see none of it "
-            "until the end.",
+            "Make one transaction of the batch, or of every thousand rows: `BEGIN` before the "
+            "loop, and its only `COMMIT` after it. A crash then loses that batch, and other "
+            "connections see none of it until the end.",
             totals.commits * _STEPS_PER_COMMIT + totals.wal_bytes // _BYTES_PER_STEP,
             {"commits": totals.commits, "wal_bytes": totals.wal_bytes},
         )
@@ -154,6 +156,7 @@ def _habits(line: _Line) -> Iterator[Fault]:
             "eagerly.",
             calls * _STEPS_PER_CALL,
             {"loops_over": parent} if per_row else {},
+            totals.statement.caller,
         )
 
 

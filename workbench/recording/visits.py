@@ -9,20 +9,29 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from workbench.base.text import counted
+from workbench.base.text import counted, some
 from workbench.probes.python.collector import StatementTotals
 from workbench.probes.python.counts_file import CostlyCall
 from workbench.recording.candidates import Index, Planner, candidates_for
 from workbench.recording.replica import FAULTS, stay_in_the_copy
 from workbench.sqlite.plan import QueryPlan, Step
-from workbench.sqlite.schema import Entry, Schema, Table, read_schema
+from workbench.sqlite.schema import Entry, ForeignKey, Schema, Table, read_schema
 from workbench.sqlite.statements import DATE_FUNCTIONS, is_name, table_written_by
-from workbench.sqlite.text import NOTHING, folded, identifier, mentions, split_script, tokens
+from workbench.sqlite.text import (
+    NOTHING,
+    folded,
+    identifier,
+    mentions,
+    split_script,
+    tokens,
+    verb_of,
+)
 
 STEPS_PER_PAGE = 20  # about what one takes in time
 _FAR_BEYOND = 3  # times the steps that its rows could need
 _LEAST_STEPS, _LEAST_ROWS, _LEAST_PAGES = 300, 100, 10  # of a call. Below, its table is small
-_LEAST_CALLS, _LEAST_COUNTS = 3, 10  # if no index would help; and of a count, which needs its rows
+_LEAST_CALLS, _LEAST_COUNTS = 2, 10  # if no index would help; and of a count, which needs its rows
+_MOST_NAMED = 5
 _AGGREGATES = ("count", "sum", "total", "avg", "group_concat", "json_group_array", "GROUP", "OVER")
 _PROVE = "`workbench tune` proves it on a recording, with its cost to writes."
 
@@ -153,36 +162,38 @@ class _Statement:
         )
 
     def _hidden_scan(self) -> Fault | None:
-        """SQLite looks for the children of each row that goes, and theirs if it cascades."""
+        bare, mistyped = [], []
+        for child, key, is_direct in self._children():
+            if not _starts_an_index(child, key.columns):
+                bare.append((child.name, key))
+            elif is_direct and self._is_scanned_unasked(child):
+                mistyped.append((child.name, key))
+        if not (keys := bare + mistyped):
+            return None
+        named = some([f"`{table}({', '.join(key.columns)})`" for table, key in keys], _MOST_NAMED)
+        why = f"For each row, SQLite scans the foreign keys that have no usable index: {named}."
+        index = "; ".join(_creating(Index(t, tuple(map(identifier, k.columns)))) for t, k in bare)
+        advice = [f"`{index}`. {_PROVE}"] if bare else []
+        advice += [
+            f"Declare `{', '.join(key.columns)}` of `{table}` with the type and the collation of "
+            "the key that it refers to."
+            for table, key in mistyped
+        ]
+        return self._fault("foreign-key-scan", keys[0][0], why, " ".join(advice), index=index)
+
+    def _children(self) -> Iterator[tuple[Table, ForeignKey, bool]]:
+        """SQLite looks for the children of each row that goes, and for theirs if it cascades."""
         planned = {folded(each.name) for each in self._reads}
         parents = [self.written] if self.written and self.signs["scanned_rows"] else []
         for parent in parents:
+            is_direct = parent is self.written
             for child in self.schema.tables.values():
-                is_seen = parent is not self.written or folded(child.name) in planned
-                for key in child.foreign_keys if is_seen else ():
-                    if folded(key.parent) != folded(parent.name):
-                        continue
-                    if not _starts_an_index(child, key.columns):
-                        index = _creating(Index(child.name, tuple(map(identifier, key.columns))))
-                        why = (
-                            f"For each row of `{parent.name}`, its foreign key makes SQLite scan "
-                            f"all of `{child.name}`, where `{', '.join(key.columns)}` has no index."
-                        )
-                        advice = f"`{index}`. {_PROVE}"
-                        return self._fault("foreign-key-scan", child.name, why, advice, index=index)
-                    if parent is self.written and self._is_scanned_unasked(child):
-                        why = (
-                            f"For each row of `{parent.name}`, its foreign key makes SQLite scan "
-                            f"all of `{child.name}`, since it cannot use that table's index."
-                        )
-                        advice = (
-                            f"Declare `{', '.join(key.columns)}` with the type and the collation "
-                            "of the key that it refers to."
-                        )
-                        return self._fault("foreign-key-scan", child.name, why, advice)
-                    if key.on_delete == "CASCADE" and child not in parents:
-                        parents.append(child)
-        return None
+                for key in child.foreign_keys:
+                    is_checked = not is_direct or folded(child.name) in planned
+                    if is_checked and folded(key.parent) == folded(parent.name):
+                        yield child, key, is_direct
+                        if key.on_delete == "CASCADE" and child not in parents:
+                            parents.append(child)
 
     def _is_scanned_unasked(self, table: Table) -> bool:
         is_scanned = any(folded(each.name) == folded(table.name) for each in self.plan.scans)
@@ -218,7 +229,8 @@ class _Statement:
         body = next((each.sql for each in self.schema.triggers if each.name == name), "")
         indexes = [_creating(each) for each in self._indexes if mentions(body, each.table)]
         is_searching = any(mentions(body, word) for word in ("WHERE", "SELECT"))
-        if not (is_searching and (indexes or self._scans_much or not self.triggers[name].vm_steps)):
+        has_a_cause = indexes or self._scans_much or self._searches_text_by_a_column(body)
+        if not (is_searching and (has_a_cause or not self.triggers[name].vm_steps)):
             return None  # such as a full-text index, which merges as it grows
         advice = (
             "Let it find its rows by a key, which in a full-text table is `rowid`, and adjust a "
@@ -231,14 +243,17 @@ class _Statement:
 
     def _scan(self) -> Fault | None:
         """One that no index on plain columns would mend."""
-        scans = self.plan.scans or [each for each in self._reads if each.is_virtual]
+        scans = self.plan.scans if self._scans_much else []
+        scans = scans or [each for each in self._reads if self._is_all_of_a_text_index(each)]
         is_a_total = any(mentions(self.sql, word) for word in _AGGREGATES)
-        least = _LEAST_COUNTS if is_a_total else _LEAST_CALLS
-        if not (scans and self._scans_much and self.calls >= least) or mentions(self.sql, "MATCH"):
+        is_whole = is_a_total and not mentions(self.sql, "WHERE")
+        if not scans or self.calls < (_LEAST_COUNTS if is_whole else _LEAST_CALLS):
             return None
         table = self._table_of(scans[0])
         if scans[0].is_virtual:
-            advice = "Find its rows by `rowid` or `MATCH`; it has no index on its columns."
+            advice = (
+                "Its columns have no index. Give each row its source's `rowid`, and go by that."
+            )
         elif any(mentions(self.sql, word) for word in ("LIKE", "GLOB", "instr")):
             advice = (
                 "A pattern that starts with `%` needs a full-text index. One that starts with "
@@ -282,6 +297,18 @@ class _Statement:
         targets = [self.schema.relations.get(folded(name)) for name in names]
         is_rewriting = mentions(body, "DELETE") or mentions(body, "REPLACE")
         return is_rewriting or all(each and each.kind == "virtual" for each in targets)
+
+    def _is_all_of_a_text_index(self, step: Step) -> bool:
+        table = self.schema.relations.get(folded(self._table_of(step)))
+        return bool(table and table.module.startswith("FTS") and step.text.endswith("INDEX 0:"))
+
+    def _searches_text_by_a_column(self, script: str) -> bool:
+        for sql in split_script(script):
+            table = self.schema.relations.get(folded(table_written_by(sql)))
+            is_by_key = any(mentions(sql, word) for word in ("rowid", "docid", "MATCH"))
+            if table and table.module and verb_of(sql) in ("DELETE", "UPDATE") and not is_by_key:
+                return True
+        return False
 
     @property
     def _scans_much(self) -> bool:

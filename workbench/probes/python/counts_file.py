@@ -9,7 +9,7 @@ import ctypes
 import mmap
 import os
 import re
-from _thread import RLock
+from _thread import RLock, get_ident
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -85,7 +85,7 @@ class _Entry:
     rows_before: int = 0  # its latest call
     followers: dict[int, int] = field(default_factory=dict)  # calls since then, by index
     calls: tuple[int, int] = (0, 0)  # the number of transactions so far, and its calls since
-    commits: tuple[int, int] = (0, 0)  # likewise, since the last read of several rows
+    commits: tuple[int, int] = (0, 0)  # likewise, in one thread since a read of several rows
 
 
 def append_line(path: str, line: str) -> None:
@@ -183,8 +183,9 @@ class CountsFile(Collector):
         entry.slot.commits += it.is_committed
         entry.slot.wal_bytes += it.wal_bytes
         is_small = it.wal_bytes and it.writes <= _SMALL_WRITES and it.rows <= _SMALL_ROWS
-        if it.is_committed and is_small and it.pause_ns < _BACK_TO_BACK_NS:
-            entry.commits = _one_more(entry.commits, self._long_reads)
+        # A program that takes the lock first, as a queue or a cache does, means each one to count.
+        if it.is_committed and is_small and it.pause_ns < _BACK_TO_BACK_NS and opener is writer:
+            entry.commits = _one_more(entry.commits, self._long_reads + get_ident())
             entry.slot.unbroken_commits = max(entry.slot.unbroken_commits, entry.commits[1])
         slot.file = _checksum(it.file)
         slot.transactions += 1

@@ -40,11 +40,12 @@ class Transactions:
         self.was_reading = False  # when the last such started
         self.closed: _Open | None = None  # until it is known whether its last statement failed
         self._started_ns = self._ended_ns = self._closed_ns = self._changes = 0
-        self._page_bytes = 0
+        self._page_bytes, self._ends_unseen = 0, False
         library.take(handle, c.CACHE_WRITES)
 
     def started(self, run: Run, statement: int) -> None:
         library, handle = self._library, self._handle
+        self._catch_up()
         self.settle(has_failed=False)
         now, writes = self._watch.clock(False), not library.is_read_only(statement)
         if self.open:
@@ -77,6 +78,8 @@ class Transactions:
                 own.writer = run
         if self.open and not is_writing:
             self._close(self.open, run, is_committed=verb_of(run.sql[:200]) != "ROLLBACK")
+        elif self.open and library.is_autocommit(handle):
+            self._ends_unseen = True  # SQLite tells of a dropped cursor before it commits
         elif self.open and not self._watch.claims and run.sql == "COMMIT":  # of `commit()`
             is_locked = not library.take(handle, c.BROKEN_DEFERRED_KEYS)
             self._watch.failed(run, is_locked=is_locked)
@@ -84,6 +87,7 @@ class Transactions:
 
     def abandon(self) -> None:
         """The connection is closing, or is no longer watched."""
+        self._catch_up()
         if self.open:
             self._ended_ns = self._watch.clock(True)
             self._close(self.open, None, is_committed=False)
@@ -94,6 +98,8 @@ class Transactions:
         if (own := self.closed) is None:
             return
         self.closed = None
+        if has_failed and own.closer is own.opener and own.rows and own.wal_bytes:
+            has_failed = False  # `OR FAIL` keeps the rows before
         if has_failed and own.closer is own.opener:  # it never had the lock, or it kept nothing
             return
         writer = own.writer or (own.opener if own.wal_bytes else None)
@@ -113,6 +119,15 @@ class Transactions:
         for collector in self._watch.collectors:
             opener = own.opener.statement_for(collector)
             collector.transaction(opener, (writer or own.opener).statement_for(collector), found)
+
+    def _catch_up(self) -> None:
+        if not self._ends_unseen:
+            return
+        if self.open and self._library.state(self._handle, None) != c.WRITING:
+            self.open.rows = self._library.changes(self._handle) - self._changes
+            self.open.writer = self.open.writer or (self.open.opener if self.open.rows else None)
+            self._close(self.open, None, is_committed=True)
+        self._ends_unseen = self.open is not None and self._library.is_autocommit(self._handle)
 
     def _close(self, own: _Open, closer: Run | None, *, is_committed: bool) -> None:
         pages = self._library.take(self._handle, c.CACHE_WRITES)
