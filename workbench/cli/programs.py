@@ -64,6 +64,7 @@ def record(
 @repeatable("--change", metavar="SQL", help="An index made or dropped, or any other SQL.")
 @repeatable("--query", metavar="SQL", help="A statement to replace, or a part of one.")
 @repeatable("--rewrite", metavar="SQL", help="What replaces each --query.")
+@options.path_option("--database", "FILE", "Price the reads on a copy of this real database.")
 @options.as_json
 @flag("--markdown", help="Print Markdown, for a pull request.")
 @flag("--show-values", help="Print the values in changes and errors.")
@@ -72,11 +73,12 @@ def tune(
     change: Sequence[str],
     query: Sequence[str],
     rewrite: Sequence[str],
+    database: Path | None,
     as_json: bool,
     markdown: bool,
     show_values: bool,
 ) -> None:
-    """Replay a recording without and with each change. With none, search for indexes.
+    """Replay a recording without and with each change. With none, search for fixes.
 
     DIR is what `--keep` saved.
     """
@@ -87,5 +89,5 @@ def tune(
         raise InputError("give each --query once, with one --rewrite")
     if as_json and markdown:
         raise InputError("give --json or --markdown, not both")
-    found = tune(recording, change, rewrites=rewrites, show_values=show_values)
+    found = tune(recording, change, rewrites=rewrites, database=database, show_values=show_values)
     output(found.to_markdown() if markdown else f"{found.to_json() if as_json else found}\n")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from workbench.recording.replica import FAULTS, ask, stay_in_the_copy
 from workbench.sqlite.plan import QueryPlan, Step
-from workbench.sqlite.statements import DATE_FUNCTIONS, is_name
+from workbench.sqlite.statements import DATE_FUNCTIONS, is_name, parenthesised
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, replaced, split_script, tokens
 
 _TRIED, _UNUSED = "workbench_tried", Step("")
@@ -19,7 +19,7 @@ _SCHEMA = "SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql NOT NUL
 _WIDEST, _MOST_STATES = 5, 12
 _FEW_ROWS, _USUAL_ROWS, _MANY_ROWS = 10**3, 2**20, 10**12
 _MOST_OF_A_KIND = 16  # columns, expressions, sorts or tests, since each is planned many times
-_MOST_ARGUMENTS, _LONGEST_STATE = 4, 32
+_LONGEST_EXPRESSION, _LONGEST_STATE = 48, 32  # in tokens, and in characters
 _ENDS_A_SORT = ("LIMIT", "HAVING", "ORDER", "FROM", "UNION", "EXCEPT", "INTERSECT", ";", ")")
 
 T = TypeVar("T")
@@ -161,17 +161,15 @@ class _Query:
         return names
 
     @cached_property
-    def expressions(self) -> list[tuple[str, Token, str]]:
-        """A call or an arrow with one column and literals: what comes before it, and after."""
+    def expressions(self) -> list[list[Token]]:
+        """Arrows and calls, with whatever is nested in them."""
         found = []
-        for first, second, third, *rest in self.ahead(4 + 3 * _MOST_ARGUMENTS):
-            if second.syntax in ("->", "->>") and third.kind in ("string", "number"):
-                found.append(("", first, f" {second.text} {third.text}"))
-            elif first.kind == "word" and second.syntax == "(" and is_name(third):
-                end = next((n for n, each in enumerate(rest) if not _is_constant(each)), 0)
-                if rest[end].syntax == ")" and first.syntax in ("", "REPLACE"):
-                    texts = (", " if each.syntax == "," else each.text for each in rest[: end + 1])
-                    found.append((f"{first.text}(", third, "".join(texts)))
+        for first, second, *rest in self.ahead(_LONGEST_EXPRESSION):
+            is_call = first.kind == "word" and first.syntax in ("", "REPLACE", "CAST")
+            if second.syntax in ("->", "->>") and rest[0].kind in ("string", "number"):
+                found.append([first, second, rest[0]])
+            elif is_call and second.syntax == "(" and (inside := parenthesised([second, *rest])[0]):
+                found.append([first, second, *rest[: len(inside) + 1]])
         return found
 
     @cached_property
@@ -205,10 +203,6 @@ class _Query:
             elif sign.syntax in ("=", "!=", "<>") and _could_be_a_state(value):
                 found.append((name, f"{sign.text} {value.text}"))
         return found
-
-
-def _is_constant(token: Token) -> bool:
-    return token.kind in ("string", "number") or token.syntax in (",", "-")
 
 
 def _could_be_a_state(token: Token) -> bool:
@@ -374,9 +368,22 @@ class _Table:
     @cached_property
     def _expressions(self) -> list[str]:
         # Conditions come after results, so the last ones are the likeliest keys.
-        found = reversed(self.query.expressions)
-        keys = (f"{a}{column}{b}" for a, name, b in found if (column := self._column(name)))
-        return _few(keys)[::-1]
+        return _few(filter(None, map(self._as_key, reversed(self.query.expressions))))[::-1]
+
+    def _as_key(self, expression: list[Token]) -> str:
+        """Nothing, unless it is made of this table's columns and of constants."""
+        text, has_column = "", False
+        for before, token, after in zip(
+            [NOTHING, *expression], expression, [*expression[1:], NOTHING], strict=False
+        ):
+            column = "" if after.syntax == "(" or before.syntax == "AS" else self._column(token)
+            is_other = is_name(token) and not (column or token.syntax) and after.syntax != "("
+            if token.kind == "parameter" or (is_other and before.syntax not in ("AS", "COLLATE")):
+                return ""
+            is_joined = token.syntax in (",", ")") or (token.syntax == "(" and is_name(before))
+            text += ("" if is_joined or before.syntax == "(" else " ") + (column or token.text)
+            has_column |= bool(column)
+        return text.strip() if has_column else ""
 
     def _sort_lists(self) -> Iterator[tuple[str, ...]]:
         for listed in self.query.sorts[-_MOST_OF_A_KIND:]:
@@ -387,7 +394,8 @@ class _Table:
             ]
             # An index is read backwards as well, so only a change of direction needs saying.
             is_mixed = len({falls for _, falls in terms}) > 1
-            yield tuple(key + (" DESC" if falls and is_mixed else "") for key, falls in terms)
+            keys = tuple(key + (" DESC" if falls and is_mixed else "") for key, falls in terms)
+            yield from (keys, keys[:-1])  # the last is often the rowid, which ends every index
 
     def _needs_its_last(self, keys: tuple[str, ...]) -> bool:
         whole, shorter = self._alone(*keys), self._alone(*keys[:-1])

@@ -10,14 +10,17 @@ from workbench.base.errors import InputError
 from workbench.recording.replica import ask, numbered
 from workbench.sqlite.fingerprint import abbreviate
 from workbench.sqlite.statements import comparable, index_in, pragma_set_by, without_comments
-from workbench.sqlite.text import folded, split_script, tokens, verb_of
+from workbench.sqlite.text import folded, opening, split_script, tokens, verb_of
+from workbench.tuning.batches import Batch
 from workbench.tuning.masking import Masker
+from workbench.tuning.paging import Cursor
 from workbench.tuning.prepared import BUILD, Statement
 
 # What they change is locking and waiting for the disk, which no counter sees.
 UNPRICED_PRAGMAS = ("journal_mode", "locking_mode", "synchronous", "busy_timeout")
 _SCHEMA = "SELECT count(*), total(length(sql)) FROM sqlite_master"
 _TABLE_OF = "SELECT tbl_name FROM sqlite_master WHERE type = 'index' AND upper(name) = ?"
+_TRIGGERS = "SELECT upper(name) FROM sqlite_master WHERE type = 'trigger'"
 _STALE_AT = 1.25  # times the pages that a database had when it was analysed
 LONGEST_QUOTE = 100
 _NOT_SQL = ("syntax error", "unrecognized token", "incomplete input")
@@ -54,14 +57,39 @@ class Rewrite:
 class Change:
     scripts: tuple[str, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()
+    cursors: tuple[Cursor, ...] = ()
+    batches: tuple[Batch, ...] = ()
 
     def __add__(self, other: "Change") -> "Change":
-        return Change(self.scripts + other.scripts, self.rewrites + other.rewrites)
+        return Change(
+            self.scripts + other.scripts,
+            self.rewrites + other.rewrites,
+            self.cursors + other.cursors,
+            self.batches + other.batches,
+        )
 
     @property
     def sql(self) -> str:
         parts = [*self.scripts, *(each.new for each in self.rewrites)]
+        parts += [each.sql for each in self.cursors]
+        parts += [f"BEGIN IMMEDIATE; {each.writes}; COMMIT" for each in self.batches]
         return parts[0] if len(parts) == 1 else ";\n".join(map(without_comments, parts))
+
+    @property
+    def kind(self) -> str:
+        parts = {
+            "sql": self.scripts,
+            "rewrite": self.rewrites,
+            "cursor": self.cursors,
+            "transaction": self.batches,
+        }
+        return ", ".join(name for name, part in parts.items() if part)
+
+    @property
+    def replaces(self) -> str | None:
+        """What `sql` takes the place of in the program."""
+        parts = [*(each.old for each in self.rewrites), *(each.recorded for each in self.cursors)]
+        return ";\n".join([*parts, *(each.writes for each in self.batches)]) or None
 
     @cached_property
     def statements(self) -> list[str]:
@@ -77,8 +105,10 @@ class Change:
         return set(map(pragma_set_by, self.statements)) - {""}
 
     @property
-    def only_adds_indexes(self) -> bool:
-        return not self.rewrites and all(index_in(each)[0] == "CREATE" for each in self.statements)
+    def only_adds_plans(self) -> bool:
+        return not self.rewrites and all(
+            index_in(each)[0] == "CREATE" or verb_of(each) == "ANALYZE" for each in self.statements
+        )
 
     @property
     def only_changes_plans(self) -> bool:
@@ -89,6 +119,15 @@ class Change:
     def overrules(self, shape: str) -> bool:
         """Whether a statement of the program's would undo it, and so is left out."""
         return index_in(shape)[1] in self.dropped or pragma_set_by(shape) in self.pragmas
+
+
+def _trigger_in(sql: str) -> tuple[str, str]:
+    """`CREATE` or `DROP` and the trigger's folded name, or else nothing."""
+    verb, kind, *rest = opening(sql, 5)
+    if kind != "TRIGGER":
+        return "", ""
+    names = [folded(token.name) for token in tokens(sql)]
+    return verb, "".join(names[rest.index("EXISTS") + 3 if "EXISTS" in rest else 2 :][:1])
 
 
 class Unusable(InputError):
@@ -112,6 +151,13 @@ class Maker:
         self._databases: defaultdict[str, _Database] = defaultdict(_Database)
         self._errors: dict[str, sqlite3.Error] = {}
         self._made: set[str] = set()
+        # A trigger that is replaced waits for the program to make it, each time that it does.
+        triggers = {sql: _trigger_in(sql) for sql in self._statements}
+        self._replacing = {
+            sql: name
+            for sql, (_, name) in triggers.items()
+            if {("DROP", name), ("CREATE", name)} <= {*triggers.values()}
+        }
         self.tables = {index_in(each)[2] for each in self._statements} - {""}
 
     def ready(self, database: str, db: sqlite3.Connection) -> None:
@@ -130,8 +176,12 @@ class Maker:
             has_changed = ask(db, _SCHEMA) != state.schema
             [(pages,)] = ask(db, "PRAGMA page_count")
             is_stale = pages > state.analysed_pages * _STALE_AT
+            triggers = {name for (name,) in ask(db, _TRIGGERS)} if self._replacing else set()
             for sql in self._statements:
-                if verb_of(sql) == "ANALYZE" or sql.upper().split() == ["PRAGMA", "OPTIMIZE"]:
+                if sql in self._replacing:
+                    if has_changed and self._replacing[sql] in triggers:
+                        self._try(db, sql)
+                elif verb_of(sql) == "ANALYZE" or sql.upper().split() == ["PRAGMA", "OPTIMIZE"]:
                     if (has_changed or is_stale) and self._try(db, sql):
                         state.analysed_pages = pages
                 elif has_changed and (index_in(sql)[0] or sql not in state.done):

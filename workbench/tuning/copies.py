@@ -2,9 +2,10 @@
 
 import shutil
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -33,6 +34,7 @@ class Copies:
         folder: Path,
         stopper: Stopper,
         pragmas: Mapping[str, int],
+        written: defaultdict[str, set[str]],
         *,
         compares_everything: bool,
     ) -> None:
@@ -41,7 +43,7 @@ class Copies:
         # Or else only rows, and the tables that were written: an index alters nothing more.
         self.compares_everything = compares_everything
         self._opened, self._closed = Counter[str](), Counter[str]()
-        self._written: set[str] = set()
+        self._written = written  # tables by database, in this replay or an earlier one
         self.contents: dict[str, int] = {}  # a digest of each table, as it was left
         self.unreadable: set[str] = set()
         self.file_bytes = 0
@@ -50,8 +52,8 @@ class Copies:
         is_first = not self._opened[database]
         self._opened[database] += 1
         for name in (database + suffix for suffix in _SUFFIXES if is_first):
-            if name in self._prepared.recording.manifest["files"]:
-                shutil.copyfile(self._prepared.recording.folder / name, self.folder / name)
+            if source := self._prepared.files.get(name):
+                shutil.copyfile(source, self.folder / name)
         uri = (self.folder / database).as_uri() + (f"?vfs={vfs}" if vfs else "")
         replica = Replica(uri, foreign_keys=foreign_keys, cached_statements=CACHED_STATEMENTS)
         db = self._stopper.watch(replica.db)
@@ -62,7 +64,7 @@ class Copies:
                 db.execute("PRAGMA journal_mode = MEMORY").fetchall()
             if database not in self._prepared.shared:  # which saves two system calls a statement
                 db.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
-        db.set_authorizer(self._authorize)
+        db.set_authorizer(partial(self._authorize, database))
         return replica
 
     def close(self, database: str, db: sqlite3.Connection) -> None:
@@ -71,21 +73,23 @@ class Copies:
         if is_last:
             with suppress(sqlite3.Error):
                 db.rollback()
-                self._sum_up(db)
+                self._sum_up(database, db)
         self._stopper.close(db)
         for suffix in _SUFFIXES if is_last else ():
             (self.folder / (database + suffix)).unlink(missing_ok=True)
 
-    def _authorize(self, action: int, first: str | None, second: str | None, *_: object) -> int:
+    def _authorize(
+        self, database: str, action: int, first: str | None, second: str | None, *_: object
+    ) -> int:
         if action == sqlite3.SQLITE_READ:
             return sqlite3.SQLITE_OK
         if action in _WRITES:
-            self._written.add(str(first))
+            self._written[database].add(str(first))
         if action == sqlite3.SQLITE_PRAGMA and second and str(first).lower() in self._pragmas:
             return sqlite3.SQLITE_IGNORE
         return stay_in_the_copy(action, first, second)
 
-    def _sum_up(self, db: sqlite3.Connection) -> None:
+    def _sum_up(self, database: str, db: sqlite3.Connection) -> None:
         pages, free, size = (
             db.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("page_count", "freelist_count", "page_size")
@@ -98,7 +102,7 @@ class Copies:
             for name, module in modules.items()
             for suffix in _INTERNALS.get(module, ())
         }
-        written = {owners.get(name, name) for name in self._written}
+        written = {owners.get(name, name) for name in self._written[database]}
         for table in dict.fromkeys(owners.get(name, name) for name, root, _ in tables if root):
             if self.compares_everything or table in written:
                 try:

@@ -7,6 +7,7 @@ from typing import Any
 # About what each takes in time, in VM steps, where the disk is no bottleneck.
 STEPS_PER_PAGE, _WAL_BYTES_PER_STEP = 20, 10
 LEAST_GAIN = 0.01  # of the overall cost, for a change to be worth making
+ENOUGH = 0.95  # of a fix's gain, for a cheaper or safer one to be advised in its place
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from workbench.recording.replay import Answers, Digest
 from workbench.recording.replica import ask
 from workbench.recording.steps import UNCOUNTED
 from workbench.tuning.costs import Costs
-from workbench.tuning.prepared import number_of
+from workbench.tuning.prepared import INNER, number_of
 
 PageCounter = Literal["pages_touched", "page_reads", None]
 
@@ -44,6 +44,7 @@ class Tally(Answers):
     is_random: bool = False
     is_replaced: bool = False
     is_left_out: bool = False
+    is_priced: bool = True
     plan: tuple[str, ...] = ()
 
     def costs(self) -> Costs:
@@ -77,12 +78,15 @@ class CostMeter(ABC):
 class NativeMeter(CostMeter):
     """It reads SQLite's counters as seldom as will still tell statements apart."""
 
-    def __init__(self, db: sqlite3.Connection, library: c.Library, tallies: list[Tally]) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, library: c.Library, tallies: list[Tally], *, has_wal: bool
+    ) -> None:
         super().__init__(tallies[UNCOUNTED])
         self._handle, self._library, self._tallies = c_void_p(handle_of(db)), library, tallies
         self._count = c_int()
         self._outputs = byref(self._count), byref(c_int())
-        self.page_bytes = 4096
+        self.page_bytes, self._has_wal = 4096, has_wal
+        self.is_setting_up = False
 
     def turn_to(self, tally: Tally) -> None:
         if tally is self._tally:
@@ -94,7 +98,7 @@ class NativeMeter(CostMeter):
         status(handle, c.CACHE_MISSES, current, highest, 1)
         before.pages += count.value
         status(handle, c.CACHE_WRITES, current, highest, 1)
-        if count.value:
+        if count.value and self._has_wal:
             before.wal_bytes += count.value * (self.page_bytes + _FRAME_HEADER_BYTES)
 
     def collect_steps(self) -> None:
@@ -103,7 +107,9 @@ class NativeMeter(CostMeter):
         while statement := library.next_statement(self._handle, statement):
             if steps := library.statement_status(statement, c.VM_STEPS, 1):
                 sql = c_char_p(library.sql(statement)).value or b""
-                self._tallies[number_of(sql)].steps += steps
+                number = number_of(sql)
+                is_left_out = number == INNER and self.is_setting_up
+                self._tallies[UNCOUNTED if is_left_out else number].steps += steps
 
     def read_last(self, cursor: sqlite3.Cursor, digest: Digest) -> None:
         if statement := statement_of(cursor):
@@ -115,7 +121,8 @@ class NativeMeter(CostMeter):
 class _Wal:
     """The frames that are committed to one database's log, read from the file."""
 
-    def __init__(self, database: Path) -> None:
+    def __init__(self, database: Path, *, is_charged: bool) -> None:
+        self.is_charged = is_charged
         self._path, self._salts, self._frames = f"{database}-wal", b"", 0
         self.wants_emptying = False
 
@@ -170,9 +177,12 @@ class OutsideCounters:
         self._running: tuple[Tally, sqlite3.Connection, _Wal] | None = None
         self._ticks_left = self._reads = 0
 
-    def meter(self, db: sqlite3.Connection, path: Path, uncounted: Tally) -> CostMeter:
+    def meter(
+        self, db: sqlite3.Connection, path: Path, uncounted: Tally, *, has_wal: bool
+    ) -> CostMeter:
         db.set_progress_handler(self._ticks.__next__, 1)
-        return _OutsideMeter(self, db, self._logs.setdefault(path, _Wal(path)), uncounted)
+        wal = self._logs.setdefault(path, _Wal(path, is_charged=has_wal))
+        return _OutsideMeter(self, db, wal, uncounted)
 
     def start(self, tally: Tally, db: sqlite3.Connection, wal: _Wal) -> None:
         self.stop()
@@ -186,7 +196,8 @@ class OutsideCounters:
         tally.steps += self._ticks_left - length_hint(self._ticks)
         tally.pages += max((_thread_reads() or 0) - self._reads - 1, 0)
         if not db.in_transaction:
-            tally.wal_bytes += wal.new_bytes()
+            written = wal.new_bytes()
+            tally.wal_bytes += written if wal.is_charged else 0
             if wal.wants_emptying:
                 wal.wants_emptying = False
                 with suppress(sqlite3.Error):  # a query is open

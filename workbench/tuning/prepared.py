@@ -1,13 +1,15 @@
 """A recording made ready to be replayed many times over, from disk, and with a change."""
 
+import json
 import marshal
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import count, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
 from workbench.base.errors import InputError
 from workbench.base.progress import progress_bar
@@ -25,6 +27,7 @@ from workbench.sqlite.statements import (
 )
 from workbench.sqlite.stopping import Stopper
 from workbench.sqlite.text import folded, tokens, verb_of
+from workbench.tuning.batches import Batch, RunFinder
 
 BUILD, INNER = UNCOUNTED + 1, UNCOUNTED + 2  # more numbers that no statement of the program has
 CACHED_STATEMENTS = 320  # by each connection. Their counters are read before any can be evicted
@@ -42,6 +45,11 @@ _SCHEMA_VERBS = ("CREATE", "DROP", "ALTER")
 _PLANNED_VERBS = ("SELECT", "WITH", *WRITING_VERBS)
 _EARLY_WRITES = 32  # any of which may fill a table by itself
 _OWN_STATEMENTS = 64  # room in a connection's cache for what a replay itself runs
+_READING_VERBS = ("SELECT", "WITH", "VALUES")
+_REAL = "real.database"  # the user's own file, and what ends the name of a connection to it
+
+# Given a real file, a read runs twice: as it was `recorded`, and on that file, which sets its price.
+Part = Literal["work", "setup", "recorded", "real"]
 
 
 @dataclass
@@ -55,6 +63,11 @@ class Statement:
     last_explained: int = -1
     commits_for: int | None = None  # if it is transaction control: whom its writes are charged to
     stands_in: str = ""  # for what, if it does not run as it was recorded
+    part: Part = "work"
+
+    @property
+    def is_priced(self) -> bool:
+        return self.part in ("work", "real")
 
     @cached_property
     def is_about_the_schema(self) -> bool:
@@ -76,6 +89,9 @@ class PreparedRecording:
     functions: set[str] = field(default_factory=set)  # the program's own, folded
     required_indexes: set[str] = field(default_factory=set)  # which its statements name
     steps: int = 0
+    files: dict[str, Path] = field(default_factory=dict)  # that the databases start from
+    in_memory: set[str] = field(default_factory=set)  # databases
+    batches: list[Batch] = field(default_factory=list)
 
     def append(self, steps: list[Step]) -> None:
         data = marshal.dumps(steps)
@@ -111,20 +127,24 @@ class _Catalog:
     def commit_of(self, writers: frozenset[int]) -> int:
         """A commit writes the pages. They are one statement's if no other wrote before it."""
         tables = sorted({table_written_by(self.statements[each].name) for each in writers} - {""})
-        key = writers if len(writers) == 1 else tuple(tables)
+        parts = {self.statements[each].part for each in writers}
+        part: Part = "setup" if parts == {"setup"} else "work"
+        key = writers if len(writers) == 1 else (*tables, part)
         if key not in self._numbers:
             number = self._numbers[key] = len(self.statements)
             name = f"COMMIT of writes to {some(tables, _MOST_TABLES) or 'the schema'}"
             owner = min(writers) if len(writers) == 1 else number
-            self.statements.append(Statement("", name, commits_for=owner))
+            self.statements.append(Statement("", name, commits_for=owner, part=part))
         return self._numbers[key]
 
-    def _lookup(self, sql: str, is_counted: bool) -> tuple[int, str, str, bool]:
+    def _lookup(self, sql: str, is_counted: bool, part: Part) -> tuple[int, str, str, bool]:
         """Its number, the SQL to run, its verb, and whether that SQL takes its values."""
         outline = shape(sql)
         verb, takes_values = verb_of(outline), True
         is_counted = is_counted and verb not in _TRANSACTION_CONTROL
-        number = self._number(sql, outline) if is_counted else UNCOUNTED
+        is_read = verb in _READING_VERBS and not table_written_by(outline)
+        part = "work" if part == "recorded" and not is_read else part
+        number = self._number(sql, outline, part) if is_counted else UNCOUNTED
         if (pragma := pragma_set_by(outline)) in _OUR_PRAGMAS:
             sql = f"PRAGMA {pragma}"
         elif verb == "ATTACH" and (alias := _alias_in(sql)):
@@ -137,14 +157,14 @@ class _Catalog:
             verb = "ROLLBACK TO"
         return number, numbered(number, sql), verb, takes_values
 
-    def _number(self, sql: str, outline: str) -> int:
-        if outline not in self._numbers:
-            self._numbers[outline] = len(self.statements)
+    def _number(self, sql: str, outline: str, part: Part) -> int:
+        if (key := (outline, part, None)) not in self._numbers:
+            self._numbers[key] = len(self.statements)
             self.required_indexes |= indexes_named_by(sql)
             safe = fingerprint(outline, self._names)
             caller = self._callers.get(safe) or self._callers.get(fingerprint(outline), "")
-            self.statements.append(Statement(outline, abbreviate(safe), caller))
-        return self._numbers[outline]
+            self.statements.append(Statement(outline, abbreviate(safe), caller, part=part))
+        return self._numbers[key]
 
 
 def _alias_in(attach: str) -> str:
@@ -156,8 +176,12 @@ def database_of(opening: Entry) -> str:
     return Path(opening["copy"] or f"{opening['connection']}.memory").name
 
 
-def prepare(recording: Recording, path: Path, stopper: Stopper) -> PreparedRecording:
-    writer, lines = _Writer(PreparedRecording(recording, path)), 0
+def prepare(
+    recording: Recording, path: Path, stopper: Stopper, real: Path | None = None
+) -> PreparedRecording:
+    files = {name: recording.folder / name for name in recording.manifest["files"]}
+    prepared = PreparedRecording(recording, path, files=files | ({_REAL: real} if real else {}))
+    writer, lines = _Writer(prepared, has_tests=_has_tests(recording)), 0
 
     def entries() -> Iterator[Entry]:
         nonlocal lines
@@ -175,6 +199,16 @@ def prepare(recording: Recording, path: Path, stopper: Stopper) -> PreparedRecor
             place = f"{recording.folder / CALL_LOG}: line {lines + 1}"
             raise InputError(f"{place}: is damaged; record it again") from None
     return writer.finish()
+
+
+def _has_tests(recording: Recording) -> bool:
+    """It is asked first, so it leaves a damaged line to be reported when its turn comes."""
+    with (recording.folder / CALL_LOG).open("rb") as file:
+        for line in (line for line in file if b'"phase"' in line):
+            with suppress(ValueError, LookupError, TypeError):
+                if (entry := json.loads(line))["op"] == "phase" and not entry["setup"]:
+                    return True
+    return False
 
 
 def _joined(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -208,6 +242,8 @@ class _State:
     """Of one connection."""
 
     database: str
+    process: object  # None if it is not known
+    is_setting_up: bool = False
     is_ready: bool = False
     is_unsettled: bool = False
     has_settled_in_transaction: bool = False
@@ -218,7 +254,7 @@ class _State:
 class _Writer(StepWriter):
     """All calls of one shape share a number. It adds the steps that only `tune` has."""
 
-    def __init__(self, prepared: PreparedRecording) -> None:
+    def __init__(self, prepared: PreparedRecording, *, has_tests: bool) -> None:
         super().__init__()
         self._prepared, self._catalog = prepared, _Catalog(prepared.recording.manifest["callers"])
         prepared.statements = self._catalog.statements
@@ -228,22 +264,57 @@ class _Writer(StepWriter):
         self._weight = 0.0  # of the steps in hand, where 1 is a full chunk
         self._clock = self._writes = self._writes_when_settled = self._epoch = 0
         self._explained_in: dict[int, int] = {}
-        self._serial = count()
+        self._serial, self._runs, self._verb = count(), RunFinder(), ""
+        self._has_tests = has_tests
+        self._in_a_test: dict[object, bool] = {None: True}  # by process
 
     def enter(self, entry: Entry) -> None:
         if entry["op"] in ("gap", "driver"):
             self._prepared.gaps[entry["name"]] += 1
+        elif entry["op"] == "phase":
+            phase = cast(dict[str, object], entry)
+            self._in_a_test[phase["pid"]] = not phase["setup"]
         else:
             super().enter(entry)
+            if _REAL in self._prepared.files:
+                self._enter_on_the_real_file(entry)
+
+    def _enter_on_the_real_file(self, entry: Entry) -> None:
+        twin: Entry = {**entry, "connection": entry.get("connection", "") + _REAL}
+        connection = self._connections.get(twin["connection"])
+        if entry["op"] == "open":
+            super().enter({**twin, "copy": _REAL, "memory": False})
+        elif connection and entry["op"] == "run":
+            part = self._part(entry["connection"])
+            number, *_ = self._catalog.lookup(entry["sql"], not entry.get("uncounted"), part)
+            if self._prepared.statements[number].part == "recorded":
+                super().enter(twin)
+        elif connection and entry["op"] != "script":
+            if entry["op"] != "fetch" or entry["cursor"] in connection.cursors:
+                super().enter(twin)
+
+    def _part(self, connection: str) -> Part:
+        if connection.endswith(_REAL):
+            return "real"
+        if self._has_tests and not self._in_a_test.get(self._states[connection].process):
+            return "setup"
+        return "recorded" if _REAL in self._prepared.files else "work"
 
     def finish(self) -> PreparedRecording:
         self.close_all()
+        for numbers, (runs, risks) in self._runs.found.items():
+            writes = "; ".join(self._prepared.statements[n].name for n in sorted(numbers))
+            commit = self._catalog.commit_of(numbers)
+            self._prepared.batches.append(
+                Batch(numbers, writes, commit, (*runs,), (*sorted(risks),))
+            )
         self._prepared.append(self.take())
         return self._prepared
 
     def _open(self, entry: Entry) -> None:
         database = database_of(entry)
-        self._states[entry["connection"]] = _State(database)
+        self._states[entry["connection"]] = _State(database, entry.get("pid"))
+        self._prepared.in_memory |= {database} if entry.get("memory") else set()
         self._prepared.opens[database] += 1
         self._open_now[database] += 1
         if self._open_now[database] > 1:
@@ -256,6 +327,7 @@ class _Writer(StepWriter):
 
     def _close(self, connection: LoggedConnection, entry: Entry) -> None:
         super()._close(connection, entry)
+        self._runs.end(connection.name)
         self._open_now[self._states.pop(connection.name).database] -= 1
 
     def _lost_a_script(self) -> None:
@@ -265,8 +337,14 @@ class _Writer(StepWriter):
         self, connection: LoggedConnection, entry: Entry, *, is_skipped: bool
     ) -> tuple[int, str, Any]:
         state, (text, values) = self._states[connection.name], bound(entry)
-        number, sql, verb, takes_values = self._catalog.lookup(text, not entry.get("uncounted"))
-        values = values if takes_values else []
+        part = self._part(connection.name)
+        number, sql, verb, takes_values = self._catalog.lookup(
+            text, not entry.get("uncounted"), part
+        )
+        values, self._verb = values if takes_values else [], verb
+        if state.is_setting_up != (part == "setup"):
+            state.is_setting_up = part == "setup"
+            self._emit("set_phase", connection, more=state.is_setting_up)
         if is_skipped:
             return number, sql, values
         self._mark_changes(connection, state, verb)
@@ -291,9 +369,14 @@ class _Writer(StepWriter):
         self, connection: LoggedConnection, number: int, entry: Entry, *, ends: bool
     ) -> None:
         self._prepared.statements[number].rows += entry["rows"]
-        cached = self._states[connection.name].cached
-        if len(cached) >= CACHED_STATEMENTS - _OWN_STATEMENTS:
-            cached.clear()
+        state = self._states[connection.name]
+        if entry.get("op") == "run":
+            is_free = state.is_setting_up or state.database in self._prepared.in_memory
+            place = self._prepared.steps + len(self._steps) - 1
+            commits = state.writers is None and not is_free
+            self._runs.see(entry, state.database, self._verb, number, place, commits=commits)
+        if len(state.cached) >= CACHED_STATEMENTS - _OWN_STATEMENTS:
+            state.cached.clear()
             self._emit("collect_steps", connection)
 
     def _mark_changes(self, connection: LoggedConnection, state: _State, verb: str) -> None:

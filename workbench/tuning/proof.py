@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from workbench.base.errors import InputError
 from workbench.base.text import counted
 from workbench.probes.python.portable import HIDDEN
+from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.statements import has_words
-from workbench.sqlite.text import mentions
-from workbench.tuning.costs import Costs, Totals
+from workbench.sqlite.text import folded, mentions, tokens
+from workbench.tuning.change import Change
+from workbench.tuning.costs import Costs, Totals, total_of
 from workbench.tuning.meters import (
     Tally,
 )
 from workbench.tuning.prepared import INNER, PreparedRecording, Statement
 from workbench.tuning.replays import Outcome
 from workbench.tuning.safety import risks_of
+from workbench.tuning.triggers import judge_triggers
 
 _ONLY_WHAT_RAN = (
     "A recording shows only what it ran. Other code may read or write more than this did."
@@ -28,6 +31,11 @@ _NO_PAGES = (
     "The overall cost leaves pages out, so it flatters an index that finds many rows, and misses "
     "what a narrower one saves."
 )
+_ON_A_REAL_FILE = (
+    "Reads were priced on a copy of the database that was given, with the recorded values, which "
+    "may match other rows there. Writes were priced on the recording's own databases."
+)
+_SLOWER, _MUCH_CHEAPER = 1.5, 0.5  # times a statement's steps
 _ENFORCING_PRAGMAS = (
     *("foreign_keys", "ignore_check_constraints", "recursive_triggers", "writable_schema"),
     *("max_page_count", "case_sensitive_like"),
@@ -48,12 +56,21 @@ def not_replayed(prepared: PreparedRecording, base: Outcome) -> list[NotReplayed
         for statement, tally in pairs
         if (reason := _reason(statement, tally))
     ]
+    if real := [tally for each, tally in pairs if each.part == "real"]:
+        if all(tally.failures >= tally.calls for tally in real):
+            raise InputError(f"no recorded read runs on the database given: {real[0].error}")
     if not any(
         tally.calls > tally.failures for each, tally in pairs if not each.is_about_the_schema
     ):
         cause = found[0].reason if found else "it holds no statement on any table"
         raise InputError(f"{prepared.recording.folder}: nothing in it can be replayed: {cause}")
     return found
+
+
+def setup_in(prepared: PreparedRecording, base: Outcome) -> Totals | None:
+    pairs = zip(prepared.statements, base.tallies, strict=True)
+    costs = [tally.costs() for statement, tally in pairs if statement.part == "setup"]
+    return total_of(costs, 0) if costs else None
 
 
 def remarks_on(prepared: PreparedRecording, totals: Totals) -> list[str]:
@@ -67,6 +84,10 @@ def remarks_on(prepared: PreparedRecording, totals: Totals) -> list[str]:
     if totals.pages_touched is None:
         instead = _NO_PAGES if totals.page_reads is None else _PAGE_READS
         remarks.append(f"Pages touched were not seen: {HIDDEN}. {instead}")
+    if prepared.in_memory:
+        remarks.append("Writes to a database in memory were charged no WAL bytes.")
+    if any(statement.part == "real" for statement in prepared.statements):
+        remarks.append(_ON_A_REAL_FILE)
     return [*remarks, _ONLY_WHAT_RAN]
 
 
@@ -74,7 +95,9 @@ def _reason(statement: Statement, tally: Tally) -> str:
     reasons = [f"used {each}" for each in sorted({*tally.stand_ins, statement.stands_in} - {""})]
     if tally.failures:
         reasons.append(f"failed {counted(tally.failures, 'time')}: {tally.error}")
-    elif tally.rows != statement.rows and not statement.is_about_the_schema:
+    elif tally.rows != statement.rows and not (
+        statement.is_about_the_schema or statement.part == "real"
+    ):
         reasons.append(
             f"gave {counted(tally.rows, 'row')}, where the program read {statement.rows:,}"
         )
@@ -108,19 +131,23 @@ class Proof:
     risks: tuple[str, ...]  # what it could break in code that was not recorded
     replaces: str | None  # what `sql` takes the place of in the program, if it is a rewrite
     hides_values: bool = False  # whether either has `{value}` in the place of one
+    kind: str = "sql"  # for the database; or in the program a rewrite, a cursor or a transaction
+    notes: tuple[str, ...] = ()  # what to know in making it
 
 
 def prove(prepared: PreparedRecording, base: Outcome, changed: Outcome) -> Proof:
     change = changed.change
     moved, altered, reordered, unchecked = [], list[str](), list[str](), []
     for statement, old, new in _side_by_side(prepared, base, changed):
-        if (old.costs(), old.plan) != (new.costs(), new.plan):
+        if statement.is_priced and (old.costs(), old.plan) != (new.costs(), new.plan):
             costs = old.costs(), new.costs()
             moved.append(Moved(statement.name, statement.caller, *costs, old.plan, new.plan))
         if new.is_left_out or (statement.is_about_the_schema and not new.is_replaced):
             continue
         if new.failures > old.failures and not new.is_guessed:
             altered.append(statement.name)
+        elif change.batches and statement.commits_for is not None:  # of which there are fewer
+            continue
         elif old.columns != new.columns and new.calls and not (old.failures or new.failures):
             altered.append(f"the column names of {statement.name}")
         elif _is_unsure(statement, old) or _is_unsure(statement, new):
@@ -140,7 +167,11 @@ def prove(prepared: PreparedRecording, base: Outcome, changed: Outcome) -> Proof
     ]
     is_open = _could_hide_a_difference(changed, unchecked, unreadable)
     identical = False if altered else None if is_open else True
-    risks = risks_of(base.schema, changed.schema, prepared.required_indexes, prepared.functions)
+    triggers, misleading = judge_triggers(base.schema, changed.schema), _misleading(base, changed)
+    named, judged = prepared.required_indexes, {*triggers, *misleading}
+    risks = risks_of(base.schema, changed.schema, named, prepared.functions, judged)
+    risks += dict.fromkeys(risk for each in triggers.values() for risk in each)
+    risks += _risks_in_the_program(prepared, changed)
     risks += [
         f"PRAGMA {name} changes what other statements do, or which are refused."
         for name in _ENFORCING_PRAGMAS
@@ -154,12 +185,67 @@ def prove(prepared: PreparedRecording, base: Outcome, changed: Outcome) -> Proof
         changed.totals,
         changed.build,
         tuple(sorted(moved, key=lambda each: -abs(each.before.overall - each.after.overall))),
-        tuple(altered),
-        tuple(reordered),
+        tuple(dict.fromkeys(altered)),
+        tuple(dict.fromkeys(reordered)),
         (*(each.name for each in unchecked), *(f"the contents of {each}" for each in unreadable)),
         tuple(risks),
-        ";\n".join(each.old for each in change.rewrites) or None,
+        change.replaces,
+        kind=change.kind,
+        notes=tuple(_notes(prepared, change, misleading)),
     )
+
+
+def is_clear_gain(base: Outcome, changed: Outcome) -> bool:
+    """Some statement takes far fewer steps, and none many more."""
+    pairs = [(old.steps, new.steps) for old, new in zip(base.priced, changed.priced, strict=True)]
+    slows = any(new > old * _SLOWER for old, new in pairs)
+    return not slows and any(new < old * _MUCH_CHEAPER for old, new in pairs)
+
+
+def _misleading(base: Outcome, changed: Outcome) -> list[str]:
+    """The dropped indexes that were read, and only by statements that do far better without."""
+    if not (changed.change.dropped and is_clear_gain(base, changed)):
+        return []
+    misleads: dict[str, bool] = {}
+    for old, new in zip(base.priced, changed.priced, strict=True):
+        for name in QueryPlan.of(old.plan).indexes:
+            misleads[name] = misleads.get(name, False) or new.steps < old.steps * _MUCH_CHEAPER
+    return [name for name in misleads if misleads[name] and folded(name) in changed.change.dropped]
+
+
+def _risks_in_the_program(prepared: PreparedRecording, changed: Outcome) -> Iterator[str]:
+    for cursor in changed.change.cursors:
+        yield from cursor.risks
+    if changed.jumps:
+        yield f"A cursor cannot jump to a page, as {counted(changed.jumps, 'call')} did."
+    for batch in changed.change.batches:
+        yield from batch.risks
+        texts = {prepared.statements[number].shape for number in batch.numbers}
+        texts |= {sql for t in changed.schema.every_form() for sql in (t.sql, *t.triggers.values())}
+        if any(token.syntax == "ROLLBACK" for sql in texts for token in tokens(sql)):
+            yield "A conflict can ROLLBACK, which would undo the earlier writes too."
+
+
+def _notes(prepared: PreparedRecording, change: Change, misleading: list[str]) -> Iterator[str]:
+    def place(number: int) -> str:
+        caller = prepared.statements[number].caller
+        return f" at {caller}" if caller else ""
+
+    if change.statements == ["ANALYZE"]:
+        yield "Run it on real data, and again whenever the tables have grown a lot."
+    for name in misleading:
+        yield f"{name} misleads the planner. Replace it in the program too, if that creates it."
+        yield "First check that no other query needs it without the new leading columns."
+    for cursor in change.cursors:
+        keys = ", ".join(cursor.keys)
+        yield f"A cursor in place of OFFSET{place(cursor.number)}: bind the last row's {keys}."
+        yield "The first page leaves that condition out."
+        yield from (f"After a row whose {key} is NULL, use OFFSET." for key in cursor.nullable)
+    for batch in change.batches:
+        writes, runs = sum(run.writes for run in batch.runs), len(batch.runs)
+        commits = f"{writes:,} commits become {runs:,}"
+        yield f"One transaction round each run of writes{place(min(batch.numbers))}: {commits}."
+        yield "Commit before any wait. A crash or a failed COMMIT then loses a whole run."
 
 
 def _is_unsure(statement: Statement, tally: Tally) -> bool:
@@ -179,7 +265,10 @@ def _could_hide_a_difference(
     changed: Outcome, unchecked: list[Statement], unreadable: list[str]
 ) -> bool:
     change = changed.change
-    if change.only_adds_indexes:  # which constrain nothing, and which no statement can name yet
+    edited = {n for b in change.batches for n in b.numbers} | {c.number for c in change.cursors}
+    if any(changed.tallies[number].failures for number in edited):
+        return True
+    if change.only_adds_plans:  # which constrain nothing, and which no statement can name yet
         return False
     if change.only_changes_plans and changed.indexed:
         return any(mentions(each.shape, table) for each in unchecked for table in changed.indexed)

@@ -1,6 +1,7 @@
 """Replays of a prepared recording, with a change or without: what each cost and answered."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,11 +13,12 @@ from workbench.base.files import scratch_directory
 from workbench.probes.python.library import library
 from workbench.recording.call_log import Entry
 from workbench.recording.replay import Replay
-from workbench.recording.replica import FAULTS, Replica, ask
+from workbench.recording.replica import FAULTS, Replica, ask, numbered
 from workbench.recording.steps import UNCOUNTED, Step
 from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.statements import is_empty
 from workbench.sqlite.stopping import Stopper
+from workbench.sqlite.text import verb_of
 from workbench.tuning.change import LONGEST_QUOTE, Change, Maker, Unusable
 from workbench.tuning.copies import Copies
 from workbench.tuning.costs import Costs, Totals, total_of
@@ -30,6 +32,7 @@ from workbench.tuning.meters import (
     Tally,
     outside_page_counter,
 )
+from workbench.tuning.paging import Walk
 from workbench.tuning.prepared import BUILD, INNER, PreparedRecording, database_of
 from workbench.tuning.safety import Schema
 from workbench.tuning.stand_ins import DATE_PRAGMAS, DateFunctions, StandIns, vfs_with_clock
@@ -49,10 +52,15 @@ class Outcome:
     indexed: set[str]  # the tables of the indexes that the change makes or drops
     file_bytes: int
     schema: Schema
+    jumps: int  # pages that a cursor could not reach
+
+    @cached_property
+    def priced(self) -> list[Tally]:
+        return [tally for tally in self.tallies[INNER:] if tally.is_priced]
 
     @cached_property
     def totals(self) -> Totals:
-        return total_of([tally.costs() for tally in self.tallies[INNER:]], self.file_bytes)
+        return total_of([tally.costs() for tally in self.priced], self.file_bytes)
 
     @property
     def build(self) -> Costs:
@@ -75,10 +83,14 @@ class Replays:
         self._masker, self._compares_everything = masker, compares_everything
         self._described = Schema().known
         self._known: dict[Change, Outcome] = {}
+        self._written = defaultdict[str, set[str]](set)
 
     @property
     def count(self) -> int:
         return len(self._known)
+
+    def has_run(self, change: Change) -> bool:
+        return change in self._known
 
     def expect(self, replays: int) -> None:
         """So many more are to come, for all that is known."""
@@ -100,9 +112,11 @@ class Replays:
                 folder,
                 self._stopper,
                 pragmas,
+                self._written,
                 compares_everything=self._compares_everything,
             )
             replay = _ChangedReplay(self.prepared, copies, schema, maker, self._stopper, visit)
+            replay.walks = {cursor.number: Walk(cursor) for cursor in change.cursors}
             editor = _Editor(self.prepared, change, maker, replay.tallies)
             replay.run_all(map(editor.edited, self._chunks()))
         self._stopper.check()
@@ -118,6 +132,7 @@ class Replays:
             maker.tables,
             copies.file_bytes,
             schema,
+            sum(walk.jumps for walk in replay.walks.values()),
         )
 
     def _chunks(self) -> Iterator[list[Step]]:
@@ -139,7 +154,8 @@ class _ChangedReplay(Replay[Tally]):
         self._library = library()
         pages: PageCounter = "pages_touched" if self._library else outside_page_counter()
         self.tallies = [
-            Tally(number=n, page_counter=pages) for n in range(len(prepared.statements))
+            Tally(number=n, page_counter=pages, is_priced=statement.is_priced)
+            for n, statement in enumerate(prepared.statements)
         ]
         super().__init__(self.tallies, reads_names=copies.compares_everything)
         self._handlers |= {
@@ -148,7 +164,10 @@ class _ChangedReplay(Replay[Tally]):
             "settle": self._settle,  # the schema has changed, or the tables have grown
             "collect_steps": self._collect_steps,
             "set_clock": self._set_clock,
+            "set_phase": self._set_phase,
+            "page": self._page,
         }
+        self.walks: dict[int, Walk] = {}
         self._prepared, self._copies, self._schema, self._maker = prepared, copies, schema, maker
         self._stopper, self._visit = stopper, visit
         self._databases: dict[str, str] = {}  # by connection
@@ -174,11 +193,14 @@ class _ChangedReplay(Replay[Tally]):
         vfs = vfs_with_clock(self._library, self._stand_ins.now_ms) if self._library else ""
         replica = self._copies.open(database, vfs, foreign_keys=opening["foreignKeys"])
         self._stand_ins.install(replica)
+        has_wal = database not in self._prepared.in_memory
         if self._library:
-            return replica, NativeMeter(replica.db, self._library, self.tallies)
+            return replica, NativeMeter(replica.db, self._library, self.tallies, has_wal=has_wal)
         self._dates.install(replica.db)
         path = self._copies.folder / database
-        return replica, self._outside.meter(replica.db, path, self.tallies[UNCOUNTED])
+        return replica, self._outside.meter(
+            replica.db, path, self.tallies[UNCOUNTED], has_wal=has_wal
+        )
 
     def _disconnect(self, name: str, closing: Entry) -> None:
         self._collect_steps(name)
@@ -226,6 +248,24 @@ class _ChangedReplay(Replay[Tally]):
         if isinstance(meter := self._connections[name].meter, NativeMeter):
             meter.collect_steps()
 
+    def _set_phase(self, name: str, _number: int, _sql: str, _values: object, more: bool) -> None:
+        if isinstance(meter := self._connections[name].meter, NativeMeter):
+            meter.collect_steps()
+            meter.is_setting_up = more
+
+    def _page(self, name: str, number: int, sql: str, values: Any, more: tuple[str, Any]) -> None:
+        (connection, _), (action, argument) = self._turn(name, UNCOUNTED), more
+        self._collect_steps(name)  # these statements may push others out of the cache
+        start, walk = sql.index("*/") + 2, self.walks[number]
+        try:
+            text, values = walk.page(
+                connection.db, sql[start:], values, only_plans=action == "explain"
+            )
+        except (*FAULTS, TypeError) as fault:
+            self._failed(self.tallies[number], fault, was_expected=False)
+        else:
+            self._handlers[action](name, number, sql[:start] + text, values, argument)
+
     def _set_clock(self, _name: str, _number: int, _sql: str, _values: object, ms: int) -> None:
         self._stand_ins.recorded_ms = ms
 
@@ -240,6 +280,9 @@ class _Editor:
         self._statements, self._unused = prepared.statements, set(change.rewrites)
         self._rewritten = lru_cache(maxsize=2048)(self._rewrite)
         self._left_out: set[int] = set()
+        self._paged, self._place = {cursor.number for cursor in change.cursors}, -1
+        self._firsts = {run.first: (run.last, b.commit) for b in change.batches for run in b.runs}
+        self._batching: dict[str, tuple[int, int]] = {}  # by connection
         for number, statement in enumerate(prepared.statements):
             if change.overrules(statement.shape):
                 self._left_out.add(number)
@@ -247,7 +290,22 @@ class _Editor:
                 maker.left_out(statement.shape)
 
     def edited(self, steps: list[Step]) -> list[Step]:
-        return list(map(self._edit, steps)) if self._rewrites or self._left_out else steps
+        steps = list(self._batched(steps)) if self._firsts else steps
+        edits = self._rewrites or self._left_out or self._paged
+        return list(map(self._edit, steps)) if edits else steps
+
+    def _batched(self, steps: list[Step]) -> Iterator[Step]:
+        for step in steps:
+            self._place += 1
+            _, name, _, sql, _, _ = step
+            if self._place in self._firsts:
+                self._batching[name] = self._firsts[self._place]
+                yield "read_all", name, UNCOUNTED, numbered(UNCOUNTED, "BEGIN IMMEDIATE"), (), False
+            last, commit = self._batching.get(name, (-1, 0))
+            if self._place > last or verb_of(sql) not in ("BEGIN", "COMMIT", "END"):
+                yield step
+            if self._place == last:
+                yield "read_all", name, commit, numbered(commit, "COMMIT"), (), False
 
     def require_used(self, error: Exception | None, masker: Masker) -> None:
         for rewrite in self._unused:
@@ -263,6 +321,9 @@ class _Editor:
         action, name, number, sql, values, more = step
         if number in self._left_out:
             return "skip", name, number, "", (), None
+        if number in self._paged and action in _WITH_SQL:
+            self._tallies[number].is_replaced = True
+            return "page", name, number, sql, values, (action, more)
         if self._rewrites and number > INNER and action in _WITH_SQL:
             if sql := self._rewritten(number, sql):
                 return action, name, number, sql, values, more

@@ -1,6 +1,7 @@
 """What one call of `tune` found, and what it has to say about that."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from textwrap import fill
@@ -57,6 +58,8 @@ class Tuning(Displayed):
     remarks: tuple[str, ...]
     unread: tuple[PricedIndex, ...]  # written, and not read in this recording
     unsafe: tuple[PricedIndex, ...]  # which would pay, but could make later writes fail
+    near_misses: tuple[Proof, ...]  # which help some statement, and are no part of the advice
+    setup: Totals | None  # what tests did outside their bodies, which is in no other total
 
     @property
     def advice(self) -> list[Proof]:
@@ -125,6 +128,9 @@ class Tuning(Displayed):
         if not (self.searched and self.together):  # whose lines have their prices above
             title = "Alone" if len(self.changes) > 1 else "Measured"
             yield from (_section(title, proof, _as_tried(proof)) for proof in self.changes)
+        if self.near_misses:
+            misses = [*map(_near_miss, self.near_misses)]
+            yield Section("Near misses", [_cut("Each was tried alone, and is no advice", misses)])
         if self.unsafe:
             title = "These would pay, but can make later writes fail"
             yield Section("Not recommended", [_cut(title, [*map(_unsafe, self.unsafe)])])
@@ -144,13 +150,24 @@ class Tuning(Displayed):
 
 def _written_out(proof: Proof) -> str:
     """Only what is whole, and meant for the database, is left so that it would run."""
-    lines = [f"Values are hidden; {FLAG} prints them."] if proof.hides_values else []
-    if proof.replaces is not None:
+    lines = [
+        *proof.notes,
+        *([f"Values are hidden; {FLAG} prints them."] if proof.hides_values else []),
+    ]
+    if proof.kind == "transaction":
+        lines.append("In the program, BEGIN IMMEDIATE before the first and COMMIT after the last,")
+        lines.append(f"with no commit between them: {proof.replaces}")
+    elif proof.replaces is not None:
         old, new = proof.replaces.strip(), proof.sql.strip()
         lines.append(f"In the program, replace {old}\nwith {new or 'nothing'}")
-    elif lines:
+    elif proof.hides_values:
         lines.append(_ended(proof.sql))
-    return "\n".join(f"-- {line}" for line in "\n".join(lines).splitlines()) or _ended(proof.sql)
+    comments = [f"-- {line}" for line in "\n".join(lines).splitlines()]
+    return "\n".join([*comments, _ended(proof.sql)] if _is_plain(proof) else comments)
+
+
+def _is_plain(proof: Proof) -> bool:
+    return proof.replaces is None and not proof.hides_values
 
 
 def _priced(costs: Costs) -> list[str]:
@@ -188,6 +205,14 @@ def _unsafe(each: PricedIndex) -> Item:
     return Item(Name(f"an index on {each.table}({each.index})"), [price, *each.risks])
 
 
+def _near_miss(proof: Proof) -> Item:
+    """An index is described, so that nobody pastes it."""
+    name = re.sub(r"(?m)^CREATE INDEX .*? ON ", "an index on ", proof.sql)
+    verdict = "the advice does its work" if proof.recommended else _verdict(proof)
+    details = [_price(proof.before, proof.after), verdict, *proof.risks]
+    return Item(Name(" ".join(name.split())), details)
+
+
 def _reordering(proof: Proof) -> str:
     statements = counted(len(proof.reordered), "statement")
     return f"; rows come in another order from {statements}" if proof.reordered else ""
@@ -203,6 +228,9 @@ def _share(before: int, after: int) -> str:
 
 def _headline(found: Tuning) -> str:
     ran = f"Replayed {counted(found.unchanged.statements, 'statement')}"
+    if setup := found.setup:
+        share = setup.overall / max(setup.overall + found.unchanged.overall, 1)
+        ran += f", and left {setup.statements:,} of the tests' set-up ({share:.0%} of the cost) out of the price"
     if found.advice:
         return f"{ran}. Recommended:"
     if found.searched:
@@ -227,8 +255,7 @@ def _verdict(proof: Proof) -> str:
 
 
 def _as_tried(proof: Proof) -> str:
-    is_plain = proof.replaces is None and not proof.hides_values
-    return proof.sql.strip() if is_plain else _written_out(proof)
+    return proof.sql.strip() if _is_plain(proof) else _written_out(proof)
 
 
 def _section(title: str, proof: Proof, sql: str) -> Section:

@@ -7,7 +7,7 @@ needs another index that does all its work, and an expression needs to be one th
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -54,6 +54,11 @@ class StoredIndex:
     condition: tuple[str, ...]
     sql: str  # none if a constraint made it
 
+    def terms(self) -> Iterator[str]:
+        """Its keys, as SQL."""
+        for term, key in zip(_parts_of(self.sql)[0], self.keys, strict=False):
+            yield self.sql[term[0].start : term[-1].end] + (" DESC" if key.is_descending else "")
+
 
 @dataclass(frozen=True)
 class Table:
@@ -64,6 +69,8 @@ class Table:
     columns: frozenset[str]
     indexes: dict[str, StoredIndex]  # by folded name
     triggers: dict[str, str]
+    names: tuple[str, ...]  # of its columns, as they were declared
+    rowid: str  # the column that is its rowid, if one is; folded
 
     def definitions(self) -> dict[tuple[str, ...], list[Token]]:
         """Each column and constraint, and the options that follow them."""
@@ -98,6 +105,16 @@ class Table:
             ):
                 return other.name
         return ""
+
+    def extends(self, index: StoredIndex, was: "Table") -> bool:
+        """Whether a new index has all its keys after some others, and no constraint needs it."""
+        first = f'"{index.keys[0].what[0]}'
+        points = any("REFERENCES" in each and first in each for each in self.definitions())
+        return not (index.is_unique or points) and any(
+            other.keys[-len(index.keys) :] == index.keys and other.condition == index.condition
+            for name, other in self.indexes.items()
+            if name not in was.indexes
+        )
 
 
 @dataclass
@@ -146,10 +163,12 @@ def _described(db: sqlite3.Connection, part: str, rows: _Rows) -> Table:
     with suppress(sqlite3.Error):  # a view or a virtual table may need what the replay lacks
         columns = ask(db, f"PRAGMA {part}.table_xinfo({identifier(name)})")
     triggers = {name: sql for kind, name, sql in rows if kind == "trigger"}
-    table = Table(name, sql, frozenset(folded(row[1]) for row in columns), {}, triggers)
     listed = ask(db, f"PRAGMA {part}.index_list({identifier(name)})") if kind == "table" else []
     has_own_key = any(origin == "pk" for _, _, _, origin, _ in listed)
     rowids = {-1} | {row[0] for row in columns if row[5] and not has_own_key}
+    names = tuple(row[1] for row in columns)
+    rowid = next((folded(row[1]) for row in columns if row[0] in rowids), "")
+    table = Table(name, sql, frozenset(map(folded, names)), {}, triggers, names, rowid)
     texts = {name: sql for kind, name, sql in rows if kind == "index"}
     for _, index, is_unique, _, _ in listed:
         terms, condition = _parts_of(text := texts.get(index, ""))
@@ -175,9 +194,16 @@ def _parts_of(index: str) -> tuple[list[list[Token]], list[Token]]:
 
 
 def risks_of(
-    before: Schema, after: Schema, required: Collection[str] = (), functions: Collection[str] = ()
+    before: Schema,
+    after: Schema,
+    required: Collection[str] = (),
+    functions: Collection[str] = (),
+    judged: Collection[str] = (),
 ) -> list[str]:
-    """`required` are the indexes that statements name, and `functions` the program's own."""
+    """`required` are the indexes that statements name, and `functions` the program's own.
+
+    `judged` are triggers whose risks are known, and indexes that were seen to mislead the planner.
+    """
     risks: list[str] = []
     for key, forms in before.tables.items():
         changed = after.tables.get(key, {})
@@ -187,13 +213,13 @@ def risks_of(
         if not new:
             risks.append(f"It drops {old[-1].name}, which other code may read.")
             continue
-        risks += _losses(old, new, lambda name: name in {*required, *after.required_indexes()})
-        risks += _additions(old, new, functions)
+        risks += _losses(old, new, {*required, *after.required_indexes()}, judged)
+        risks += _additions(old, new, functions, judged)
     return list(dict.fromkeys(risks))
 
 
 def _losses(
-    old: list[Table], new: list[Table], is_required: Callable[[str], bool]
+    old: list[Table], new: list[Table], required: set[str], judged: Collection[str]
 ) -> Iterator[str]:
     was, now = old[-1], new[-1]
     ever = {name for table in new for name in table.indexes}
@@ -201,20 +227,22 @@ def _losses(
     for name, index in (lost | was.indexes).items():
         if now.indexes.get(name) == index:
             continue
-        if is_required(name):
+        if name in required:
             yield f"INDEXED BY names {index.name}, and can fail without it."
-        elif not now.twin_of(index):
+        elif not (now.twin_of(index) or (index.name in judged and now.extends(index, was))):
             work = (
                 "keeps its rows unique" if index.is_unique else "serves every query that it could"
             )
             yield f"Other code may need {index.name}, and no other index {work}."
-    for name in was.triggers.keys() - now.triggers.keys():
+    for name in was.triggers.keys() - now.triggers.keys() - {*judged}:
         yield f"It drops the trigger {name}, which other writes may need."
     if was.sql != now.sql and was.definitions().keys() - now.definitions().keys():
         yield f"It changes a column or a constraint of {was.name}, on which other code may rely."
 
 
-def _additions(old: list[Table], new: list[Table], functions: Collection[str]) -> Iterator[str]:
+def _additions(
+    old: list[Table], new: list[Table], functions: Collection[str], judged: Collection[str]
+) -> Iterator[str]:
     indexes = {index for table in old for index in table.indexes.values()}
     triggers = {sql for table in old for sql in table.triggers.values()}
     texts = {table.sql for table in old}
@@ -224,8 +252,9 @@ def _additions(old: list[Table], new: list[Table], functions: Collection[str]) -
             if index not in indexes:
                 causes = _causes_in_index(index, table, old[-1], functions)
                 yield from (f"{index.name} {refusal}: {cause}." for cause in causes)
-        for name in (name for name, sql in table.triggers.items() if sql not in triggers):
-            yield f"The trigger {name} {refusal}."
+        for name, sql in table.triggers.items():
+            if sql not in triggers and name not in judged:
+                yield f"The trigger {name} {refusal}."
         if table.sql not in texts:
             known = {definition for each in old for definition in each.definitions()}
             for found in (v for k, v in table.definitions().items() if k not in known):
