@@ -98,6 +98,7 @@ class Sensors:
     def run(self, db, r):
         for _ in range(1000):
             db.execute("INSERT INTO readings VALUES (NULL, ?, ?)", [r.randrange(500), r.random()])
+            db.execute("SELECT last_insert_rowid()").fetchall()
         db.execute("SELECT max(value) FROM readings WHERE sensor = ?", [7]).fetchall()
 
 

@@ -77,11 +77,12 @@ OTHER = "other = sqlite3.connect(sys.argv[1], isolation_level=None)\n"
         f"for n in range(40): db.execute('BEGIN'); {ADD}; {ADD}; db.commit()",
         f"for n in range(40): db.execute('BEGIN IMMEDIATE'); {ADD}; db.commit()",
         f"db.execute('BEGIN')\nfor n in range(40): {ADD}\ndb.commit()",
-        f"{OTHER}for n in range(40): {ADD}; n % 15 or other.execute('SELECT 1 FROM log').fetchall()",
+        f"{OTHER}for n in range(40): {ADD}; n % 15 or other.execute('SELECT 1').fetchall()",
         "for n in range(40): db.execute('INSERT OR ROLLBACK INTO log VALUES (?, 1)', [n])",
         "for n in range(40):\n try: db.execute('INSERT INTO log VALUES (?, 1)', [n % 39])\n"
         " except sqlite3.IntegrityError: pass",
-        "for n in range(40): db.execute('DELETE FROM notes WHERE id = ? RETURNING id', [n + 1]).fetchall()",
+        "for n in range(40):\n"
+        " db.execute('DELETE FROM notes WHERE id = ? RETURNING id', [n + 1]).fetchall()",
         f"db = sqlite3.connect(':memory:', isolation_level=None); db.execute({LOG!r})\n"
         f"for n in range(40): {ADD}",
     ],
@@ -118,7 +119,8 @@ ITEMS = """CREATE TABLE items (code TEXT PRIMARY KEY, made INT NOT NULL, due INT
         (walk("'SELECT * FROM items ORDER BY made LIMIT ? OFFSET ?'"), "(made, rowid) > (?, ?)"),
         (
             walk(
-                "'SELECT id FROM notes WHERE owner < :o OR score > 9 ORDER BY id LIMIT 50 OFFSET :s'",
+                "'SELECT id FROM notes WHERE owner < :o OR score > 9"
+                " ORDER BY id LIMIT 50 OFFSET :s'",
                 "{'o': 50, 's': seen}",
             ),
             "(owner < :o OR score > 9) AND id > :last_id",
@@ -212,6 +214,11 @@ def test_a_trigger_is_narrowed_to_all_that_it_reads(
     assert searchable_after(database, advice) == searchable_after(database, "")
 
 
+def test_a_trigger_that_its_when_holds_back_is_left_alone(keep, folder):
+    keep(updates(), DOCS + trigger(when="WHEN old.title IS NOT new.title"))
+    assert (tune(folder).sql, tune(folder).near_misses) == ("", ())
+
+
 def test_a_trigger_that_the_program_makes_is_narrowed(keep, folder):
     keep(f"db.executescript({DOCS + trigger()!r})\n{updates()}")
     assert "UPDATE OF id, title" in tune(folder).sql
@@ -300,7 +307,7 @@ def test_an_index_that_costs_the_writes_too_much_is_a_near_miss(keep, folder):
 
 TASKS = """CREATE TABLE task (id INTEGER PRIMARY KEY, queue, priority {});
     INSERT INTO task SELECT id, 'bulk', score FROM notes WHERE id < 200;
-    CREATE INDEX by_priority ON task (priority DESC)"""
+    CREATE INDEX by_priority ON task (priority DESC, id)"""
 QUEUE = """
 for n in range(30):
     for queue in ("bulk", "bulk", "bulk", "mail"):
@@ -323,5 +330,5 @@ def test_a_misleading_index_is_replaced_if_nothing_needs_it(
 ):
     keep(QUICK + QUEUE + more, TASKS.format(constraint))
     advice = tune(folder).sql
-    assert ("ON task(queue, priority DESC);\nDROP INDEX by_priority;" in advice) == is_replaced
+    assert ("ON task(queue, priority DESC, id);\nDROP INDEX by_priority;" in advice) == is_replaced
     assert ("DROP" in advice) == is_replaced

@@ -12,6 +12,7 @@ LOG = "CREATE TABLE log (id INTEGER PRIMARY KEY, a, b, c COLLATE NOCASE);"
 WRITES = """
     for n in range(30):
         db.execute("INSERT INTO log (id, a, b, c) VALUES (?, ?, ?, ?)", [n] * 4)
+        db.execute("SELECT 1").fetchall()  # or they could share a transaction
 """
 HOSTILE = [None, "", "now", "{", "[1]", '{"u": {}}', b"\xff", -(2**63), 1e308, "x" * 60_000] * 2
 

@@ -97,9 +97,9 @@ class RunFinder:
 
     def _add(self, entry: Entry, database: str, number: int, first: int, last: int) -> None:
         name, at, is_same_call = entry["connection"], entry.get("at", 0), entry.get("again")
-        if (run := self._open.get(name)) and run.is_interrupted:
+        if (run := self._open.get(name)) and run.is_interrupted and number in run.counts:
             run.risks.add(_INTERLEAVED)
-        elif run and not is_same_call and run.has_paused(at):
+        elif run and (run.is_interrupted or (not is_same_call and run.has_paused(at))):
             self.end(name)
         run = self._open.setdefault(name, _OpenRun(database, at))
         # Within one call, a wait is far likelier to be the disk's.

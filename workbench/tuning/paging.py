@@ -149,7 +149,8 @@ class Walk:
         if not (paged := _paged(text)):
             return sql, values
         offset, limit = ask(db, f"SELECT {paged.offset} + 0, {paged.limit} + 0", named)[0]
-        used = [named.get(t.text[1:]) for t in tokens(self.cursor.query(paged, ()))][:-1]
+        *query, _limit = tokens(self.cursor.query(paged, ()))
+        used = [named.get(token.text[1:]) for token in query if token.kind == "parameter"]
         walk, keys = (paged.source, paged.where, *used), self.cursor.keys
         last = (None,) * len(keys) if only_plans else self._ends.get((walk, offset), ())
         if offset and not last:

@@ -48,7 +48,7 @@ _OWN_STATEMENTS = 64  # room in a connection's cache for what a replay itself ru
 _READING_VERBS = ("SELECT", "WITH", "VALUES")
 _REAL = "real.database"  # the user's own file, and what ends the name of a connection to it
 
-# Given a real file, a read runs twice: as it was `recorded`, and on that file, which sets its price.
+# Given a real file, a read runs twice: as it was `recorded`, and on that file, for its price.
 Part = Literal["work", "setup", "recorded", "real"]
 
 
@@ -289,9 +289,11 @@ class _Writer(StepWriter):
             number, *_ = self._catalog.lookup(entry["sql"], not entry.get("uncounted"), part)
             if self._prepared.statements[number].part == "recorded":
                 super().enter(twin)
-        elif connection and entry["op"] != "script":
-            if entry["op"] != "fetch" or entry["cursor"] in connection.cursors:
-                super().enter(twin)
+        elif connection and (
+            entry["op"] in ("function", "answer", "close")
+            or entry.get("cursor") in connection.cursors
+        ):
+            super().enter(twin)
 
     def _part(self, connection: str) -> Part:
         if connection.endswith(_REAL):

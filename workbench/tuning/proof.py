@@ -56,9 +56,9 @@ def not_replayed(prepared: PreparedRecording, base: Outcome) -> list[NotReplayed
         for statement, tally in pairs
         if (reason := _reason(statement, tally))
     ]
-    if real := [tally for each, tally in pairs if each.part == "real"]:
-        if all(tally.failures >= tally.calls for tally in real):
-            raise InputError(f"no recorded read runs on the database given: {real[0].error}")
+    real = [tally for each, tally in pairs if each.part == "real" and not each.is_about_the_schema]
+    if real and all(tally.failures >= tally.calls for tally in real):
+        raise InputError(f"no recorded read runs on the database given: {real[0].error}")
     if not any(
         tally.calls > tally.failures for each, tally in pairs if not each.is_about_the_schema
     ):
@@ -203,14 +203,17 @@ def is_clear_gain(base: Outcome, changed: Outcome) -> bool:
 
 
 def _misleading(base: Outcome, changed: Outcome) -> list[str]:
-    """The dropped indexes that were read, and only by statements that do far better without."""
+    """Dropped indexes that were only walked, by statements that now search another instead."""
     if not (changed.change.dropped and is_clear_gain(base, changed)):
         return []
     misleads: dict[str, bool] = {}
-    for old, new in zip(base.priced, changed.priced, strict=True):
-        for name in QueryPlan.of(old.plan).indexes:
-            misleads[name] = misleads.get(name, False) or new.steps < old.steps * _MUCH_CHEAPER
-    return [name for name in misleads if misleads[name] and folded(name) in changed.change.dropped]
+    for old, new in zip(base.tallies, changed.tallies, strict=True):
+        was, now = QueryPlan.of(old.plan), QueryPlan.of(new.plan)
+        searches = any(e.constraints and e.index not in {"", *was.indexes} for e in now.steps)
+        for step in (step for step in was.steps if folded(step.index) in changed.change.dropped):
+            is_lookup = any(term.endswith("=?") for term in step.constraints)
+            misleads[step.index] = misleads.get(step.index, True) and searches and not is_lookup
+    return [name for name in misleads if misleads[name]]
 
 
 def _risks_in_the_program(prepared: PreparedRecording, changed: Outcome) -> Iterator[str]:
@@ -239,7 +242,7 @@ def _notes(prepared: PreparedRecording, change: Change, misleading: list[str]) -
     for cursor in change.cursors:
         keys = ", ".join(cursor.keys)
         yield f"A cursor in place of OFFSET{place(cursor.number)}: bind the last row's {keys}."
-        yield "The first page leaves that condition out."
+        yield "Select that too, if need be. The first page leaves the condition out."
         yield from (f"After a row whose {key} is NULL, use OFFSET." for key in cursor.nullable)
     for batch in change.batches:
         writes, runs = sum(run.writes for run in batch.runs), len(batch.runs)

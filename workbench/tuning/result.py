@@ -230,7 +230,8 @@ def _headline(found: Tuning) -> str:
     ran = f"Replayed {counted(found.unchanged.statements, 'statement')}"
     if setup := found.setup:
         share = setup.overall / max(setup.overall + found.unchanged.overall, 1)
-        ran += f", and left {setup.statements:,} of the tests' set-up ({share:.0%} of the cost) out of the price"
+        ran += f", and left {setup.statements:,} of the tests' set-up out of the price"
+        ran += f" ({share:.0%} of the whole cost)"
     if found.advice:
         return f"{ran}. Recommended:"
     if found.searched:

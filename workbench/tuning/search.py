@@ -5,7 +5,8 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, combinations, count, dropwhile, pairwise, zip_longest
 from typing import Any
 
@@ -94,7 +95,9 @@ def search(replays: Replays, masker: Masker) -> Found:
     candidates, indexes = _candidates(found, costly)
     chosen, others = list[Change](), list[Change]()
     for scripts in narrower_triggers(base.schema, _updated(replays)):
-        others += (forms := [Change((script,)) for script in scripts])
+        others += (
+            forms := [*filter(partial(_spares_writes, replays), (Change((e,)) for e in scripts))]
+        )
         chosen = _best(replays, chosen, *([*chosen, form] for form in forms))
     chosen, risky = _added(replays, candidates, chosen, may_risk=False)
     chosen = _merged(replays, _pruned(replays, chosen), indexes, found.names)
@@ -104,9 +107,9 @@ def search(replays: Replays, masker: Masker) -> Found:
         if _proved(replays, new := [*rest, change]):  # but adding an index is the safer
             is_needed = _gain(replays, chosen, rest) < ENOUGH * _gain(replays, new, rest)
             chosen = _best(replays, chosen, new) if is_needed else chosen
-    cheaper = [Change(cursors=(cursor,)) for cursor in found.cursors[:_MOST_STATEMENTS]]
-    if costly and _proved(replays, [_ANALYZE]) and is_clear_gain(base, replays.of(_ANALYZE)):
-        cheaper.insert(0, _ANALYZE)
+    cheaper = [_ANALYZE] if costly and _halves(replays, [], _ANALYZE) else []
+    cursors = (Change(cursors=(cursor,)) for cursor in found.cursors[:_MOST_STATEMENTS])
+    cheaper += filter(partial(_halves, replays, chosen), cursors)
     for change in cheaper:
         chosen = _with_cheaper(replays, chosen, change)
     unsafe = _unsafe(replays, {each: candidates[each] for each in risky}, chosen, indexes, masker)
@@ -157,6 +160,20 @@ def _gain(replays: Replays, changes: list[Change], over: list[Change]) -> int:
 def _updated(replays: Replays) -> list[str]:
     shapes = (each.shape for each in replays.prepared.statements if each.is_priced)
     return sorted({folded(table_written_by(sql)) for sql in shapes if mentions(sql, "UPDATE")})
+
+
+def _spares_writes(replays: Replays, change: Change) -> bool:
+    """A trigger whose WHEN already holds it back costs only a few steps."""
+    with suppress(Unusable):
+        before, after = replays.of(Change()).totals, replays.of(change).totals
+        return replace(after, vm_steps=before.vm_steps).beats(before)
+    return False
+
+
+def _halves(replays: Replays, chosen: list[Change], change: Change) -> bool:
+    with suppress(Unusable):
+        return is_clear_gain(replays.of(_all_of(chosen)), replays.of(_all_of([*chosen, change])))
+    return False
 
 
 def _kind(change: Change) -> object:
