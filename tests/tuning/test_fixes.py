@@ -305,15 +305,15 @@ def test_an_index_that_costs_the_writes_too_much_is_a_near_miss(keep, folder):
     assert "an index on notes(score)" in str(found)
 
 
-TASKS = """CREATE TABLE task (id INTEGER PRIMARY KEY, queue, priority {});
-    INSERT INTO task SELECT id, 'bulk', score FROM notes WHERE id < 200;
+TASKS = """CREATE TABLE task (id INTEGER PRIMARY KEY, queue, priority {}, data);
+    INSERT INTO task SELECT id, 'bulk', score, body FROM notes WHERE id < 200;
     CREATE INDEX by_priority ON task (priority DESC, id)"""
 QUEUE = """
 for n in range(30):
     for queue in ("bulk", "bulk", "bulk", "mail"):
-        db.execute("INSERT INTO task VALUES (NULL, ?, 0)", [queue])
-    first = "SELECT id FROM task WHERE queue = ? ORDER BY priority DESC, id LIMIT 1"
-    db.execute("DELETE FROM task WHERE id = ?", db.execute(first, ["mail"]).fetchall()[0])
+        db.execute("INSERT INTO task VALUES (NULL, ?, 0, '')", [queue])
+    first = "SELECT id FROM task WHERE queue = ? ORDER BY priority DESC, id LIMIT ?"
+    db.execute("DELETE FROM task WHERE id = ?", db.execute(first, ["mail", 1]).fetchall()[0])
 """
 
 
@@ -332,3 +332,20 @@ def test_a_misleading_index_is_replaced_if_nothing_needs_it(
     advice = tune(folder).sql
     assert ("ON task(queue, priority DESC, id);\nDROP INDEX by_priority;" in advice) == is_replaced
     assert ("DROP" in advice) == is_replaced
+
+
+def test_replacing_an_index_that_nothing_read_is_only_a_near_miss(keep, folder):
+    keep(QUICK + QUEUE.replace("priority DESC", "+priority DESC"), TASKS.format(""))
+    found = tune(folder)
+    assert found.sql == "" and "by_priority" in found.near_misses[0].risks[0]
+
+
+def test_no_fix_quotes_a_value(keep, folder):
+    query = "SELECT id FROM notes WHERE body != 'sk_hidden' ORDER BY id LIMIT ? OFFSET ?"
+    code = f"{walk(repr(query))}\n{updates()}"
+    keep(code, DOCS + trigger(when="WHEN new.title != 'sk_hidden'"))
+    found = tune(folder)
+    assert sorted(kinds(found)) == ["cursor", "sql"]
+    assert "sk_hidden" not in str(found) + found.to_json()
+    assert all(line.startswith("-- ") for line in found.sql.splitlines())
+    assert tune(folder, show_values=True).sql.count("sk_hidden") == 3

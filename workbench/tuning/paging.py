@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.recording.replica import ask
 from workbench.sqlite.plan import QueryPlan
-from workbench.sqlite.statements import is_name, split_at, without_comments
+from workbench.sqlite.statements import is_name, split_at, table_written_by, without_comments
 from workbench.sqlite.text import NOTHING, Token, folded, identifier, replaced, tokens
 
 _CLAUSES = ("FROM", "WHERE", "ORDER", "LIMIT")
@@ -93,7 +93,7 @@ class Cursor:
 
 def cursor_for(db: sqlite3.Connection, number: int, sql: str, plan: QueryPlan) -> Cursor | None:
     """None unless it is sorted, in one direction, by columns of the first table that it reads."""
-    if not (paged := _paged(sql)):
+    if table_written_by(sql) or not (paged := _paged(sql)):
         return None
     table, *rest = source = [*tokens(paged.source)]
     alias = next((token for token in rest[:2] if token.syntax != "AS"), NOTHING)

@@ -75,7 +75,7 @@ class Tuning(Displayed):
     def sql(self) -> str:
         """What is recommended, to paste, with each line's price above it. It may be empty."""
         return "\n".join(
-            f"-- {_price(each.before, each.after)}{_reordering(each)}\n{_written_out(each)}"
+            f"-- {_price(each.before, each.after)}{_caveats(each)}\n{_written_out(each)}"
             for each in self.advice
         )
 
@@ -213,9 +213,10 @@ def _near_miss(proof: Proof) -> Item:
     return Item(Name(" ".join(name.split())), details)
 
 
-def _reordering(proof: Proof) -> str:
+def _caveats(proof: Proof) -> str:
     statements = counted(len(proof.reordered), "statement")
-    return f"; rows come in another order from {statements}" if proof.reordered else ""
+    text = f"; rows come in another order from {statements}" if proof.reordered else ""
+    return text if proof.recommended else f"{text}; it pays only together with the other lines"
 
 
 def _share(before: int, after: int) -> str:

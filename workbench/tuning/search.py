@@ -253,8 +253,12 @@ def _replacements(
             for name, sign, value in zip(tests, tests[1:], tests[2:], strict=False)
             if sign.syntax in ("=", "==", "IS") and value.kind == "parameter"
         }
-        for name in sorted(QueryPlan.of(base.tallies[number].plan).indexes & stored.keys()):
-            table, old = stored[name]
+        plan, named = QueryPlan.of(base.tallies[number].plan), {folded(t.name) for t in found}
+        for name, (table, old) in stored.items():
+            # One that was meant for its sort, and that the planner passes over, makes a near miss.
+            is_meant = plan.sorts and {folded(table.name), old.keys[0].what[0]} <= named
+            if not (is_meant or name in plan.indexes):
+                continue
             lacking = equal - {key.what[0] for key in old.keys}
             first = [identifier(column) for column in table.names if folded(column) in lacking]
             if first and old.sql and not (old.is_unique or old.condition):
