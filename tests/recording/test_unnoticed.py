@@ -185,7 +185,7 @@ def test_the_program_cannot_tell(python, code, tmp_path, monkeypatch, capfd):
         with monkeypatch.context() as patch:
             patch.setattr(sys, "__stdout__", sys.stdout)  # so that it has two streams of its own
             results = record(words, **options)
-        assert results.value("statements") > 0
+        assert results.value("statements"), results.notes
         return any(note.kind == "failure" for note in results.notes)
 
     alone = outcome(lambda words: subprocess.run(words, close_fds=False).returncode != 0)

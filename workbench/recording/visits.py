@@ -226,7 +226,7 @@ class _Statement:
         if not self.triggers or self.plan.scans:
             return None
         name = max(self.triggers, key=lambda each: self.triggers[each].pages_touched)
-        body = next((each.sql for each in self.schema.triggers if each.name == name), "")
+        body = next((_parts_of(e)[1] for e in self.schema.triggers if e.name == name), "")
         indexes = [_creating(each) for each in self._indexes if mentions(body, each.table)]
         is_searching = any(mentions(body, word) for word in ("WHERE", "SELECT"))
         has_a_cause = indexes or self._scans_much or self._searches_text_by_a_column(body)
@@ -251,9 +251,7 @@ class _Statement:
             return None
         table = self._table_of(scans[0])
         if scans[0].is_virtual:
-            advice = (
-                "Its columns have no index. Give each row its source's `rowid`, and go by that."
-            )
+            advice = "Its columns have no index. Give each row its source's `rowid`, and use that."
         elif any(mentions(self.sql, word) for word in ("LIKE", "GLOB", "instr")):
             advice = (
                 "A pattern that starts with `%` needs a full-text index. One that starts with "

@@ -302,7 +302,7 @@ class CountsFile(Collector):
         if self._chunk is None or not index % _CHUNK_SLOTS:
             self.note("environment", self.environment)
             self._chunk = _mapped_chunk(f"{self._path}.counts", index * ctypes.sizeof(_Slot))
-        self._slots.append(self._chunk[index % _CHUNK_SLOTS])
+        self._slots[index:] = [self._chunk[index % _CHUNK_SLOTS]]
         return self._slots[index]
 
 
