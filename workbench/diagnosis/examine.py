@@ -37,6 +37,7 @@ QUERIES = (
     "`workbench record --keep` and then `workbench tune` do."
 )
 _MOST_NAMED = 8
+_RECOVER = "Recover the file first, since shrink refuses a damaged one."
 _CHANGED = "A program opened the file and changed it meanwhile. Run this again."
 
 
@@ -105,7 +106,16 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     for finding in sorted(findings, key=lambda each: -each.weight):
         if finding.weight >= FAINTEST and not any(_shows(each, finding) for each in kept):
             kept.append(finding)
+    if any(each.cause == "damaged-pages" for each in kept):
+        return [with_shrink_caveat(each, _RECOVER) for each in kept]
     return kept
+
+
+def with_shrink_caveat(finding: Finding, caveat: str) -> Finding:
+    """For a source that `shrink` does not take."""
+    if "`workbench shrink FILE" not in finding.advice:
+        return finding
+    return replace(finding, advice=f"{finding.advice} {caveat}")
 
 
 def _shows(worse: Finding, finding: Finding) -> bool:
@@ -157,6 +167,13 @@ def unexamined_in(facts: FileFacts) -> Iterator[str]:
         if facts.share(column.binary_bytes) >= 0.05
     ):
         yield f"The inside of binary values, which are not JSON text: {opaque}."
+    if unmerged := listed(
+        facts.tree(each.full_text.name) for each in facts.segments if each.dead_bytes is None
+    ):
+        yield (
+            "Deleted words in full-text indexes that are too large to try without --full, or "
+            f"that this SQLite cannot read: {unmerged}."
+        )
     yield QUERIES
 
 
@@ -165,7 +182,7 @@ def _examine_file(reader: Reader, name: str, names: Names, *, full: bool) -> Dia
     with beside(reader, lambda second: measure_pages(second, trees)) as measured:
         weigh_tables(reader, trees, Effort(full))
         storage = measured.result()
-    facts = look_inside(reader, names, storage)
+    facts = look_inside(reader, names, storage, full=full)
     tables = file_tables(facts)  # first, so that anonymous names are numbered by size
     totals = file_totals(storage)
     content = "the content", totals["content_bytes"], "bytes of content"

@@ -6,9 +6,12 @@ from functools import cached_property
 
 from workbench.base.progress import progress_bar
 from workbench.diagnosis.content.profile import Profile, profile_of
+from workbench.diagnosis.finding import sizeable
 from workbench.diagnosis.names import Names
 from workbench.diagnosis.reader import Reader
+from workbench.diagnosis.segments import Segments, weigh_segments
 from workbench.diagnosis.storage import Storage, Tree
+from workbench.sqlite.full_text import full_text_indexes
 
 _LEAST_GLANCED_SHARE = 0.03
 
@@ -20,6 +23,7 @@ class FileFacts:
     storage: Storage
     covered: Container[str] = ()  # tables that a subject's own rules judge
     profiles: dict[str, Profile] = field(default_factory=dict)
+    segments: list[Segments] = field(default_factory=list)  # of the larger full-text indexes
 
     @cached_property
     def shadows(self) -> dict[str, str]:
@@ -63,6 +67,7 @@ def look_inside(
     covered: Container[str] = (),
     *,
     skipped: Container[str] = (),
+    full: bool = False,
 ) -> FileFacts:
     """Reads the sample of each table that was weighed. A covered one matters only if large."""
     facts = FileFacts(reader, names, storage, covered)
@@ -73,4 +78,8 @@ def look_inside(
             if tree.rows and tree.sample and tree.name not in skipped:
                 facts.profiles[tree.name] = profile_of(reader, tree, tree.sample, names.known.keys)
             bar.update()
+    for index in full_text_indexes(reader.schema):
+        size = sum(storage.by_name[name].size for name in index.segment_tables)
+        if sizeable(size) and size >= _LEAST_GLANCED_SHARE * storage.used_bytes:
+            facts.segments.append(weigh_segments(reader, storage, index, full=full))
     return facts

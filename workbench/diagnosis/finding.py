@@ -70,6 +70,17 @@ class Evidence(TypedDict, total=False):
     parent: str  # the table that the column points to
     index: str
     covered_by: str  # another index
+    fix_sql: list[str]  # statements that mend it
+    calculated: list[str]  # the keys here that come from a formula, not from a measurement
+    unused_bytes: int
+    page_size: int
+    better_page_size: int
+    also_in: str  # the field that has the same values
+    pinned_by: str  # the table whose `rowids` keep these rows in use
+    wal_state: str  # pinned, unmerged, merged or unknown
+    unmerged_bytes: int
+    process_id: int
+    process: str
 
 
 @dataclass(frozen=True)

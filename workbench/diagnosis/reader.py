@@ -15,7 +15,7 @@ from workbench.sqlite.files import connect_read_only, is_in_use
 from workbench.sqlite.schema import Schema, read_schema
 from workbench.sqlite.stopping import Stopper, checking
 
-_PAGE_ROWS, _PAGE_BYTES = 500, 8 * 2**20
+_PAGE_ROWS, _PAGE_BYTES, _COUNTED_RUNS = 500, 8 * 2**20, 5
 _LONGEST_LIVE_READ_SECONDS, _PAUSE_SECONDS = 0.25, 0.002
 FIRST_ROWID, _LAST_ROWID = -1, 2**63 - 1
 
@@ -96,6 +96,29 @@ class Reader:
         except sqlite3.DatabaseError as error:
             if not _is_damage(error):
                 raise
+
+    def spread(
+        self, table: str, columns: str, rows: int, wanted: int, runs: int
+    ) -> Iterator[tuple[Any, ...]]:
+        """About `wanted` of its `rows`, in `runs` of neighbours from all over the table."""
+        name, key, chance = quoted(table), self.key(table), random.Random(table).random
+        if (last := self.last_rowid(table)) is None:  # it can only be counted through
+            runs = min(runs, _COUNTED_RUNS) if wanted < rows else 1
+            for run in range(runs):
+                limit = f"LIMIT {wanted // runs + 1} OFFSET {rows * run // runs}"
+                yield from self.ask(f"SELECT {columns} FROM {name} {limit}") or ()
+            return
+        after = first = self.before_first_rowid(table)
+        query = f"SELECT {key}, {columns} FROM {name} WHERE {key} > ? ORDER BY 1 LIMIT ?"
+        if wanted < rows:
+            first = self.number(f"SELECT min({key}) FROM {name}") or 0
+        for run in range(runs := min(runs, wanted)):
+            if wanted < rows:
+                start = run + chance() * (1 - wanted / rows)
+                after = max(after, min(first - 1 + int(start * (last - first) / runs), last))
+            found = self.ask(query, after, -(-wanted // runs), pause=not run % 100) or []
+            after = found[-1][0] if found else after
+            yield from (row[1:] for row in found)
 
     def select(self, table: str, wanted: Mapping[str, str], form: str = "{}") -> str:
         """A list of columns for a query, with a stand-in for each that the table lacks."""

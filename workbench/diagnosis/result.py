@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 NOTHING_FOUND = "Nothing stands out in what was examined."
 _TO_SEE_IT = "To see what is masked here, add --show-values, or run this SQL on the file:"
+_TO_MEND_IT = "To mend it, stop the program, keep a copy of the file, and run this SQL:"
 _MASKED = "Some values are masked; --show-values prints them."
 _HEADLINE_ROWS, _WHY, _DATA_ONLY = 5, "why", ("ids_issued", "sql")
 _PAGE_ROWS, _BARS = 15, 6
@@ -127,10 +128,14 @@ def _section(number: int, finding: Finding) -> Section:
         f"Measured: {finding.saving}" if finding.saving else "",
         _TO_SEE_IT if finding.queries else "",
     )
-    queries = Code("\n".join(f"{printable(each)};" for each in finding.queries), "sql")
-    return Section(
-        f"{number}. {finding.cause} ({finding.severity})", [said, Group([queries], "  ")]
-    )
+    parts = [said, _sql(finding.queries)]
+    if statements := finding.evidence.get("fix_sql"):
+        parts += [Paragraph(_TO_MEND_IT), _sql(statements)]
+    return Section(f"{number}. {finding.cause} ({finding.severity})", parts)
+
+
+def _sql(statements: list[str]) -> Block:
+    return Group([Code("\n".join(f"{printable(each)};" for each in statements), "sql")], "  ")
 
 
 def _shown(table: Table, most: int | None) -> Block:

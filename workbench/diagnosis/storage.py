@@ -81,7 +81,8 @@ def _priority(rowid: int, size: int) -> float:
 
 
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
-_ON_DISK = """SELECT sum(pgsize), total(pagetype = 'corrupted') > 0 FROM dbstat WHERE name = ?"""
+_ON_DISK = """SELECT sum(pgsize), total(unused), total(payload), total(pagetype = 'corrupted') > 0
+    FROM dbstat WHERE name = ?"""
 
 
 @dataclass
@@ -93,9 +94,12 @@ class Tree:
     rows: int | None = None
     column_bytes: dict[str, int] = field(default_factory=dict)
     disk_bytes: int | None = None
+    unused_bytes: int = 0  # inside its pages, where those were measured
+    payload_bytes: int = 0  # of its entries, with their headers
     is_damaged: bool = False
     lost_rows: int | None = None  # of a damaged table, if an index can still count its rows
     bad_json: list[int] = field(default_factory=list)  # rowids
+    faulty: list[int] = field(default_factory=list)  # the first rowids that meet `Effort.faults`
     ids_issued: int | None = None  # where SQLite numbers the rows
     sample: Sample | None = None
 
@@ -118,6 +122,7 @@ class Storage:
     file_bytes: int
     wal_bytes: int
     free_bytes: int
+    page_size: int
     missing_bytes: int  # by which the file is shorter than its header says
     passes_check: bool | None
     by_name: dict[str, Tree]
@@ -134,6 +139,11 @@ class Storage:
     @property
     def whole_bytes(self) -> int:
         return self.file_bytes + self.wal_bytes
+
+    @property
+    def used_bytes(self) -> int:
+        """Without the free pages."""
+        return sum(tree.size for tree in self.trees)
 
     def indexes_of(self, table: str) -> list[Tree]:
         return [tree for tree in self.trees if tree.table == table and not tree.is_table]
@@ -155,8 +165,8 @@ def measure_pages(reader: Reader, trees: dict[str, Tree]) -> Storage:
     page_size = reader.number("PRAGMA page_size") or 0
     file_bytes, (_, wal, _) = reader.source.stat().st_size, version_of(reader.source)
     for tree in trees.values():
-        for size, is_damaged in reader.ask(_ON_DISK, tree.name) or ():
-            tree.disk_bytes = size
+        for size, unused, payload, is_damaged in reader.ask(_ON_DISK, tree.name) or ():
+            tree.disk_bytes, tree.unused_bytes, tree.payload_bytes = size, int(unused), int(payload)
             if is_damaged:
                 tree.is_damaged = True
     missing_bytes = page_size * _pages_in_header(reader.path) - reader.path.stat().st_size
@@ -165,6 +175,7 @@ def measure_pages(reader: Reader, trees: dict[str, Tree]) -> Storage:
         file_bytes,
         wal.size if wal else 0,
         page_size * (reader.number("PRAGMA freelist_count") or 0),
+        page_size,
         0 if reader.in_use else max(missing_bytes, 0),
         reader.passes_check() if is_checked else None,
         trees,
@@ -178,7 +189,8 @@ def _pages_in_header(path: Path) -> int:
 SMALL_FILE_BYTES = 64 * 2**20
 _WHOLE_TABLE = Quota(20_000, 12e6)  # in a small file, a table within this is not sampled
 _SHARED, _LEAST = Quota(6000, 4e6), Quota(400, 250e3)
-_WINDOW_ROWS = 2000
+_WINDOW_ROWS, MOST_FAULTY = 2000, 10_000
+_BAD_JSON, _FAULTY, _SOUND = 0, 1, 2
 MOST_COLUMNS = 1000  # in one query. A table may have 2,000, and a result no more
 # The bytes that SQLite gives an integer: in a row, and as a rowid. Beyond these it takes 8, and 9.
 _INTEGER_BITS = {1: 7, 2: 15, 3: 23, 4: 31, 6: 47}
@@ -191,6 +203,7 @@ class Effort:
     full: bool = False
     glanced_at: Container[str] = ()  # tables of which the least sample will do
     json_columns: Mapping[str, Container[str]] = field(default_factory=dict)  # are checked
+    faults: Mapping[str, str] = field(default_factory=dict)  # by table, a condition on a row
 
 
 def weigh_tables(reader: Reader, trees: Mapping[str, Tree], effort: Effort) -> None:
@@ -301,20 +314,23 @@ class _Weigher:
         window, after = self._window(valid), reader.before_first_rowid(name)
         while after < last:
             found = reader.ask(window, self.reservoir.threshold, after, last)
-            if found and found[0][0]:
+            if found and found[0][0] == _SOUND:
                 _, count, reached, offered, *sizes = found[0]
                 self._add(count, sizes)
                 numbers = map(int, (offered or b"").split())
                 for rowid, size in zip(numbers, numbers, strict=True):
                     self.reservoir.offer(rowid, size)
-            else:  # broken JSON, damage or the table's end: only rows can tell
+            else:  # a bad value, damage or the table's end: only rows can tell
                 columns = ", ".join([valid, *self.sizes, added(self.sizes)])
                 if not (rows := next(reader.pages(name, columns, last, after), None)):
                     return
-                for reached, is_valid, *sizes, size in rows:
+                for reached, state, *sizes, size in rows:
                     self._add(1, sizes)
                     self.reservoir.offer(reached, size)
-                    self.tree.bad_json += [] if is_valid else [reached]
+                    if state == _BAD_JSON:
+                        self.tree.bad_json.append(reached)
+                    elif state == _FAULTY and len(self.tree.faulty) < MOST_FAULTY:
+                        self.tree.faulty.append(reached)
             after = max(reached, after + 1)
 
     def _window(self, valid: str) -> str:
@@ -332,7 +348,8 @@ class _Weigher:
         wanted = self.effort.json_columns.get(self.tree.name, ())
         columns = (quoted(name) for name in self.reader.columns[self.tree.name] if name in wanted)
         checks = [f"({each} IS NULL OR json_valid(CAST({each} AS TEXT)))" for each in columns]
-        return " AND ".join(checks) or "1"
+        return f"""CASE WHEN NOT ({" AND ".join(checks) or 1}) THEN {_BAD_JSON}
+            WHEN {self.effort.faults.get(self.tree.name, 0)} THEN {_FAULTY} ELSE {_SOUND} END"""
 
     def _add(self, rows: int, sizes: Sequence[float]) -> None:
         self.rows += rows

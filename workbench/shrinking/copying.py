@@ -12,9 +12,11 @@ from workbench.base.progress import progress_bar
 from workbench.base.text import counted, quoted, some
 from workbench.shrinking.connections import is_unsupported, reading, stand_in, writing
 from workbench.shrinking.droppable import Checks, Dropper, Removal
+from workbench.shrinking.full_text import answers, merge, unmerged_indexes
 from workbench.shrinking.swap import seal
 from workbench.shrinking.verifying import (
     Contents,
+    Digest,
     check_integrity,
     differing,
     index_orders,
@@ -29,6 +31,7 @@ from workbench.sqlite.files import (
     uses_wal,
     version_of,
 )
+from workbench.sqlite.full_text import FullTextIndex
 from workbench.sqlite.schema import Entry, read_entries, read_schema
 from workbench.sqlite.text import mentions, tokens
 
@@ -191,6 +194,22 @@ class Draft:
     plan: Removal = field(default_factory=Removal)
     dropped_rows: dict[str, int] = field(default_factory=dict)  # by table
     checks: Checks = field(default_factory=Checks)
+    merged: dict[FullTextIndex, list[Digest]] = field(default_factory=dict)  # the source's answers
+    unmerged: list[str] = field(default_factory=list)  # full-text indexes that cannot be read
+
+    def pack(self, source: Path, target: Path, *, is_ours: bool) -> "Draft":
+        """A compact copy, with its full-text indexes merged."""
+        for index, said in unmerged_indexes(source):
+            if said is None:
+                self.unmerged.append(index.name)
+            else:
+                self.merged[index] = said
+        self.file_bytes = compact(source, target, is_ours=is_ours)
+        if self.merged:
+            merge(first := target.rename(target.with_suffix(".unmerged")), self.merged)
+            self.file_bytes = compact(first, target, is_ours=True)
+            first.unlink()
+        return self
 
 
 @dataclass(frozen=True)
@@ -201,7 +220,7 @@ class Drafter:
 
     def weigh_whole(self) -> Draft:
         target = self.scratch / "weighed.sqlite"
-        draft = Draft(compact(self.original.path, target, is_ours=self.original.is_ours))
+        draft = Draft().pack(self.original.path, target, is_ours=self.original.is_ours)
         target.unlink()
         return draft
 
@@ -212,7 +231,7 @@ class Drafter:
             adjust(db, draft.plan.adjustments)
             remove(db, draft.plan.removals)
         if draft.dropped_rows:
-            draft.file_bytes = compact(trimmed, target, is_ours=True)
+            draft.pack(trimmed, target, is_ours=True)
             target.unlink()
         trimmed.unlink()
         return draft
@@ -223,8 +242,8 @@ class Drafter:
         if drops:
             draft = self._write_without(drops, target)
         else:
-            draft = Draft(compact(self.original.path, target, is_ours=self.original.is_ours))
-            draft.checks = verify(target, source, [])
+            draft = Draft().pack(self.original.path, target, is_ours=self.original.is_ours)
+            draft.checks = verify(target, source, [], draft.merged)
         if not draft.checks.failed:
             if self.original.uses_wal:
                 with closing(sqlite3.connect(target)) as db:
@@ -242,9 +261,10 @@ class Drafter:
             adjust(db, draft.plan.adjustments)
             expected = read_contents(db, without=draft.plan.removals)
             search_tables = remove(db, draft.plan.removals)
-        draft.file_bytes = compact(trimmed, target, is_ours=True)
+        draft.pack(trimmed, target, is_ours=True)
         trimmed.unlink()
-        draft.checks, own = verify(target, expected, search_tables), check_subject(target)
+        draft.checks = verify(target, expected, search_tables, draft.merged)
+        own = check_subject(target)
         draft.checks.verified += own.verified
         draft.checks.unchecked += own.unchecked
         draft.checks.failed += own.failed
@@ -266,20 +286,34 @@ class Drafter:
             db.execute("COMMIT")
 
 
-def verify(copy: Path, expected: Contents, search_tables: list[str]) -> Checks:
+def verify(
+    copy: Path,
+    expected: Contents,
+    search_tables: list[str],
+    merged: Mapping[FullTextIndex, list[Digest]],
+) -> Checks:
     integrity = check_integrity(copy)
     checks = Checks(unchecked=integrity.unchecked)
     if integrity.passes:
         checks.verified.append(f"The copy passes SQLite's {integrity.check}.")
     else:
         checks.failed.append(f"it fails SQLite's {integrity.check}")
-    if differences := expected.differences(_contents(copy), search_tables):
+    rewritten = [*search_tables, *(name for index in merged for name in index.segment_tables)]
+    if differences := expected.differences(_contents(copy), rewritten):
         checks.failed.append(f"it differs in {some(differences, 5)}")
-    compared = [each for name, each in expected.tables.items() if name not in search_tables]
+    compared = [each for name, each in expected.tables.items() if name not in rewritten]
     checks.verified.append(
         f"The schema, the settings and {counted(sum(each.rows for each in compared), 'row')} in "
         f"{counted(len(compared), 'table')} are the same, rowids included."
     )
+    for index, before in merged.items():
+        if answers(copy, index) == before:
+            checks.verified.append(
+                f"The full-text index {index.name} was merged. Every word has the same counts, and "
+                f"{len(before) - 1:,} searches find the same rows with the same scores."
+            )
+        else:
+            checks.failed.append(f"searches of {index.name} give other answers")
     if search_tables:
         checks.unchecked.append(
             f"The rows of {some(search_tables, 5)}: a trigger took the dropped rows out of them."

@@ -92,7 +92,8 @@ class Job:
         else:
             chosen = alone[self.drops[0]] if self.drops else whole
         result = self._result(drafter.original, chosen)
-        result.savings = [Saving(None, "Free space", result.before_bytes - whole.file_bytes)]
+        what = "Free space, and dead words in full-text indexes" if whole.merged else "Free space"
+        result.savings = [Saving(None, what, result.before_bytes - whole.file_bytes)]
         for name, draft in alone.items():
             saved, rows = whole.file_bytes - draft.file_bytes, sum(draft.dropped_rows.values())
             result.savings.append(Saving(name, offered[name], saved, rows, draft.plan.dropped))
@@ -114,10 +115,13 @@ class Job:
             dropped_rows=draft.dropped_rows,
             verified=draft.checks.verified,
             unchecked=draft.checks.unchecked,
-            notes=[*draft.plan.notes],
+            notes=[*draft.plan.notes, *map(_UNMERGED.format, draft.unmerged)],
         )
 
 
+_UNMERGED = (
+    "The full-text index {} was copied as it is, with any dead words: this SQLite cannot search it."
+)
 _IN_USE = (
     "A program has the source open, or did not close it. The copy lacks whatever is written from "
     "now on: stop the program, and shrink again before you swap."

@@ -12,7 +12,7 @@ import sqlite3
 import subprocess
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +39,16 @@ _WITH_ONLY_NAMES = (
 _CHILD = """import shutil, sys
 try: {}
 except OSError as error: sys.exit(error.errno or 5)"""
+_LOCK_HOLDERS = """
+    import fcntl, struct
+    form, order = ("hhqqi", "twslp") if sys.platform == "linux" else ("qqihh", "slptw")
+    file = open(sys.argv[1], "rb")
+    for start in map(int, sys.argv[2:]):
+        asked = struct.pack(form, *map(dict(t=fcntl.F_WRLCK, w=0, s=start, l=1, p=0).get, order))
+        said = fcntl.fcntl(file, fcntl.F_GETLK, asked.ljust(64, bytes(1)))
+        lock = dict(zip(order, struct.unpack_from(form, said)))
+        if lock["t"] != fcntl.F_UNLCK: print(start, max(lock["p"], 0))"""
+_ATTACHED_LOCK = 128  # a byte of the -shm file, which every connection locks
 # Debian and Apple zero freed pages, which nearly doubles the WAL bytes of a large rewrite.
 _NODE_DEFAULTS = {
     "secure_delete": "OFF",
@@ -115,11 +125,20 @@ def copy_file(path: Path, target: Path) -> None:
         shutil.copyfile(path, target)
 
 
-def _in_a_child(statement: str, *paths: Path) -> bytes:
-    command = [sys.executable, "-I", "-S", "-c", _CHILD.format(statement), *map(str, paths)]
+def lock_holders(path: Path, offsets: Iterable[int]) -> dict[int, int] | None:
+    """For each of these bytes that is locked, a process that locks it. None if we cannot ask."""
+    with suppress(OSError):
+        if sys.platform in ("linux", "darwin"):
+            numbers = map(int, _in_a_child(_LOCK_HOLDERS, path, *offsets).split())
+            return dict(zip(numbers, numbers, strict=True))
+    return None
+
+
+def _in_a_child(statement: str, path: Path, *more: object) -> bytes:
+    command = [sys.executable, "-I", "-S", "-c", _CHILD.format(statement), *map(str, (path, *more))]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
-        raise OSError(done.returncode, os.strerror(done.returncode), str(paths[0]))
+        raise OSError(done.returncode, os.strerror(done.returncode), str(path))
     return done.stdout
 
 
@@ -227,7 +246,10 @@ def _connect_in_place(path: Path) -> ReadOnly | None:
             connection = _connect(path, "immutable=1")
             connection._idle = path.resolve(), file
             return connection
-    connection = _connect(path, "mode=ro")
+    # The first to connect would rebuild the -shm, which shows how far checkpoints had come.
+    may_be_left = wal and wal.size and not is_open_here(path)
+    is_left = may_be_left and lock_holders(_beside(path, "-shm"), [_ATTACHED_LOCK]) == {}
+    connection = _connect(path, "mode=ro&readonly_shm=1" if is_left else "mode=ro")
     try:
         connection.execute(_FIRST_READ).fetchall()
     except sqlite3.Error as error:  # damage is for the caller to meet, and to explain

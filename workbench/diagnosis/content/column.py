@@ -6,6 +6,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from workbench.diagnosis.content.json_paths import (
@@ -17,6 +18,7 @@ from workbench.diagnosis.content.json_paths import (
     Repeats,
     Split,
     is_escaped,
+    packed_bytes,
     split_huge,
 )
 from workbench.diagnosis.names import IsField
@@ -111,6 +113,22 @@ def _kept_apart(objects: list[_Object]) -> tuple[list[int], int] | None:
 _LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=[\[{])")
 _NOT_TEXT = re.compile("[\0-\x08\ufffd]")
 
+_NUMBER = rb"-?(?:0|[1-9]\d{0,17}+)(?:\.\d++)?+(?:[eE][-+]?\d{1,3}+)?+"
+_NUMBERS = re.compile(rb"[\[(]?\s*+(%b(?:[,;\s]++%b)*+)[,;\s]*+[\])]?" % (_NUMBER, _NUMBER))
+_FEWEST_IN_A_LIST, _READ_NUMBERS = 8, 64
+
+
+def _spelled_bytes(raw: bytes) -> float:
+    """What a number in text, or a list of them, takes beyond its binary form."""
+    if not (found := _NUMBERS.fullmatch(raw)):
+        return 0
+    first = list(islice(re.finditer(_NUMBER, found[1]), _READ_NUMBERS))
+    numbers = [json.loads(each[0]) for each in first]
+    if len(numbers) == 1:
+        return max(len(raw) - (numbers[0].bit_length() // 8 + 1 if found[1].isdigit() else 8), 0)
+    packed = packed_bytes(numbers) * len(found[1]) / first[-1].end()
+    return max(len(raw) - packed, 0) if len(numbers) >= _FEWEST_IN_A_LIST else 0
+
 
 class Band(NamedTuple):
     """The values within a factor of two of one size."""
@@ -131,6 +149,7 @@ class Column:
     bands: list[Band]  # smallest first
     repeated: dict[Path, float]
     repeating_values: float
+    spelled: dict[Path, float]  # what numbers take as text, beyond their binary form
     unshared: Unshared
     binary_bytes: float
     is_field: IsField
@@ -160,6 +179,7 @@ class ColumnReader:
             lambda: defaultdict(float)
         )
         self._repeated: defaultdict[Node, float] = defaultdict(float)
+        self._spelled: defaultdict[Node, float] = defaultdict(float)
         self._repeating_values = self._binary_bytes = 0.0
 
     def add(self, raw: bytes, weight: float) -> Any:
@@ -178,6 +198,8 @@ class ColumnReader:
             tally[node] += part * scale
         for node, again in repeated.items():
             self._repeated[node] += again
+        for node, extra in (split.spelled if split else {root: _spelled_bytes(raw)}).items():
+            self._spelled[node] += max(extra, 0) * (scale if split else weight)
         self._repeating_values += weight if any(repeated.values()) else 0
         if type(value) is dict:
             self._sharing.add(value, size, weight)
@@ -199,6 +221,7 @@ class ColumnReader:
             bands,
             folded(self._repeated),
             self._repeating_values,
+            folded(self._spelled),
             self._sharing.unshared(),
             self._binary_bytes * scale,
             self._paths.is_field,

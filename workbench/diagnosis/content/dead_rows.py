@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from typing import NamedTuple
 
 from workbench.base.text import quoted
-from workbench.diagnosis.links import Link
+from workbench.diagnosis.links import Link, links_of
 from workbench.diagnosis.reader import Reader, as_text
 
 ALIVE, DEAD, ORPHANED = 0, 1, 2
+_LONGEST_CHAIN, _MOST_CHAINS = 3, 4
 _ENDED = "deleted removed trashed archived expired revoked stopped terminated dead stale inactive"
 # Finished work is history that somebody may want, except in a queue.
 _FINISHED = "completed done finished succeeded failed discarded cancelled canceled processed sent"
@@ -25,22 +27,38 @@ _WRITTEN = re.compile(r"(?i)(time_?)?(created|updated|last_?(seen|used|active))(
 class Test(NamedTuple):
     column: str
     sql: str  # gives ALIVE, DEAD or ORPHANED, or NULL if the row has no parent to look for
-    link: Link | None = None
+    links: tuple[Link, ...] = ()  # to the parent, and on from there
 
 
 def tests_of(reader: Reader, table: str, links: list[Link]) -> Iterator[Test]:
     """The row is called `row`."""
     for column, is_dead in _marks(reader, table, "row"):
         yield Test(column, f"coalesce({is_dead}, {ALIVE})")
+    for chain in _chains(reader, links, (table,)):
+        yield Test(chain[0].column, state_through(reader, chain), chain)
+
+
+def _chains(reader: Reader, links: list[Link], seen: tuple[str, ...]) -> Iterator[tuple[Link, ...]]:
+    """A parent that is there may have lost its own. Beyond the first step, some will do."""
     for link in links:
-        own = f"row.{quoted(link.column)}"
-        is_dead = " OR ".join(sql for _, sql in _marks(reader, link.parent, "parent")) or "0"
-        parent = f"""SELECT coalesce({is_dead}, {ALIVE}) FROM {quoted(link.parent)} AS parent
-            WHERE parent.{quoted(link.key)} = +{own}"""
-        has_one = f"{own} NOT IN (0, -1, '')"  # which programs write for "none"
-        yield Test(
-            link.column, f"CASE WHEN {has_one} THEN coalesce(({parent}), {ORPHANED}) END", link
-        )
+        yield (link,)
+        if link.parent not in seen and len(seen) < _LONGEST_CHAIN:
+            above = _chains(reader, links_of(reader.schema, link.parent), (*seen, link.parent))
+            owned = (chain for chain in above if chain[0].parent not in (*seen, link.parent))
+            yield from ((link, *chain) for chain in islice(owned, _MOST_CHAINS))
+
+
+def state_through(reader: Reader, chain: tuple[Link, ...], alias: str = "row") -> str:
+    """That of the last row in the chain. NULL if it breaks off before that."""
+    link, parent = chain[0], f"parent{len(chain)}"
+    own = f"{alias}.{quoted(link.column)}"
+    source = f"{quoted(link.parent)} AS {parent} WHERE {parent}.{quoted(link.key)} = +{own}"
+    if chain[1:]:
+        return f"(SELECT {state_through(reader, chain[1:], parent)} FROM {source})"
+    is_dead = " OR ".join(sql for _, sql in _marks(reader, link.parent, parent)) or "0"
+    state = f"SELECT coalesce({is_dead}, {ALIVE}) FROM {source}"
+    has_one = f"{own} NOT IN (0, -1, '')"  # which programs write for "none"
+    return f"CASE WHEN {has_one} THEN coalesce(({state}), {ORPHANED}) END"
 
 
 def _marks(reader: Reader, table: str, alias: str) -> Iterator[tuple[str, str]]:

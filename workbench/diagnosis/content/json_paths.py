@@ -4,7 +4,7 @@ import json
 import marshal
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from json.encoder import encode_basestring, encode_basestring_ascii
 from typing import Any, NoReturn
@@ -201,6 +201,7 @@ class Split:
         self._quote = encode_basestring_ascii if is_escaped else encode_basestring
         self.parts: defaultdict[Node, int] = defaultdict(int)
         self.repeated: defaultdict[Node, float] = defaultdict(float)
+        self.spelled: defaultdict[Node, int] = defaultdict(int)  # bytes that packing would save
         self.is_too_deep = False
         self.visited = 0  # a measure of the work done
         self._repeated_so_far = 0.0
@@ -246,6 +247,7 @@ class Split:
         if len(value) > _LONG_LIST and _NUMBERS.issuperset(map(type, value)):
             size = self._length(value) - len(value) - 1
             self.parts[items] += size
+            self.spelled[node] += size + len(value) - packed_bytes(value)
             return size
         for member in value:
             size += add(member, items)
@@ -262,6 +264,14 @@ class Split:
 
     def _length(self, value: object) -> int:
         return len(json.dumps(value, ensure_ascii=self._is_escaped, separators=(",", ":")))
+
+
+def packed_bytes(numbers: Sequence[float]) -> int:
+    """As a binary array: of 32-bit floats, or of the narrowest integers that will do."""
+    if float in map(type, numbers):
+        return 4 * len(numbers)
+    bits = int(max(max(numbers), -2 * min(numbers))).bit_length()
+    return len(numbers) * next((size for size in (1, 2, 4) if bits <= 8 * size), 8)
 
 
 def is_escaped(raw: bytes) -> bool:

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 
-from workbench.base.text import counted, show_bytes
+from workbench.base.text import counted, show_bytes, some
 from workbench.diagnosis.content.column import Band, Column
 from workbench.diagnosis.content.json_paths import Path, dominant, subtrees
 from workbench.diagnosis.content.profile import Profile
@@ -21,7 +22,9 @@ from workbench.diagnosis.tables import (
     place,
 )
 
-_HASH = re.compile(r"(?i)hash|digest|checksum|fingerprint|sha\d*$")
+HASH = re.compile(r"(?i)hash|digest|checksum|fingerprint|sha\d*$")
+_CACHE_KEY = re.compile(r"(?i)(key|path|name|ur[il]|hash|digest)$")
+_LONGEST_NUMBER = 24
 
 
 def bulky_fields(facts: FileFacts) -> Iterator[Finding]:
@@ -32,8 +35,11 @@ def bulky_fields(facts: FileFacts) -> Iterator[Finding]:
             odd.update({path: round(how * size) for path, size in band.paths.items()})
         if not odd.total():
             continue
-        path = culprit(odd)
-        size, share = subtrees(column.paths)[path], facts.share(subtrees(odd)[path])
+        path, share = narrowest(odd), facts.share(subtrees(odd)[culprit(odd)])
+        size, group = subtrees(column.paths)[path], profile.groups.of_the_largest_rows(profile.rows)
+        repeated = min(subtrees(column.repeated)[path], size)
+        if repeated < size / 2 and _is_an_uneven_cache(facts, profile, column):
+            continue
         large = [band for band, how in zip(column.bands, oddness, strict=True) if how]
         rows, held = (
             round(sum(b.values for b in large)),
@@ -46,10 +52,13 @@ def bulky_fields(facts: FileFacts) -> Iterator[Finding]:
             f"{held / size:.0%} of that is in {rows:,} of the table's "
             f"{counted(profile.rows, 'row')}, at {show_bytes(held / max(rows, 1))} each."
         )
-        if group := profile.groups.of_the_largest_rows(profile.rows):
+        if inside := [path_name(facts, profile, name, each) for each in _main_parts(odd, path)]:
+            evidence["paths"] = inside
+            summary += f" Its largest parts are {' and '.join(inside)}."
+        if group:
             evidence["groups"] = [group_evidence(facts, profile, group)]
             summary += f" They have {condition(evidence['groups'][0])}."
-        if (repeated := min(subtrees(column.repeated)[path], size)) >= size / 2:
+        if repeated >= size / 2:
             evidence["repeated_bytes"] = repeated
             summary += f" {repeated / size:.0%} of it repeats what was stored before."
         yield Finding(
@@ -84,6 +93,33 @@ def repeated_content(facts: FileFacts) -> Iterator[Finding]:
             * sizeable(repeated)
             * grade(repeated / size, 0.3, 0.45)
             * grade(repeated / column.repeating_values, 256, 768),
+        )
+
+
+def numbers_as_text(facts: FileFacts) -> Iterator[Finding]:
+    for profile in facts.judged_profiles():
+        by_column = {name: sum(each.spelled.values()) for name, each in profile.columns.items()}
+        if not (size := sum(by_column.values())):
+            continue
+        name, *others = sorted(filter(by_column.get, by_column), key=lambda n: -by_column[n])
+        column = profile.columns[name]
+        evidence = place(facts, profile, name, culprit(column.spelled))
+        evidence |= Evidence(bytes=round(size), calculated=["bytes"])
+        also = f", and so do {some([*map(facts.column, others)], 3)}" if others else ""
+        advice = "Declare such columns INTEGER or REAL, in a new table, and copy the rows over."
+        if by_column[name] / column.values > _LONGEST_NUMBER:
+            advice = (
+                "Store each list as a BLOB of packed numbers. The figure is for 32-bit floats, "
+                "which keep 7 digits; 64-bit ones keep all, and save less."
+            )
+        share = facts.share(size)
+        yield Finding(
+            "numbers-as-text",
+            f"{field_name(evidence)} holds numbers that are written out as text{also}. In binary "
+            f"they would take about {part(facts, size)} less.",
+            evidence,
+            f"{advice} {THEN_SHRINK}",
+            min(1.3 * share, 1) * grade(share, 0.12, 0.25) * sizeable(size),
         )
 
 
@@ -124,6 +160,36 @@ def culprit(sizes: dict[Path, float] | Counter[Path]) -> Path:
     return dominant({path: size for path, size in sizes.items() if path[:1] == first}, 0.8)
 
 
+def narrowest(sizes: Counter[Path]) -> Path:
+    """The deepest part of the `culprit` that still has most of its bytes."""
+    wide = culprit(sizes)
+    return dominant({path: n for path, n in sizes.items() if path[: len(wide)] == wide}, 0.6)
+
+
+def _main_parts(sizes: Counter[Path], path: Path) -> list[Path]:
+    """Where the bytes under a path are split between a few fields."""
+    inside = {at: size for at, size in sizes.items() if at[: len(path)] == path and at != path}
+    whole = subtrees(sizes)[path]
+    parts = [at for at in sorted(inside, key=lambda at: -inside[at]) if inside[at] >= whole / 4]
+    return parts if len(parts) > 1 else []
+
+
+def _is_an_uneven_cache(facts: FileFacts, profile: Profile, column: Column) -> bool:
+    """Things that are stored under a name come in all sizes, and few of them are large.
+
+    A fault shows as a gap in the sizes, or as a crowd of rows at one large size.
+    """
+    table = facts.reader.schema.tables[profile.tree.name]
+    keys = (each.keys[0].column or "" for each in table.indexes if each.is_unique)
+    if "cache" not in table.name.lower() and not any(map(_CACHE_KEY.search, keys)):
+        return False
+    whole = sum(band.bytes for band in column.bands)
+    upper = [band for band in column.bands if band.size >= column.usual_size]
+    has_gap = any(b.size > max(8 * a.size, 20_000) for a, b in pairwise(upper))
+    has_crowd = any(band.bytes > whole / 2 and band.values >= 10 for band in upper)
+    return whole > profile.bytes / 2 and upper[-1].size < 16e6 and not (has_gap or has_crowd)
+
+
 def _oddness(band: Band, column: Column) -> float:
     """Large values among small ones are odd. Pictures or vectors that are all large are not."""
     is_document = (
@@ -141,7 +207,7 @@ def _is_for_sharing(facts: FileFacts, profile: Profile) -> bool:
     """Little but the value, with a hash of it or with other tables pointing to it."""
     columns = profile.tree.column_bytes
     parents = {link.parent for each in facts.profiles.values() for link in each.links}
-    is_looked_up = any(map(_HASH.search, columns)) or profile.tree.name in parents
+    is_looked_up = any(map(HASH.search, columns)) or profile.tree.name in parents
     return len(columns) <= 4 and is_looked_up
 
 
@@ -150,4 +216,4 @@ def _columns(facts: FileFacts) -> Iterator[tuple[Profile, str, Column]]:
         yield from ((profile, name, column) for name, column in profile.columns.items())
 
 
-RULES = (bulky_fields, repeated_content, changing_keys)
+RULES = (bulky_fields, repeated_content, numbers_as_text, changing_keys)

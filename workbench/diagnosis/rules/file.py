@@ -1,11 +1,16 @@
 """Faults of the file itself: damage, and space that holds no live row."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from workbench.base.text import counted, show_bytes, some
+from workbench.base.text import counted, printable, show_bytes, some
 from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Evidence, Finding, grade, sizeable
 from workbench.diagnosis.tables import SHRINK, part
+from workbench.sqlite.wal import WalState, wal_state
+
+_CHECKPOINT_PAGES = 1000
+_TRUNCATE = "run PRAGMA wal_checkpoint(TRUNCATE), which empties it."
 
 
 def damage(facts: FileFacts) -> Iterator[Finding]:
@@ -40,18 +45,71 @@ def free_pages(facts: FileFacts) -> Iterator[Finding]:
     )
 
 
-def _large_wal(facts: FileFacts) -> Iterator[Finding]:
+def large_wal(facts: FileFacts) -> Iterator[Finding]:
     wal, file = facts.storage.wal_bytes, facts.storage.file_bytes
-    is_outsized = max(grade(wal / (file or 1), 0.1, 0.2), grade(wal, 128e6, 256e6))
+    usual = _CHECKPOINT_PAGES * max(facts.storage.page_size, 4096)
+    weight = max(0.8 * facts.share(wal), 0.05) * grade(wal, 1.4 * usual, 2 * usual)
+    weight *= max(grade(wal / (file or 1), 0.1, 0.2), grade(wal, 128e6, 256e6))
+    if not weight:
+        return
+    evidence = Evidence(wal_bytes=wal, file_bytes=file, wal_state="unknown")
+    state = wal_state(facts.reader.source)
+    why = "Why is unknown, since no -shm file says how far it was merged."
+    advice = f"End any read that stays open. Then {_TRUNCATE}"
+    if state:
+        evidence["unmerged_bytes"] = state.end - state.merged
+        if state.readers and state.end > usual:
+            why, advice = _pinned(facts, state, state.readers, evidence)
+        elif state.end - state.merged > usual:
+            why, advice = _unmerged(state, evidence)
+        else:
+            evidence["wal_state"] = "merged"
+            why = "Checkpoints keep up with it. It grew once, and SQLite reuses it at that size."
+            advice = f"Set PRAGMA journal_size_limit in the program to cap it. Now {_TRUNCATE}"
+        if evidence["wal_state"] != "pinned":
+            evidence["fix_sql"] = ["PRAGMA wal_checkpoint(TRUNCATE)"]
     yield Finding(
         "large-wal",
         f"The write-ahead log is {show_bytes(wal)}, beside a file of {show_bytes(file)}. "
-        "SQLite normally keeps it near 4 MB.",
-        {"wal_bytes": wal, "file_bytes": file},
-        "Close any program that holds a read open, then run PRAGMA wal_checkpoint(TRUNCATE). "
-        "Never delete the -wal file: it holds committed rows.",
-        max(0.8 * facts.share(wal), 0.05) * grade(wal, 5e6, 8e6) * is_outsized,
+        f"SQLite normally keeps it near {show_bytes(usual)}. {why}",
+        evidence,
+        f"{advice} Never delete the -wal file: it holds committed rows.",
+        weight,
     )
 
 
-RULES = [damage, free_pages, _large_wal]
+def _pinned(
+    facts: FileFacts, state: WalState, readers: dict[int, int], evidence: Evidence
+) -> tuple[str, str]:
+    import psutil
+
+    evidence["wal_state"], oldest, where = "pinned", min(readers), "another process"
+    if (pid := readers[oldest]) and not facts.names.is_anonymous:
+        evidence["process_id"], where = pid, f"process {pid}"
+        with suppress(psutil.Error):
+            evidence["process"] = printable(psutil.Process(pid).name())
+            where += f" ({evidence['process']})"
+    return (
+        f"A reader in {where} pins it: its read transaction is still open, and "
+        f"{show_bytes(state.end - oldest)} was written since it began.",
+        f"End that read: close its cursor or its transaction, or stop {where}. Until then no "
+        f"checkpoint and no journal_size_limit helps. Afterwards {_TRUNCATE}",
+    )
+
+
+def _unmerged(state: WalState, evidence: Evidence) -> tuple[str, str]:
+    evidence["wal_state"] = "unmerged"
+    now = "No reader holds it now"
+    if state.readers is None:
+        now = "This system does not show whether a reader holds it now"
+    why = "Either a reader pinned it earlier, or automatic checkpoints are off"
+    if state.merged and state.merged in state.marks:
+        why = f"A reader pinned it earlier: checkpoints stopped at {show_bytes(state.merged)}"
+    return (
+        f"{now}, but {show_bytes(state.end - state.merged)} is not merged into the file. {why}.",
+        "To keep it small, have the program end its read transactions, and leave "
+        f"wal_autocheckpoint on. Now {_TRUNCATE}",
+    )
+
+
+RULES = [damage, free_pages, large_wal]

@@ -5,10 +5,55 @@ from itertools import pairwise
 
 from workbench.base.text import show_bytes
 from workbench.diagnosis.facts import FileFacts
-from workbench.diagnosis.finding import Finding, grade, sizeable
-from workbench.diagnosis.tables import THEN_SHRINK, part
+from workbench.diagnosis.finding import Evidence, Finding, grade, sizeable
+from workbench.diagnosis.segments import Segments
+from workbench.diagnosis.tables import SHRINK, THEN_SHRINK, part
 from workbench.sqlite.schema import Index
 from workbench.sqlite.text import folded, tokens
+
+
+def dead_segments(facts: FileFacts) -> Iterator[Finding]:
+    """Weighed against what VACUUM would leave, since the same deletions also free pages."""
+    for segments in facts.segments:
+        index, size = segments.full_text, segments.bytes
+        name, (dead, unindexed) = facts.tree(index.name), _dead_bytes(facts, segments)
+        evidence = Evidence(table=name, tables=[*map(facts.tree, index.segment_tables)], bytes=dead)
+        summary = (
+            f"The full-text index {name} takes {show_bytes(size)} in {evidence['tables'][0]}, "
+            f"and about {part(facts, dead)} of that is dead: words of deleted or rewritten rows."
+        )
+        command, how = "optimize", f"{SHRINK} does both on a copy."
+        if unindexed or not index.table.columns:
+            command = "rebuild" if unindexed else command
+            how = "Do it where the index's tokenizer is loaded, as it is in its own program."
+        if unindexed:
+            summary += f" It lists {unindexed:,} more rows than the table that it indexes has."
+            how += " Add triggers that tell the index of each deletion."
+        elif segments.is_calculated:
+            evidence["calculated"] = ["bytes"]
+            summary += " That is calculated from the number of words that it should hold."
+        if not facts.names.is_anonymous:
+            evidence["fix_sql"] = [index.command(command), "VACUUM"]
+        share = dead / facts.storage.used_bytes
+        yield Finding(
+            "dead-segments",
+            summary,
+            evidence,
+            f"Run the index's '{command}' command, and then VACUUM. VACUUM alone keeps the dead "
+            f"words. {how}",
+            share * grade(share, 0.05, 0.15) * grade(dead / size, 0.3, 0.45) * sizeable(dead),
+        )
+
+
+def _dead_bytes(facts: FileFacts, segments: Segments) -> tuple[int, int]:
+    """With the rows that left its external content unannounced, if they are the greater part."""
+    trees, index, dead = facts.storage.by_name, segments.full_text, segments.dead_bytes or 0
+    content, listed = trees.get(index.option("content")), trees.get(f"{index.name}_docsize")
+    if content and content.rows is not None and listed and listed.rows:
+        gone = listed.rows - content.rows
+        if (stale := round((segments.bytes - dead) * gone / listed.rows)) > dead:
+            return dead + stale, gone
+    return dead, 0
 
 
 def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
@@ -16,6 +61,9 @@ def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
     schema = facts.reader.schema
     shadows = {name: schema.shadows_of(name) for name in schema.virtual_tables}
     sizes = {name: _size(facts, own) for name, own in shadows.items()}
+    for segments in facts.segments:
+        dead, _ = _dead_bytes(facts, segments)
+        sizes[segments.full_text.name] -= dead if dead > 0.3 * segments.bytes else 0
     copies = {name: _size(facts, {f"{name}_content"} & {*own}) for name, own in shadows.items()}
     tables = (t for t in facts.storage.trees if t.is_table and t.name not in facts.shadows)
     ordinary, together = sum(tree.size for tree in tables), sum(sizes.values())
@@ -132,4 +180,4 @@ def _size(facts: FileFacts, tables: Iterable[str]) -> int:
     return sum(facts.with_indexes(facts.storage.by_name[name]) for name in tables)
 
 
-RULES = (shadow_tables, redundant_indexes, oversized_indexes)
+RULES = (dead_segments, shadow_tables, redundant_indexes, oversized_indexes)

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from statistics import median
 
-from workbench.base.text import counted
-from workbench.diagnosis.content.dead_rows import DEAD, ORPHANED, Test
+from workbench.base.text import counted, quoted, some
+from workbench.diagnosis.content.dead_rows import DEAD, ORPHANED, Test, state_through
 from workbench.diagnosis.content.groups import Group
 from workbench.diagnosis.content.profile import Profile, Tally
 from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Evidence, Finding, grade, sizeable
+from workbench.diagnosis.links import Link
+from workbench.diagnosis.rules.fields import HASH
+from workbench.diagnosis.storage import added, column_sizes
 from workbench.diagnosis.tables import (
     THEN_SHRINK,
     condition,
@@ -19,6 +22,7 @@ from workbench.diagnosis.tables import (
     place,
 )
 
+_EXAMPLES, _LEAST_STORE_SHARE, _STORE_COLUMNS = 10, 0.2, 5
 _VERBOSE = (b"trace", b"debug", b"verbose", b"silly")
 _SHARES_OF_THE_FILE = {DEAD: (0.2, 0.4), ORPHANED: (0.03, 0.1)}
 _SHARES_OF_THE_ROWS = {DEAD: (0.7, 0.9), ORPHANED: (0.1, 0.5)}
@@ -95,29 +99,55 @@ def rows_left_behind(facts: FileFacts) -> Iterator[Finding]:
                 yield worst
 
 
+def _is_believed(profile: Profile, test: Test) -> bool:
+    """A link that was guessed from a name, and never finds a parent, was guessed wrong."""
+    is_guessed = test.links and not test.links[-1].is_declared
+    return not (is_guessed and profile.row_states[test].keys() <= {ORPHANED, None})
+
+
+def _in_words(facts: FileFacts, test: Test, state: int) -> str:
+    if not test.links:
+        return f"are marked as ended by {facts.column(test.column)}"
+    steps = (f"by {facts.column(e.column)}, to a row of {facts.tree(e.parent)}" for e in test.links)
+    which = "is gone" if state == ORPHANED else "is marked as ended"
+    return f"belong, {' that belongs, '.join(steps)} that {which}"
+
+
+def _pinning(facts: FileFacts, table: str, condition: str) -> Evidence:
+    query = f"SELECT {facts.reader.key(table)} FROM {quoted(table)} AS row WHERE {condition}"
+    found = facts.reader.ask(f"{query} LIMIT {_EXAMPLES}") or ()
+    return Evidence(pinned_by=facts.tree(table), rowids=[rowid for (rowid,) in found])
+
+
 def _left_behind(facts: FileFacts, profile: Profile, test: Test, state: int) -> Finding | None:
-    tallies, link = profile.row_states[test], test.link
-    left = tallies.get(state, Tally())
-    # A link that was guessed from a name, and never finds a parent, was guessed wrong.
-    is_wrong = link and not link.is_declared and tallies.keys() <= {ORPHANED, None}
-    if not left.rows or is_wrong:
+    left = profile.row_states[test].get(state, Tally())
+    # A row's owner is its own affair if the row has a column for it.
+    is_detour = test.links[1:] and test.links[-1].parent in (e.parent for e in profile.links)
+    if not left.rows or is_detour or not _is_believed(profile, test):
         return None
     rows, share = min(round(left.rows), profile.rows), facts.share_of_rows(profile, left.bytes)
     evidence = place(facts, profile, test.column)
     evidence |= Evidence(rows=rows, table_rows=profile.rows, bytes=round(left.bytes))
-    how = f"are marked as ended by {evidence['column']}"
+    how = _in_words(facts, test, state)
     advice = "Delete those that nobody needs, and have queries skip the rest by a partial index."
-    if link:
-        evidence["parent"] = parent = facts.tree(link.parent)
-        which = "is gone" if state == ORPHANED else "is marked as ended"
-        how = f"belong, by {evidence['column']}, to a row of {parent} that {which}"
+    if test.links:
+        evidence["parent"] = facts.tree(test.links[-1].parent)
         advice = "Delete them with their parents."
+    if test.links[1:]:
+        table = test.links[-2].parent
+        evidence |= _pinning(
+            facts, table, f"{state_through(facts.reader, test.links[-1:])} = {state}"
+        )
+        advice = (
+            f"Those rows of {facts.tree(table)} keep them in use. Delete them, and all below them."
+        )
     if state == ORPHANED:
         advice += " ON DELETE CASCADE needs PRAGMA foreign_keys = ON on every connection."
     fraction = rows / profile.rows
     by_bytes = share * sizeable(left.bytes) * grade(share, *_SHARES_OF_THE_FILE[state])
     # However small they are, whatever lists the table reads them all.
     by_rows = 0.25 * grade(rows, 150, 600) * grade(fraction, *_SHARES_OF_THE_ROWS[state])
+    by_rows *= not test.links[1:]
     return Finding(
         "dead-rows" if state == DEAD else "orphaned-rows",
         f"In {evidence['table']}, {profile.about}{rows:,} of {profile.rows:,} rows "
@@ -126,6 +156,71 @@ def _left_behind(facts: FileFacts, profile: Profile, test: Test, state: int) -> 
         f"{advice} {THEN_SHRINK}",
         max(by_bytes, by_rows),
     )
+
+
+def unused_shared_rows(facts: FileFacts) -> Iterator[Finding]:
+    """Content that is stored once for many to point at, where no living row does any more."""
+    for store in facts.judged_profiles():
+        name = store.tree.name
+        users = [(p, e) for p in facts.profiles.values() for e in p.links if e.parent == name]
+        if store.links or not users or facts.share(store.tree.size) < _LEAST_STORE_SHARE:
+            continue
+        ended = {
+            profile.tree.name: (test, state)
+            for profile, _ in users
+            for state in (DEAD, ORPHANED)
+            for test, tallies in profile.row_states.items()
+            if state in tallies and _is_believed(profile, test)
+            if not test.links or test.links[0].parent != name
+        }
+        is_by_hash = any(map(HASH.search, store.tree.column_bytes))
+        if ended or (is_by_hash and len(store.tree.column_bytes) <= _STORE_COLUMNS):
+            yield from _unused(facts, store, users, ended, is_by_hash=is_by_hash)
+
+
+def _unused(
+    facts: FileFacts,
+    store: Profile,
+    users: list[tuple[Profile, Link]],
+    ended: dict[str, tuple[Test, int]],
+    *,
+    is_by_hash: bool,
+) -> Iterator[Finding]:
+    is_ended = {table: f"({test.sql}) IS {state}" for table, (test, state) in ended.items()}
+
+    def is_used(*, by_the_living: bool) -> str:
+        return " OR ".join(
+            f"{quoted(link.key)} IN (SELECT {quoted(link.column)} FROM {quoted(p.tree.name)} AS row"
+            f" WHERE NOT {is_ended.get(p.tree.name, 0) if by_the_living else 0})"
+            for p, link in users
+        )
+
+    query = f"""SELECT ({is_used(by_the_living=False)}) IS 1, count(*),
+        total({added(column_sizes(facts.reader, store.tree.name))}) FROM {quoted(store.tree.name)}
+        WHERE ({is_used(by_the_living=True)}) IS NOT 1 GROUP BY 1"""
+    for is_pinned, rows, size in facts.reader.ask(query) or ():
+        evidence = Evidence(
+            table=facts.tree(store.tree.name), rows=rows, table_rows=store.rows, bytes=round(size)
+        )
+        if is_pinned:
+            table = max(ended, key=lambda each: facts.profiles[each].rows)
+            evidence |= _pinning(facts, table, is_ended[table])
+            how = f"only by rows of {facts.tree(table)} that {_in_words(facts, *ended[table])}"
+            advice = f"Delete those rows of {facts.tree(table)}, and then all that nothing uses."
+        elif is_by_hash and rows < store.rows:
+            how = f"by no row of {some(sorted({facts.tree(p.tree.name) for p, _ in users}), 3)}"
+            advice = "If nothing else refers to them, as a JSON value may, delete them."
+        else:
+            continue
+        share = facts.share_of_rows(store, size)
+        yield Finding(
+            "orphaned-rows",
+            f"In {evidence['table']}, {rows:,} of {store.rows:,} rows are used {how}. They hold "
+            f"{part(facts, size)}.",
+            evidence,
+            f"{advice} {THEN_SHRINK}",
+            share * sizeable(size) * grade(share, _LEAST_STORE_SHARE, 0.4),
+        )
 
 
 def _oddness(profile: Profile, group: Group) -> float:
@@ -148,4 +243,4 @@ def _is_a_count(id: int) -> bool:
     return id < 1.4e9 or 2.1e9 < id < 1e12
 
 
-RULES = (dominant_values, churn, rows_left_behind)
+RULES = (dominant_values, churn, rows_left_behind, unused_shared_rows)

@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal, NotRequired, get_args, get_origin, is_typeddict
+from types import NoneType
+from typing import Any, Literal, NamedTuple, NotRequired, get_args, get_origin, is_typeddict
 
 from workbench.diagnosis.names import Names
+from workbench.t3.diagnosis.values import ABSENT, ANY_MODEL, KINDS, NULL, WORDS_IN_PAYLOADS, Check
 from workbench.t3.files.known_schema import CARRIES, PREFIX
-from workbench.t3.pipeline.transport.shapes import Default, fields, record_in
+from workbench.t3.pipeline.transport.shapes import Default, Trimmed, fields, record_in
 from workbench.t3.pipeline.v1.events import PAYLOADS
 
 ACTIVITY, MESSAGE, ITEM = b"thread.activity-appended", b"thread.message-sent", b"turn-item.updated"
@@ -72,12 +74,14 @@ def described(topic: Topic, names: Names) -> dict[str, str]:
     return {"type": names.word(type.decode(errors="replace")), "kind": kind}
 
 
-# The keys that T3 requires of a payload. Valid JSON without one stops a replay all the same.
+# What T3 requires of a payload. Valid JSON without a key, or with a wrong value, stops a replay.
 #
 # Our pipeline reads an absent key as null. T3 does so only where its schema gives a default.
 
-_MOST_SEQUENCES = 10
+_MOST_SEQUENCES, _MOST_FORMS = 10, 100
 _HAVE_DEFAULTS = {"implementedAt", "implementationThreadId", "autoSettleDisabledAt", "payload"}
+_STAND_INS = {int: "0", bool: "json('false')", list: "json('[]')"}
+_IN_PLACE_OF = {"threadId": "stream_id", "reason": "'user'"}
 # v2 keys that may be null, or that our pipeline does not read, by the end of their table's name.
 _ALSO_IN_V2 = {
     "threads": "modelSelection branch worktreePath activeProviderThreadId lineage forkedFrom"
@@ -93,41 +97,67 @@ _ALSO_IN_V2 = {
 }
 
 
+class Fault(NamedTuple):
+    path: str
+    is_absent: bool  # or else its value is refused
+
+
 @dataclass(frozen=True)
 class Required:
     keys: frozenset[str]
     inside: tuple[tuple[str, "Required"], ...] = ()  # objects, or lists of them
+    checks: dict[str, Check] = field(default_factory=dict)
+    listed: tuple[tuple[str, tuple[str, ...]], ...] = ()  # keys that take only certain words
+    _sound: set[tuple[object, ...]] = field(default_factory=set)  # keys, and their values' types
 
-    def absent_from(self, value: dict[str, Any]) -> list[str]:
-        absent = [] if value.keys() >= self.keys else sorted(self.keys - value.keys())
+    def faults_in(self, value: dict[str, Any]) -> list[Fault]:
+        """This runs for every event, so an object like an earlier sound one gets only a glance."""
+        values, faults = value.values(), []
+        form = (*value, *map(type, values)) if self.checks else (*value,)
+        is_usual = form in self._sound and "" not in values
+        for key, words in self.listed:
+            is_usual = is_usual and value.get(key, words[0]) in words
+        if not is_usual:
+            faults = [Fault(key, True) for key in sorted(self.keys - value.keys())]
+            checked = ((key, check) for key, check in self.checks.items() if key in value)
+            faults += [Fault(key, False) for key, check in checked if check.refuses(value[key])]
+            if not faults and len(self._sound) < _MOST_FORMS and len(value) < _MOST_FORMS:
+                self._sound.add(form)
         for key, required in self.inside:
             member = value.get(key)
             step, members = (f"{key}[]", member) if type(member) is list else (key, (member,))
             for each in members:
-                if type(each) is dict and (found := required.absent_from(each)):
-                    absent += [f"{step}.{path}" for path in found]
+                if type(each) is dict and (found := required.faults_in(each)):
+                    faults += [Fault(f"{step}.{path}", is_absent) for path, is_absent in found]
                     break
-        return absent
+        return faults
+
+    def check_at(self, path: str) -> Check | None:
+        key, _, rest = path.partition(".")
+        inner = dict(self.inside).get(key.removesuffix("[]"))
+        return inner.check_at(rest) if rest and inner else self.checks.get(path)
 
 
 @dataclass
-class Absence:
+class FaultyEvents:
     events: int = 0
     sequences: list[int] = field(default_factory=list)  # the first few
     last: int = 0
     threads: Counter[bytes] = field(default_factory=Counter)
 
 
-class Absences(dict[tuple[bytes, bool], dict[str, Absence]]):
-    """By event type and whether it is v2's, and then by path."""
+class Faults(dict[tuple[bytes, bool], dict[Fault, FaultyEvents]]):
+    """By event type and whether it is v2's."""
 
-    def add(self, type: tuple[bytes, bool], paths: list[str], sequence: int, thread: bytes) -> None:
-        for path in paths:
-            absence = self.setdefault(type, {}).setdefault(path, Absence())
-            absence.events += 1
-            absence.sequences += [sequence] if absence.events <= _MOST_SEQUENCES else []
-            absence.last = sequence
-            absence.threads[thread] += 1
+    def add(
+        self, type: tuple[bytes, bool], faults: list[Fault], sequence: int, thread: bytes
+    ) -> None:
+        for fault in faults:
+            found = self.setdefault(type, {}).setdefault(fault, FaultyEvents())
+            found.events += 1
+            found.sequences += [sequence] if found.events <= _MOST_SEQUENCES else []
+            found.last = sequence
+            found.threads[thread] += 1
 
 
 @cache
@@ -146,7 +176,35 @@ def _of_shape(shape: Any) -> Required:
     records = ((key, record_in(hint)) for key, hint in hints.items())
     inside = ((key, _of_shape(record)) for key, record in records if is_typeddict(record))
     keys = frozenset(key for key, hint in hints.items() if is_required(key, hint))
-    return Required(keys, tuple(each for each in inside if each[1].keys))
+    checks = {key: check for key, hint in hints.items() if (check := _check(shape, key, hint))}
+    listed = tuple((key, check.words) for key, check in checks.items() if check.words)
+    return Required(keys, tuple(each for each in inside if each[1].keys), checks, listed)
+
+
+def _check(shape: Any, key: str, hint: Any) -> Check | None:
+    may_lack = () if is_required(key, hint) else ABSENT
+    named = (WORDS_IN_PAYLOADS.get(name) for name in (f"{shape.__name__}.{key}", key))
+    if check := next(filter(None, named), None):
+        return check._replace(kinds=check.kinds + may_lack)
+    layers = [hint]
+    while get_origin(layers[-1]) not in (None, list, dict):
+        layers.append(get_args(layers[-1])[0])
+    kind = dict if is_typeddict(layers[-1]) else get_origin(layers[-1]) or layers[-1]
+    if kind not in KINDS:
+        return None
+    may_be_null = any(NoneType in get_args(each) for each in layers)
+    stand_in = "NULL" if may_be_null else _STAND_INS.get(kind)
+    if get_origin(hint) is NotRequired:
+        stand_in = ""
+    elif key == "modelSelection":
+        stand_in = ANY_MODEL
+    elif kind is str and not may_be_null:
+        stand_in = "occurred_at" if key.endswith("At") else _IN_PLACE_OF.get(key, "'unknown'")
+        stand_in = (
+            "event_id" if stand_in == "'unknown'" and key.endswith(("id", "Id")) else stand_in
+        )
+    kinds = KINDS[kind] + (NULL if may_be_null else ()) + may_lack
+    return Check(kinds, stand_in, may_be_blank=Trimmed not in layers)
 
 
 def is_required(key: str, hint: Any) -> bool:

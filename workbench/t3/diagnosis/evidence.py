@@ -35,11 +35,12 @@ class LogEvidence(Evidence, total=False):
     text_bytes: int
     total_bytes: int
     rewritten_bytes: int
-    calculated: list[str]  # the keys here that come from a formula, not from a measurement
     archived_bytes: int
     deleted_bytes: int
     beside_payloads_bytes: int
     indexes: list[str]  # statements that would create them
+    migrations: list[int]
+    columns: list[str]
     projector: str
     cursor: int
     lag_events: int

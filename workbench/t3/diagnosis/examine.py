@@ -17,6 +17,7 @@ from workbench.diagnosis.examine import (
     ranked,
     storage_panel,
     unexamined_in,
+    with_shrink_caveat,
 )
 from workbench.diagnosis.finding import ComparedTable, Finding, Layout, Panel, Record
 from workbench.diagnosis.names import Names, Vocabulary
@@ -31,6 +32,7 @@ from workbench.t3.files.known_schema import COLUMNS, EVENTS, HANDLED_TYPES, JSON
 from workbench.t3.files.vocabulary import WORDS
 
 _STALE = "The live database: this is the copy that T3's upgrade left beside statev2.sqlite."
+_NOT_A_LOG = "FILE is the database that this log came from, since shrink does not take a log."
 # These say only that something is large or frequent. A worse finding about it has said why.
 _SYMPTOMS = ("repeated-content", "bulky-field", "event-storm", "sudden-growth")
 _COMPARED = (
@@ -55,7 +57,7 @@ def findings(facts: Facts) -> list[Finding]:
         if finding.cause not in _SYMPTOMS or topic not in explained or topic == (None, None):
             kept.append(finding)
         explained.add(topic)
-    return kept
+    return kept if facts.opened.is_database else [with_shrink_caveat(e, _NOT_A_LOG) for e in kept]
 
 
 def examine_log(path: Path, reader: Reader | None, names: Names, *, full: bool) -> Diagnosis:

@@ -26,7 +26,7 @@ from workbench.diagnosis.storage import (
     used_bytes,
     weigh_tables,
 )
-from workbench.t3.diagnosis import schema
+from workbench.t3.diagnosis import schema, values
 from workbench.t3.diagnosis.events import FixName
 from workbench.t3.diagnosis.scan import (
     Contents,
@@ -55,6 +55,7 @@ from workbench.t3.files.known_schema import (
     V2_PROJECTOR,
 )
 from workbench.t3.files.lines import JsonLines, event_in, open_log
+from workbench.t3.files.migrations import MIGRATIONS
 from workbench.t3.pipeline.store.event import Event
 from workbench.t3.pipeline.transport.javascript import stringify, well_formed
 
@@ -235,6 +236,11 @@ class Facts:
         """Those of open threads, in the generation that clients are sent."""
         return [each for each in self.entries if each.state == "open" and not each.is_legacy]
 
+    @cached_property
+    def migrations(self) -> dict[int, str]:
+        rows = self.opened.reader.ask(f"SELECT migration_id, name FROM {MIGRATIONS}") or ()
+        return {id: as_text(name) for id, name in rows if isinstance(id, int) and id > 0}
+
     def is_v2(self, id: str) -> bool:
         in_log = (each.is_v2 for each in self.entries if each.thread == id)
         return self.pruned[id].is_v2 if id in self.pruned else any(in_log)
@@ -272,9 +278,8 @@ def gather(opened: Opened, names: Names, *, full: bool) -> Facts:
     scan = LogScan(Contents(names, min(stride, _LONGEST_STRIDE)), list(positions.values()))
 
     def survey(second: Reader) -> Storage:
-        weigh_tables(
-            second, trees := list_trees(second), Effort(full, covered, schema.json_columns())
-        )
+        effort = Effort(full, covered, schema.json_columns(), values.faults(second))
+        weigh_tables(second, trees := list_trees(second), effort)
         return measure_pages(second, trees)
 
     with beside(reader, survey) as surveyed:
@@ -283,7 +288,10 @@ def gather(opened: Opened, names: Names, *, full: bool) -> Facts:
         storage = surveyed.result()
     entries = entries_of(scan, reader)
     facts = Facts(
-        *(opened, look_inside(reader, names, storage, covered, skipped=[EVENTS]), scan, entries),
+        opened,
+        look_inside(reader, names, storage, covered, skipped=[EVENTS], full=full),
+        scan,
+        entries,
         list(backlogs(positions, entries)),
         schema.missing_indexes(reader) if opened.is_database else [],
         None,

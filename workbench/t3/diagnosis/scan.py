@@ -30,8 +30,8 @@ from workbench.diagnosis.reader import FIRST_ROWID, Reader, Rows, as_text
 from workbench.t3.diagnosis.events import (
     ACTIVITY,
     ITEM,
-    Absences,
     Amplification,
+    Faults,
     Required,
     Topic,
     classify,
@@ -242,7 +242,7 @@ class LogScan:
     def __init__(self, contents: Contents, cursors: Sequence[int]) -> None:
         self.contents, self.cursors = contents, sorted(set(cursors))
         self.amplification = Amplification()
-        self.absences = Absences()
+        self.faults = Faults()
         self.cells: list[tuple[Cell, list[int]]] = []
         self.states: dict[bytes, str] = {}
         self.largest: list[Large] = []
@@ -296,8 +296,8 @@ class LogScan:
                     payload = payload if end == size else DECODER.decode(body)  # allows spaces
                 topic, key = classify(type, is_v2, payload)
                 text = payload.get("text")
-                if required and (absent := required.absent_from(payload)):
-                    self.absences.add((type, is_v2), absent, sequence, thread)
+                if required and (faults := required.faults_in(payload)):
+                    self.faults.add((type, is_v2), faults, sequence, thread)
             except (ValueError, RecursionError, AttributeError):
                 payload, topic, key, split = {}, (type, None, None), None, None
                 self.unreadable.append(sequence)

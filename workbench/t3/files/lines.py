@@ -155,4 +155,6 @@ def _mistaken_for_a_log(path: Path, *, gzipped: bool) -> str | None:
         if verb_of(text) in ("PRAGMA", "BEGIN", "CREATE", "INSERT") and opening(text, 2)[1] != ",":
             found.append(("SQL, as `sqlite3 .dump` writes it", _LOAD))
         found += [each for begins, each in _BY_TEXT.items() if re.match(begins, text[:4096])]
+        if not found and text and not re.search(r'(?m)^\ufeff?\s*\{"|^\{', text):
+            return f"this is neither a SQLite database nor an event log; {_WHAT_WE_TAKE}"
     return next((f"this looks like {what}; {advice}" for what, advice in found), None)

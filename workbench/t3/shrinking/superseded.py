@@ -84,6 +84,12 @@ _FIRST_STAYS_TOO = ["message.updated", "node.updated", "turn-item.updated", "sub
 _T3_COMPACTS = ["thread", "message.updated", "node.updated"]
 
 
+def can_drop(type: str, *, is_later: bool) -> bool:
+    """Whether earlier versions of such an event ever go, in a file from a later T3 or not."""
+    others = ["thread.activity-appended", *_NEWEST_STAYS, *_FIRST_STAYS_TOO]
+    return type in _THREAD_STATES or type in (_T3_COMPACTS if is_later else others)
+
+
 def drop_superseded_updates(layout: Layout, plan: Removal) -> None:
     before, rows = layout.number("SELECT count(*) FROM plan.events"), 0
     plan.dropped["superseded event"] = plan.dropped["hidden activity row"] = 0

@@ -6,6 +6,7 @@ from typing import NamedTuple, Unpack
 
 from workbench.base.text import counted, show_bytes
 from workbench.diagnosis.finding import FAINTEST, Finding, sizeable
+from workbench.diagnosis.reader import as_text
 from workbench.t3.diagnosis.events import ACTIVITY, ITEM, Family, FixName, Series, Topic
 from workbench.t3.diagnosis.evidence import (
     LogEvidence,
@@ -19,6 +20,8 @@ from workbench.t3.diagnosis.evidence import (
     shrink_command,
 )
 from workbench.t3.diagnosis.facts import Facts
+from workbench.t3.files.known_schema import LAST_MIGRATION, LATER_TABLES
+from workbench.t3.shrinking.superseded import can_drop
 
 _TOKEN_BYTES, _LONG_MESSAGE_BYTES = 100, 16_000
 
@@ -68,6 +71,17 @@ def _fix_for(topic: Topic) -> FixName:
     return "stripping" if topic[0] == ITEM else "compaction"
 
 
+def _about_the_stored(facts: Facts, topic: Topic) -> str:
+    has_later_tables = not LATER_TABLES.isdisjoint(facts.opened.reader.columns)
+    is_later = has_later_tables or max(facts.migrations, default=0) > LAST_MIGRATION
+    if not can_drop(as_text(topic[0]), is_later=is_later):
+        return "Those that are stored must stay, for as long as their threads do."
+    return (
+        f"{shrink_command('superseded')} drops the stored ones that clients are no longer shown; "
+        "--dry-run says how many those are."
+    )
+
+
 def superseded_updates(facts: Facts) -> Iterator[Finding]:
     groups: defaultdict[tuple[_Pattern, object], list[Family]] = defaultdict(list)
     for topic, family in facts.scan.amplification.superseded.items():
@@ -93,8 +107,7 @@ def superseded_updates(facts: Facts) -> Iterator[Finding]:
                 _evidence(
                     facts, worst, events=events, records=count, bytes=stored, final_bytes=content
                 ),
-                f"{pattern.advice} {shrink_command('superseded')} drops the stored ones that "
-                "clients are no longer shown; --dry-run says how many those are.",
+                f"{pattern.advice} {_about_the_stored(facts, worst.topic)}",
                 weight,
                 facts.saving(_fix_for(worst.topic), worst.thread, worst.last, worst.first),
             )
