@@ -134,7 +134,7 @@ def test_a_log_gives_the_totals_of_its_database_however_it_was_saved(tmp_path, s
 def test_what_is_no_source_is_refused(cli, tmp_path):
     assert "~/.t3/userdata/statev2.sqlite" in cli("diagnose", "absent.sqlite").refusal()
     (tmp_path / "notes.txt").write_text("a secret\n")
-    assert "line 1: invalid JSON" in cli("diagnose", "notes.txt").refusal()
+    assert "neither a SQLite database nor an event log" in cli("diagnose", "notes.txt").refusal()
 
 
 def test_json_is_all_that_is_printed_and_the_source_is_untouched(cli, database, tmp_path):

@@ -1,9 +1,10 @@
 """One column or JSON subtree that is out of all proportion, or is stored again and again."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from workbench.base.text import counted, show_bytes, some
 from workbench.diagnosis.content.column import Band, Column
@@ -11,7 +12,7 @@ from workbench.diagnosis.content.json_paths import Path, dominant, subtrees
 from workbench.diagnosis.content.profile import Profile
 from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Evidence, Finding, grade, sizeable
-from workbench.diagnosis.names import ANY_ITEM
+from workbench.diagnosis.names import ANY_ITEM, ANY_KEY
 from workbench.diagnosis.tables import (
     THEN_SHRINK,
     condition,
@@ -24,7 +25,7 @@ from workbench.diagnosis.tables import (
 
 HASH = re.compile(r"(?i)hash|digest|checksum|fingerprint|sha\d*$")
 _CACHE_KEY = re.compile(r"(?i)(key|path|name|ur[il]|hash|digest)$")
-_LONGEST_NUMBER = 24
+_LONGEST_NUMBER, _FEW_GIANTS = 24, 3
 
 
 def bulky_fields(facts: FileFacts) -> Iterator[Finding]:
@@ -163,7 +164,9 @@ def culprit(sizes: dict[Path, float] | Counter[Path]) -> Path:
 def narrowest(sizes: Counter[Path]) -> Path:
     """The deepest part of the `culprit` that still has most of its bytes."""
     wide = culprit(sizes)
-    return dominant({path: n for path, n in sizes.items() if path[: len(wide)] == wide}, 0.6)
+    path = dominant({path: n for path, n in sizes.items() if path[: len(wide)] == wide}, 0.6)
+    # A map that is too large as a whole is not explained by one field of its entries.
+    return (*wide, *takewhile(lambda step: step != ANY_KEY, path[len(wide) :]))
 
 
 def _main_parts(sizes: Counter[Path], path: Path) -> list[Path]:
@@ -177,7 +180,7 @@ def _main_parts(sizes: Counter[Path], path: Path) -> list[Path]:
 def _is_an_uneven_cache(facts: FileFacts, profile: Profile, column: Column) -> bool:
     """Things that are stored under a name come in all sizes, and few of them are large.
 
-    A fault shows as a gap in the sizes, or as a crowd of rows at one large size.
+    A fault shows as rows beyond a gap in the sizes, or as a crowd of them at one large size.
     """
     table = facts.reader.schema.tables[profile.tree.name]
     keys = (each.keys[0].column or "" for each in table.indexes if each.is_unique)
@@ -185,9 +188,11 @@ def _is_an_uneven_cache(facts: FileFacts, profile: Profile, column: Column) -> b
         return False
     whole = sum(band.bytes for band in column.bands)
     upper = [band for band in column.bands if band.size >= column.usual_size]
-    has_gap = any(b.size > max(8 * a.size, 20_000) for a, b in pairwise(upper))
+    beyond_gaps = (b for a, b in pairwise(upper) if b.size > max(8 * a.size, 20_000))
+    least = next((band.size for band in beyond_gaps), math.inf)
+    has_gap = sum(band.values for band in upper if band.size >= least) > _FEW_GIANTS
     has_crowd = any(band.bytes > whole / 2 and band.values >= 10 for band in upper)
-    return whole > profile.bytes / 2 and upper[-1].size < 16e6 and not (has_gap or has_crowd)
+    return whole > profile.bytes / 2 and upper[-1].size < 8e6 and not (has_gap or has_crowd)
 
 
 def _oddness(band: Band, column: Column) -> float:

@@ -23,6 +23,8 @@ _SAMPLE_BYTES = 2**16
 _WHAT_WE_TAKE = (
     "give the SQLite file itself, or a JSON Lines log with one event to a line, gzipped or not"
 )
+_NEITHER = "this is neither a SQLite database nor an event log"
+_PROGRAMS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
 _UNPACK = "unpack it, and give the SQLite file or the JSON Lines log inside"
 _BESIDE = "give the database that lies beside it, and leave this file where it is"
 _BY_BYTES = {
@@ -152,9 +154,11 @@ def _mistaken_for_a_log(path: Path, *, gzipped: bool) -> str | None:
     text = start.decode(json.detect_encoding(start), "replace").lstrip()
     found = [each for begins, each in _BY_BYTES.items() if re.match(begins, start, re.DOTALL)]
     if not _LATER_OBJECT.search(text):
+        if path.suffix in _PROGRAMS:
+            return f"{_NEITHER}; to measure a program, run it under `workbench record`"
         if verb_of(text) in ("PRAGMA", "BEGIN", "CREATE", "INSERT") and opening(text, 2)[1] != ",":
             found.append(("SQL, as `sqlite3 .dump` writes it", _LOAD))
         found += [each for begins, each in _BY_TEXT.items() if re.match(begins, text[:4096])]
-        if not found and text and not re.search(r'(?m)^\ufeff?\s*\{"|^\{', text):
-            return f"this is neither a SQLite database nor an event log; {_WHAT_WE_TAKE}"
+        if not found and text and not re.search(r'^\{|\n\{"', text):
+            return f"{_NEITHER}; {_WHAT_WE_TAKE}"
     return next((f"this looks like {what}; {advice}" for what, advice in found), None)

@@ -133,7 +133,7 @@ def _refused(facts: Facts, stored: Stored, evidence: LogEvidence) -> Finding:
         weight, effect = 0.5, "T3 starts, but cannot open that thread."
     if line_of(facts.migrations) is None:
         weight = 0.1
-        effect = "The file is from a later build or a fork, which may accept it. If T3 runs, all is well."
+        effect = "The file is from a later build or a fork, which may well accept it."
     if stored.path:
         evidence["path"] = stored.path
     change = "removes the key" if stored.check.stand_in == "" else "puts in a value that T3 accepts"
