@@ -12,7 +12,9 @@ from workbench import InputError, diagnose
 from workbench.t3.server.launch import Server
 from workbench.t3.server.own_database import copy_away
 
-MESSAGE = "(SELECT max(sequence) FROM orchestration_events WHERE event_type = 'thread.message-sent')"
+MESSAGE = (
+    "(SELECT max(sequence) FROM orchestration_events WHERE event_type = 'thread.message-sent')"
+)
 REPLAY = f"""UPDATE projection_state SET last_applied_sequence = {MESSAGE} - 1
     WHERE projector = 'projection.pending-approvals'"""
 

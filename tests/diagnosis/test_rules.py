@@ -283,7 +283,7 @@ def test_a_column_that_is_named_after_a_table_points_to_it(make):
 
 def test_random_ids_and_equal_vectors_are_no_finding(make):
     ids = [(f"cs_{b64encode(make.random.randbytes(18)).decode()}",) for _ in range(30_000)]
-    vectors = [([round(make.random.random(), 9) for _ in range(1536)],) for _ in range(100)]
+    vectors = [(make.random.randbytes(4 * 3072),) for _ in range(100)]
     schema = "CREATE TABLE payment (remote_id); CREATE TABLE chunk (embedding)"
     assert causes(make(schema, payment=ids, chunk=vectors)) == []
 

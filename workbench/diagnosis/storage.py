@@ -81,8 +81,9 @@ def _priority(rowid: int, size: int) -> float:
 
 
 _LARGEST_CHECKED_BYTES = 128 * 2**20  # SQLite's own check is one long read, with no progress
-_ON_DISK = """SELECT sum(pgsize), total(unused), total(payload), total(pagetype = 'corrupted') > 0
-    FROM dbstat WHERE name = ?"""
+# Some versions count the room in an empty page of 65,536 bytes from zero.
+_ON_DISK = """SELECT sum(pgsize), total(unused + pgsize * (unused < 0)), total(payload),
+    total(pagetype = 'corrupted') > 0 FROM dbstat WHERE name = ?"""
 
 
 @dataclass

@@ -12,11 +12,10 @@ from workbench.base.progress import progress_bar
 from workbench.base.text import counted, quoted, some
 from workbench.shrinking.connections import is_unsupported, reading, stand_in, writing
 from workbench.shrinking.droppable import Checks, Dropper, Removal
-from workbench.shrinking.full_text import answers, merge, unmerged_indexes
+from workbench.shrinking.full_text import EVERY_WORD, Answers, answers, merge, unmerged_indexes
 from workbench.shrinking.swap import seal
 from workbench.shrinking.verifying import (
     Contents,
-    Digest,
     check_integrity,
     differing,
     index_orders,
@@ -194,7 +193,7 @@ class Draft:
     plan: Removal = field(default_factory=Removal)
     dropped_rows: dict[str, int] = field(default_factory=dict)  # by table
     checks: Checks = field(default_factory=Checks)
-    merged: dict[FullTextIndex, list[Digest]] = field(default_factory=dict)  # the source's answers
+    merged: dict[FullTextIndex, Answers] = field(default_factory=dict)  # the source's answers
     unmerged: list[str] = field(default_factory=list)  # full-text indexes that cannot be read
 
     def pack(self, source: Path, target: Path, *, is_ours: bool) -> "Draft":
@@ -290,7 +289,7 @@ def verify(
     copy: Path,
     expected: Contents,
     search_tables: list[str],
-    merged: Mapping[FullTextIndex, list[Digest]],
+    merged: Mapping[FullTextIndex, Answers],
 ) -> Checks:
     integrity = check_integrity(copy)
     checks = Checks(unchecked=integrity.unchecked)
@@ -307,10 +306,11 @@ def verify(
         f"{counted(len(compared), 'table')} are the same, rowids included."
     )
     for index, before in merged.items():
-        if answers(copy, index) == before:
+        if answers(copy, index, before) == before:
+            counts = " Every word has the same counts." if EVERY_WORD in before else ""
             checks.verified.append(
-                f"The full-text index {index.name} was merged. Every word has the same counts, and "
-                f"{len(before) - 1:,} searches find the same rows with the same scores."
+                f"The full-text index {index.name} was merged, and {sum(map(bool, before)):,} "
+                f"searches find the same rows with the same scores.{counts}"
             )
         else:
             checks.failed.append(f"searches of {index.name} give other answers")

@@ -6,15 +6,17 @@ from itertools import islice
 from pathlib import Path
 
 from workbench.base.text import quoted
-from workbench.shrinking.connections import is_unsupported, reading, writing
+from workbench.shrinking.connections import error_name, is_unsupported, reading, writing
 from workbench.shrinking.verifying import Digest, digest_query
 from workbench.sqlite.full_text import FullTextIndex, full_text_indexes
 from workbench.sqlite.schema import read_schema
 
 _SEARCHED_WORDS, _SEARCHED_PREFIXES = 100, 5
+EVERY_WORD = ""  # in the place of a search: the counts of every word
+Answers = dict[str, Digest]  # by search
 
 
-def unmerged_indexes(path: Path) -> Iterator[tuple[FullTextIndex, list[Digest] | None]]:
+def unmerged_indexes(path: Path) -> Iterator[tuple[FullTextIndex, Answers | None]]:
     """Those that merging may shrink, each with its `answers`."""
     with reading(path, "Opening") as db:
         found = [each for each in full_text_indexes(read_schema(db)) if _is_unmerged(db, each)]
@@ -37,24 +39,26 @@ def merge(path: Path, indexes: Iterable[FullTextIndex]) -> None:
                     raise
 
 
-def answers(path: Path, index: FullTextIndex) -> list[Digest] | None:
-    """Every word with its counts, and what searches for some find. None if it cannot be read."""
+def answers(path: Path, index: FullTextIndex, asked: Iterable[str] = ()) -> Answers | None:
+    """To what was `asked` of its source, or else to searches of our choice. None if unreadable."""
     name = quoted(index.name)
     if index.is_fts5:
         words, found = f"fts5vocab(main, {name}, col)", f"rowid, bm25({name})"
     else:
         words, found = f"fts4aux(main, {name})", f"rowid, matchinfo({name}, 'pcx')"
+    search = f"SELECT {found} FROM main.{name} WHERE {name} MATCH ?"
     with reading(path, "Searching") as db:
         try:
             db.execute(f"CREATE VIRTUAL TABLE temp.workbench_words USING {words}")
-            digests = [digest_query(db, "SELECT * FROM temp.workbench_words")]
-            search = f"SELECT {found} FROM main.{name} WHERE {name} MATCH ?"
-            digests += [digest_query(db, search, e) for e in _phrases(db, digests[0].rows, index)]
+            counts = digest_query(db, "SELECT * FROM temp.workbench_words")
+            phrases = filter(None, asked or _phrases(db, counts.rows, index))
+            said = {phrase: digest_query(db, search, phrase) for phrase in phrases}
         except sqlite3.DatabaseError as error:
-            if is_unsupported(error) or error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+            if is_unsupported(error) or error_name(error).startswith("SQLITE_CORRUPT"):
                 return None
             raise
-    return digests
+    # fts4aux counts deleted rows too, where an index is in descending order.
+    return said if index.option("order").lower() == "desc" else said | {EVERY_WORD: counts}
 
 
 def _phrases(db: sqlite3.Connection, rows: int, index: FullTextIndex) -> list[str]:
@@ -64,4 +68,4 @@ def _phrases(db: sqlite3.Connection, rows: int, index: FullTextIndex) -> list[st
     words = [word for (term,) in chosen if (word := term.decode(errors="replace")).isalnum()]
     prefix = '"{}" *' if index.is_fts5 else '"{}*"'
     starts = [prefix.format(word[:3]) for word in words[:: _SEARCHED_WORDS // _SEARCHED_PREFIXES]]
-    return [*(f'"{word}"' for word in words), *starts]
+    return ["a", *(f'"{word}"' for word in words), *starts]

@@ -135,6 +135,8 @@ def test_what_is_no_source_is_refused(cli, tmp_path):
     assert "~/.t3/userdata/statev2.sqlite" in cli("diagnose", "absent.sqlite").refusal()
     (tmp_path / "notes.txt").write_text("a secret\n")
     assert "neither a SQLite database nor an event log" in cli("diagnose", "notes.txt").refusal()
+    (tmp_path / "shop.py").write_text('DB = "shop.db"\n')
+    assert "run it under `workbench record`" in cli("diagnose", "shop.py").refusal()
 
 
 def test_json_is_all_that_is_printed_and_the_source_is_untouched(cli, database, tmp_path):

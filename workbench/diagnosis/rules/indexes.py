@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from workbench.base.text import show_bytes
+from workbench.base.text import quoted, show_bytes
 from workbench.diagnosis.facts import FileFacts
 from workbench.diagnosis.finding import Evidence, Finding, grade, sizeable
 from workbench.diagnosis.segments import Segments
 from workbench.diagnosis.tables import SHRINK, THEN_SHRINK, part
-from workbench.sqlite.schema import Index
-from workbench.sqlite.text import folded, tokens
+from workbench.sqlite.schema import Index, Table
+from workbench.sqlite.text import folded, mentions, tokens
 
 
 def dead_segments(facts: FileFacts) -> Iterator[Finding]:
@@ -56,6 +56,37 @@ def _dead_bytes(facts: FileFacts, segments: Segments) -> tuple[int, int]:
     return dead, 0
 
 
+def empty_slots(facts: FileFacts) -> Iterator[Finding]:
+    for table in facts.reader.schema.virtual_tables.values():
+        size, vectors, slots = _empty_slots(facts, table)
+        if not (share := facts.share(size)):
+            continue
+        name, advice = facts.tree(table.name), "Deleted vectors leave their slots empty."
+        if mentions(table.sql, "partition"):
+            advice = "Each partition has chunks of its own, so use fewer, or a smaller chunk_size."
+        yield Finding(
+            "empty-slots",
+            f"The vector table {name} has room for {slots:,} vectors, and holds {vectors:,}. "
+            f"The empty slots take {part(facts, size)}.",
+            Evidence(table=name, rows=vectors, bytes=size),
+            "With sqlite-vec loaded, copy its rows out, drop it, create it again and copy them "
+            f"back. VACUUM alone keeps the slots. {advice} {THEN_SHRINK}",
+            share * grade(share, 0.1, 0.2) * grade(1 - vectors / slots, 0.3, 0.45) * sizeable(size),
+        )
+
+
+def _empty_slots(facts: FileFacts, table: Table) -> tuple[int, int, int]:
+    """Their bytes, the vectors, and all slots. sqlite-vec allots them a chunk at a time."""
+    listed = facts.storage.by_name.get(f"{table.name}_rowids")
+    if table.module != "VEC0" or not listed or listed.rows is None:
+        return 0, 0, 0
+    chunks = quoted(f"{table.name}_chunks")
+    slots = facts.reader.number(f"SELECT sum(size) FROM {chunks}") or 1
+    last_chunk = facts.reader.number(f"SELECT max(size) FROM {chunks}") or 1
+    own = (name for name in facts.reader.schema.shadows_of(table.name) if "chunks" in name)
+    return _size(facts, own) * max(slots - last_chunk - listed.rows, 0) // slots, listed.rows, slots
+
+
 def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
     """A full-text index with its own copy of the text is a little larger than that text."""
     schema = facts.reader.schema
@@ -64,6 +95,8 @@ def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
     for segments in facts.segments:
         dead, _ = _dead_bytes(facts, segments)
         sizes[segments.full_text.name] -= dead if dead > 0.3 * segments.bytes else 0
+    for name, table in schema.virtual_tables.items():
+        sizes[name] -= _empty_slots(facts, table)[0]
     copies = {name: _size(facts, {f"{name}_content"} & {*own}) for name, own in shadows.items()}
     tables = (t for t in facts.storage.trees if t.is_table and t.name not in facts.shadows)
     ordinary, together = sum(tree.size for tree in tables), sum(sizes.values())
@@ -180,4 +213,4 @@ def _size(facts: FileFacts, tables: Iterable[str]) -> int:
     return sum(facts.with_indexes(facts.storage.by_name[name]) for name in tables)
 
 
-RULES = (dead_segments, shadow_tables, redundant_indexes, oversized_indexes)
+RULES = (dead_segments, empty_slots, shadow_tables, redundant_indexes, oversized_indexes)

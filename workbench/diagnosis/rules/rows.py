@@ -23,6 +23,8 @@ from workbench.diagnosis.tables import (
 )
 
 _EXAMPLES, _LEAST_STORE_SHARE, _STORE_COLUMNS = 10, 0.2, 5
+_STORE = re.compile(r"(?i)(blob|content|object|payload|attribute|_data)s?$")
+_OWN_NAME = re.compile(r"(?i)(path|name|title|ur[il])$")
 _VERBOSE = (b"trace", b"debug", b"verbose", b"silly")
 _SHARES_OF_THE_FILE = {DEAD: (0.2, 0.4), ORPHANED: (0.03, 0.1)}
 _SHARES_OF_THE_ROWS = {DEAD: (0.7, 0.9), ORPHANED: (0.1, 0.5)}
@@ -163,7 +165,7 @@ def unused_shared_rows(facts: FileFacts) -> Iterator[Finding]:
     for store in facts.judged_profiles():
         name = store.tree.name
         users = [(p, e) for p in facts.profiles.values() for e in p.links if e.parent == name]
-        if store.links or not users or facts.share(store.tree.size) < _LEAST_STORE_SHARE:
+        if not users or facts.share(store.tree.size) < _LEAST_STORE_SHARE or not _is_a_store(store):
             continue
         ended = {
             profile.tree.name: (test, state)
@@ -173,9 +175,15 @@ def unused_shared_rows(facts: FileFacts) -> Iterator[Finding]:
             if state in tallies and _is_believed(profile, test)
             if not test.links or test.links[0].parent != name
         }
-        is_by_hash = any(map(HASH.search, store.tree.column_bytes))
-        if ended or (is_by_hash and len(store.tree.column_bytes) <= _STORE_COLUMNS):
-            yield from _unused(facts, store, users, ended, is_by_hash=is_by_hash)
+        yield from _unused(facts, store, users, ended)
+
+
+def _is_a_store(profile: Profile) -> bool:
+    """Rows with a name of their own are wanted even if nothing points at them."""
+    columns = profile.tree.column_bytes
+    is_bare = len(columns) <= _STORE_COLUMNS and not any(map(_OWN_NAME.search, columns))
+    is_named_so = any(map(HASH.search, columns)) or bool(_STORE.search(profile.tree.name))
+    return is_bare and is_named_so and not profile.links
 
 
 def _unused(
@@ -183,8 +191,6 @@ def _unused(
     store: Profile,
     users: list[tuple[Profile, Link]],
     ended: dict[str, tuple[Test, int]],
-    *,
-    is_by_hash: bool,
 ) -> Iterator[Finding]:
     is_ended = {table: f"({test.sql}) IS {state}" for table, (test, state) in ended.items()}
 
@@ -207,7 +213,7 @@ def _unused(
             evidence |= _pinning(facts, table, is_ended[table])
             how = f"only by rows of {facts.tree(table)} that {_in_words(facts, *ended[table])}"
             advice = f"Delete those rows of {facts.tree(table)}, and then all that nothing uses."
-        elif is_by_hash and rows < store.rows:
+        elif rows < store.rows:
             how = f"by no row of {some(sorted({facts.tree(p.tree.name) for p, _ in users}), 3)}"
             advice = "If nothing else refers to them, as a JSON value may, delete them."
         else:

@@ -158,7 +158,20 @@ def unreadable_rows(facts: Facts) -> Iterator[Finding]:
         yield _unreadable(LogEvidence(table="the log", lines=lines[:MOST_EXAMPLES]), lines)
     for tree in (tree for tree in facts.storage.trees if tree.bad_json):
         evidence = LogEvidence(table=facts.tree(tree.name), rowids=tree.bad_json[:MOST_EXAMPLES])
+        evidence["fix_sql"] = [*_replacing_broken_json(facts, tree.name, tree.bad_json)]
         yield _unreadable(evidence, tree.bad_json)
+
+
+def _replacing_broken_json(facts: Facts, table: str, rowids: list[int]) -> Iterator[str]:
+    """In the columns that T3 can do without."""
+    among = f"rowid IN ({', '.join(map(str, rowids[:MOST_FAULTY]))})"
+    for stored in stored_in(facts.opened.reader):
+        broken = f"NOT json_valid(coalesce({stored.column}, 0))"
+        is_whole = stored.table == table and (stored.path == "" or stored.whole)
+        if is_whole and facts.opened.reader.ask(
+            f"SELECT 1 FROM {table} WHERE {among} AND {broken}"
+        ):
+            yield from stored.mending(broken)
 
 
 def _unreadable(evidence: LogEvidence, numbers: list[int]) -> Finding:
