@@ -35,9 +35,8 @@ def prose(make, words):
 
 
 def searched(make, module):
-    make(
-        f"CREATE TABLE doc (id INTEGER PRIMARY KEY, body); CREATE VIRTUAL TABLE 'a b' USING {module}"
-    )
+    make("CREATE TABLE doc (id INTEGER PRIMARY KEY, body)")
+    make(f"CREATE VIRTUAL TABLE 'a b' USING {module}")
     make(doc=[(n, prose(make, 300)) for n in range(1, 1501)])
     return make("INSERT INTO 'a b' (rowid, body) SELECT * FROM doc")
 
@@ -119,9 +118,8 @@ def test_large_rows_without_rowids_belong_in_an_ordinary_table(make):
     path = make("CREATE TABLE t (k TEXT PRIMARY KEY, v) WITHOUT ROWID", t=blobs(make, 1200))
     finding, before = first(path, "unused-space"), path.stat().st_size
     assert "WITHOUT ROWID" in finding.advice
-    make(
-        "CREATE TABLE u (k TEXT PRIMARY KEY, v); INSERT INTO u SELECT * FROM t; DROP TABLE t; VACUUM"
-    )
+    make("CREATE TABLE u (k TEXT PRIMARY KEY, v); INSERT INTO u SELECT * FROM t")
+    make("DROP TABLE t; VACUUM")
     assert finding.evidence["bytes"] == pytest.approx(before - path.stat().st_size, rel=0.1)
     assert causes(path) == []
 

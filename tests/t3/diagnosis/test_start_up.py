@@ -7,7 +7,7 @@ import pytest
 
 from workbench import diagnose
 from workbench.t3.files.migrations import LINES, MAIN
-from workbench.t3.shrinking.superseded import can_drop
+from workbench.t3.files.superseded import can_drop
 
 EVENTS = "orchestration_events"
 MESSAGES = "event_type = 'thread.message-sent'"

@@ -96,7 +96,8 @@ def shadow_tables(facts: FileFacts) -> Iterator[Finding]:
         dead, _ = _dead_bytes(facts, segments)
         sizes[segments.full_text.name] -= dead if dead > 0.3 * segments.bytes else 0
     for name, table in schema.virtual_tables.items():
-        sizes[name] -= _empty_slots(facts, table)[0]
+        if _empty_slots(facts, table)[0] > sizes[name] / 2:
+            sizes[name] = 0
     copies = {name: _size(facts, {f"{name}_content"} & {*own}) for name, own in shadows.items()}
     tables = (t for t in facts.storage.trees if t.is_table and t.name not in facts.shadows)
     ordinary, together = sum(tree.size for tree in tables), sum(sizes.values())

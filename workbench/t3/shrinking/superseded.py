@@ -14,9 +14,15 @@ from workbench.t3.files.known_schema import (
     EVENTS,
     IMPORTS,
     SUBAGENTS,
-    THREADS,
     TURNS,
     V1_THREADS,
+)
+from workbench.t3.files.superseded import (
+    FIRST_STAYS_TOO,
+    NEWEST_STAYS,
+    T3_COMPACTS,
+    THREAD_STATES,
+    VISITS,
 )
 from workbench.t3.pipeline.store.event import payload_field
 from workbench.t3.pipeline.v1.events import Activity
@@ -74,22 +80,6 @@ def _outline(layout: Layout, id: str, turn_id: str | None, encoding: str) -> Act
     return cast(Activity, fields)
 
 
-# Clients act on a deletion's type. A visit does not date its thread, so it replaces only visits.
-_VISITS = ["thread.visited", "thread.marked-unread"]
-_THREAD_STATES = [e for e in THREADS.types if e not in ("thread.created", "thread.deleted")]
-# Runs, attempts and the like keep every event: those are few, and record when each state began.
-_NEWEST_STAYS = ["plan.updated", "provider-session.updated"]
-# A client lists these where it first saw them.
-_FIRST_STAYS_TOO = ["message.updated", "node.updated", "turn-item.updated", "subagent.updated"]
-_T3_COMPACTS = ["thread", "message.updated", "node.updated"]
-
-
-def can_drop(type: str, *, is_later: bool) -> bool:
-    """Whether earlier versions of such an event ever go, in a file from a later T3 or not."""
-    others = ["thread.activity-appended", *_NEWEST_STAYS, *_FIRST_STAYS_TOO]
-    return type in _THREAD_STATES or type in (_T3_COMPACTS if is_later else others)
-
-
 def drop_superseded_updates(layout: Layout, plan: Removal) -> None:
     before, rows = layout.number("SELECT count(*) FROM plan.events"), 0
     plan.dropped["superseded event"] = plan.dropped["hidden activity row"] = 0
@@ -118,7 +108,7 @@ def drop_superseded_updates(layout: Layout, plan: Removal) -> None:
 
 def _find_replaced_records(layout: Layout) -> None:
     """Each of these v2 events holds its whole record, and so does the `newest` after it."""
-    id, is_state = payload_field("id"), one_of("event_type", _THREAD_STATES)
+    id, is_state = payload_field("id"), one_of("event_type", THREAD_STATES)
     # An update that lacks this field keeps the last one that had it.
     is_sticky = f"{payload_field(str(SUBAGENTS.sticky), 'json_type')} NOTNULL"
     layout.db.execute(f"""CREATE TABLE plan.replaced AS SELECT sequence, type, newest FROM (
@@ -128,22 +118,22 @@ def _find_replaced_records(layout: Layout) -> None:
                 ELSE max(sequence) OVER (PARTITION BY stream_id, type, id, is_sticky, is_visit)
             END AS newest
         FROM (
-            SELECT sequence, stream_id, {id} AS id, {one_of("event_type", _VISITS)} AS is_visit,
+            SELECT sequence, stream_id, {id} AS id, {one_of("event_type", VISITS)} AS is_visit,
                 CASE WHEN {is_state} THEN 'thread' ELSE event_type END AS type,
                 event_type = 'subagent.updated' AND {is_sticky} AS is_sticky,
                 -- An import that carries on looks for the events that it has written.
                 event_id NOT LIKE 'migration:%' AND NOT {layout.is_referenced(EVENTS)} AS may_go
             FROM {EVENTS} WHERE {layout.is_v2} AND NOT {layout.is_unapplied}
-            AND ({is_state} OR {one_of("event_type", _NEWEST_STAYS + _FIRST_STAYS_TOO)}))
+            AND ({is_state} OR {one_of("event_type", NEWEST_STAYS + FIRST_STAYS_TOO)}))
         WHERE id NOTNULL)
     WHERE may_go AND sequence < newest AND sequence NOT IN plan.events
-    AND (sequence > first OR NOT {one_of("type", _FIRST_STAYS_TOO)})""")
+    AND (sequence > first OR NOT {one_of("type", FIRST_STAYS_TOO)})""")
 
 
 def _keep_what_t3_keeps(layout: Layout, plan: Removal, sign: str) -> None:
     """Also an update with a field that the newest lacks, since that one may be only a patch."""
     keys = f"SELECT key FROM {EVENTS}, json_each(payload_json) WHERE {EVENTS}.sequence = replaced"
-    kept = layout.db.execute(f"""DELETE FROM plan.replaced WHERE NOT {one_of("type", _T3_COMPACTS)}
+    kept = layout.db.execute(f"""DELETE FROM plan.replaced WHERE NOT {one_of("type", T3_COMPACTS)}
         OR EXISTS ({keys}.sequence EXCEPT {keys}.newest)""").rowcount
     activities = layout.number(f"""SELECT count(*) FROM {EVENTS} WHERE {layout.is_v1}
         AND event_type = 'thread.activity-appended' AND sequence NOT IN plan.events""")

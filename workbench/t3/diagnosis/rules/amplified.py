@@ -21,7 +21,7 @@ from workbench.t3.diagnosis.evidence import (
 )
 from workbench.t3.diagnosis.facts import Facts
 from workbench.t3.files.known_schema import LAST_MIGRATION, LATER_TABLES
-from workbench.t3.shrinking.superseded import can_drop
+from workbench.t3.files.superseded import can_drop
 
 _TOKEN_BYTES, _LONG_MESSAGE_BYTES = 100, 16_000
 

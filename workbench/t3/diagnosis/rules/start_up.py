@@ -167,10 +167,9 @@ def _replacing_broken_json(facts: Facts, table: str, rowids: list[int]) -> Itera
     among = f"rowid IN ({', '.join(map(str, rowids[:MOST_FAULTY]))})"
     for stored in stored_in(facts.opened.reader):
         broken = f"NOT json_valid(coalesce({stored.column}, 0))"
+        query = f"SELECT 1 FROM {table} WHERE {among} AND {broken} LIMIT 1"
         is_whole = stored.table == table and (stored.path == "" or stored.whole)
-        if is_whole and facts.opened.reader.ask(
-            f"SELECT 1 FROM {table} WHERE {among} AND {broken}"
-        ):
+        if is_whole and facts.opened.reader.ask(query):
             yield from stored.mending(broken)
 
 
