@@ -1,6 +1,5 @@
 """One column or JSON subtree that is out of all proportion, or is stored again and again."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -25,7 +24,7 @@ from workbench.diagnosis.tables import (
 
 HASH = re.compile(r"(?i)hash|digest|checksum|fingerprint|sha\d*$")
 _CACHE_KEY = re.compile(r"(?i)(key|path|name|ur[il]|hash|digest)$")
-_LONGEST_NUMBER, _FEW_GIANTS = 24, 3
+_LONGEST_NUMBER, _FEW_GIANTS, _TAIL_BYTES = 24, 3, 16_000
 
 
 def bulky_fields(facts: FileFacts) -> Iterator[Finding]:
@@ -180,7 +179,8 @@ def _main_parts(sizes: Counter[Path], path: Path) -> list[Path]:
 def _is_an_uneven_cache(facts: FileFacts, profile: Profile, column: Column) -> bool:
     """Things that are stored under a name come in all sizes, and few of them are large.
 
-    A fault shows as rows beyond a gap in the sizes, or as a crowd of them at one large size.
+    A fault shows as rows beyond a gap in the sizes, or as a crowd of them at one large size. A
+    few giants are let pass where the other values already reach a good size.
     """
     table = facts.reader.schema.tables[profile.tree.name]
     keys = (each.keys[0].column or "" for each in table.indexes if each.is_unique)
@@ -188,9 +188,11 @@ def _is_an_uneven_cache(facts: FileFacts, profile: Profile, column: Column) -> b
         return False
     whole = sum(band.bytes for band in column.bands)
     upper = [band for band in column.bands if band.size >= column.usual_size]
-    beyond_gaps = (b for a, b in pairwise(upper) if b.size > max(8 * a.size, 20_000))
-    least = next((band.size for band in beyond_gaps), math.inf)
-    has_gap = sum(band.values for band in upper if band.size >= least) > _FEW_GIANTS
+    has_gap = any(
+        below.size < _TAIL_BYTES or sum(band.values for band in upper[at:]) > _FEW_GIANTS
+        for at, (below, above) in enumerate(pairwise(upper), start=1)
+        if above.size > max(8 * below.size, 20_000)
+    )
     has_crowd = any(band.bytes > whole / 2 and band.values >= 10 for band in upper)
     return whole > profile.bytes / 2 and upper[-1].size < 8e6 and not (has_gap or has_crowd)
 
