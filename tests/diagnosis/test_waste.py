@@ -13,6 +13,7 @@ from workbench.diagnosis import segments
 from workbench.diagnosis.rules import copies
 from workbench.shrinking import copying
 from workbench.shrinking.shrink import VerificationFailed
+from workbench.sqlite.files import connect_read_only
 
 
 def causes(path):
@@ -219,6 +220,7 @@ def test_shared_content_is_followed_to_the_orphans_that_use_it(make):
     assert evidence["rows"] == 150 and "pinned_by" not in evidence
 
 
+INSERT = "INSERT INTO t VALUES (5)"
 WRITER = """import os, sqlite3, sys
 db = sqlite3.connect(sys.argv[1], isolation_level=None)
 db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE t (v)")
@@ -265,3 +267,25 @@ def test_a_wal_that_only_stayed_large_blames_no_reader(make):
         finding = first(make.path, "large-wal")
         assert finding.evidence["wal_state"] == "merged" and "reader" not in finding.summary
         mend(make, finding)
+
+
+def test_advice_says_that_shrink_refuses_a_damaged_file(make):
+    make(
+        "CREATE TABLE kept (id, v); CREATE TABLE t (id, v)", kept=blobs(make, 9), t=blobs(make, 900)
+    )
+    assert "Recover" not in first(path := make("DELETE FROM t"), "free-pages").advice
+    with path.open("r+b") as file:
+        file.seek(4096)
+        file.write(b"\xff" * 100)
+    damage, free = diagnose(path).findings
+    assert damage.cause == "damaged-pages" and "Recover the file first" in free.advice
+
+
+def test_a_program_can_start_while_the_wal_that_it_left_is_being_read(make):
+    with writing(make.path, "held"):
+        pass
+    add = f"import sqlite3; sqlite3.connect({str(make.path)!r}).executescript({INSERT!r})"
+    with closing(connect_read_only(make.path)) as db:
+        assert db.execute("SELECT count(*) FROM t").fetchall() == [(2,)]
+        subprocess.run([sys.executable, "-c", add], check=True)
+        assert db.execute("SELECT count(*) FROM t").fetchall() == [(3,)]

@@ -114,6 +114,8 @@ class Finding:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "severity", _severity_of(self.weight))
+        if self.evidence.get("fix_sql") == []:
+            del self.evidence["fix_sql"]
 
     @property
     def queries(self) -> list[str]:

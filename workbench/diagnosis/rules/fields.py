@@ -38,7 +38,7 @@ def bulky_fields(facts: FileFacts) -> Iterator[Finding]:
         path, share = narrowest(odd), facts.share(subtrees(odd)[culprit(odd)])
         size, group = subtrees(column.paths)[path], profile.groups.of_the_largest_rows(profile.rows)
         repeated = min(subtrees(column.repeated)[path], size)
-        if repeated < size / 2 and _is_an_uneven_cache(facts, profile, column):
+        if _is_a_healthy_cache(facts, profile, column):
             continue
         large = [band for band, how in zip(column.bands, oddness, strict=True) if how]
         rows, held = (
@@ -73,7 +73,7 @@ def bulky_fields(facts: FileFacts) -> Iterator[Finding]:
 
 def repeated_content(facts: FileFacts) -> Iterator[Finding]:
     for profile, name, column in _columns(facts):
-        if not any(column.repeated.values()):
+        if not any(column.repeated.values()) or _is_a_healthy_cache(facts, profile, column):
             continue
         path = culprit(column.repeated)
         size = subtrees(column.paths)[path]
@@ -176,7 +176,7 @@ def _main_parts(sizes: Counter[Path], path: Path) -> list[Path]:
     return parts if len(parts) > 1 else []
 
 
-def _is_an_uneven_cache(facts: FileFacts, profile: Profile, column: Column) -> bool:
+def _is_a_healthy_cache(facts: FileFacts, profile: Profile, column: Column) -> bool:
     """Things that are stored under a name come in all sizes, and few of them are large.
 
     A fault shows as rows beyond a gap in the sizes, or as a crowd of them at one large size. A
@@ -187,14 +187,25 @@ def _is_an_uneven_cache(facts: FileFacts, profile: Profile, column: Column) -> b
     if "cache" not in table.name.lower() and not any(map(_CACHE_KEY.search, keys)):
         return False
     whole = sum(band.bytes for band in column.bands)
+    # A tree that is written out as JSON repeats many of its small parts.
+    most_repeated = 0.3 if column.paths.get((), 0) > whole / 2 else 0.65
+    if sum(column.repeated.values()) > most_repeated * whole:
+        return False
     upper = [band for band in column.bands if band.size >= column.usual_size]
     has_gap = any(
-        below.size < _TAIL_BYTES or sum(band.values for band in upper[at:]) > _FEW_GIANTS
+        (below.size < _TAIL_BYTES or giants > _FEW_GIANTS) and giants < column.values / 5
         for at, (below, above) in enumerate(pairwise(upper), start=1)
         if above.size > max(8 * below.size, 20_000)
+        if (giants := sum(band.values for band in upper[at:]))
     )
     has_crowd = any(band.bytes > whole / 2 and band.values >= 10 for band in upper)
-    return whole > profile.bytes / 2 and upper[-1].size < 8e6 and not (has_gap or has_crowd)
+    is_uneven = upper[-1].size > 4 * column.usual_size
+    return (
+        is_uneven
+        and whole > profile.bytes / 2
+        and upper[-1].size < 8e6
+        and not (has_gap or has_crowd)
+    )
 
 
 def _oddness(band: Band, column: Column) -> float:
