@@ -273,7 +273,8 @@ def test_advice_says_that_shrink_refuses_a_damaged_file(make):
     make(
         "CREATE TABLE kept (id, v); CREATE TABLE t (id, v)", kept=blobs(make, 9), t=blobs(make, 900)
     )
-    assert "Recover" not in first(path := make("DELETE FROM t"), "free-pages").advice
+    path = make("DELETE FROM t")
+    assert "Recover" not in first(path, "free-pages").advice
     with path.open("r+b") as file:
         file.seek(4096)
         file.write(b"\xff" * 100)
