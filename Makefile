@@ -86,6 +86,7 @@ notebooks: $(READY)  ## Run the notebooks again and save their outputs
 	PATH="$(abspath $(BIN)):$$PATH" TQDM_DISABLE=1 jupyter nbconvert --to notebook --execute \
 		--inplace --ExecutePreprocessor.record_timing=False \
 		--ExecutePreprocessor.store_widget_state=False notebooks/*.ipynb
+	$(BIN)/python -m workbench.notebook.saving notebooks/explorer.ipynb
 
 docs/delta-cost.png: $(READY)  ## Draw the README's chart
 	$(BIN)/python -c "from workbench import sweep; \

@@ -132,5 +132,15 @@ def test_lab_copies_the_notebooks_and_keeps_a_users_edits(cli, monkeypatch):
     assert len(list(Path("notebooks").iterdir())) >= 4 and launched[-1] == "--no-browser"
 
 
+def test_lab_says_when_a_kept_tour_does_not_list_the_notebooks_that_it_adds(cli, monkeypatch):
+    monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", lambda _: None)
+    assert "was kept" not in cli("lab").err
+    Path("notebooks/program.ipynb").unlink()
+    assert "was kept" not in cli("lab").err
+    Path("notebooks/program.ipynb").unlink()
+    Path("notebooks/00-tour.ipynb").write_text("[15-tuning](15-tuning.ipynb)")
+    assert "00-tour.ipynb was kept, and its index lacks these" in cli("lab").err
+
+
 def test_the_version_is_the_installed_one(cli):
     assert cli("--version").out == f"{version('projection-workbench')}\n"

@@ -70,7 +70,7 @@ def test_lab_opens_the_tour_which_runs_and_the_explorer_follows_its_controls(pag
     assert sum("image/png" in each.get("data", ()) for each in outputs) >= 1
     page.screenshot(path=tmp_path / "tour.png")
 
-    run_all_cells(page, f"{lab}/lab/tree/notebooks/13-explorer.ipynb?reset")
+    run_all_cells(page, f"{lab}/lab/tree/notebooks/explorer.ipynb?reset")
     chart = page.locator("img.widget-image")
     before = chart.get_attribute("src")
     page.get_by_label("activities").fill("4, 8, 16")

@@ -1,8 +1,11 @@
+import html
 from types import SimpleNamespace
 
 import pytest
 
 from workbench import Parameter, Reading, Study, explore
+from workbench.notebook.saving import drop_controls
+from workbench.t3.studies.faults.invariants.rule import RULES
 
 
 class Shop:
@@ -126,6 +129,31 @@ def test_another_study_brings_its_own_controls_and_causes(explorer):
     assert explorer.results.distinct("study") == ["uptime"]
     assert explorer.variants.value == ("full", "slim", "lean")
     assert "threads[].activities[]" in explorer.causes.value
+
+
+def test_what_the_causes_leave_over_is_a_line_of_its_own():
+    def measure(point):
+        yield Reading("lookups", 200, {f"index {n}": 10 for n in range(15)})
+
+    parameters, variants = [Parameter("n", (1,))], [SimpleNamespace(name="plain")]
+    study = Study(name="s", question="?", parameters=parameters, variants=variants, measure=measure)
+    *_, last_line = explore(study).causes.value.split("<tr")
+    assert all(each in last_line for each in (">80<", ">40%<", "(everything else)"))
+
+
+def test_a_rule_is_shown_with_what_it_says(explorer):
+    assert not explorer.table.value
+    explorer.study.value = "invariants"
+    assert ">W1<" in explorer.table.value
+    assert html.escape(RULES["W1"].statement.split("`")[0], quote=False) in explorer.table.value
+
+
+def test_saving_drops_the_explorers_controls_and_no_other_widgets(explorer):
+    ours, theirs = explorer._repr_mimebundle_(), explorer.again._repr_mimebundle_()
+    assert ours.keys() - {"text/html"} == theirs.keys()
+    drop_controls({"cells": [{}, {"outputs": [{}, {"data": ours}, {"data": theirs}]}]})
+    assert ours.keys() == {"text/plain", "text/html"} and "<img" in ours["text/html"]
+    assert "application/vnd.jupyter.widget-view+json" in theirs
 
 
 def test_a_study_of_the_real_server_asks_for_a_checkout():

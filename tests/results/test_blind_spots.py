@@ -73,7 +73,7 @@ def test_a_baseline_without_answers_says_that_only_costs_were_compared(base):
 
 def test_a_variant_is_compared_with_another_in_one_file_or_two(base, cli):
     both = sweep("delta-cost", variant=["rescan", Renamed], **SMALL)
-    with pytest.raises(InputError, match="--variants routed,rescan"):
+    with pytest.raises(InputError, match=r"variants=\['routed', 'rescan'\]"):
         compare(base, both)
     assert compare(base, both, variants=["routed", "mine"])
     both.save("both.json")

@@ -4,17 +4,25 @@ import errno
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+
+from workbench.base.text import printable
 
 _MISSING = os.strerror(errno.ENOENT)
 _NOT_IN_THE_SLIM_PACKAGE = frozenset(
     """aiohttp brotli IPython ipywidgets jupyterlab loky matplotlib memray numpy pandas
     sqlalchemy""".split()
 )
+_is_a_command = ContextVar("is_a_command", default=False)
 
 
 class InputError(Exception):
     """Bad usage or bad input. The message names the file, the place and the cause, not content."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of our frames, none of which is at fault."""
+        return [f"{type(self).__name__}: {printable(str(self))}"]
 
 
 class NotInstalled(InputError, ImportError):
@@ -23,6 +31,20 @@ class NotInstalled(InputError, ImportError):
 
 class PointFailed(Exception):
     """What was measured went wrong. The message says how, and is safe to keep in results."""
+
+
+@contextmanager
+def running_a_command() -> Iterator[None]:
+    token = _is_a_command.set(True)
+    try:
+        yield
+    finally:
+        _is_a_command.reset(token)
+
+
+def option(flag: str, argument: str) -> str:
+    """What the reader would type: the flag of a command, or the argument of a Python call."""
+    return flag if _is_a_command.get() else argument
 
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> InputError:

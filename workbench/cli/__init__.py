@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from workbench import __version__
-from workbench.base.errors import InputError, needs_the_full_package
+from workbench.base.errors import InputError, needs_the_full_package, running_a_command
 from workbench.base.text import printable
 from workbench.cli import files, gate, programs, revisions, sources, studies
 from workbench.cli.options import INTERRUPTED
@@ -23,7 +23,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with running_a_command():
+                return super().invoke(ctx)
         except KeyboardInterrupt:  # click would exit with 1, which means that a check failed
             sys.exit(INTERRUPTED)
 

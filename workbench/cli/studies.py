@@ -217,11 +217,22 @@ def lab(passed_on: Sequence[str]) -> None:
 
     folder = Path("notebooks")
     folder.mkdir(exist_ok=True)
-    for notebook in sorted(bundled.NOTEBOOKS.glob("*.ipynb")):
-        if not (folder / notebook.name).exists():
-            with staged(folder / notebook.name) as draft:
-                shutil.copyfile(notebook, draft)
-            remark(f"Copied {folder / notebook.name}")
+    tour, ours = folder / "00-tour.ipynb", sorted(bundled.NOTEBOOKS.glob("*.ipynb"))
+    absent = [each for each in ours if not (folder / each.name).exists()]
+    for notebook in absent:
+        with staged(folder / notebook.name) as draft:
+            shutil.copyfile(notebook, draft)
+        remark(f"Copied {folder / notebook.name}")
+    index = tour.read_text(encoding="utf-8", errors="replace")
+    if any(each.name not in index for each in absent if each.name != tour.name):
+        remark(
+            f"Your {tour} was kept, and its index lacks these. For this release's tour, "
+            "rename or delete yours and run `workbench lab` again."
+        )
     # The working directory stays the root, so that files beside the notebooks can be opened too.
-    arguments = ["--LabApp.default_url=/lab/tree/notebooks/00-tour.ipynb", *passed_on]
+    arguments = [
+        f"--LabApp.default_url=/lab/tree/{tour.as_posix()}",
+        "--ServerApp.jpserver_extensions=workbench.notebook.saving=True",
+        *passed_on,
+    ]
     LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, option
 from workbench.base.files import read_json
 from workbench.base.text import show, show_bytes
 from workbench.base.validation import Number, Text, complaint, format_version, validated
@@ -47,7 +47,8 @@ def read_earlier(path: Path) -> Earlier:
     """One that does not say when its source was written is dated by its own file."""
     document = read_json(path)
     if not isinstance(document, dict) or "findings" not in document:
-        raise InputError(f"{path}: not a diagnosis; save one with `workbench diagnose --json`")
+        how = option("`workbench diagnose --json`", "diagnose(...).to_json()")
+        raise InputError(f"{path}: not a diagnosis; save one with {how}")
     earlier = validated(Earlier, document, path)
     saved_at = datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat()
     try:
@@ -61,7 +62,8 @@ def read_earlier(path: Path) -> Earlier:
 def with_growth(now: Diagnosis, earlier: Earlier, path: Path, written_at: datetime) -> Diagnosis:
     before, after = _whole(earlier["totals"]), _whole(now.totals)
     if before is None or after is None:
-        raise InputError(f"{path}: --since compares databases and event logs, not traces")
+        since = option("--since", "since=")
+        raise InputError(f"{path}: {since} compares databases and event logs, not traces")
     if before[0] != after[0]:
         raise InputError(f"{path}: a diagnosis of another kind of file than this one")
     if _are_strangers(earlier, now):

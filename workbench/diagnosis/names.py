@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from zlib import crc32
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, option
 from workbench.base.text import printable
 from workbench.sqlite.values import is_known_name
 
@@ -164,7 +164,8 @@ class Anonymous(Names):
 
 def names_for(*, anonymous: bool, show_values: bool) -> Names:
     if anonymous and show_values:
-        raise InputError("give either --anonymous or --show-values, not both")
+        either = option("--anonymous or --show-values", "anonymous=True or show_values=True")
+        raise InputError(f"give either {either}, not both")
     if anonymous:
         return Anonymous()
     return WithValues() if show_values else Names()

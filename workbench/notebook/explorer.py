@@ -4,6 +4,7 @@ import html
 import io
 import shutil
 import weakref
+from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -26,7 +27,9 @@ from workbench.experiment.plan import SweepPlan, make_plan
 from workbench.experiment.study import Observation, Parameter, Point, Study, ViewerFile
 from workbench.experiment.sweep import sweep
 from workbench.experiment.variants import Variant
+from workbench.notebook.saving import NEEDS_A_KERNEL
 from workbench.results import charts
+from workbench.results.change import with_rest
 from workbench.results.metrics import show_setting
 from workbench.results.row import Params, Row, Setting, describe, is_size
 from workbench.results.table import Results
@@ -181,11 +184,19 @@ def _causes_html(row: Row) -> str:
         return Paragraph(
             "This metric is not split into statements, fields or allocation sites."
         ).html()
+    parts = with_rest(list(row.causes.items())[:_MOST_CAUSES], row.value or 0)
     lines: list[list[Text]] = [
-        [show(part, row.unit), f"{part / (row.value or 1):.0%}", Name(name)]
-        for name, part in list(row.causes.items())[:_MOST_CAUSES]
+        [show(part, row.unit), f"{part / (row.value or 1):.0%}", Name(name)] for name, part in parts
     ]
     return Table([row.metric, "share", "cause"], lines, numbers=(0, 1)).html()
+
+
+def _table_html(study: Study, results: Results) -> str:
+    """A study's own table says what its points are, such as the statement of a rule."""
+    if not study.tabulate:
+        return ""
+    header, *lines = study.tabulate(results.rows)
+    return Table(header, lines).html()
 
 
 # A slow sweep draws what it has so far. Drawing takes time too, so it does not do so at every size.
@@ -212,7 +223,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self.settings, self.status, self.causes = widgets.VBox(), widgets.HTML(), widgets.HTML()
         self.again = widgets.Button(description="Measure again")
         self.chart = widgets.Image(format="png", layout={"max_width": "760px"})
-        self._findings = widgets.VBox([self.chart, self.point, self.causes])
+        self.table = widgets.HTML()
+        self._findings = widgets.VBox([self.table, self.chart, self.point, self.causes])
         choices = widgets.VBox([self.study, self.variants, self.metric])
         controls = widgets.HBox([choices, self.settings])
         super().__init__([controls, self.status, self.again, self._findings])
@@ -222,6 +234,14 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self.again.on_click(self._update)
         self.point.observe(self._open_point, "value")
         self._choose_study()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Where the controls cannot be shown, the chart that they opened on stands in."""
+        chart = b64encode(self.chart.value).decode()
+        picture = f'<img src="data:image/png;base64,{chart}" alt="The first chart" width="760">'
+        still = f"<p><b>{NEEDS_A_KERNEL}</b></p>{picture if chart else ''}"
+        live = super()._repr_mimebundle_(**options)
+        return {**live, "text/plain": NEEDS_A_KERNEL, "text/html": still}
 
     def _choose_study(self, _: object = None) -> None:
         study, self._is_updating = self._studies[self.study.value], True
@@ -257,7 +277,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self.again.layout.display = None if can_retry else "none"
         self.status.value = f"<b>{html.escape(message)}</b>"
         self.results, self._rows, self.point.options = None, {}, ()
-        self.chart.value, self.causes.value = b"", ""
+        self.chart.value, self.causes.value, self.table.value = b"", "", ""
 
     def _show(self, study: Study) -> None:
         variants, settings = self.variants.value, _settings_of(self.settings.children)
@@ -299,6 +319,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             self.chart.value = self._charts.get((key, metric)) or chart_png(results, metric)
             if not _has_failures(results):
                 self._charts[key, metric] = self.chart.value
+            self.table.value = _table_html(study, results)
             self._rows = _points_by_label(results, metric)
             self.point.options, self.point.index = list(self._rows), 0
             self._open_point()

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from typing_extensions import TypedDict
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, option
 from workbench.base.files import new_file, read_json
 from workbench.base.validation import Text, format_version, validated
 from workbench.recording.call_log import CALL_LOG, CallLogReader, Entry, statements_of
@@ -73,7 +73,8 @@ def seal(
 def open_recording(folder: Path) -> Recording:
     if not (path := folder / _MANIFEST).is_file():
         fault = "is cut off, or no recording" if folder.is_dir() else "is no folder"
-        raise InputError(f"{folder}: {fault}: `workbench record --keep` writes one")
+        how = option("`workbench record --keep`", "record(..., keep=FOLDER)")
+        raise InputError(f"{folder}: {fault}: {how} writes one")
     validated(_Version, document := read_json(path), path)
     manifest = validated(Manifest, document, path)
     for name, size in ({CALL_LOG: -1} | manifest["files"]).items():

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
-from workbench.base.errors import unknown
+from workbench.base.errors import option, unknown
 from workbench.results.metrics import PROBED, show_setting
 from workbench.results.row import (
     OTHER_CAUSES,
@@ -104,13 +104,14 @@ def not_accepted(
         else:
             standing.append(change)
     gone, kinds = accepted.pop(_MISSING, 0), {change.kind for change in standing}
+    flag = option("--accept", "accept=")
     remarks = {
         f"Accepted as meant to change: {', '.join(accepted)}.": bool(accepted),
         f"Accepted as missing, and so not checked: {gone:,}.": gone > 0,
-        "If an answer was meant to change, pass --accept with its name, or all.": (
+        f"If an answer was meant to change, pass {flag} with its name, or all.": (
             "different answer" in kinds
         ),
-        "If that was meant to be missing, pass --accept with its study or metric, or missing.": (
+        f"If that was meant to be missing, pass {flag} with its study or metric, or missing.": (
             "missing" in kinds
         ),
     }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from workbench.base.errors import InputError, unknown
+from workbench.base.errors import InputError, option, unknown
 from workbench.base.text import counted, some
 from workbench.results.change import (
     Change,
@@ -208,9 +208,10 @@ def _nothing_in_common(base: Results, new: Results) -> InputError:
     old, others = ([str(name) for name in each.distinct("variant")] for each in (base, new))
     hint = ""
     if others and not set(old) & set(others):
+        both = option(f"--variants {old[0]},{others[0]}", f"variants={[old[0], others[0]]}")
         hint = (
             f". The variants are {some(old, _MOST_NAMED)} in one and {some(others, _MOST_NAMED)} "
-            f"in the other; compare two with --variants {old[0]},{others[0]}"
+            f"in the other; compare two with {both}"
         )
     return InputError(
         "the two results have no measurement in common: "

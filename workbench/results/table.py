@@ -66,6 +66,9 @@ class Results(Displayed):
             )
         )
         studies = {"", wanted.get("study") if not rows else "", *(row.study for row in rows)}
+        if "study" not in wanted:  # a failure may be why rows are absent, so its note stays
+            failed = {note.study for note in self.notes if note.kind == "failure"}
+            studies |= failed - {row.study for row in self.rows} if rows else failed
         return replace(self, rows=rows, notes=tuple(n for n in self.notes if n.study in studies))
 
     def distinct(self, name: str) -> list[Setting]:
@@ -162,7 +165,7 @@ class Results(Displayed):
         from workbench.results.charts import plot
 
         if metric not in self.distinct("metric"):
-            raise unknown("metric", metric, self.distinct("metric"))
+            raise self._why_empty() or unknown("metric", metric, self.distinct("metric"))
         return plot(self.where(metric=metric).rows, self.environment, along, ax)
 
     def blocks(self) -> list[Block]:
@@ -172,10 +175,15 @@ class Results(Displayed):
         found = waste_blocks(self.findings, self.transactions)
         return [*found, *tables, Bullets(said)] if tables or said else [Paragraph("No rows.")]
 
+    def _why_empty(self) -> InputError | None:
+        failures = [note.text for note in self.notes if note.kind == "failure"]
+        return InputError(failures[0]) if failures and not self.rows else None
+
     def _not_one(self, what: str, wanted: Mapping[str, Setting]) -> InputError:
         varying = [name for name in (*COLUMNS, *self.parameters()) if len(self.distinct(name)) > 1]
         hint = f"; narrow it by {', '.join(varying)}" if varying else ""
-        return InputError(f"expected one {what} with {describe(wanted) or 'no filter'}{hint}")
+        expected = f"expected one {what} with {describe(wanted) or 'no filter'}{hint}"
+        return self._why_empty() or InputError(expected)
 
 
 def _entry(row: Row) -> dict[str, Any]:

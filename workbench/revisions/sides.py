@@ -17,7 +17,7 @@ from platformdirs import user_cache_path
 from pydantic import with_config
 from typing_extensions import TypedDict
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, option
 from workbench.base.files import read_toml, staged
 from workbench.base.validation import CLOSED, Scalar, Text, complaint, format_version, validated
 from workbench.experiment.task import file_versions
@@ -192,7 +192,8 @@ def require_its_own_code(tree: Tree, code: CodeCounts, others: Sequence[Path]) -
             if other != tree.root and not (is_own or is_installed) and (tree.root / name).exists():
                 raise InputError(
                     f"{tree.name} ran {file}, and not its own {name}. Name files from the "
-                    "project's folder, or give each side an environment with --install"
+                    "project's folder, or give each side an environment with "
+                    + option("--install", "install=")
                 )
 
 
@@ -205,7 +206,8 @@ def note_installed_copies(tree: Tree, job: Job, code: CodeCounts) -> None:
                 if not (job.install or Path(file).is_relative_to(tree.root)):
                     raise InputError(
                         f"{tree.name} ran the installed {file}, and not its own {name}. Install "
-                        "the project as editable, or give each side an environment with --install"
+                        "the project as editable, or give each side an environment with "
+                        + option("--install", "install=")
                     )
                 code.unseen[LINES] = "the project ran as an installed copy; install it as editable"
 

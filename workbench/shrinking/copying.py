@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from workbench.base.disk_space import require_room
+from workbench.base.errors import option
 from workbench.base.files import sqlite_uri
 from workbench.base.progress import progress_bar
 from workbench.base.text import counted, quoted, some
@@ -183,7 +184,7 @@ def _delete(db: sqlite3.Connection, table: str, where: str) -> None:
         cause = f" ({error})" if str(error).startswith(_ABOUT_THE_SCHEMA) else ""
         raise CannotShrink(
             f"SQLite {sqlite3.sqlite_version} cannot delete from {table}{cause}; "
-            "use a Python with a newer SQLite, or leave out --drop"
+            f"use a Python with a newer SQLite, or leave out {option('--drop', 'drop=')}"
         ) from None
 
 

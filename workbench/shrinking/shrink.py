@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.base.disk_space import NoRoom
-from workbench.base.errors import InputError, unknown
+from workbench.base.errors import InputError, option, unknown
 from workbench.base.files import new_file, scratch_directory
 from workbench.base.place import Place
 from workbench.base.subjects import first_subject, stale_warning, subject_with_tables
@@ -72,8 +72,8 @@ class Job:
             return dropper
         if self.drops:
             raise Place(self.source).error(
-                f"--drop is for a database of {dropper.name}, and this is not one; "
-                "without it, shrink takes any SQLite file"
+                f"{option('--drop', 'drop=')} is for a database of {dropper.name}, "
+                "and this is not one; without it, shrink takes any SQLite file"
             )
         return None
 
@@ -143,7 +143,8 @@ def shrink(
     drops = _in_order([drop] if isinstance(drop, str) else list(drop))
     source, into = Path(source).expanduser(), None if into is None else Path(into).expanduser()
     if into is None and not dry_run:
-        raise InputError("give --into NEW.sqlite, or --dry-run to see what would be saved")
+        either = option("--into NEW.sqlite, or --dry-run", 'into="NEW.sqlite", or dry_run=True')
+        raise InputError(f"give {either} to see what would be saved")
     if into:
         require_fit_name(into, source)
     job = Job(source, None if dry_run else into, drops)
@@ -156,7 +157,7 @@ def _in_order(drops: list[str]) -> list[str]:
     dropper = first_subject(ShrinkingSubject).dropper() if drops else None
     offered = dropper.drops if dropper else {}
     if others := set(drops) - offered.keys():
-        raise unknown("--drop", min(others), offered)
+        raise unknown(option("--drop", "drop"), min(others), offered)
     return [name for name in offered if name in drops]
 
 
@@ -211,7 +212,8 @@ def _explaining(job: Job) -> Iterator[None]:
             yield
         except NoRoom as error:
             folder = job.into.absolute().parent if job.into else tempfile.gettempdir()
-            other = "give --into a file" if job.into else "set TMPDIR to a folder"
+            into = option("--into", "into=")
+            other = f"give {into} a file" if job.into else "set TMPDIR to a folder"
             raise InputError(f"{folder}: {error}; free some, or {other} on another disk") from None
         except CannotShrink as error:
             raise place.error(error) from None

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, option
 
 ONLY_ONE = "server"  # the variant, so that runs of different checkouts compare
 _ENTRY = Path("apps/server/src/bin.ts")
@@ -90,7 +90,7 @@ def _of_command(given: str, node: str | None) -> Checkout:
 
 
 def _recent_node(node: str) -> str:
-    advice = "T3 needs Node 24; put it on PATH, or pass --node"
+    advice = f"T3 needs Node 24; put it on PATH, or pass {option('--node', 'node=')}"
     if not (program := shutil.which(os.path.expanduser(node))):  # noqa: PTH111
         raise InputError(f"{node}: no such program. {advice}")
     # Its own path, since a version manager's stand-in for it would not work in a private home.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, option
 from workbench.base.progress import progress_bar
 from workbench.diagnosis.names import ANONYMOUS_SOURCE
 from workbench.experiment.gathering import Measured, gathered
@@ -52,7 +52,8 @@ def measure_checkouts(
     checkout, node, keep = (options.get(name) for name in ("checkout", "node", "keep"))
     if not checkout:
         name = plans[0].study.name
-        raise InputError(f"study {name!r} measures a real server; give it a --checkout")
+        missing = option("a --checkout", "checkout=PATH")
+        raise InputError(f"study {name!r} measures a real server; give it {missing}")
     given = list(map(str, [checkout] if isinstance(checkout, Path) else several(checkout)))
     flags = bool(options.get("heap_causes")), bool(options.get("predicts"))
     code = each if isinstance(each := options.get("code"), CodeCounts) else None
@@ -60,16 +61,16 @@ def measure_checkouts(
     if not keep:
         return _measure(plans, wanted, None)
     if len(given) > 1:
-        raise InputError("a recording is of one server; give --keep one --checkout")
+        one = option("--keep one --checkout", "one checkout with keep=")
+        raise InputError(f"a recording is of one server; give {one}")
     with new_recording(Path(str(keep))) as folder:
         results = _measure(plans, wanted, folder)
         for note in results.notes:
             if note.kind == "failure":
                 raise InputError(f"no recording was kept, since {note.text}")
         if "statements" not in results.distinct("metric"):
-            raise InputError(
-                f"study {plans[0].study.name!r} watches no SQL, so has nothing to --keep"
-            )
+            name, to_keep = plans[0].study.name, option("--keep", "keep")
+            raise InputError(f"study {name!r} watches no SQL, so has nothing to {to_keep}")
         return results
 
 

@@ -1,0 +1,75 @@
+"""Saved notebooks, opened in a browser with no kernel that remembers them."""
+
+import json
+
+import nbformat
+from playwright.sync_api import expect
+
+from tests.end_to_end.test_browser import PATIENCE_MS, lab, page, pytestmark, run_all_cells
+from tests.end_to_end.test_notebooks import NOTEBOOKS, plots
+
+__all__ = ["lab", "page", "pytestmark"]
+
+CELLS = [
+    """
+import time
+from workbench.base.progress import progress_bar
+
+with progress_bar("Unfinished", 10, "points") as bar:
+    time.sleep(0.6)
+    bar.update()
+    assert bar.last_print_n == 1, "it was never shown"
+""",
+    """
+from types import SimpleNamespace
+from workbench import Parameter, Reading, Study, explore, sweep
+
+study = Study(
+    name="shop",
+    question="What does an order cost?",
+    parameters=[Parameter("n", (1, 2))],
+    variants=[SimpleNamespace(name="plain")],
+    measure=lambda point: [Reading("lookups", point["n"])],
+)
+explore(study)
+""",
+    "sweep(study, n=-1)",
+]
+# Without a kernel, and with every cell in the page, however far down it is.
+OPEN = """async path => {
+    const panel = await jupyterapp.commands.execute('docmanager:open', {
+        path, factory: 'Notebook', kernelPreference: {shouldStart: false, canStart: false}})
+    await panel.context.ready
+    panel.content.notebookConfig = {...panel.content.notebookConfig, windowingMode: 'none'}
+}"""
+
+
+def reopened(page, name):
+    page.evaluate("jupyterapp.commands.execute('application:close-all')")
+    page.evaluate(OPEN, f"notebooks/{name}.ipynb")
+    return page.locator(".jp-NotebookPanel:visible")
+
+
+def test_our_notebooks_and_one_that_a_user_saved_reopen_whole(page, lab, tmp_path):
+    mine = tmp_path / "notebooks/mine.ipynb"
+    cells = [nbformat.v4.new_code_cell(source) for source in CELLS]
+    about = nbformat.read(NOTEBOOKS["00-tour"], as_version=4).metadata
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=about), mine)
+    *_, error = run_all_cells(page, f"{lab}/lab/tree/notebooks/mine.ipynb?token=test")
+    (line,) = error["traceback"]
+    assert line.startswith("InputError: n must be a whole number")
+    expect(page.get_by_label("open a point")).to_be_visible(timeout=PATIENCE_MS)
+    page.evaluate("""async () => {
+        const {context} = jupyterapp.shell.currentWidget
+        await context.save()
+        await context.sessionContext.shutdown()
+    }""")
+    saved = json.dumps([cell.outputs for cell in nbformat.read(mine, as_version=4).cells])
+    assert "jupyter.widget" not in saved and "Unfinished" not in saved
+
+    for name in ("mine", *NOTEBOOKS):
+        panel = reopened(page, name)
+        pictures = 1 if name in ("mine", "explorer") else plots(name)
+        expect(panel.locator(".jp-OutputArea img")).to_have_count(pictures, timeout=PATIENCE_MS)
+        expect(panel).not_to_contain_text("Error displaying widget")
+        expect(panel).not_to_contain_text("Loading widget")
