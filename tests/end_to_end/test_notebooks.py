@@ -57,7 +57,7 @@ CLAIMS = {
     ],
     "program": [
         *("CREATE INDEX tickets_agent_opened_idx", "A cursor in place of OFFSET"),
-        *("One transaction", ". missing-index", "Findings now: commit-per-row, offset-paging."),
+        *("BEGIN IMMEDIATE", ". missing-index", "Findings now: commit-per-row, offset-paging."),
     ],
     "real-server": ["after: stays flat", "after: grows linearly", "was flat, now linear"],
     "your-own-design": [

@@ -9,7 +9,7 @@ from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
 from workbench import bundled
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, option
 from workbench.base.files import read_toml
 from workbench.base.text import counted, show
 from workbench.base.validation import (
@@ -126,11 +126,11 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
         names = " ".join(
             filter(None, (budget.study, budget.variant, budget.metric, describe(budget.params)))
         )
-        own = (
-            ". Pass --budgets to use your own, or --study for some of these"
-            if budget.file == DEFAULT
-            else ""
+        advice = option(
+            ". Pass --budgets to use your own, or --study for some of these",
+            ". Pass budgets= to use your own",
         )
+        own = advice if budget.file == DEFAULT else ""
         raise budget.error(f"matches no row: nothing measured {names}{own}")
     for row in rows:
         if row.value is None:
