@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,11 @@ def page():
         browser.close()
 
 
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
     """The address of `workbench lab`, with a token, in an empty folder."""
@@ -47,6 +53,8 @@ def lab(tmp_path, monkeypatch):
     ]
     with subprocess.Popen(command("lab", *options), cwd=tmp_path, stderr=subprocess.PIPE) as server:
         assert any(b"is running at" in line for line in server.stderr)
+        while server.poll() is None and not is_listening(port):  # it says so a moment early
+            time.sleep(0.1)
         yield f"http://127.0.0.1:{port}"
         server.terminate()
         server.communicate()

@@ -27,7 +27,7 @@ SETTINGS = {
     "database": {},
     "explorer": {"STUDY": "streamed-answer"},
     "old-install": {"THREADS": [1, 4, 12]},
-    "program": {"SIZES": [200, 400, 800]},
+    "program": {"SIZES": [250, 1000, 4000]},
     "real-server": {},
     "your-own-design": {"ACTIVITIES": [4, 20, 60], "ROWS": [20, 200, 2000]},
 }

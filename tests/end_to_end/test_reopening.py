@@ -35,22 +35,25 @@ explore(study)
 """,
     "sweep(study, n=-1)",
 ]
-# Without a kernel, and with every cell in the page, however far down it is.
-OPEN = """async path => {
+REOPEN_WITHOUT_A_KERNEL = """async path => {
+    const {context} = jupyterapp.shell.currentWidget
+    jupyterapp.shell.currentWidget.dispose()
+    context.dispose()
     const panel = await jupyterapp.commands.execute('docmanager:open', {
         path, factory: 'Notebook', kernelPreference: {shouldStart: false, canStart: false}})
     await panel.context.ready
-    panel.content.notebookConfig = {...panel.content.notebookConfig, windowingMode: 'none'}
 }"""
 
 
-def reopened(page, name):
-    page.evaluate("jupyterapp.commands.execute('application:close-all')")
-    page.evaluate(OPEN, f"notebooks/{name}.ipynb")
-    return page.locator(".jp-NotebookPanel:visible")
+def draw_every_cell(folder):
+    """By default, Lab leaves out those that are scrolled out of sight."""
+    settings = folder / ".jupyter/lab/user-settings/@jupyterlab/notebook-extension"
+    settings.mkdir(parents=True)
+    (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
 
 
 def test_our_notebooks_and_one_that_a_user_saved_reopen_whole(page, lab, tmp_path):
+    draw_every_cell(tmp_path)
     mine = tmp_path / "notebooks/mine.ipynb"
     cells = [nbformat.v4.new_code_cell(source) for source in CELLS]
     about = nbformat.read(NOTEBOOKS["00-tour"], as_version=4).metadata
@@ -68,8 +71,11 @@ def test_our_notebooks_and_one_that_a_user_saved_reopen_whole(page, lab, tmp_pat
     assert "jupyter.widget" not in saved and "Unfinished" not in saved
 
     for name in ("mine", *NOTEBOOKS):
-        panel = reopened(page, name)
+        page.evaluate(REOPEN_WITHOUT_A_KERNEL, f"notebooks/{name}.ipynb")
+        page.screenshot(path=tmp_path / "reopened.png")
+        panel = page.locator(".jp-NotebookPanel")
         pictures = 1 if name in ("mine", "explorer") else plots(name)
-        expect(panel.locator(".jp-OutputArea img")).to_have_count(pictures, timeout=PATIENCE_MS)
-        expect(panel).not_to_contain_text("Error displaying widget")
-        expect(panel).not_to_contain_text("Loading widget")
+        drawn = panel.locator(".jp-OutputArea img")
+        expect(drawn, name).to_have_count(pictures, timeout=PATIENCE_MS)
+        expect(panel, name).not_to_contain_text("Error displaying widget")
+        expect(panel, name).not_to_contain_text("Loading widget")
