@@ -20,9 +20,9 @@ _RESULTS = "A file of results is ours, pytest-benchmark's JSON, or T3's transfer
 
 _format = click.option(
     "--format",
-    type=click.Choice(["text", "markdown"]),
+    type=click.Choice(["text", "markdown", "html"]),
     default="text",
-    help="Markdown suits a pull request.",
+    help="Markdown suits a pull request, and HTML is a whole page.",
 )
 _accept = repeatable(
     "--accept",
@@ -145,5 +145,6 @@ def history(folder: Path, into: Path) -> None:
 
 
 def _conclude(verdict: "Verdict", format: str) -> None:
-    output(verdict.to_markdown() if format == "markdown" else f"{verdict!r}\n")
+    forms = {"markdown": verdict.to_markdown, "html": verdict.to_html}
+    output(forms[format]() if format in forms else f"{verdict!r}\n")
     sys.exit(0 if verdict else 1)

@@ -46,7 +46,11 @@ _variants = repeatable(
 @click.command()
 @click.argument("studies", metavar="[STUDY]...", nargs=-1)
 @_source
-@path_option("--results", "FILE", "Measure nothing, and show what `--json` gave earlier.")
+@repeatable(
+    "--results",
+    metavar="FILE",
+    help="Measure nothing, and show what `--json` gave earlier. Two are compared.",
+)
 @flag("--markdown", help="With --results, print Markdown and write nothing.")
 @path_option("--out", "DIR", "Where to write.", default="report", show_default=True)
 @_full
@@ -56,7 +60,7 @@ _variants = repeatable(
 def report(
     studies: Sequence[str],
     source: Path | None,
-    results: Path | None,
+    results: Sequence[str],
     markdown: bool,
     out: Path,
     full: bool,
@@ -66,12 +70,12 @@ def report(
 ) -> None:
     """Write a self-contained index.html, and results.json. By default, of every study."""
     if results:
-        from workbench.reports.saved import load_saved, write_saved
+        from workbench.reports.saved import shown, write_saved
 
         if studies or source or variants or full or anonymous or how.checkout:
             raise InputError("--results measures nothing, and takes only --out or --markdown")
-        saved = load_saved(results)
-        output(saved.to_markdown() if markdown else f"{write_saved(saved, results, out)}\n")
+        files = [Path(each).expanduser() for each in results]
+        output(shown(files)[0].to_markdown() if markdown else f"{write_saved(files, out)}\n")
         return
     if markdown:
         raise InputError("--markdown is for --results")
@@ -96,7 +100,13 @@ def report(
     if diagnosis and not (studies or variants or is_live):
         measured = _if_it_can_be_studied(diagnosis, measuring)
     else:
-        measured = measuring()
+        try:
+            measured = measuring()
+        except InputError as error:
+            if not diagnosis or diagnosis.totals.get("events") or isinstance(error, OutOfSpace):
+                raise
+            hint = "for a page of this file's diagnosis, name no study, variant or checkout"
+            raise InputError(f"{error}. Studies need T3's events: {hint}") from None
     output(f"{write_report(measured, [plan.study for plan in plans], out, diagnosis)}\n")
     exit_on_failures(measured)
 

@@ -39,6 +39,7 @@ _TO_SEE_IT = "To see what is masked here, add --show-values, or run this SQL on 
 _TO_MEND_IT = "To mend it, stop the program, keep a copy of the file, and run this SQL:"
 _MASKED = "Some values are masked; --show-values prints them."
 _HEADLINE_ROWS, _WHY, _DATA_ONLY = 5, "why", ("ids_issued", "sql")
+_SAVED_OF_A_LAYOUT = ("overview", "headline_tables", "panels", "has_content")
 _PAGE_ROWS, _BARS = 15, 6
 
 
@@ -61,7 +62,10 @@ class Diagnosis(Displayed):
         document = {"format": FORMAT, "source": self.source, "totals": self.totals}
         document["findings"] = [asdict(finding) for finding in self.findings]
         document["tables"] = {name: asdict(table) for name, table in self.tables.items()}
-        more = {"unexamined": self.unexamined, "written_at": self.written_at, "growth": self.growth}
+        more: Record = {
+            name: getattr(self, name) for name in ("unexamined", "written_at", "growth")
+        }
+        more["layout"] = {name: getattr(self.layout, name) for name in _SAVED_OF_A_LAYOUT}
         return json.dumps(document | more, indent=1) + "\n"
 
     @needs_the_full_package("a data frame")

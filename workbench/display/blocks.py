@@ -5,6 +5,8 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -14,6 +16,8 @@ from workbench.display.text import Name, Strong, Text, html, markdown, markdown_
 
 # A notebook has no style sheet of ours, so what must hold there too is styled inline.
 _RULED = "border-left:3px solid #0072B2;padding-left:.8em;margin:.8em 0"
+_PHONE_CHARACTERS, _LONGEST_WORD = 44, 24
+_JOINT = re.compile(r"(?<=[^\W_][_./])(?=\w)")  # where a long name may go on in the next line
 
 
 class Terminal(NamedTuple):
@@ -216,21 +220,46 @@ class Table(Block):
         shown = self.rows[: self.folded_after]
         rest = replace(self, rows=self.rows[len(shown) :], title="", note="", folded_after=None)
         table = Markup(
-            '<div class="scroll"><table>{}\n<thead>{}</thead>\n<tbody>{}</tbody></table></div>'
+            '<div class="scroll{}"><table>{}\n<thead>{}</thead>\n<tbody>{}</tbody></table></div>'
         ).format(
+            " stacks" if self._stacks else "",
             _within("<caption>{}</caption>", html(self.title)),
             self._html_row("th", self.header),
             Markup("\n").join(self._html_row("td", row) for row in shown),
         )
         return table + as_html([Fold(f"{len(rest.rows):,} more", [rest]), Footnote(self.note)])
 
+    @cached_property
+    def _stacks(self) -> bool:
+        """Too wide for a phone, where each row then shows its cells under their names."""
+
+        def least_width(column: int) -> int:
+            header, *cells = (row[column] for row in (self.header, *self.rows))
+            width = (lambda cell: len(plain(cell))) if column in self.numbers else _longest_word
+            return 2 + max(_longest_word(header), *map(width, cells))
+
+        return sum(map(least_width, range(len(self.header)))) > _PHONE_CHARACTERS
+
     def _html_row(self, tag: str, row: Sequence[Text]) -> Markup:
-        left = Markup(' class="prose" style="text-align:left"')
-        cells = (
-            Markup("<{0}{1}>{2}</{0}>").format(tag, "" if n in self.numbers else left, html(cell))
-            for n, cell in enumerate(row)
-        )
-        return Markup("<tr>{}</tr>").format(Markup().join(cells))
+        def cell(column: int, text: Text) -> Markup:
+            marks = Markup()
+            if tag == "td" and self._stacks:
+                marks += Markup(' data-name="{}"').format(printable(self.header[column]))
+            if column not in self.numbers:
+                is_unbreakable = _longest_word(_JOINT.sub(" ", plain(text))) > _LONGEST_WORD
+                kind = "long" if is_unbreakable else "sentence"
+                classes = f"prose {kind}" if len(plain(text)) > _LONGEST_WORD else "prose"
+                marks += Markup(' class="{}" style="text-align:left"').format(classes)
+            shown = html(text)
+            if _longest_word(text) > _LONGEST_WORD:
+                shown = Markup(_JOINT.sub("<wbr>", shown))
+            return Markup("<{0}{1}>{2}</{0}>").format(tag, marks, shown)
+
+        return Markup("<tr>{}</tr>").format(Markup().join(starmap(cell, enumerate(row))))
+
+
+def _longest_word(text: Text) -> int:
+    return max(map(len, plain(text).split()), default=0)
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from markupsafe import Markup
 
 from workbench.base.text import printable, show
 from workbench.display.blocks import Block, Footnote, Terminal
-from workbench.display.looks import AFTER, Look
+from workbench.display.looks import AFTER, BEFORE, Look
 from workbench.display.text import html
 
 if TYPE_CHECKING:
@@ -165,29 +165,30 @@ def _make_room_for_labels(ax: "Axes", inches_high: float) -> None:
     low, high = sorted(ax.get_ylim())
     ticks = [each for each in ax.get_yticklabels() if low <= each.get_position()[1] <= high]
     line_ends = [each for each in ax.texts if each.get_transform() is ax.transAxes]
-    left, right = (
+    upright = [each for each in ax.get_xticklabels() if each.get_rotation()]
+    left, right, below = (
         _CHARACTER_INCHES * max((len(each.get_text()) for each in texts), default=0)
-        for texts in (ticks, line_ends)
+        for texts in (ticks, line_ends, upright)
     )
     left += 0.35 if ax.get_ylabel() else 0.1
-    right, bottom, top = max(right + 0.1, 0.3), 0.5, 0.35 if ax.get_legend() else 0.1
+    right, bottom, top = max(right + 0.1, 0.3), max(below + 0.2, 0.5), 0.1
+    if legend := ax.get_legend():
+        top += legend.get_window_extent().height / ax.figure.dpi
     width, height = 1 - (left + right) / _NARROW_INCHES, 1 - (bottom + top) / inches_high
     ax.set_position((left / _NARROW_INCHES, bottom / inches_high, width, height))
 
 
-@dataclass(frozen=True)
-class WideChart(_Drawn):
-    """As wide as the page, with its title and its legend drawn in."""
+def bar_chart(title: str, groups: BarGroups, unit: str) -> Chart:
+    def draw(ax: "Axes") -> str:
+        draw_bars(ax, groups, unit)
+        return title
 
-    draw: Callable[["Axes"], None]
+    return Chart(draw, bars_inches(sum(len(bars) + bool(heading) for heading, bars in groups)))
 
-    def html(self) -> Markup:
-        from matplotlib.figure import Figure
 
-        with themed():
-            figure = Figure(figsize=(10, 3.2), layout="constrained")
-            self.draw(figure.add_subplot())
-        return Markup("<figure>{}</figure>").format(svg(figure))
+def before_and_after(title: str, before: float, after: float, unit: str) -> Chart:
+    bars = [Bar(before, "before", BEFORE), Bar(after, "after", AFTER)]
+    return replace(bar_chart(title, [("", bars)], unit), inches=1.2)
 
 
 @dataclass(frozen=True)

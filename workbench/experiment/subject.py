@@ -61,7 +61,7 @@ class Frame:
     introduction: str = ""
     design: Sequence[str] = ()  # what the reader's own file or program is running
     headlines: Sequence[Headline] = ()
-    opening: str = ""  # after the headlines
+    opening: str = ""  # before the headlines
     closing: str = ""  # after the studies
     words: Mapping[str, str] = field(default_factory=dict)  # a glossary
     method: str = ""

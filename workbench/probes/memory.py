@@ -1,7 +1,6 @@
 """The memory probe: Python's heap, by the line that built it or the field that holds it."""
 
 import gc
-import subprocess
 import sys
 import sysconfig
 import threading
@@ -12,16 +11,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
 from workbench.base.files import scratch_directory
+from workbench.display.flame import Stacks, flame_graph
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _DEEPEST_STACK = 50
 _NEGLIGIBLE_SHARE = 0.01
-_ELSEWHERE = "(held outside this state)"
+_ELSEWHERE, _INTERPRETER = "(held outside this state)", "the interpreter"
 _SEQUENCES = list, tuple, set, deque
 
 
@@ -33,20 +34,18 @@ class HeapUse:
     peak_bytes: int | None = None
     retained_by_site: dict[str, int] = field(default_factory=dict, repr=False)
     peak_by_site: dict[str, int] = field(default_factory=dict, repr=False)
-    capture: bytes = field(default=b"", repr=False)  # memray's own file
+    retained_by_stack: Stacks = field(default_factory=dict, repr=False)
+    peak_by_stack: Stacks = field(default_factory=dict, repr=False)
     # Not in the sizes above: what threads that were already running held, at the peak or the end.
     other_threads_bytes: int | None = None
 
-    def flame_graph(self) -> str | None:
-        """memray's HTML page of what was retained."""
-        if not self.capture:
+    def flame_graph(self, *, peak: bool = False) -> str | None:
+        """An HTML page of what was retained, or held at the peak. Each stack ends in its site."""
+        if not (self.retained_by_stack or self.peak_by_stack):
             return None
-        with scratch_directory() as scratch:
-            (scratch / "capture.bin").write_bytes(self.capture)
-            options = "--leaks", "--no-web", "--output", "page.html", "capture.bin"
-            command = sys.executable, "-m", "memray", "flamegraph", *options
-            subprocess.run(command, cwd=scratch, check=True, capture_output=True)
-            return (scratch / "page.html").read_text(encoding="utf-8")
+        if peak:
+            return flame_graph("The heap at its peak", self.peak_by_stack, self.peak_by_site)
+        return flame_graph("The retained heap", self.retained_by_stack, self.retained_by_site)
 
 
 @contextmanager
@@ -85,8 +84,8 @@ def record_memory(*, sites: bool = True) -> Iterator[HeapUse]:
             retained, peak, heap.other_threads_bytes = _read(reader, is_alone=not others)
         heap.retained_bytes, heap.peak_bytes = sum(retained.values()), sum(peak.values())
         if sites:
-            heap.retained_by_site, heap.peak_by_site = retained, peak
-            heap.capture = path.read_bytes()
+            heap.retained_by_site, heap.peak_by_site = _by_site(retained), _by_site(peak)
+            heap.retained_by_stack, heap.peak_by_stack = map(_from_the_block, (retained, peak))
 
 
 @contextmanager
@@ -110,8 +109,8 @@ def _following_pools(others: set[threading.Thread]) -> Iterator[None]:
         ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
 
 
-def _read(reader: Any, *, is_alone: bool) -> tuple[dict[str, int], dict[str, int], int]:
-    """The block's retained bytes by site, its peak by site, and the other threads' bytes."""
+def _read(reader: Any, *, is_alone: bool) -> tuple[Stacks, Stacks, int]:
+    """The block's retained bytes, its peak, and the other threads' bytes."""
     first_thread = reader.metadata.main_thread_id
 
     def is_own(record: Any) -> bool:
@@ -123,12 +122,12 @@ def _read(reader: Any, *, is_alone: bool) -> tuple[dict[str, int], dict[str, int
     others_at_end, others_at_peak = (
         sum(each.size for each in records if not is_own(each)) for records in (leaked, highest)
     )
-    peak = _by_site(filter(is_own, highest))
+    peak = _by_stack(filter(is_own, highest))
     if others_at_peak > _NEGLIGIBLE_SHARE * sum(peak.values()):  # they may have set its moment
         _, moment = _replay(reader.get_allocation_records(), is_own)
         live, _ = _replay(islice(reader.get_allocation_records(), moment), is_own)
-        peak = _by_site(live)
-    return _by_site(filter(is_own, leaked)), peak, max(others_at_end, others_at_peak)
+        peak = _by_stack(live)
+    return _by_stack(filter(is_own, leaked)), peak, max(others_at_end, others_at_peak)
 
 
 def _replay(records: Iterable[Any], is_own: Callable[[Any], bool]) -> tuple[Iterable[Any], int]:
@@ -158,24 +157,49 @@ def _is_arena(record: Any) -> bool:
     return bool(record.allocator == AllocatorType.MMAP)
 
 
-def _by_site(records: Iterable[Any]) -> dict[str, int]:
-    sizes: Counter[str] = Counter()
-    sites: dict[int, str] = {}
+def _by_stack(records: Iterable[Any]) -> Stacks:
+    sizes: Counter[tuple[str, ...]] = Counter()
+    stacks: dict[int, tuple[str, ...]] = {}
     for record in (each for each in records if not _is_arena(each)):
-        if record.stack_id not in sites:
+        if record.stack_id not in stacks:
             # Without a limit memray hides as many outer frames as were open when tracking began.
-            sites[record.stack_id] = _site(record.stack_trace(max_stacks=_DEEPEST_STACK))
-        sizes[sites[record.stack_id]] += record.size
+            frames = reversed(record.stack_trace(max_stacks=_DEEPEST_STACK))
+            named = tuple(filter(None, (_site(function, file) for function, file, _ in frames)))
+            stacks[record.stack_id] = named or (_INTERPRETER,)
+        sizes[stacks[record.stack_id]] += record.size
+    return sizes
+
+
+@cache
+def _site(function: str, file: str) -> str:
+    """Only of a named function outside the standard library. Lines move between revisions."""
+    standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
+    is_named = function == "<module>" or "<" not in function + file
+    return f"{function} ({Path(file).name})" if is_named and not standard else ""
+
+
+def _by_site(stacks: Stacks) -> dict[str, int]:
+    sizes: Counter[str] = Counter()
+    for stack, size in stacks.items():
+        sizes[stack[-1]] += size
     return dict(sizes.most_common())
 
 
-def _site(stack: list[tuple[str, str, int]]) -> str:
-    """The innermost named function outside the standard library. Lines move between revisions."""
-    for function, file, _ in stack:
-        standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
-        if not standard and (function == "<module>" or "<" not in function + file):
-            return f"{function} ({Path(file).name})"
-    return "the interpreter"
+def _from_the_block(stacks: Stacks) -> Stacks:
+    """Without the callers of the function that holds the block, which is still running."""
+    frames = (frame.f_code for frame, _ in walk_stack(sys._getframe(2)))
+    sites = (_site(code.co_name, code.co_filename) for code in frames)
+    callers = set([*filter(None, sites)][1:])
+    sizes: Counter[tuple[str, ...]] = Counter()
+    for stack, size in stacks.items():
+        sizes[(*dropwhile(callers.__contains__, stack[:-1]), stack[-1])] += size
+    return sizes
+
+
+def flame_graph_of_fields(fields: dict[str, int]) -> str:
+    """Of what `heap_by_field` gave."""
+    stacks = {tuple(path.replace("[]", ".[]").split(".")): size for path, size in fields.items()}
+    return flame_graph("The retained heap, by field", stacks, fields)
 
 
 def heap_by_field(

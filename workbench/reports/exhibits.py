@@ -1,7 +1,7 @@
 """A study's view as a part of the report: its finding, its charts and its numbers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from workbench.display.blocks import Bullets, Table
@@ -14,8 +14,6 @@ from workbench.results.presentation import Design, designs_in, trust
 from workbench.results.row import Row, is_size
 from workbench.results.summary import pivot
 from workbench.results.table import Results
-
-_DASHES = "Dashed lines are fitted curves."
 
 
 @dataclass(frozen=True)
@@ -33,13 +31,12 @@ def exhibit(results: Results, view: View, looks: Mapping[str, Look]) -> Exhibit 
     """`results` are one study's. None if they hold nothing for this view."""
     at_hand = for_view(results, view)
     shown = at_hand.where(metric=list(view.metrics))
-    first = [row for row in shown.rows if row.metric == view.metrics[0] and row.value is not None]
-    if not first:
+    measured = {row.metric for row in shown.rows if row.value is not None}
+    if not (view := replace(view, metrics=[m for m in view.metrics if m in measured])).metrics:
         return None
+    first = [row for row in shown.rows if row.metric == view.metrics[0] and row.value is not None]
     series = lines_along(first, view.along)
     panels = (shown.where(metric=metric).rows for metric in view.metrics)
-    is_fitted = any(each.fit.curve for each in series)
-    described = caption(shown.rows, shown.environment)
     reasons = (
         sentences.growth_reasons(series) if series else sentences.size_reasons(first, view.along)
     )
@@ -47,7 +44,7 @@ def exhibit(results: Results, view: View, looks: Mapping[str, Look]) -> Exhibit 
         sentences.finding(at_hand.rows, view),
         view.about,
         [chart(rows, view.along, looks, {}) for rows in panels if rows],
-        f"{described} {_DASHES}" if is_fitted else described,
+        caption(shown.rows, shown.environment),
         Bullets(list(reasons)),
         pivot(shown.rows),
         designs_in(shown.rows),
@@ -58,12 +55,18 @@ def chart(
     rows: Sequence[Row], along: str, looks: Mapping[str, Look], names: Mapping[str, str]
 ) -> Chart:
     draw = partial(draw_marks, rows=rows, along=along, looks=looks, names=names)
-    return Chart(draw, panel_height(rows, along), trust(rows[0]))
+    is_fitted = any(each.fit.curve for each in lines_along(rows, along))
+    note = trust(rows[0]) + (" Dashes mark a fit." if is_fitted else "")
+    return Chart(draw, panel_height(rows, along), note)
+
+
+def environment_table(environment: Mapping[str, str]) -> Table:
+    return Table(["What", "Value"], list(environment.items()))
 
 
 def for_view(results: Results, view: View) -> Results:
     """With one value of each parameter that the view does not vary."""
-    for name in results.settable.get(results.rows[0].study, ()):
+    for name in dict.fromkeys([*results.settable.get(results.rows[0].study, ()), *view.hold]):
         if name != view.along and (values := results.distinct(name)):
             wanted = view.hold.get(name, values[0])
             if wanted is not None:

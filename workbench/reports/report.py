@@ -10,9 +10,11 @@ from workbench.display.blocks import Table
 from workbench.display.charts import Chart
 from workbench.display.looks import Look
 from workbench.display.pages import render
+from workbench.experiment.catalog import find_study, study_names
+from workbench.experiment.plan import make_plan
 from workbench.experiment.study import Study, View
 from workbench.experiment.subject import Headline, frame_of
-from workbench.reports.exhibits import Exhibit, chart, exhibit, for_view
+from workbench.reports.exhibits import Exhibit, chart, environment_table, exhibit, for_view
 from workbench.reports.folder import write_folder
 from workbench.reports.sentences import filled, finding, points_of
 from workbench.results.presentation import Design, designs_in, looks_of
@@ -87,10 +89,13 @@ class StudySection:
 def section(results: Results, study: Study) -> StudySection:
     own = results.where(study=study.name)
     looks = looks_of(own.rows)
-    views = (study.views or [_default_view(own)]) if own.rows and not study.tabulate else []
+    exhibits = []
+    if own.rows and not study.tabulate:
+        exhibits = [each for view in study.views if (each := exhibit(own, view, looks))]
+        exhibits = exhibits or [*filter(None, [exhibit(own, _default_view(own), looks)])]
     return StudySection(
         study,
-        [each for view in views if (each := exhibit(own, view, looks))],
+        exhibits,
         designs_in(own.rows),
         looks,
         [note for note in results.notes if note.study == study.name],
@@ -110,7 +115,30 @@ def _table(lines: Sequence[Sequence[str]]) -> Table | None:
 def _default_view(results: Results) -> View:
     sizes = [name for name in results.parameters() if is_size(results.distinct(name)[0])]
     along = next(iter(sizes or results.parameters()), "")
-    return View([str(metric) for metric in results.distinct("metric")][:4], along, "")
+    measured = dict.fromkeys(row.metric for row in results.rows if row.value is not None)
+    return View(list(measured) or [results.rows[0].metric], along, "")
+
+
+def studies_in(results: Results) -> list[Study]:
+    """Of saved results. A user's own study is not imported, since a file must run no code."""
+    subjects = {row.study: row.subject for row in results.rows}
+    names = dict.fromkeys([*subjects, *(note.study for note in results.notes if note.study)])
+
+    def study(name: str) -> Study:
+        is_own = ":" in results.references.get(name, "") or subjects.get(name) == ""
+        if is_own or name not in study_names():
+            return Study(
+                name=name,
+                question=f"What does {name} cost?",
+                parameters=(),
+                variants=(),
+                measure=lambda _: (),
+            )
+        found = find_study(name)
+        is_on_source = found.on_source is not None and "source" in results.environment
+        return make_plan(found, on_source=is_on_source).study
+
+    return list(map(study, names))
 
 
 def report_html(
@@ -127,6 +155,7 @@ def report_html(
         failures=[note for note in results.notes if note.kind == "failure"],
         source_notes=[note.text for note in results.notes if note.kind == "source"],
         environment=results.environment,
+        ran_on=environment_table(results.environment),
     )
 
 

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from workbench.base.text import show
 from workbench.display.text import Name, Text
 from workbench.experiment.study import View
 from workbench.results.growth import Growth
 from workbench.results.headlines import (
+    is_noise,
     listed,
     place,
     sentence,
@@ -25,12 +27,19 @@ from workbench.results.row import Row, describe, is_size, largest_cause
 _LONGEST_CAUSE = 240
 
 
-class _ByVariant(dict[str, str]):
+class _ByVariant(dict[str, Row]):
+    """One metric's figures. Variants are set against each other only if they really differ."""
+
+    def __getitem__(self, variant: str) -> Any:
+        row = super().__getitem__(variant)
+        return _unbroken(show(row.value, row.unit))
+
     def __format__(self, _: str) -> str:
-        first, *others = self.values()
-        if set(others) <= {first}:
-            return f"{first} in each case" if others else first
-        return listed([f"{value} for “{short(variant)}”" for variant, value in self.items()])
+        rows = sorted(self.values(), key=value_of)
+        ends = dict.fromkeys(self[rows[end].variant] for end in (0, -1))
+        if len(ends) == 1 or is_noise(rows):
+            return " to ".join(ends)
+        return listed([f"{self[variant]} for “{short(variant)}”" for variant in self])
 
 
 def points_of(rows: Sequence[Row], view: View) -> list[list[Row]]:
@@ -53,9 +62,7 @@ def filled(template: str, points: Sequence[Sequence[Row]]) -> str:
     for point in points:
         figures: dict[str, _ByVariant] = {}
         for row in point:
-            figures.setdefault(row.metric, _ByVariant())[row.variant] = _unbroken(
-                show(row.value, row.unit)
-            )
+            figures.setdefault(row.metric, _ByVariant())[row.variant] = row
         settings = {name: _unbroken(setting(point[0], name)) for name in point[0].params}
         with suppress(KeyError):
             return template.format_map(settings | figures)

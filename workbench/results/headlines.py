@@ -10,6 +10,8 @@ from workbench.results.metrics import show_setting, unit_of
 from workbench.results.presentation import label_of, trust
 from workbench.results.row import Row, describe, is_size, varying
 
+# The share by which like runs may differ. Enough samples can tell closer timings apart.
+_NOISE, _ENOUGH_SAMPLES, _LEAST_TIME_GAP = {"exact": 0, "heap": 0.1, "time": 1}, 5, 0.1
 _UUID = re.compile(r"([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -63,8 +65,10 @@ def series_names(series: Sequence[Growth], names: Mapping[str, str]) -> list[str
 def growth_headline(series: Sequence[Growth]) -> str:
     """How the lines differ in shape, or else how far apart they end."""
     variants_by_shape: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for each in series:
-        variants_by_shape[each.shape_in_words][each.rows[0].variant] = None
+    variants = {each.rows[0].variant: each.rows[0].variant for each in series}
+    for name, each in zip(series_names(series, variants), series, strict=True):
+        variant, _, held = name.partition(", ") if name not in variants else (name, "", "")
+        variants_by_shape[each.shape_in_words][f"{variant} ({held})" if held else name] = None
     first, along = series[0].rows[0], series[0].along
     if len(variants_by_shape) > 1 and "no clear shape" not in variants_by_shape:
         parts = [f"{shape} for {listed(list(names))}" for shape, names in variants_by_shape.items()]
@@ -107,6 +111,17 @@ def value_of(row: Row) -> float:
     return row.value or 0
 
 
+def is_noise(rows: Sequence[Row]) -> bool:
+    """Whether like runs could differ as much as these do."""
+    most, least = max(rows, key=value_of), min(rows, key=value_of)
+    if least.kind == "time" and min(len(least.samples), len(most.samples)) >= _ENOUGH_SAMPLES:
+        is_apart = max(least.samples) < min(most.samples)
+        if is_apart and value_of(most) > (1 + _LEAST_TIME_GAP) * value_of(least):
+            return False
+    allowed = max(least.tolerance, _NOISE[least.kind]) * abs(value_of(least)) + least.slack
+    return value_of(most) - value_of(least) <= allowed
+
+
 def _extremes(rows: Sequence[Row]) -> str:
     most, least = max(rows, key=value_of), min(rows, key=value_of)
     high, low = show(most.value, most.unit), show(least.value, least.unit)
@@ -114,6 +129,8 @@ def _extremes(rows: Sequence[Row]) -> str:
         return f"{high} for each" if len(rows) > 1 else high
     if most.variant == least.variant:
         return f"from {low} to {high}"
+    if is_noise(rows):
+        return f"{low} to {high}, too close to tell apart"
     return f"{high} for {short(most.variant)}, down to {low} for {short(least.variant)}"
 
 

@@ -1,6 +1,7 @@
 """A folder of results, one for each revision, and where a metric stepped between them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,29 +13,28 @@ from typing import TYPE_CHECKING, Self
 
 from workbench.base.errors import InputError, needs_the_full_package
 from workbench.base.text import counted
-from workbench.display.blocks import Block, Bullets, Failure, Item, Paragraph
-from workbench.display.charts import INK, WideChart, format_axis, themed
+from workbench.display.blocks import Block, Bullets, Failure, Fold, Heading, Item, Paragraph
+from workbench.display.charts import INK, Chart, Charts, format_axis, themed
 from workbench.display.displayed import Displayed
-from workbench.display.text import Name, Prose
+from workbench.display.text import Name, Strong
 from workbench.results.change import Change, errors_of
 from workbench.results.comparison import compare
 from workbench.results.environment import NO_REVISION
 from workbench.results.headlines import listed, sentence, short
 from workbench.results.presentation import label_of, looks_of
-from workbench.results.row import Row, Setting, describe
+from workbench.results.row import Row, Setting, describe, distinct
 from workbench.results.table import Results
-from workbench.results.verdict import cause_part, grouped, where
+from workbench.results.verdict import MOVES, NOUNS, Verdict, grouped, where
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-_STEPS = ("regression", "slower", "improvement")
 _DOUBTS = ("different answer", "unseen")
-_MOST_TICKS = 24
+_MOST_TICKS, _MOST_STEPS, _LONGEST_TICK = 16, 10, 14
 _HOW_TO_READ = (
-    "Oldest first. A ring marks a step, by the rules of `workbench compare`. Each variant is drawn "
-    "at the point that stepped most, or else at its costliest. Metrics that stepped come first."
+    "Oldest first. A ring marks a step, by the rules of “workbench compare”. Each variant is drawn "
+    "at the point that stepped most, or else at its costliest."
 )
 
 
@@ -48,7 +48,8 @@ class History(Displayed):
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """Every JSON file below a folder: by commit time if all have one, and else by name."""
-        runs = {path: Results.load(path) for path in sorted(Path(folder).rglob("*.json"))}
+        paths = sorted(Path(folder).rglob("*.json"), key=_in_natural_order)
+        runs = {path: Results.load(path) for path in paths}
         if not runs:
             raise InputError(f"{folder}: not a folder of .json results")
         times = {path: _committed(run) for path, run in runs.items()}
@@ -59,7 +60,7 @@ class History(Displayed):
     @cached_property
     def steps(self) -> list[tuple[int, Change]]:
         """Each change since the last run that had the same point, with the index of its run."""
-        return [each for each in self._changes if each[1].kind in _STEPS and not each[1].along]
+        return [each for each in self._changes if each[1].kind in MOVES and not each[1].along]
 
     @cached_property
     def doubts(self) -> list[tuple[int, Change]]:
@@ -109,25 +110,40 @@ class History(Displayed):
 
             _, ax = pyplot.subplots(figsize=(8, 3.6), layout="constrained")
         with themed():
-            _draw(self, rows, ax)
+            ax.set_title(_draw(self, rows, ax))
+            ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         return ax
 
     def blocks(self) -> Iterator[Block]:
-        yield Paragraph(f"{counted(len(self.runs), 'run')}, {counted(len(self.steps), 'step')}.")
-        yield from self._unchecked()
-        for (study, metric), steps in self._steps_by_metric().items():
-            yield Bullets(steps, f"{metric} of {study}")
+        yield from self._opening()
+        yield Bullets(list(self._ranked()))
 
     def page_blocks(self) -> Iterator[Block]:
-        yield Paragraph(Prose(f"{counted(len(self.runs), 'run')}. {_HOW_TO_READ}"))
-        yield from self._unchecked()
-        steps = self._steps_by_metric()
-        by_metric: dict[tuple[str, str], list[Row]] = {}
+        yield from self._opening()
+        steps = list(self._ranked())
+        yield Bullets(steps[:_MOST_STEPS])
+        yield Fold(f"{len(steps) - _MOST_STEPS:,} more", [Bullets(steps[_MOST_STEPS:])])
+        by_metric: dict[tuple[str, str], list[Row]] = {
+            (change.row.study, change.row.metric): []
+            for _, own in self._worst_first
+            for change in own
+        }
+        stepped = len(by_metric)
         for row in (row for run in self.runs for row in run.rows if row.value is not None):
             by_metric.setdefault((row.study, row.metric), []).append(row)
-        for key in sorted(by_metric, key=lambda key: key not in steps):
-            yield WideChart(partial(_draw, self, by_metric[key]))
-            yield Bullets(steps.get(key, []))
+        charts = [
+            Chart(partial(_draw_narrow, self, rows), 3 + 0.2 * len(distinct(rows, "variant")))
+            for rows in by_metric.values()
+        ]
+        for title, own in (("What stepped", charts[:stepped]), ("What did not", charts[stepped:])):
+            yield from (Heading(title), Charts(own, _HOW_TO_READ)) if own else ()
+
+    def _opening(self) -> Iterator[Block]:
+        kinds = Counter(own[0].kind for _, own in self._worst_first)
+        tally = listed([counted(n, NOUNS.get(kind, kind)) for kind, n in kinds.items()])
+        counts = f"{counted(len(self.runs), 'run')}, {counted(kinds.total(), 'step')}"
+        yield Paragraph(Strong(f"{counts}: {tally}, worst first." if tally else f"{counts}."))
+        yield from self._unchecked()
 
     def _unchecked(self) -> Iterator[Block]:
         for index, own in groupby(self.doubts, key=lambda each: each[0]):
@@ -137,20 +153,41 @@ class History(Displayed):
                 text = f" {kind}: {what} {change.text} (at {where(change, others)})"
                 yield Failure((Name(self.revisions[index]), text))
 
-    def _steps_by_metric(self) -> dict[tuple[str, str], list[Item]]:
-        """The worst of each revision and variant."""
-        steps: dict[tuple[str, str], dict[tuple[str, str], Item]] = {}
-        for index, change in self.steps:
-            row, revision = change.row, self.revisions[index]
-            text = f" {row.variant}: {change.text}" + (f"; {change.flag}" if change.flag else "")
-            causes = [(f"{cause_part(change, *each)} ", Name(each[0])) for each in change.causes]
-            own = steps.setdefault((row.study, row.metric), {})
-            own.setdefault((revision, row.variant), Item((Name(revision), text), causes))
-        return {key: list(own.values()) for key, own in steps.items()}
+    @cached_property
+    def _worst_first(self) -> list[tuple[int, list[Change]]]:
+        """A run's index, and its changes with one cause: a fault shows in several metrics."""
+
+        def rank(change: Change) -> tuple[int, bool, float]:
+            return MOVES.index(change.kind), change.row.kind != "exact", -change.weight
+
+        groups: dict[tuple[int, str, str, str], list[Change]] = {}
+        for index, change in sorted(self.steps, key=lambda each: rank(each[1])):
+            cause = change.causes[0][0] if change.causes else change.row.metric
+            groups.setdefault((index, change.kind, change.row.series, cause), []).append(change)
+        return [(key[0], changes) for key, changes in groups.items()]
+
+    def _ranked(self) -> Iterator[Item]:
+        for index, (worst, *others) in self._worst_first:
+            metrics = dict.fromkeys(
+                e.row.metric for e in others if e.row.metric != worst.row.metric
+            )
+            yield Verdict("", (), (), callers=self.runs[index].callers).brief(
+                worst,
+                lead=(Name(self.revisions[index]), " "),
+                also=f"also in {listed(list(metrics))}" if metrics else "",
+            )
 
 
-def _draw(history: History, rows: Sequence[Row], ax: "Axes") -> None:
-    """One line for each variant: at the point that stepped most, or else at its costliest."""
+def _draw_narrow(history: History, rows: Sequence[Row], ax: "Axes") -> str:
+    title = _draw(history, rows, ax)
+    lines, names = ax.get_legend_handles_labels()
+    names = [short(name.strip().replace("\n", ", ").rstrip(", "), 42) for name in names]
+    ax.legend(lines, names, loc="lower left", bbox_to_anchor=(-0.2, 1), frameon=False)
+    return title
+
+
+def _draw(history: History, rows: Sequence[Row], ax: "Axes") -> str:
+    """Gives its title. A variant is drawn where it stepped most, or else at its costliest."""
     weights: dict[object, float] = {}
     for _, change in history.steps:
         weights[change.row.key] = max(change.weight, weights.get(change.row.key, 0))
@@ -181,17 +218,21 @@ def _draw(history: History, rows: Sequence[Row], ax: "Axes") -> None:
     gaps = sorted({index for index, change in history.doubts if change.row.key in drawn})
     if gaps:
         finding += f"; not checked at {listed([revisions[i] for i in gaps[:2]])}"
-    ax.set_title(f"{sentence(short(label_of(rows[0])))} of {short(rows[0].study)}: {finding}")
-    ticks = sorted({*range(0, len(revisions), -(-len(revisions) // _MOST_TICKS)), *stepped})
-    ax.set_xticks(ticks, [revisions[i] for i in ticks], rotation=35, ha="right", parse_math=False)
-    ax.set(
-        ylim=(0, ax.dataLim.ymax * 1.15 or 1),
-        xlabel="revision",
-        ylabel=short(label_of(rows[0])),
-    )
+    gap, ticks = len(revisions) / _MOST_TICKS, list[int]()
+    for index in (*sorted(stepped), *range(len(revisions))):
+        ticks += [index] if all(abs(index - other) >= gap for other in ticks) else []
+    ends = [e if len(e) <= _LONGEST_TICK else f"…{e[1 - _LONGEST_TICK :]}" for e in revisions]
+    ax.set_xticks(ticks, [ends[i] for i in ticks], rotation=90, parse_math=False)
+    ax.set(ylim=(0, ax.dataLim.ymax * 1.15 or 1), ylabel=short(label_of(rows[0])))
     format_axis(ax.yaxis, rows[0].unit)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return f"{sentence(short(label_of(rows[0])))} of {short(rows[0].study)}: {finding}"
+
+
+def _in_natural_order(path: Path) -> list[tuple[str, int]]:
+    """So that `build-2` comes before `build-10`."""
+    parts = re.findall(r"(\D*)(\d*)", path.with_suffix("").as_posix())
+    return [(text, int(digits or -1)) for text, digits in parts]
 
 
 def _revision(run: Results) -> str:

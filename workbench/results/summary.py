@@ -1,14 +1,14 @@
 """Rows for people: a table of points, what grows fastest, and what makes up each cost."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from workbench.base.text import printable, show, some
 from workbench.display.blocks import Table
 from workbench.display.text import Text
-from workbench.results.growth import steepest
+from workbench.results.growth import Growth, growths, steepest
 from workbench.results.headlines import footnote
 from workbench.results.metrics import show_setting
-from workbench.results.row import OTHER_CAUSES, Row, describe, distinct, held, varying
+from workbench.results.row import OTHER_CAUSES, RECORDED, Row, describe, distinct, held, varying
 
 _MOST_COLUMNS = 14  # with more metrics, each gets a line of its own
 _MOST_CAUSES, _SHARE_LEFT_UNNAMED = 5, 0.05
@@ -49,6 +49,24 @@ def conclusions(rows: Sequence[Row]) -> Iterator[Text]:
             yield growth.headline, " ", *growth.blame
         else:
             yield growth.headline
+
+
+def still_growing(rows: Iterable[Row]) -> list[Text]:
+    """The costs that grow in proportion or faster: once for each cause, the steepest first."""
+
+    def steepness(each: Growth) -> tuple[bool, bool, float]:
+        rise = (each.values[-1] + 1) / (abs(each.values[0]) + 1)
+        return each.shape == "quadratic", bool(each.cause), rise
+
+    series = growths(row for row in rows if row.kind != "time")
+    rising = (e for e in series if e.shape in ("linear", "quadratic") and not e.is_noise)
+    said: dict[str, Text] = {}
+    for each in sorted(rising, key=steepness, reverse=True):
+        row, held = each.rows[0], f" ({describe(each.held)})" if each.held else ""
+        what = row.metric if row.study == RECORDED else f"{row.study}{held}: {row.metric}"
+        key = each.cause[0] if each.cause else row.study
+        said.setdefault(key, (f"{what} {each.predicate}. ", *each.blame))
+    return list(said.values())
 
 
 def causes_text(rows: Sequence[Row], callers: Callers) -> str:

@@ -15,13 +15,18 @@ from workbench.display.blocks import (
     Paragraph,
     Table,
 )
+from workbench.display.charts import Charts, before_and_after
 from workbench.display.displayed import Displayed
 from workbench.display.text import LINE_BREAK, Name, Strong, Text
 from workbench.results.change import FAILING, Change
-from workbench.results.presentation import Compared, presentation_of
+from workbench.results.headlines import sentence, value_of
+from workbench.results.presentation import Compared, label_of, presentation_of
 from workbench.results.row import RECORDED, Row
 
 MARKER = "<!-- workbench-comparison -->"  # by which a workflow finds its earlier comment
+MOVES = ("regression", "slower", "improvement")  # of a value, worst first
+NOUNS = {"slower": "slower timing", "missing": "missing figure", "unseen": "unseen figure"}
+MOST_CHARTS = 3
 _LONGEST_COMMENT, _MOST_ROWS, _MOST_CALLERS = 60_000, 25, 3
 
 
@@ -64,6 +69,24 @@ class Verdict(Displayed):
         opening = Group([Paragraph(Strong(self.headline)), Bullets(first)])
         return [opening, *map(Bullets, others), Footnote(*self.remarks)]
 
+    def page_blocks(self) -> list[Block]:
+        bases = {row.key: old for old, row in self.pairs if old}
+        groups = grouped(self.changes)
+        charts = [
+            before_and_after(
+                f"{sentence(label_of(row))} of {row.series}, at {where(change, 0)}",
+                *(value_of(bases[row.key]), value_of(row), row.unit),
+            )
+            for change, _ in groups
+            if change.kind in MOVES and not change.along and (row := change.row).key in bases
+        ]
+        return [
+            Paragraph(Strong(self.headline), self._sides()),
+            Charts(charts[:MOST_CHARTS], ""),
+            *(Bullets([self._item(*group)]) for group in groups),
+            Footnote(*self.remarks),
+        ]
+
     def to_markdown(self) -> str:
         return comment([*self.subjects_tables(), *(block.markdown() for block in self._comment())])
 
@@ -72,6 +95,16 @@ class Verdict(Displayed):
         compared = Compared(self.pairs, unchecked, self.scenario)
         for subject in dict.fromkeys(row.subject for _, row in self.pairs):
             yield from presentation_of(subject).comment_sections(compared)
+
+    def brief(self, change: Change, *, lead: Sequence[str] = (), also: str = "") -> Item:
+        """With only its largest cause."""
+        what = f" {' '.join(_measurement(change))}, at {where(change, 0)}: {change.text}"
+        details: list[Text] = []
+        for name, amount in change.causes[:1]:
+            run_by = (", run by ", Name(by)) if (by := self._run_by(change, name)) else ()
+            details.append((f"{cause_part(change, name, amount)} ", Name(name), *run_by))
+        details += filter(None, (change.flag and f"flagged: {change.flag}", also))
+        return Item((*lead, Strong(change.kind.upper()), what), details)
 
     def _item(self, change: Change, others: int) -> Item:
         details: list[Text | Item] = [f"at {where(change, others)}"]
@@ -99,7 +132,10 @@ class Verdict(Displayed):
         )
         yield from (Paragraph(("Reproduce: ", Name(each))) for each in list(commands)[:3])
         yield from map(Footnote, self.remarks[:_MOST_ROWS])
-        yield Paragraph(_parted(" · ", [(f"{k}: ", Name(v)) for k, v in self.revisions.items()]))
+        yield Paragraph(self._sides())
+
+    def _sides(self) -> Text:
+        return _parted(" · ", [(f"{k}: ", Name(v)) for k, v in self.revisions.items()])
 
     def _table_row(self, change: Change, others: int) -> list[Text]:
         causes = []

@@ -13,11 +13,12 @@ from workbench.base.files import read_json
 from workbench.base.text import counted, show_change, some
 from workbench.base.validation import format_version, rebuilt
 from workbench.display.blocks import Block, Bullets, Footnote, Item, Paragraph, as_markdown
+from workbench.display.charts import Charts, before_and_after
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong, Text
 from workbench.results.row import TESTS, Setting, describe, is_size
 from workbench.results.table import Results
-from workbench.results.verdict import comment
+from workbench.results.verdict import MOST_CHARTS, comment
 from workbench.revisions.changed_lines import Reach
 
 if TYPE_CHECKING:
@@ -148,6 +149,14 @@ class Diff(Displayed):
             Footnote(*self.remarks),
         ]
 
+    def page_blocks(self) -> list[Block]:
+        charts = [
+            before_and_after(f"{e.metric} of {e.place}", e.before, e.after, e.unit)
+            for e in map(_plainest, _by_cause(self.changes)[:MOST_CHARTS])
+        ]
+        headline, *rest = self.blocks()
+        return [headline, Charts(charts, ""), *rest]
+
     def to_markdown(self) -> str:
         return comment(as_markdown([block]) for block in self.blocks())
 
@@ -227,11 +236,16 @@ def _by_cause(changes: Sequence[CostChange]) -> list[list[CostChange]]:
     return list(groups.values())
 
 
-def _item(group: Sequence[CostChange]) -> Item:
+def _plainest(group: Sequence[CostChange]) -> CostChange:
+    """A count of statements says more than the worst change, if it moved much at that place."""
     worst = group[0]
-    alike = [each for each in group if each.place == worst.place]
-    plainest = (e for e in alike if e.metric == "statements" and e.share >= worst.share / 10)
-    first = next(plainest, worst)
+    counts = (each for each in group if each.place == worst.place and each.metric == "statements")
+    return next((each for each in counts if each.share >= worst.share / 10), worst)
+
+
+def _item(group: Sequence[CostChange]) -> Item:
+    first = _plainest(group)
+    alike = [each for each in group if each.place == first.place]
     details: list[Text | Item] = []
     if first.cause:
         details.append((f"cause: {first.cause_moved}  ", Name(first.cause)))

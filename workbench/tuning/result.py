@@ -10,10 +10,19 @@ from typing import TYPE_CHECKING
 from workbench.base.errors import needs_the_full_package
 from workbench.base.text import counted, printable, show, show_change
 from workbench.display.blocks import Block, Bullets, Code, Footnote, Item, Paragraph, Section, Table
-from workbench.display.charts import Bar, draw_bars, themed
+from workbench.display.charts import (
+    LONGEST_HEADING,
+    Bar,
+    Chart,
+    Charts,
+    bar_chart,
+    draw_bars,
+    themed,
+)
 from workbench.display.displayed import Displayed
 from workbench.display.looks import AFTER, BEFORE, BETWEEN
 from workbench.display.text import Name
+from workbench.results.headlines import sentence, short
 from workbench.results.metrics import label, unit_of
 from workbench.sqlite.statements import without_comments
 from workbench.tuning.costs import LEAST_GAIN, Costs, Totals
@@ -68,6 +77,8 @@ class Tuning(Displayed):
             each for each in self.changes if each.recommended or (self.searched and not each.risks)
         ]
         whole = self.together
+        if not good:
+            return []
         pays = whole and whole.recommended and (self.searched or whole.after.beats(good[0].after))
         return good if pays else good[:1]
 
@@ -101,12 +112,9 @@ class Tuning(Displayed):
         """The whole recording's costs, unchanged and with each change."""
         from matplotlib import pyplot
 
-        proofs = [(e.sql.strip() or f"Without {e.replaces}", e) for e in self.changes]
-        if self.together:
-            proofs.append(("Together", self.together))
         cases = [("Unchanged", self.unchanged, BEFORE)]
         cases += [
-            (_bar_name(p, s), p.after, AFTER if p.recommended else BETWEEN) for s, p in proofs
+            (_bar_name(p, s), p.after, AFTER if p.recommended else BETWEEN) for s, p in self._tried
         ]
         figure = pyplot.figure(figsize=(11, 1.1 + 0.6 * len(cases)), layout="constrained")
         priced = _priced(self.unchanged)
@@ -120,6 +128,28 @@ class Tuning(Displayed):
                 ax.spines["bottom"].set_visible(False)
             figure.suptitle("What the whole recording costs; less is better")
         return figure
+
+    @property
+    def _tried(self) -> list[tuple[str, Proof]]:
+        proofs = [(e.sql.strip() or f"Without {e.replaces}", e) for e in self.changes]
+        return [*proofs, ("Together", self.together)] if self.together else proofs
+
+    def page_blocks(self) -> list[Block]:
+        def chart(metric: str) -> Chart:
+            groups = [("Unchanged", [Bar(getattr(self.unchanged, metric), look=BEFORE)])]
+            for name, proof in self._tried:
+                size, look = getattr(proof.after, metric), AFTER if proof.recommended else BETWEEN
+                said = show(size, unit_of(metric)) + ("" if proof.recommended else " ✗")
+                name = re.sub("^CREATE INDEX .*? ON ", "Index on ", " ".join(name.split()))
+                groups.append((short(name, LONGEST_HEADING), [Bar(size, "", look, said)]))
+            return bar_chart(sentence(label(metric)), groups, unit_of(metric))
+
+        advice, *rest = self.blocks()
+        charts = [chart(metric) for metric in _priced(self.unchanged) if self.changes]
+        caption = "What the whole recording costs with each change. Less is better."
+        if not all(proof.recommended for _, proof in self._tried):
+            caption += " ✗ marks one that is not recommended on its own."
+        return [advice, Charts(charts, caption), *rest]
 
     def blocks(self) -> Iterator[Block]:
         yield Section(_headline(self), [Code(self.sql, "sql")])

@@ -55,23 +55,33 @@ _MODEL_HEADLINES = (
         ),
         _roles("raw", "paged", "lean-paged"),
     ),
-    Headline(
+)
+_IN_MEMORY = {
+    "retained_bytes": (
+        "{threads} busy threads that wait for an approval kept {retained_bytes[full]} of Python's "
+        "heap, and keep {retained_bytes[slim]} since T3 dropped what it never reads. T3 published "
+        "their size as JSON: here {json_bytes[full]} and {json_bytes[slim]}."
+    ),
+    "json_bytes": (
+        "As JSON, what is kept of {threads} busy threads that wait for an approval was "
+        "{json_bytes[full]}, and is {json_bytes[slim]} since T3 dropped what it never reads. "
+        "These results have no heap sizes."
+    ),
+}
+
+
+def _memory_headline(results: Results) -> Headline:
+    heaps = results.where(study="retained-memory", metric="retained_bytes").rows
+    metric = "retained_bytes" if any(row.value for row in heaps) else "json_bytes"
+    return Headline(
         "retained-memory",
         _MEMORY,
-        View(
-            ["json_bytes"],
-            "threads",
-            "",
-            {"open_request": True},
-            [
-                "{threads} busy threads that wait for an approval kept {json_bytes[full]} in "
-                "memory, and keep {json_bytes[slim]} since T3 dropped what it never reads."
-            ],
-        ),
+        View([metric], "threads", "", {"open_request": True}, [_IN_MEMORY[metric]]),
         _roles("full", "slim", "lean"),
         {"lean": "+ {shelved_bytes[lean]} moved to temporary tables"},
-    ),
-)
+    )
+
+
 _OF_A_SERVER = (
     (
         *("server-delta", _STREAMING, "rows_read", "activities"),
@@ -171,8 +181,8 @@ def _design_of_source(results: Results) -> Iterator[str]:
 _T3 = Markup('<a href="https://github.com/pingdotgg/t3code">T3 Code</a>')
 _ON_THE_MODEL = Markup(
     "{} is a server for coding agents. A <i>thread</i> is one conversation, and an <i>activity</i> "
-    "one step of a tool in it. We ran T3's designs from before and after three of its fixes, and "
-    "one of our own, in a Python model of its first generation (v1)."
+    "one step of a tool in it. We ran T3's designs from before and after its fixes, and our own, "
+    "in a Python model. Figures are of its first generation (v1) unless they say v2."
 ).format(_T3)
 _ON_A_SOURCE = Markup(
     "What is in this {} file, and what its own threads cost in our Python model of that server."
@@ -220,7 +230,7 @@ def report_frame(results: Results) -> Frame:
         "What T3 Code's pipeline costs",
         _ON_A_SOURCE if on_source else _ON_THE_MODEL,
         list(_design_of_source(results)) if on_source else (),
-        () if on_source else _MODEL_HEADLINES,
+        () if on_source else (*_MODEL_HEADLINES, _memory_headline(results)),
         words=_WORDS,
         method=_METHOD,
         published_title="T3's published figures, beside ours",

@@ -26,6 +26,7 @@ LABELS = {
     "projections_loaded": "whole threads loaded",
     "total_wire_bytes": "bytes on the wire",
     "history": "items in a thread",
+    "gap": "missed events",
     "burst": "events per burst",
     "message_bytes": "bytes of text",
     "wal_bytes_per_byte": "WAL bytes per byte",
@@ -88,14 +89,14 @@ _UNSHIPPED = "for comparison"
 
 _PROJECTIONS = {
     "rescan": Design(
-        "v1", BEFORE_THE_FIX, "Every event makes it read the thread again, to sum it up."
+        "v1", BEFORE_THE_FIX, "Rereads the thread to sum it up, for a delta and some other events."
     ),
     "scoped": Design("v1", "halfway through the fix", "An event updates only what it can affect."),
     "routed": Design(
         "v1", AFTER_THE_FIX, "Only the code that needs an event runs, in one transaction."
     ),
     "lean": Design("v1", _OURS, "Looks up what T3 scans, and stores streamed text only once."),
-    "v2": Design("v2", AFTER_THE_FIX, "Each update stores the whole text so far."),
+    "v2": Design("v2", "T3's rewrite", "Each update stores the whole text so far."),
 }
 _MODELS = {
     "full": Design("v1", BEFORE_THE_FIX, "Keeps whole threads in memory, with their tool output."),
@@ -104,8 +105,8 @@ _MODELS = {
 }
 _V1_WIRES = {
     "raw": Design("v1", BEFORE_THE_FIX, "Sends the whole thread, with all its tool output."),
-    "slimmed": Design("v1", "T3, asked for it all", "Cuts tool output to a preview."),
-    "paged": Design("v1", AFTER_THE_FIX, "Sends the last ten turns, with previews."),
+    "slimmed": Design("v1", AFTER_THE_FIX, "Sends the whole thread, with previews of tool output."),
+    "paged": Design("v1", "what T3's clients ask for", "Sends the last ten turns, with previews."),
     "lean": Design("v1", _OURS, "Packs what slimmed sends, so that nothing is said twice."),
     "lean-paged": Design("v1", _OURS, "Packs what paged sends, so that nothing is said twice."),
 }
@@ -116,18 +117,36 @@ _V2_WIRES = {
     "bounded": Design("v2", AFTER_THE_FIX, "Sends the newest 75 rows, without tool output."),
     "lean": Design("v2", _OURS, "Packs what bounded sends, so that nothing is said twice."),
 }
-_UPKEEP = {
-    "t3": Design("v2", AFTER_THE_FIX, "Looks only at the threads that need attention."),
-    "naive": Design("v2", _UNSHIPPED, "The obvious way, which mostly follows earlier T3 code."),
+_ANSWER_WIRES = {
+    "bounded": Design("v2", "what T3 does", "Each update holds the whole text so far."),
+    "lean": Design("v2", _OURS, "Each update holds only its new text."),
 }
+_IN_MEMORY = {
+    "lean": Design("v1", _OURS, "Keeps what slim does, but its placeholders in temporary tables."),
+}
+_V2_OPENINGS = {
+    "raw": Design("v2", BEFORE_THE_FIX, "Builds the whole thread, with all its tool output."),
+    "bounded": Design("v2", AFTER_THE_FIX, "Builds the newest 75 rows, without tool output."),
+}
+
+
+def _upkeep(t3: str, naive: str) -> tuple[dict[str, Design]]:
+    return ({"t3": Design("v2", AFTER_THE_FIX, t3), "naive": Design("v2", _UNSHIPPED, naive)},)
+
+
 _BY_STUDY = {
     **dict.fromkeys(("delta-cost", "event-cost"), (_PROJECTIONS,)),
     **dict.fromkeys(("snapshot-size", "transfer"), (_V1_WIRES, _V2_WIRES)),
-    **dict.fromkeys(("v2-wire", "streamed-answer"), (_V2_WIRES,)),
+    "v2-wire": (_V2_WIRES,),
+    "streamed-answer": (_ANSWER_WIRES,),
     **dict.fromkeys(("uptime", "parity"), (_MODELS,)),
-    **dict.fromkeys(("startup", "background"), (_UPKEEP,)),
-    "retained-memory": (_MODELS, _V2_WIRES),
-    "invariants": (_UPKEEP | {"t3": Design("v2", AFTER_THE_FIX, "Our model of what T3 does.")},),
+    "retained-memory": (_IN_MEMORY, _MODELS, _V2_OPENINGS),
+    "startup": _upkeep("Loads only the unfinished threads.", "Loads every thread."),
+    "background": _upkeep(
+        "Reads only threads that need attention, and waits longer after each failure.",
+        "Reads every thread, and tries again as often after a failure.",
+    ),
+    "invariants": _upkeep("Our model of what T3 does.", "An obvious design that breaks the rule."),
     "delivery": (
         {
             "streaming": Design("v1", "a setting of T3's", "Stores each piece as it arrives."),

@@ -1,27 +1,39 @@
 """The report's parts on real servers: what ran, before and after, and the model beside it."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from markupsafe import Markup
 
 from workbench.base.errors import InputError
-from workbench.base.text import show
-from workbench.display.blocks import Heading, Table, as_html
-from workbench.display.text import Name, Text
-from workbench.results.change import with_rest
+from workbench.base.text import counted, show
+from workbench.display.blocks import (
+    Block,
+    Bullets,
+    Failure,
+    Fold,
+    Heading,
+    Item,
+    Paragraph,
+    Table,
+    as_html,
+)
+from workbench.display.text import Strong, Text
 from workbench.results.comparison import compare
-from workbench.results.presentation import label_of
+from workbench.results.growth import growths
+from workbench.results.headlines import listed
 from workbench.results.row import Row, cause_changes, describe
+from workbench.results.summary import still_growing
 from workbench.results.table import Results
-from workbench.results.verdict import cause_part, grouped, where
+from workbench.results.verdict import NOUNS, grouped
 from workbench.sqlite.text import tokens, verb_of
 from workbench.t3.reporting.presentation import is_real
 from workbench.t3.reporting.transfer import transfer_tables
 
-_MOST_CHANGES, _MOST_STATEMENTS = 12, 8
+_MOST_UNFOLDED, _MOST_STATEMENTS = 3, 8
+_NO_CHANGE = "Nothing changed by more than its tolerance."
 _VERBS = {
     "SELECT": "Reads",
     "WITH": "Reads",
@@ -36,17 +48,18 @@ def server_sections(results: Results) -> tuple[Markup, Markup]:
     real = replace(results, rows=tuple(filter(is_real, results.rows)))
     names = [str(name) for name in real.distinct("variant")]
     opening = {
-        "Before and after": [_changes(real, *pair) for pair in pairwise(names)],
-        "What was run": [_checkouts(real, names)],
+        "Before and after": [b for pair in pairwise(names) for b in _changes(real, *pair)],
+        "What still grows" + (f" in {names[-1]}" if names[1:] else ""): _growing(real, names[-1]),
     }
-    closing = {
+    closing: dict[str, Sequence[Block]] = {
+        "What was run": [_checkouts(real, names)],
         "Thread transfer impact": list(transfer_tables(real)),
         "The model beside the real server": list(_predictions(real)),
     }
     return _under_headings(opening), _under_headings(closing)
 
 
-def _under_headings(sections: Mapping[str, list[Table]]) -> Markup:
+def _under_headings(sections: Mapping[str, Sequence[Block]]) -> Markup:
     filled = {title: tables for title, tables in sections.items() if tables}
     return as_html(block for title in filled for block in (Heading(title), *filled[title]))
 
@@ -66,40 +79,33 @@ def _checkouts(results: Results, names: list[str]) -> Table:
     return Table(["Checkout", *keys.values()], lines)
 
 
-def _changes(results: Results, before: str, after: str) -> Table:
+def _changes(results: Results, before: str, after: str) -> list[Block]:
     title = f"From {before} to {after}"
     try:
         verdict = compare(results, variants=(before, after))
     except InputError as error:
-        return Table([], [], title=title, note=str(error))
+        return [Failure(f"{title}: {error}")]
     groups = grouped(verdict.changes)
-    lines: list[list[Text]] = [
-        [
-            *(
-                change.kind,
-                f"{change.row.study}: {label_of(change.row)}, at {where(change, 0)}",
-                change.text,
-            ),
-            Name(
-                "; ".join(
-                    f"{cause_part(change, name, amount)} {name}"
-                    for name, amount in with_rest(
-                        change.causes[:1], sum(dict(change.causes).values())
-                    )
-                )
-            ),
-        ]
-        for change, _ in sorted(groups, key=lambda g: (g[0].kind == "improvement", -g[0].weight))[
-            :_MOST_CHANGES
-        ]
-    ]
-    left_out = (
-        f"{len(groups) - len(lines)} smaller changes are left out."
-        if len(groups) > len(lines)
-        else ""
-    )
-    note = left_out if lines else "Nothing changed by more than its tolerance."
-    return Table(["", "What", "Change", "Largest cause"], lines, title=title, note=note)
+    kinds = Counter(change.kind for change, _ in groups)
+    tally = listed([counted(n, NOUNS.get(kind, kind)) for kind, n in kinds.items()])
+    outcome = verdict.headline.partition(".")[0]
+    said = f"Counting each metric of a scenario once: {tally}." if tally else _NO_CHANGE
+    items = [verdict.brief(change) for change, _ in groups]
+    return [Paragraph((Strong(f"{title}: {outcome.lower()}."), f" {said}")), *_first_few(items)]
+
+
+def _growing(results: Results, name: str) -> list[Block]:
+    rows = results.where(variant=name).rows
+    if found := still_growing(rows):
+        return _first_few(found)
+    if any(len(each.rows) > 2 for each in growths(rows)):
+        return [Paragraph("No count or heap size grows linearly or faster at these sizes.")]
+    return [Paragraph("That was not seen: it takes three sizes to tell.")]
+
+
+def _first_few(items: Sequence[Text | Item]) -> list[Block]:
+    rest = items[_MOST_UNFOLDED:]
+    return [Bullets(items[:_MOST_UNFOLDED]), Fold(f"{len(rest):,} more", [Bullets(rest)])]
 
 
 def _predictions(results: Results) -> Iterator[Table]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
-from workbench.base.text import show
+from workbench.base.text import counted, show
 from workbench.experiment.study import Parameter, Point, Reading, Study
 from workbench.probes.memory import record_memory
 from workbench.probes.sql import record_sql
@@ -422,9 +422,10 @@ def tally(rows: Sequence[Row]) -> Iterator[str]:
     found = {(row.params["incident"], row.variant): row.value for row in rows}
     pairs = [(found.get((name, "before")), found.get((name, "after"))) for name in INCIDENTS]
     if lowered := [after < before for before, after in pairs if before and after is not None]:
+        rebuilt = counted(len({name for name, _ in found}), "slowdown")
         yield (
-            f"We rebuilt {len(lowered)} slowdowns that people reported, each with its fix. "
-            f"In {sum(lowered)} of them, one counter shows the fix working."
+            f"We rebuilt {rebuilt} that people reported, and measured a fix for {len(lowered)}. "
+            f"In {sum(lowered)} of those, one counter shows the fix working."
         )
 
 

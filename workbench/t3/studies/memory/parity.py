@@ -67,8 +67,9 @@ STUDY = Study(
     measure=measure,
     conclude=verdicts,
     method=(
-        "T3's own four timelines are folded into the full model and into the variant. After every "
-        "event both list their open requests and decide the commands that read the model."
+        "Each timeline, scripted or random as in T3's own tests, is folded into the full model and "
+        "into the variant. After every event both list their open requests and decide the "
+        "commands that read the model."
     ),
     views=(
         View(

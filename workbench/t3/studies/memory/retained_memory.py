@@ -18,7 +18,7 @@ from workbench.experiment.study import (
     View,
     ViewerFile,
 )
-from workbench.probes.memory import HeapUse, heap_by_field, record_memory
+from workbench.probes.memory import HeapUse, flame_graph_of_fields, heap_by_field, record_memory
 from workbench.probes.timing import Timer
 from workbench.results.metrics import sizes
 from workbench.t3.measuring.histories import is_users_own, newest_thread, v2_copy
@@ -56,16 +56,11 @@ def measure_v1(point: Point[CommandModel]) -> Iterator[Observation]:
     packed = _packed_events(point)
     _fold(*point.variant.start(empty_state()), _unpacked(packed[:_WARM_UP_EVENTS]))
 
-    def folded(*, sites: bool) -> tuple[HeapUse, CommandModel, Json]:
-        with record_memory(sites=sites) as heap:
-            model, state = point.variant.start(empty_state())
-            state = _fold(model, state, _unpacked(packed))
-        return heap, model, state
-
-    heap, model, state = folded(sites=False)  # the causes are fields. Only a flame graph has sites
+    with record_memory(sites=False) as heap:  # the causes are fields
+        model, state = point.variant.start(empty_state())
+        state = _fold(model, state, _unpacked(packed))
     yield from model_readings(model, state)
     yield from _heap_readings(heap, model, state)
-    yield ViewerFile(".flamegraph.html", lambda: folded(sites=True)[0].flame_graph())
     created = (e.payload["threadId"] for e in _creations(packed) if e.type == "thread.created")
     yield from _what_the_decider_reads(
         [as_the_decider_sees(model, state, each) for each in created]
@@ -110,7 +105,7 @@ def measure_v2(point: Point[WireV2]) -> Iterator[Observation]:
     yield Reading("retained_bytes", heap.retained_bytes, heap.retained_by_site)
     yield Reading("peak_bytes", heap.peak_bytes, heap.peak_by_site)
     yield Reading("resume_peak_bytes", resuming.peak_bytes, resuming.peak_by_site)
-    yield ViewerFile(".flamegraph.html", heap.flame_graph)
+    yield ViewerFile(".flamegraph.html", lambda: heap.flame_graph(peak=True))
 
 
 def _fold(model: CommandModel, state: Json, events: Iterable[Event]) -> Json:
@@ -128,12 +123,13 @@ def _packed_events(point: Point) -> list[bytes]:
     return _split(point.fixture(f"fold {point.params}", build).read_bytes())
 
 
-def _heap_readings(heap: HeapUse, model: CommandModel, state: Json) -> Iterator[Reading]:
+def _heap_readings(heap: HeapUse, model: CommandModel, state: Json) -> Iterator[Observation]:
     retained, peak = heap.retained_bytes, heap.peak_bytes
     fields, freed = {}, {}
     if retained is not None and peak is not None:
         fields = heap_by_field(state, retained, KNOWN_KEYS, model)
         freed = {"(freed before the end)": peak - retained}
+        yield ViewerFile(".flamegraph.html", lambda: flame_graph_of_fields(fields))
     yield Reading("retained_bytes", retained, fields)
     yield Reading("peak_bytes", peak, fields | freed)
 
@@ -194,7 +190,7 @@ _V2_FINDING = (
     "In v2, opening one thread needs {peak_bytes[bounded]} of Python's heap. Sending all of it "
     "would need {peak_bytes[raw]}."
 )
-_METRICS = ("json_bytes", "shelved_bytes", "retained_bytes")
+_METRICS = ("retained_bytes", "json_bytes", "shelved_bytes")
 
 STUDY = Study(
     name="retained-memory",
@@ -230,17 +226,24 @@ STUDY = Study(
             about="While an approval is open, slim keeps a placeholder for every activity.",
             hold={"open_request": True},
             finding=(
-                "With {threads} busy threads that each wait for an approval, T3 kept "
-                "{json_bytes[full]} in memory before its fix, and keeps {json_bytes[slim]} now.",
-                "Our design keeps {json_bytes[lean]}, and moves {shelved_bytes[lean]} to temporary "
-                "tables.",
+                "With {threads} busy threads that each wait for an approval, T3's design kept "
+                "{retained_bytes[full]} of Python's heap before its fix, and keeps "
+                "{retained_bytes[slim]} now.",
+                "As JSON, which is how T3 published it, that state went from {json_bytes[full]} "
+                "to {json_bytes[slim]}.",
+                "Our design keeps {retained_bytes[lean]} of heap, and moves {shelved_bytes[lean]} "
+                "of JSON to temporary tables.",
             ),
         ),
         View(
-            ("json_bytes", "retained_bytes"),
+            _METRICS[:2],
             along="threads",
             about="The same threads, with no approval open.",
-            finding=("When none is waiting, T3 keeps {json_bytes[slim]} for {threads} threads.",),
+            hold={"open_request": False},
+            finding=(
+                "When none is waiting, T3's design keeps {retained_bytes[slim]} of heap.",
+                "As JSON, {threads} such threads are {json_bytes[slim]}.",
+            ),
         ),
         View(("peak_bytes",), "threads", _V2, {"generation": "v2"}, (_V2_FINDING,)),
     ),
@@ -253,8 +256,10 @@ STUDY = Study(
                 "thread",
                 "What each of these threads would leave in memory.",
                 finding=(
-                    "Thread {thread} keeps {json_bytes[full]} in the memory of a server without "
-                    "T3's fix, and {json_bytes[slim]} in one with it.",
+                    "Thread {thread} keeps {retained_bytes[full]} of Python's heap without T3's "
+                    "fix, and {retained_bytes[slim]} with it.",
+                    "As JSON, thread {thread} is {json_bytes[full]} without the fix, and "
+                    "{json_bytes[slim]} with it.",
                 ),
             ),
             View(

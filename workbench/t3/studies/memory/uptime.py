@@ -60,8 +60,8 @@ STUDY = Study(
             "threads",
             "T3 never drops a thread. Lean keeps the 64 most recent, and asks SQL for any other.",
             finding=(
-                "After {threads} short threads without a restart, T3 holds {json_bytes[slim]} "
-                "in memory.",
+                "After {threads} short threads without a restart, what T3 holds in memory is "
+                "{json_bytes[slim]} as JSON.",
                 "Our design holds {json_bytes[lean]}, and has moved {shelved_bytes[lean]} to "
                 "temporary tables.",
             ),

@@ -16,7 +16,7 @@ _PIECE_BYTES = 4000
             "output_bytes",
             "Stored bytes are those of the events. JSON and socket bytes reached the client.",
             {"provider": None},
-            ["A command that writes {output_bytes} stores {stored_bytes} of events."],
+            ["When a command of {provider} writes {output_bytes}, its events take {stored_bytes}."],
         )
     ],
 )

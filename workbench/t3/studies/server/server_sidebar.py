@@ -17,7 +17,7 @@ _BUSY, _DELTAS, _COMMANDS = 2, 2, 10
             ("open", "Subscribing afresh.", "A sidebar of {threads} threads takes {json_bytes}."),
             (
                 "delta",
-                "One delta, with the thread's client and the sidebar both watching.",
+                "The sidebar watches too, which it does not in the study of one streamed update.",
                 "With a sidebar of {threads} threads, the rows read for one delta are {rows_read}.",
             ),
             (

@@ -35,9 +35,7 @@ def _work(turn: Turn, number: int, commands: int, result_bytes: int) -> None:
             ("total_wire_bytes", "live_decoded_bytes"),
             "provider",
             "Opening a whole thread of ten turns, and watching one more.",
-            finding=[
-                "Opening the thread and watching a turn takes {total_wire_bytes} on the wire."
-            ],
+            finding=["With {provider}, the bytes on the wire for both are {total_wire_bytes}."],
         )
     ],
 )

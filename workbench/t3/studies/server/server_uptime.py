@@ -20,9 +20,9 @@ def _use_and_delete_a_thread(t3: T3) -> None:
         View(
             ("heap_growth_bytes",),
             "threads",
-            "No thread is left, so this is what uptime adds. `--heap-causes` names its holders.",
+            "No thread is left, so this is what uptime adds. --heap-causes names its holders.",
             finding=[
-                "After {threads} threads are deleted, the heap is {heap_growth_bytes} larger."
+                "After {threads} threads are deleted, the heap has grown by {heap_growth_bytes}."
             ],
         )
     ],

@@ -75,7 +75,11 @@ STUDY = Study(
         View(
             ("wal_bytes", "wal_bytes_per_byte"),
             along="message_bytes",
-            about="Each stored event is a commit, which writes a page of every index it touches.",
+            about=(
+                "Each stored event is a commit, which writes a page of every index it touches. A "
+                "piece costs more here than a bare delta: its command's receipt and its share of "
+                "page splits count too."
+            ),
             finding=(
                 "Storing an answer of {message_bytes} piece by piece writes {wal_bytes[streaming]} "
                 "to disk. Holding the text back until it ends writes {wal_bytes[buffered]}.",

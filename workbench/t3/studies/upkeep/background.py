@@ -97,6 +97,7 @@ STUDY = Study(
             ("rows_read", "vm_steps"),
             "archived_threads",
             "Once a minute, it looks for threads to mark as done.",
+            hold={"scenario": "idle"},
             finding=(
                 "In an idle hour beside {archived_threads} archived threads, T3 reads "
                 "{rows_read[t3]} rows. A naive server reads {rows_read[naive]}.",

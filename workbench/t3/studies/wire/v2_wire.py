@@ -79,8 +79,8 @@ STUDY = Study(
     metrics=(*sizes("object_bytes rpc_bytes"), *counts("rows")),
     measure=measure,
     method=(
-        "Both have 600 commands of 8,192 bytes. Object bytes are the application's JSON, and RPC "
-        "bytes add the frames around it; neither is compressed. Each row names its frame."
+        "Each of T3's two fixtures has 600 commands of 8,192 bytes. Object bytes are the "
+        "application's JSON, and RPC bytes add the frames around it; neither is compressed."
     ),
     views=(
         View(
