@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from workbench import record_memory
+from workbench.base.text import show
 from workbench.probes import memory
 
 
@@ -20,6 +21,18 @@ def test_small_objects_are_retained_and_a_freed_buffer_only_peaks():
     assert len(kept) * 100 < heap.retained_bytes < len(kept) * 150
     assert heap.peak_bytes >= 30_000_000
     assert next(iter(heap.retained_by_site)) == "keep_small_strings (test_memory.py)"
+
+
+def test_a_flame_graph_starts_at_the_block_and_ends_in_the_sites():
+    pytest.importorskip("memray")
+    with record_memory() as heap:
+        kept = keep_small_strings(), bytearray(5_000_000)
+        bytearray(90_000_000)
+    own = "test_a_flame_graph_starts_at_the_block_and_ends_in_the_sites (test_memory.py)"
+    assert heap.retained_by_stack[own,] == pytest.approx(len(kept[1]), rel=0.01)
+    assert (own, "keep_small_strings (test_memory.py)") in heap.retained_by_stack
+    assert 'title="keep_small_strings (test_memory.py), ' in heap.flame_graph()
+    assert f"peak: {show(heap.peak_bytes, 'bytes')}" in heap.flame_graph(peak=True)
 
 
 def test_without_sites_the_totals_are_the_same():

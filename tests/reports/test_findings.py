@@ -12,6 +12,7 @@ from workbench.experiment.catalog import find_study, studies
 from workbench.experiment.study import View
 from workbench.reports.report import report_html
 from workbench.reports.sentences import finding
+from workbench.results.headlines import bars_headline
 
 
 def words(page):
@@ -71,7 +72,40 @@ def test_a_checkouts_design_is_named_only_if_it_was_seen():
     measured = replace(results(*of_t3(rows)), predictions=tuple(predicted))
     page = words(report_html(measured, [find_study("server-delta")]))
     assert "“old” runs v1 without the streaming fix" in page and "“new” runs" not in page
-    assert page.index("2,000 for “old” and 17 for “new”") < page.index("Before and after")
+    assert page.index("From old to new: passed") < page.index("2,000 for “old” and 17 for “new”")
+
+
+def test_the_memory_headline_is_the_heap_and_says_so_if_it_has_only_json():
+    def page(*metrics):
+        sizes = {"retained_bytes": (110, 20, 1), "json_bytes": (73, 5, 1)}
+        rows = [
+            row(size * 10**6, metric, study="retained-memory", variant=name, threads=60)
+            for metric in metrics
+            for name, size in zip(("full", "slim", "lean"), sizes[metric], strict=True)
+        ]
+        rows = of_t3(rows, open_request=True)
+        return words(report_html(results(*rows), [find_study("retained-memory")]))
+
+    both = page("retained_bytes", "json_bytes")
+    assert "T3 before 110 MB full T3 after 20 MB" in both and "JSON: here 73 MB and 5 MB" in both
+    assert "These results have no heap sizes. T3 before 73 MB" in page("json_bytes")
+
+
+@pytest.mark.parametrize(("after", "is_noise"), [(114, True), (60, False)])
+def test_noise_is_no_gain(after, is_noise):
+    rows = [replace(row(n, variant=f"v{n}", n=1), tolerance=0.1) for n in (118, after)]
+    said = finding(rows, View(["vm_steps"], "n", "", {}, ["{vm_steps}"]))
+    assert said == ("114 to 118" if is_noise else "118 for “v118” and 60 for “v60”")
+    assert ("too close to tell apart" in bars_headline(rows, "n")) == is_noise
+
+
+def test_a_view_holds_a_parameter_that_cannot_be_set():
+    point = {"study": "server-sidebar", "threads": 10}
+    sizes = {"open": 73_000, "delta": 200, "burst": 44_000}
+    rows = [row(size, "json_bytes", window=name, **point) for name, size in sizes.items()]
+    rows.append(row(999, "rows_read", window="burst", **point))
+    page = words(report_html(results(*of_t3(rows)), [find_study("server-sidebar")]))
+    assert "A sidebar of 10 threads takes 73 kB." in page
 
 
 @pytest.mark.parametrize(("part", "is_named"), [(0.03, False), (0.6, True)])
@@ -86,7 +120,8 @@ def test_a_small_part_of_the_growth_is_no_cause(part, is_named):
 def test_every_sentence_of_every_study_can_be_said(baseline):
     """A misspelt name would silence it. The baseline has no heap sizes."""
     page = words(report_html(baseline, studies()))
+    heap = re.compile("peak_bytes|retained_bytes")
     views = (view for study in studies() if not study.is_live for view in study.views)
-    written = [each for view in views for each in view.finding if "peak_bytes" not in each]
+    written = [each for view in views for each in view.finding if not heap.search(each)]
     patterns = (".+?".join(map(re.escape, re.split(r"\{.*?\}", each))) for each in written)
     assert len(written) > 20 and [each for each in patterns if not re.search(each, page)] == []

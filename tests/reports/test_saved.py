@@ -1,0 +1,96 @@
+"""Any saved result becomes a page."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.reports.kinds import SCAN, builds, checkouts, recording, released
+from tests.reports.test_findings import words
+from tests.results.handmade import results, series
+from workbench import History, diagnose, write_incident
+
+
+@pytest.fixture
+def page(cli):
+    def of(*files):
+        ran = cli("report", *(word for each in files for word in ("--results", each)))
+        assert ran.status == 0
+        return words(Path("report/index.html").read_text(encoding="utf-8").replace("<wbr>", ""))
+
+    return of
+
+
+def test_a_recording_opens_with_its_findings_and_names_each_statements_caller(page):
+    recording().save("saved.json")
+    said = page("saved.json")
+    assert said.index("1. missing-index") < said.index("vm_steps grows linearly")
+    assert f"{SCAN} 3,600,000 400 2,000 shop.listing:11" in said and "'<b>{n}'" in said
+    assert page("report/results.json") == said
+
+
+def test_two_files_are_compared_as_compare_does(page, cli):
+    recording().save("base.json")
+    recording(2).save("new.json")
+    said = page("base.json", "new.json")
+    assert "Failed." in said and "run by shop.listing:11" in said
+    assert words(cli("compare", "base.json", "new.json", "--format", "html").out) == said
+    assert "IMPROVEMENT" in page("new.json", "base.json")
+    tuning = released("tuning", Path())
+    assert "twice" in cli("report", "--results", "base.json", "--results", tuning).refusal()
+
+
+def test_a_study_gets_its_own_sentences_and_a_users_own_is_not_imported(page):
+    said = page(released("results-delta-cost", Path()))
+    assert "storing one delta took SQLite" in said and "How it was measured" in said
+    Path("planted.py").write_text("open('ran', 'w')")
+    replace(results(*series(lambda n: n)), references={"s": "planted:STUDY"}).save("own.json")
+    assert "What does s cost?" in page("own.json") and not Path("ran").exists()
+
+
+def test_checkouts_open_with_the_verdict_and_what_still_grows(page):
+    checkouts().save("saved.json")
+    said = page("saved.json")
+    order = (
+        "From old to new: failed. Counting each metric of a scenario once: 1 regression.",
+        "What still grows in new server-delta: rows_read grows linearly, from 62 at 4 to 1,250",
+        "What does one streamed word cost?",
+    )
+    assert sorted(order, key=said.index) == list(order)
+
+
+def test_a_released_tuning_opens_and_says_what_it_did_not_check(page, cli):
+    said = page(path := released("tuning", Path()))
+    assert "CREATE INDEX tickets_agent_note_idx" in said and "An earlier release saved" in said
+    assert page("report/results.json") == said
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    assert "upgrade" in cli("report", "--results", path).refusal()
+
+
+def test_a_diagnosis_shows_again_as_it_first_did(page, cli):
+    found = diagnose(write_incident("cumulative-tool-output", Path("state.sqlite")))
+    Path("saved.json").write_text(found.to_json())
+    assert page("saved.json") == words(found.to_html().replace("<wbr>", ""))
+    assert "1. cumulative-tool-output" in page(released("diagnosis", Path()))
+    damaged = json.loads(found.to_json())
+    damaged["tables"]["storage"]["rows"][1] = {}
+    Path("saved.json").write_text(json.dumps(damaged))
+    assert "cannot be shown" in cli("report", "--results", "saved.json").refusal()
+
+
+def test_a_study_of_another_programs_file_says_what_to_do_instead(cli):
+    with closing(sqlite3.connect("shop.db")) as db:
+        db.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (1)")
+    assert "name no study" in cli("report", "snapshot-size", "--source", "shop.db").refusal()
+
+
+def test_a_history_is_in_the_order_of_its_numbers_and_ranks_its_steps(tmp_path):
+    history = History.load(builds(tmp_path / "runs"))
+    assert history.revisions == [f"build-{number}" for number in range(1, 12)]
+    said = " ".join(repr(history).split())
+    assert said.startswith("11 runs, 2 steps: 1 regression and 1 improvement")
+    assert said.index("build-5 REGRESSION record default vm_steps") < said.index("build-10 IMPROV")
+    assert "run by shop.listing:11 also in rows_read and statements" in said
