@@ -6,7 +6,9 @@ quick report lacks is measured here.
 
 import gzip
 import os
+import re
 import sqlite3
+import sys
 import zlib
 from functools import cache
 from pathlib import Path
@@ -99,11 +101,9 @@ FIGURES = {
             for name in ("raw", "slimmed", "paged")
         ),
         *((f"v2 `{name}` | {{}} | {{}} |", v2(name, SIZES)) for name in ("raw", "bounded")),
-        *(
-            (f"| `{name}` | {{}} |", kept(name, "json_bytes", open_request=False))
-            for name in ("full", "slim")
-        ),
-        ("open on each | {} |", kept("slim", "json_bytes")),
+        ("| {} | 71 MB |", kept("full", "json_bytes", open_request=False)),
+        ("| {} | 0.26 MB |", kept("slim", "json_bytes", open_request=False)),
+        ("| {} | 4.7 MB |", kept("slim", "json_bytes")),
         *(
             (f"| `{metric}` | {{}} / {{}} |", codex("slimmed", metric) + claude("slimmed", metric))
             for metric in TRANSFER
@@ -196,3 +196,36 @@ def test_a_quoted_figure_is_current(page, sentence, figures):
     text = " ".join((ROOT / page).read_text(encoding="utf-8").split())
     if exact not in text and rounded not in text:
         pytest.fail(f"{page} should say: {rounded}")
+
+
+HEAP = r"([\d.]+ [kM]B)"
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the manual's heap is Python 3.11's")
+@pytest.mark.parametrize(
+    ("page", "pattern", "variant", "open_request"),
+    [
+        *(
+            ("README.md", rf"a request open(?: \| [\d.]+ MB){{{n}}} \| {HEAP}", name, True)
+            for n, name in enumerate(("full", "slim", "lean"))
+        ),
+        ("docs/studies.md", rf"`full` \| {HEAP}", "full", False),
+        ("docs/studies.md", rf"`slim` \| {HEAP}", "slim", False),
+        ("docs/studies.md", rf"open on each \| {HEAP}", "slim", True),
+    ],
+)
+def test_a_quoted_heap_size_is_within_a_tenth(page, pattern, variant, open_request):
+    pytest.importorskip("memray")
+    number, unit = re.search(pattern, (ROOT / page).read_text(encoding="utf-8"))[1].split()
+    quoted = float(number) * {"kB": 1e3, "MB": 1e6}[unit]
+    assert retained_bytes(variant, open_request) == pytest.approx(quoted, rel=0.1)
+
+
+@cache
+def retained_bytes(variant, open_request):
+    """The committed baseline has only exact rows."""
+    point = {"variant": variant, "threads": 60, "open_request": open_request, "generation": "v1"}
+    saved = Results(saved_rows()).where(study="retained-memory", metric="retained_bytes", **point)
+    return (saved if saved.rows else sweep("retained-memory", jobs=1, **point)).value(
+        "retained_bytes"
+    )

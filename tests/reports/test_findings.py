@@ -72,7 +72,9 @@ def test_a_checkouts_design_is_named_only_if_it_was_seen():
     measured = replace(results(*of_t3(rows)), predictions=tuple(predicted))
     page = words(report_html(measured, [find_study("server-delta")]))
     assert "“old” runs v1 without the streaming fix" in page and "“new” runs" not in page
-    assert page.index("From old to new: passed") < page.index("2,000 for “old” and 17 for “new”")
+    assert page.index("From “old” to “new”: passed") < page.index(
+        "2,000 for “old” and 17 for “new”"
+    )
 
 
 def test_the_memory_headline_is_the_heap_and_says_so_if_it_has_only_json():

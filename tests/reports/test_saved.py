@@ -55,8 +55,8 @@ def test_checkouts_open_with_the_verdict_and_what_still_grows(page):
     checkouts().save("saved.json")
     said = page("saved.json")
     order = (
-        "From old to new: failed. Counting each metric of a scenario once: 1 regression.",
-        "What still grows in new server-delta: rows_read grows linearly, from 62 at 4 to 1,250",
+        "From “old” to “new”: failed. Counting each metric of a scenario once: 1 regression.",
+        "What still grows in “new” server-delta: rows_read grows linearly, from 62 at 4 to 1,250",
         "What does one streamed word cost?",
     )
     assert sorted(order, key=said.index) == list(order)

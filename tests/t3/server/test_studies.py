@@ -82,7 +82,7 @@ def test_a_report_has_both_checkouts_with_their_commits_and_leaves_them_unchange
     assert results.environment_of("after")["dirty"] == "true"
     assert "revision" not in results.environment_of("before")
     page = Path("report/index.html").read_text(encoding="utf-8")
-    assert "From before to after" in page and "The model has no prediction" in page
+    assert "From “before” to “after”" in page and "The model has no prediction" in page
 
 
 def test_budgets_are_checked_on_a_checkout(checkout, cli):

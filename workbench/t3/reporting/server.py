@@ -14,6 +14,7 @@ from workbench.display.blocks import (
     Bullets,
     Failure,
     Fold,
+    Footnote,
     Heading,
     Item,
     Paragraph,
@@ -32,7 +33,7 @@ from workbench.sqlite.text import tokens, verb_of
 from workbench.t3.reporting.presentation import is_real
 from workbench.t3.reporting.transfer import transfer_tables
 
-_MOST_UNFOLDED, _MOST_STATEMENTS = 3, 8
+_MOST_UNFOLDED, _MOST_LISTED, _MOST_STATEMENTS = 3, 15, 8
 _NO_CHANGE = "Nothing changed by more than its tolerance."
 _VERBS = {
     "SELECT": "Reads",
@@ -49,7 +50,7 @@ def server_sections(results: Results) -> tuple[Markup, Markup]:
     names = [str(name) for name in real.distinct("variant")]
     opening = {
         "Before and after": [b for pair in pairwise(names) for b in _changes(real, *pair)],
-        "What still grows" + (f" in {names[-1]}" if names[1:] else ""): _growing(real, names[-1]),
+        "What still grows" + (f" in “{names[-1]}”" if names[1:] else ""): _growing(real, names[-1]),
     }
     closing: dict[str, Sequence[Block]] = {
         "What was run": [_checkouts(real, names)],
@@ -80,7 +81,7 @@ def _checkouts(results: Results, names: list[str]) -> Table:
 
 
 def _changes(results: Results, before: str, after: str) -> list[Block]:
-    title = f"From {before} to {after}"
+    title = f"From “{before}” to “{after}”"
     try:
         verdict = compare(results, variants=(before, after))
     except InputError as error:
@@ -104,8 +105,9 @@ def _growing(results: Results, name: str) -> list[Block]:
 
 
 def _first_few(items: Sequence[Text | Item]) -> list[Block]:
-    rest = items[_MOST_UNFOLDED:]
-    return [Bullets(items[:_MOST_UNFOLDED]), Fold(f"{len(rest):,} more", [Bullets(rest)])]
+    rest, left_out = items[_MOST_UNFOLDED:_MOST_LISTED], len(items) - _MOST_LISTED
+    note = Footnote(f"{left_out:,} more are left out." if left_out > 0 else "")
+    return [Bullets(items[:_MOST_UNFOLDED]), Fold(f"{len(rest):,} more", [Bullets(rest), note])]
 
 
 def _predictions(results: Results) -> Iterator[Table]:
