@@ -10,7 +10,7 @@ import pytest
 
 from tests.reports.kinds import SCAN, builds, checkouts, recording, released
 from tests.reports.test_findings import words
-from tests.results.handmade import results, series
+from tests.results.handmade import results, row, series
 from workbench import History, diagnose, write_incident
 
 
@@ -30,6 +30,16 @@ def test_a_recording_opens_with_its_findings_and_names_each_statements_caller(pa
     assert said.index("1. missing-index") < said.index("vm_steps grows linearly")
     assert f"{SCAN} 3,600,000 400 2,000 shop.listing:11" in said and "'<b>{n}'" in said
     assert page("report/results.json") == said
+
+
+def test_a_tests_set_up_does_not_take_its_place(page):
+    body, setup = (
+        row(n, study="tests", test="t", **at) for n, at in ((31, {}), (7, {"phase": "s"}))
+    )
+    other = row(99, study="tests", test="u")
+    assert {"31", "7", "99"} <= set(repr(results(body, setup, other)).split())
+    recording().joined(results(body, setup, other)).save("saved.json")
+    assert "a u 99 a t 31 Exact" in page("saved.json")
 
 
 def test_two_files_are_compared_as_compare_does(page, cli):

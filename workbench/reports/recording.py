@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from workbench.base.text import counted, show, some
+from workbench.base.text import show, some
 from workbench.display.blocks import Block, Bullets, Failure, Footnote, Heading, Paragraph, Table
 from workbench.display.charts import Charts
 from workbench.display.displayed import Displayed
@@ -32,7 +32,7 @@ class Recorded(Displayed):
         command = results.environment.get("command")
         yield Paragraph(("Recorded from ", Name(command)) if command else "")
         yield Failure(*(note.text for note in results.notes if note.kind == "failure"))
-        yield Heading(counted(len(results.findings), "finding"))
+        yield Heading("Findings")
         if not results.findings:
             yield Paragraph("These results name no waste. They cover only what the program ran.")
         yield from waste_blocks(results.findings, results.transactions)
@@ -46,10 +46,11 @@ class Recorded(Displayed):
         yield self._totals(rows)
         yield from self._parts(rows, _LEADING, "statement")
         yield from self._parts(rows, ["calls"], "function")
-        if tests := results.where(study=TESTS, metric=[*_LEADING]).rows:
+        of_tests = results.where(study=TESTS, metric=[*_LEADING]).rows
+        if tests := [row for row in of_tests if "phase" not in row.params]:
             steps = {row.point: row.value or 0 for row in tests if row.metric == _LEADING[0]}
             table = pivot(sorted(tests, key=lambda row: -steps.get(row.point, 0)))
-            yield replace(table, title="Each test, costliest first", folded_after=_MOST_UNFOLDED)
+            yield replace(table, title="Each test, without its set-up", folded_after=_MOST_UNFOLDED)
         yield Footnote(*(note.text for note in results.notes if note.kind != "failure"))
         yield Heading("Environment")
         yield environment_table(results.environment)

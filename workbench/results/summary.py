@@ -8,7 +8,16 @@ from workbench.display.text import Text
 from workbench.results.growth import Growth, growths, steepest
 from workbench.results.headlines import footnote
 from workbench.results.metrics import show_setting
-from workbench.results.row import OTHER_CAUSES, RECORDED, Row, describe, distinct, held, varying
+from workbench.results.row import (
+    OTHER_CAUSES,
+    RECORDED,
+    Row,
+    describe,
+    distinct,
+    held,
+    parameters,
+    varying,
+)
 
 _MOST_COLUMNS = 14  # with more metrics, each gets a line of its own
 _MOST_CAUSES, _SHARE_LEFT_UNNAMED = 5, 0.05
@@ -20,6 +29,8 @@ Callers = Mapping[str, Mapping[str, str]]  # of each statement, by a row's `seri
 def pivot(rows: Sequence[Row]) -> Table:
     """One study's: a line for each point, and a column for each metric."""
     names, study = varying(rows), rows[0].study
+    if len({(row.variant, row.metric, *map(row.params.get, names)) for row in rows}) < len(rows):
+        names = parameters(rows)  # one that only some rows have tells them apart
     labels, metrics = ["variant", *names], [str(metric) for metric in distinct(rows, "metric")]
 
     def point(row: Row) -> tuple[str, ...]:
@@ -28,6 +39,7 @@ def pivot(rows: Sequence[Row]) -> Table:
     if len(metrics) > _MOST_COLUMNS:
         lines = [[*point(row), row.metric, row.shown] for row in rows]
         return Table([*labels, "metric", "value"], lines, numbers=[len(labels) + 1], title=study)
+    fixed = {name: value for name, value in held(rows).items() if name not in names}
     cells: dict[tuple[str, ...], dict[str, str]] = {}
     for row in rows:
         cells.setdefault(point(row), {})[row.metric] = row.shown
@@ -35,7 +47,7 @@ def pivot(rows: Sequence[Row]) -> Table:
         [*labels, *metrics],
         [[*at, *(shown.get(metric, "") for metric in metrics)] for at, shown in cells.items()],
         numbers=range(len(labels), len(labels) + len(metrics)),
-        title=f"{study} ({describe(held(rows))})" if held(rows) else study,
+        title=f"{study} ({describe(fixed)})" if fixed else study,
         note=footnote(rows),
     )
 
