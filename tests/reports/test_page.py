@@ -62,7 +62,9 @@ def pages(baseline, tmp_path_factory):
         files = [folder / f"{name}.json" for name in names]
         return write_saved(files, folder / "report").read_text(encoding="utf-8")
 
-    stacks = {("main (a.py)", f"load_part_{n} (a.py)"): 10**6 // n for n in range(1, 30)}
+    stacks = {
+        ("main (a.py)", "load (a.py)", f"load_part_{n} (a.py)"): 10**6 // n for n in range(1, 30)
+    }
     drawn = {
         "default": report_html(baseline, studies()),
         "checkouts": of("two"),
@@ -117,6 +119,12 @@ def test_on_a_laptop_a_phone_and_paper_everything_can_be_read(pages, name):
         assert beyond_the_edge(page, "th, td, svg text") == []
         assert name == "flame" or 9 <= page.evaluate(SMALLEST_CHART_TEXT) < 16
     page.close()
+
+
+def test_the_parts_of_a_box_in_a_flame_graph_lie_side_by_side(pages):
+    page = pages("flame", 1280)
+    first, second = (page.get_by_title(f"load_part_{n} (").bounding_box() for n in (1, 2))
+    assert first["y"] == second["y"] and first["width"] == pytest.approx(2 * second["width"], 0.02)
 
 
 def test_those_checks_see_a_broken_word_and_a_table_that_scrolls(pages):

@@ -1,5 +1,6 @@
 """The report: one HTML file that needs no network, and the results behind it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,7 +109,7 @@ def _table(lines: Sequence[Sequence[str]]) -> Table | None:
     if not lines:
         return None
     columns = enumerate(zip(*lines[1:], strict=False))
-    numbers = [n for n, cells in columns if all(c[:1].isdigit() for c in cells if c)]
+    numbers = [n for n, cells in columns if all(re.match(r"\d|(missing)?$", c) for c in cells)]
     return Table(lines[0], lines[1:], numbers=numbers)
 
 
