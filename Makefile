@@ -12,6 +12,9 @@ TOUCH_EVERY_DEPENDENCY := tests/packaging/test_dependencies.py tests/released/te
 .PHONY: report lab test test-slow test-outside test-lowest test-install invariants lint lint-js \
 	gate builds baseline listing benchmark notebooks
 
+# What judges or publishes a figure measures it afresh, and leaves the developer's cache alone.
+gate builds baseline benchmark notebooks docs/delta-cost.png: export WORKBENCH_NO_CACHE = 1
+
 report: $(INSTALLED)  ## Write report/index.html
 	$(BIN)/workbench report $(ARGS)
 

@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import shutil
 import signal
 import sys
@@ -15,6 +16,8 @@ from workbench import Scribe, workload
 from workbench.cli import main
 
 matplotlib.use("Agg")
+# Not in a fixture, since those of a wider scope would sweep before it.
+os.environ["WORKBENCH_NO_CACHE"] = "1"
 # A background job starts with Ctrl-C ignored, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(

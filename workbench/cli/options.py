@@ -71,7 +71,7 @@ def measuring(command: Callable[..., None]) -> Callable[..., None]:
         help="Local processes. [default: one a core, up to 8]",
     )
     @click.option("--scheduler", metavar="ADDRESS", help="Run the points on this Dask cluster.")
-    @flag("--fresh", help="Reuse no point of an interrupted run.")
+    @flag("--fresh", help="Reuse nothing from earlier runs.")
     @repeatable(
         "--checkout",
         metavar="[NAME=]PATH",

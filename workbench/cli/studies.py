@@ -192,13 +192,10 @@ def measure(
 ) -> "Results":
     from workbench.base.files import refuse_existing
     from workbench.experiment.executors import dask_cluster
-    from workbench.experiment.resume import FinishedPoints
     from workbench.experiment.sweep import run_plans
 
     if profiles:
         refuse_existing(profiles)
-    references = (each for plan in plans for each in plan.references.values())
-    kept = FinishedPoints(source, references, fresh=how.fresh)
     jobs = how.jobs or min(os.cpu_count() or 1, 8)
     with dask_cluster(how.scheduler) if how.scheduler else nullcontext() as executor:
         results = run_plans(
@@ -207,7 +204,7 @@ def measure(
             how.live_options() | live,
             jobs=jobs,
             executor=executor,
-            kept=kept,
+            fresh=how.fresh,
             profiles=profiles,
             alias=alias,
         )

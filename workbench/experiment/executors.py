@@ -130,6 +130,8 @@ Finished = Callable[[Task, Outcome], None]
 def run_tasks(tasks: Sequence[Task], executor: Executor | None, finished: Finished) -> None:
     """Without an executor, tasks run in this process, where a debugger can follow them."""
     exact = in_running_order([task for task in tasks if not task.timed])
+    # What will be kept goes first, before a user's variant can change anything in its process.
+    exact.sort(key=lambda task: task.kept_at is None)
     batches = [exact, *([task] for task in tasks if task.timed)]
     with progress_bar("Measuring", len(tasks), "points") as bar:
         for batch in batches:

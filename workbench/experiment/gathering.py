@@ -65,18 +65,23 @@ def without_profiles(measured: Measured) -> Iterator[Note]:
         yield Note("remark", study, text)
 
 
-def resumed(study: str, reused: Measured) -> Iterator[Note]:
-    own = [(task, outcome) for task, outcome in reused if task.study == study]
-    points = dict.fromkeys(f"{task.variant.name} ({describe(task.params)})" for task, _ in own)
-    if times := sorted({outcome.measured_at for _, outcome in own}):
-        yield Note(
-            "resumed",
-            study,
-            f"Resumed: reused {counted(len(points), 'point')} of an interrupted run, measured "
-            f"{' to '.join(dict.fromkeys([times[0], times[-1]]))}: "
-            f"{some(list(points), _MOST_NAMED)}. "
-            "The code is unchanged since; if a file that it reads is not, pass --fresh.",
+def reuse(study: str, measured: Measured, reused: Measured) -> Iterator[Note]:
+    own = [(task, outcome) for task, outcome in measured if task.study == study]
+    old = [(task, outcome) for task, outcome in reused if task.study == study]
+    parts = []
+    if times := sorted({outcome.measured_at for _, outcome in old}):
+        variants = list(dict.fromkeys(task.variant.name for task, _ in old))
+        parts.append(
+            f"{len(old):,} of {counted(sum(not task.timed for task, _ in own), 'point')} "
+            f"({some(variants, _MOST_NAMED)}), measured "
+            f"{' to '.join(dict.fromkeys([times[0], times[-1]]))} on the same code"
         )
+    if histories := sum(outcome.reused_histories for _, outcome in own):
+        parts.append(f"{counted(histories, 'generated file')} from an earlier run")
+    if parts:
+        timings = " Timings are new." if any(task.timed for task, _ in own) else ""
+        advice = "To reuse nothing, pass --fresh, or fresh=True in Python."
+        yield Note("resumed", study, f"Reused {', and '.join(parts)}.{timings} {advice}")
 
 
 # From the outcomes of a run's points to its results.

@@ -1,9 +1,13 @@
-"""The finished points of a sweep that has not finished, kept in the user's cache folder."""
+"""Finished points and built histories of our own studies, kept in the user's cache folder.
+
+Nothing is kept that is a timing, ran someone's own code, or was made from their file. Reuse is a
+convenience, so a cache that cannot be read or written stops nothing.
+"""
 
 import hashlib
 import json
 import os
-import sys
+import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,52 +17,86 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from workbench.experiment.task import Outcome, Task, file_versions
-from workbench.results.environment import runtime
+from workbench.experiment.identity import code_in_memory, installation
+from workbench.experiment.study import Study
+from workbench.experiment.task import Histories, Outcome, Task
 from workbench.results.row import Row
 
-_KEPT_SECONDS = 7 * 24 * 3600
+_MOST_BYTES, _KEPT_SECONDS, _BLOCK_BYTES = 10**9, 30 * 24 * 3600, 4096
 
 
-class FinishedPoints:
-    """Resuming is a convenience, so a cache that cannot be read or written stops nothing."""
+class KeptWork:
+    """With `fresh` nothing is reused, and what is measured replaces what was kept."""
 
-    def __init__(self, source: Path | None, references: Iterable[str], *, fresh: bool) -> None:
+    def __init__(self, studies: Iterable[Study], *, fresh: bool, in_workers: bool) -> None:
         self._is_fresh = fresh
-        self._folder = user_cache_path("workbench") / "unfinished"
-        inputs = file_versions([source.resolve(), f"{source.resolve()}-wal"] if source else [])
-        where = sys.executable, str(Path.cwd()), os.environ.get("PYTHONPATH")
-        self._sweep = [*where, runtime(), inputs, sorted(references)]
+        self._folder = user_cache_path("workbench") / "sweeps"
+        self._keys: dict[tuple[str, int], str] = {}  # by a study's name and function
+        self._designs: set[int] = set()
+        if os.environ.get("WORKBENCH_NO_CACHE") or not (installed := installation()):
+            return
+        for study in studies:
+            if code := code_in_memory(study):
+                # Workers import the code anew, and so miss a constant that a notebook has set.
+                key = _digest(installed, study.name, code, in_workers)
+                self._keys |= {(study.name, id(each)): key for each in (study.measure, study.time)}
+                self._designs |= set(map(id, study.variants))
+        with suppress(OSError):
+            if self._keys:
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def prepared(self, task: Task) -> Task:
+        """The task, with what of it may be kept. Our histories serve a user's variant too."""
+        # A parameter may name a user's file, such as a workload profile.
+        named = (os.path.expanduser(str(each)) for each in task.params.values())  # noqa: PTH111
+        key = self._keys.get((task.study, id(task.measure)))
+        if not key or task.thread or any(map(os.path.isfile, named)):
+            return task
+        task = replace(task, histories=Histories(self._folder / key, is_fresh=self._is_fresh))
+        if task.timed or not self.is_ours(task):
+            return task
+        name = _digest(key, task.variant.name, task.params)
+        return replace(task, kept_at=self._folder / f"{name}.json")
+
+    def is_ours(self, task: Task) -> bool:
+        return task.histories is not None and id(task.variant) in self._designs
 
     def remember(self, task: Task, outcome: Outcome) -> None:
-        if outcome.code and not (outcome.failure or outcome.predictions):
+        is_timed = any(row.kind == "time" for row in outcome.rows)
+        if task.kept_at and not (outcome.failure or outcome.predictions or is_timed):
+            entry = vars(outcome) | {"rows": list(map(asdict, outcome.rows))}
+            entry |= {"profiles": {}, "reused_histories": 0}
             with suppress(OSError):
-                self._folder.mkdir(parents=True, exist_ok=True)
-                entry = vars(outcome) | {"rows": list(map(asdict, outcome.rows))}
-                self._entry(task).write_text(json.dumps(entry), encoding="utf-8")
+                task.kept_at.write_text(json.dumps(entry), encoding="utf-8")
 
     def recall(self, task: Task) -> Outcome | None:
+        if self._is_fresh or task.profiled or not task.kept_at:
+            return None
         try:
-            outcome = Outcome(**json.loads(self._entry(task).read_bytes()))
-        except (OSError, ValueError, TypeError):
+            outcome = Outcome(**json.loads(task.kept_at.read_bytes()))
+            stored: list[Any] = outcome.rows
+            rows = [Row(**row | {"samples": tuple(row["samples"])}) for row in stored]
+            os.utime(task.kept_at)
+        except (OSError, ValueError, TypeError, KeyError):
             return None
-        if self._is_fresh or not outcome.code or file_versions(outcome.code) != outcome.code:
-            return None
-        stored: list[Any] = outcome.rows
-        rows = [Row(**row | {"samples": tuple(row["samples"])}) for row in stored]
         return replace(outcome, rows=rows)
 
-    def forget(self, tasks: Iterable[Task]) -> None:
+    def trim(self) -> None:
+        """Drops what has gone unused longest, until the rest fits."""
+        if not self._keys:
+            return
+        # An earlier release could leave there figures from a user's file.
+        shutil.rmtree(self._folder.with_name("unfinished"), ignore_errors=True)
+        room, oldest = _MOST_BYTES, time.time() - _KEPT_SECONDS
         with suppress(OSError):
-            for task in tasks:
-                self._entry(task).unlink(missing_ok=True)
-            for entry in self._folder.iterdir():
-                if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                    entry.unlink()
+            entries = {each: each.stat() for each in self._folder.iterdir()}
+            for entry, status in sorted(entries.items(), key=lambda each: -each[1].st_mtime_ns):
+                size = max(status.st_size, _BLOCK_BYTES)
+                if size > room or status.st_mtime < oldest:
+                    entry.unlink(missing_ok=True)
+                else:
+                    room -= size
 
-    def _entry(self, task: Task) -> Path:
-        # A parameter may name a file, such as a workload profile.
-        files = file_versions(value for value in task.params.values() if isinstance(value, str))
-        point = [task.study, task.variant.name, task.params, task.timed, task.profiled, files]
-        key = hashlib.sha256(json.dumps([self._sweep, point]).encode()).hexdigest()
-        return self._folder / f"{key}.json"
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

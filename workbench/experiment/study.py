@@ -42,6 +42,8 @@ class Point(Generic[V]):
     scratch: Path  # an empty folder for this point alone
     shared: Path  # a folder for the whole sweep
     thread: SourcePart | None = None  # with a source, the part of it to measure
+    # Takes a fixture from an earlier sweep, or else builds it.
+    provide: Callable[[Path, Callable[[Path], object]], None] | None = None
 
     def __getitem__(self, name: str) -> Any:
         return self.params[name]
@@ -51,7 +53,10 @@ class Point(Generic[V]):
         path = self.shared / hashlib.sha256(key.encode()).hexdigest()[:24]
         if not path.exists():
             with staged(path) as draft:
-                build(draft)
+                if self.provide:
+                    self.provide(draft, build)
+                else:
+                    build(draft)
         return path
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
@@ -12,9 +12,9 @@ from workbench.base.errors import InputError
 from workbench.base.files import new_file, scratch_directory
 from workbench.experiment.catalog import built_in_modules, find_study
 from workbench.experiment.executors import local_processes, run_tasks
-from workbench.experiment.gathering import Measured, gathered, resumed, without_profiles
+from workbench.experiment.gathering import Measured, gathered, reuse, without_profiles
 from workbench.experiment.plan import SweepPlan, make_plan
-from workbench.experiment.resume import FinishedPoints
+from workbench.experiment.resume import KeptWork
 from workbench.experiment.study import PART, Alias, Study
 from workbench.experiment.subject import LiveOptions, Sample, subject_of
 from workbench.experiment.task import Outcome, Task
@@ -32,12 +32,16 @@ def sweep(
     full: bool = False,
     jobs: int = 1,
     executor: Executor | None = None,
+    fresh: object = None,
     **settings: object,
 ) -> Results:
     """Measure every combination of a study's parameters, for each variant.
 
     A setting, like `variant`, is one value or a list. Unset ones take the study's quick defaults,
     or its `full` ones. With a `source`, the study measures some of that log's own threads.
+
+    Points of built-in studies and variants are reused from earlier runs, unless `fresh` is true.
+    Timings, and your own variants, are always measured.
 
     A study of a real server also takes `checkout`, one or a list, `node`, `heap_causes` and
     `keep`, a new folder for a recording.
@@ -47,8 +51,10 @@ def sweep(
     taken = {each.name for each in found.parameters}
     names = subject_of(found).live_options if found.is_live else ()
     live = {name: settings.pop(name) for name in names if name in settings.keys() - taken}
+    if "fresh" in taken and fresh is not None:
+        settings["fresh"] = fresh
     plan = make_plan(study, variant, settings, full=full, on_source=source is not None)
-    return run_plans([plan], source, live, jobs=jobs, executor=executor)
+    return run_plans([plan], source, live, jobs=jobs, executor=executor, fresh=bool(fresh))
 
 
 def run_plans(
@@ -58,7 +64,7 @@ def run_plans(
     *,
     jobs: int = 1,
     executor: Executor | None = None,
-    kept: FinishedPoints | None = None,
+    fresh: bool = False,
     profiles: Path | None = None,
     alias: Alias | None = None,
 ) -> Results:
@@ -72,7 +78,7 @@ def run_plans(
             f"study {plans[0].study.name!r} takes no {given[0]}; the server studies do"
         )
     if others := [plan for plan in plans if not plan.study.is_live]:
-        parts.append(_run_points(others, path, jobs, executor, kept, profiles, alias))
+        parts.append(_run_points(others, path, jobs, executor, fresh, profiles, alias))
     return reduce(Results.joined, parts)
 
 
@@ -81,18 +87,21 @@ def _run_points(
     source: Path | None,
     jobs: int,
     executor: Executor | None,
-    kept: FinishedPoints | None,
+    fresh: bool,
     profiles: Path | None,
     alias: Alias | None,
 ) -> Results:
     outcomes: dict[int, Outcome] = {}
+    # Someone else's executor may run other code than this process has.
+    studies = () if source or executor else [plan.study for plan in plans]
+    kept = KeptWork(studies, fresh=fresh, in_workers=jobs > 1)
 
     def finished(task: Task, outcome: Outcome) -> None:
         outcomes[id(task)] = outcome
-        if kept:
-            kept.remember(task, outcome)
+        kept.remember(task, outcome)
 
-    with scratch_directory() as shared:
+    with scratch_directory() as shared, ExitStack() as ending:
+        ending.callback(kept.trim)
         sample, remarks = None, list[Note]()
         if source is not None:
             sample = subject_of(plans[0].study).sample(source, shared, plans[0].parts, alias)
@@ -100,17 +109,19 @@ def _run_points(
             plans = [replace(plan, values=parts | dict(plan.values)) for plan in plans]
             remarks += sample.notes(plans)
         tasks = [task for plan in plans for task in _tasks(plan, shared, sample, bool(profiles))]
-        reused = [(task, known) for task in tasks if kept and (known := kept.recall(task))]
+        tasks = list(map(kept.prepared, tasks))
+        reused = [(task, known) for task in tasks if (known := kept.recall(task))]
         outcomes |= {id(task): known for task, known in reused}
+        left = [task for task in tasks if id(task) not in outcomes]
+        if jobs > 1 and all(task.timed and kept.is_ours(task) for task in left):
+            jobs = 1  # timed points run one at a time, so workers would only add their start-up
         modules = built_in_modules(plan.study for plan in plans)
         with nullcontext(executor) if executor else local_processes(jobs, modules) as pool:
-            run_tasks([task for task in tasks if id(task) not in outcomes], pool, finished)
+            run_tasks(left, pool, finished)
     measured = [(task, outcomes[id(task)]) for task in tasks]
-    if kept:
-        kept.forget(tasks)
     about = _runtime(measured) | (environment.release() if alias else environment.revision())
     about |= {"source": sample.name} if sample else {}
-    remarks += [note for plan in plans for note in resumed(plan.study.name, reused)]
+    remarks += [note for plan in plans for note in reuse(plan.study.name, measured, reused)]
     if profiles:
         _save_profiles(measured, profiles)
         remarks += without_profiles(measured)

@@ -79,10 +79,15 @@ def _steady_write(db: Database, next_delta: Callable[[], Callable[[], object]]) 
             next_delta()()
         return disk
 
-    steady = sorted(write().wal_bytes for _ in range(_DISK_DELTAS))[_DISK_DELTAS // 4]
+    quarter, sizes = _DISK_DELTAS // 4, list[int]()
     for _ in range(_DISK_DELTAS):
-        if (disk := write()).wal_bytes <= steady:
+        sizes.append((disk := write()).wal_bytes)
+        if sizes.count(min(sizes)) > quarter:  # the least so far already fills the cheapest quarter
             break
+    else:
+        for _ in range(_DISK_DELTAS):
+            if (disk := write()).wal_bytes <= sorted(sizes)[quarter]:
+                break
     find_causes(db.driver, disk)  # which reads the whole file, so only for this one
     return disk
 
