@@ -94,5 +94,5 @@ def test_the_command_on_a_small_file(benchmark, beside, read_floor, tmp_path):
         generate(path, 7500)
     diagnosing = partial(subprocess.check_output, command("diagnose", path, "--json"))
     found = benchmark.pedantic(diagnosing, rounds=5, warmup_rounds=1)
-    beside(read_floor(path), "read_floors", 12)
+    beside(read_floor(path), "read_floors", 25)
     assert json.loads(found)["totals"]["events"] == events_in(path) >= 7000

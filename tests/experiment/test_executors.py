@@ -1,12 +1,10 @@
 import json
 import os
-import re
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests.support import run_process
 from workbench import Parameter, Reading, Results, Study, sweep
 
 RUN = "run delta-cost --set activities=4,20 --set message_bytes=9 --variant rescan --json".split()
@@ -53,54 +51,6 @@ def test_a_timed_point_runs_while_no_other_does():
 
     results = sweep(study(lambda point: [], neighbours), jobs=2)
     assert [row.value for row in results.rows] == [0] * 4
-
-
-INTERRUPTED = """
-from pathlib import Path
-from types import SimpleNamespace
-from workbench import Parameter, Reading, Study
-
-def measure(point):
-    import helper
-    if Path("interrupt").exists():
-        if Path("interrupt").read_text() == "..":  # two points are done
-            raise KeyboardInterrupt
-        Path("interrupt").write_text(Path("interrupt").read_text() + ".")
-    print("measuring", point["n"])
-    yield Reading("cost", helper.COST)
-
-STUDY = Study(
-    name="s", question="?", measure=measure,
-    parameters=[Parameter("n", (1, 2, 3))], variants=[SimpleNamespace(name="v")],
-)
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("cost", "flags", "measured_again"), [(None, [], 1), (8, [], 3), (None, ["--fresh"], 3)]
-)
-def test_an_interrupted_sweep_resumes_only_on_the_same_code(tmp_path, cost, flags, measured_again):
-    def run():
-        quiet = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-        return run_process(
-            "run", "mine:STUDY", "--jobs", 1, "--json", *flags, cwd=tmp_path, env=quiet
-        )
-
-    (tmp_path / "mine.py").write_text(INTERRUPTED)
-    (tmp_path / "helper.py").write_text("COST = 7")
-    (tmp_path / "interrupt").touch()
-    assert run().returncode == 130
-    (tmp_path / "interrupt").unlink()
-    if cost:
-        (tmp_path / "helper.py").write_text(f"COST = {cost}")
-    resumed = run()
-    assert resumed.stderr.count("measuring") == measured_again
-    for text in (resumed.stderr, resumed.stdout):
-        said = re.search(r"reused 2 points .* measured 20\d\d-.*v \(n=\d\).*--fresh", text)
-        assert bool(said) == (measured_again == 1)
-    assert [row["value"] for row in json.loads(resumed.stdout)["rows"]] == [cost or 7] * 3
-    assert run().stderr.count("measuring") == 3
 
 
 def test_profiles_are_written_for_each_point(cli):

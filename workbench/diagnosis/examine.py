@@ -1,7 +1,8 @@
 """`diagnose`: the general rules for any SQLite file, or a subject's own for one of its files."""
 
+import gc
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import import_module
@@ -66,6 +67,18 @@ def diagnose(
     return with_growth(examine(path, names, full=full), earlier, since, _written_at(path))
 
 
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Parsed JSON holds no cycles, so the collector's usual pace only walks it again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 100_000), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_rarely()
 def examine(path: Path, names: Names, *, full: bool = False) -> Diagnosis:
     place = Place(path := path.expanduser())
     with ExitStack() as stack, explaining_sql(place):

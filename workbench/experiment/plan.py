@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import TYPE_CHECKING
 
 from workbench.base.errors import InputError, unknown
 from workbench.experiment.catalog import find_study, references_to, studies
 from workbench.experiment.study import PART, Study
 from workbench.experiment.variants import Variant, resolve_variant, resolve_variants
-from workbench.results.budgets import Budget
 from workbench.results.change import ON_A_CHECKOUT
 from workbench.results.row import RECORDED, Params, Setting, describe, several
+
+if TYPE_CHECKING:
+    from workbench.results.budgets import Budget
 
 # From what a user asked for to the points that will be measured.
 
@@ -134,7 +137,7 @@ def _variants(study: Study, given: list[object]) -> list[Variant]:
 # What has to be measured before a set of budgets can be judged.
 
 
-def plans_for(budgets: Sequence[Budget]) -> tuple[list[SweepPlan], list[Budget]]:
+def plans_for(budgets: Sequence["Budget"]) -> tuple[list[SweepPlan], list["Budget"]]:
     """A plan for each study, and the budgets with any `module:name` turned into its row's name."""
     plans: dict[str, SweepPlan] = {}
     named = []
