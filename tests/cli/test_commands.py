@@ -88,7 +88,7 @@ def test_a_database_and_its_log_give_the_same_snapshots(cli, small_log):
     [
         ("report --source missing", "missing: No such file"),
         ("report --source empty", "empty: the file is empty"),
-        ("report --source picture", "picture: line 1: not UTF-8"),
+        ("report --source picture", "picture: this is neither"),
         ("report latency", "unknown study 'latency'"),
         ("run delta-cost --set size=1", "unknown delta-cost parameter 'size'"),
         ("run delta-cost --set activities", "--set takes KEY=V1,V2"),

@@ -138,7 +138,7 @@ FIGURES = {
         ("relay that is down | {} | {} |", hour("t3 naive", "relay_requests", scenario="outage")),
         ("remote that is down | {} | {} |", hour("t3 naive", "git_warnings", scenario="outage")),
     ],
-    "docs/lean.md": [
+    "docs/designs.md": [
         ("in a turn | {} | {} |", delta("routed lean", "statements")),
         (
             "| {}, {} |",

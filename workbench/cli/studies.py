@@ -205,6 +205,7 @@ def measure(
             jobs=jobs,
             executor=executor,
             fresh=how.fresh,
+            resumes=True,
             profiles=profiles,
             alias=alias,
         )

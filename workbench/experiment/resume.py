@@ -1,24 +1,27 @@
 """Finished points and built histories of our own studies, kept in the user's cache folder.
 
-Nothing is kept that is a timing, ran someone's own code, or was made from their file. Reuse is a
-convenience, so a cache that cannot be read or written stops nothing.
+A point that ran someone's own code, or was made from their file, is kept only until its run ends,
+so that an interrupted command can resume. A timing is never kept. Reuse is a convenience, so a
+cache that cannot be read or written stops nothing.
 """
 
 import hashlib
 import json
 import os
-import shutil
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
 from workbench.experiment.identity import code_in_memory, installation
 from workbench.experiment.study import Study
-from workbench.experiment.task import Histories, Outcome, Task
+from workbench.experiment.task import Histories, Outcome, Task, file_versions
+from workbench.results.environment import runtime
 from workbench.results.row import Row
 
 _MOST_BYTES, _KEPT_SECONDS, _BLOCK_BYTES = 10**9, 30 * 24 * 3600, 4096
@@ -57,6 +60,25 @@ class KeptWork:
         name = _digest(key, task.variant.name, task.params)
         return replace(task, kept_at=self._folder / f"{name}.json")
 
+    def resumable(self, task: Task, source: Path | None, references: Iterable[str]) -> Task:
+        """For a command, whose code is all in files. Any change to one that it loaded shows."""
+        if task.kept_at or task.timed or os.environ.get("WORKBENCH_NO_CACHE"):
+            return task
+        named = [each for each in task.params.values() if isinstance(each, str)]
+        named += [f"{source.resolve()}{end}" for end in ("", "-wal")] if source else []
+        where = sys.executable, str(Path.cwd()), os.environ.get("PYTHONPATH"), runtime()
+        point = task.study, task.variant.name, task.params, file_versions(named)
+        with suppress(OSError):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        kept_at = self._folder / f"{_digest(where, point, sorted(references))}.json"
+        return replace(task, kept_at=kept_at, only_resumes=True)
+
+    def forget(self, tasks: Iterable[Task]) -> None:
+        """Their run has ended."""
+        for path in (task.kept_at for task in tasks if task.kept_at and task.only_resumes):
+            with suppress(OSError):
+                path.unlink()
+
     def is_ours(self, task: Task) -> bool:
         return task.histories is not None and id(task.variant) in self._designs
 
@@ -78,14 +100,14 @@ class KeptWork:
             os.utime(task.kept_at)
         except (OSError, ValueError, TypeError, KeyError):
             return None
+        if task.only_resumes and not (outcome.code and file_versions(outcome.code) == outcome.code):
+            return None
         return replace(outcome, rows=rows)
 
     def trim(self) -> None:
         """Drops what has gone unused longest, until the rest fits."""
         if not self._keys:
             return
-        # An earlier release could leave there figures from a user's file.
-        shutil.rmtree(self._folder.with_name("unfinished"), ignore_errors=True)
         room, oldest = _MOST_BYTES, time.time() - _KEPT_SECONDS
         with suppress(OSError):
             entries = {each: each.stat() for each in self._folder.iterdir()}

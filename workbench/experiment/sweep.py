@@ -65,6 +65,7 @@ def run_plans(
     jobs: int = 1,
     executor: Executor | None = None,
     fresh: bool = False,
+    resumes: bool = False,
     profiles: Path | None = None,
     alias: Alias | None = None,
 ) -> Results:
@@ -78,7 +79,7 @@ def run_plans(
             f"study {plans[0].study.name!r} takes no {given[0]}; the server studies do"
         )
     if others := [plan for plan in plans if not plan.study.is_live]:
-        parts.append(_run_points(others, path, jobs, executor, fresh, profiles, alias))
+        parts.append(_run_points(others, path, jobs, executor, fresh, resumes, profiles, alias))
     return reduce(Results.joined, parts)
 
 
@@ -88,6 +89,7 @@ def _run_points(
     jobs: int,
     executor: Executor | None,
     fresh: bool,
+    resumes: bool,
     profiles: Path | None,
     alias: Alias | None,
 ) -> Results:
@@ -110,6 +112,9 @@ def _run_points(
             remarks += sample.notes(plans)
         tasks = [task for plan in plans for task in _tasks(plan, shared, sample, bool(profiles))]
         tasks = list(map(kept.prepared, tasks))
+        if resumes:
+            references = [each for plan in plans for each in plan.references.values()]
+            tasks = [kept.resumable(task, source, references) for task in tasks]
         reused = [(task, known) for task in tasks if (known := kept.recall(task))]
         outcomes |= {id(task): known for task, known in reused}
         left = [task for task in tasks if id(task) not in outcomes]
@@ -119,6 +124,7 @@ def _run_points(
         with nullcontext(executor) if executor else local_processes(jobs, modules) as pool:
             run_tasks(left, pool, finished)
     measured = [(task, outcomes[id(task)]) for task in tasks]
+    kept.forget(tasks)
     about = _runtime(measured) | (environment.release() if alias else environment.revision())
     about |= {"source": sample.name} if sample else {}
     remarks += [note for plan in plans for note in reuse(plan.study.name, measured, reused)]

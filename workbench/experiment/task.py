@@ -3,9 +3,10 @@
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from workbench.base.disk_space import explaining_space, temporary_folder
 from workbench.base.errors import InputError
+from workbench.experiment import IMPORTED_NS
 from workbench.experiment.study import (
     Answer,
     Measure,
@@ -32,6 +34,31 @@ from workbench.results.row import Params, Row
 _runtime = cache(runtime)  # which reads two packages' metadata
 _LARGEST_KEPT_BYTES = 250 * 10**6
 
+FileVersions = dict[str, list[int] | None]
+
+
+def file_versions(paths: Iterable[str | Path]) -> FileVersions:
+    """The change time is there because, unlike the modification time, no copy preserves it."""
+    found: FileVersions = {}
+    for path in map(str, paths):
+        try:
+            status = os.stat(path)  # noqa: PTH116
+            found[path] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        except (OSError, ValueError):
+            found[path] = None
+    return found
+
+
+def _loaded_code() -> FileVersions | None:
+    """None if a file has changed since this process began, when it may be running older code."""
+    found = file_versions(
+        file
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] not in sys.stdlib_module_names
+        and isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+    )
+    return None if any(each and max(each[1:]) > IMPORTED_NS for each in found.values()) else found
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -40,6 +67,7 @@ class Outcome:
     runtime: dict[str, str] = field(default_factory=dict)
     failure: str | None = None
     profiles: dict[str, str] = field(default_factory=dict)  # by suffix
+    code: FileVersions | None = None  # that it was measured on, if that matters and is known
     reused_histories: int = 0
     measured_at: str = ""
     predictions: list[Row] = field(default_factory=list)
@@ -98,6 +126,7 @@ class Task:
     profiled: bool = False
     histories: Histories | None = None
     kept_at: Path | None = None  # if its outcome may be reused
+    only_resumes: bool = False  # so it is kept only until its run ends
 
     def run(self) -> Outcome:
         self.shared.mkdir(parents=True, exist_ok=True)  # a remote worker has its own
@@ -124,6 +153,7 @@ class Task:
                 for each in found
                 if isinstance(each, ViewerFile) and self.profiled and (text := each.render())
             },
+            code=_loaded_code() if self.only_resumes else None,
             reused_histories=self.histories.reused if self.histories else 0,
             predictions=[self._row(each) for each in readings if isinstance(each, Prediction)],
             measured_at=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",

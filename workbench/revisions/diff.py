@@ -14,8 +14,8 @@ from workbench.base.files import scratch_directory
 from workbench.base.text import counted, some
 from workbench.probes.python.code_counts import CODE_METRICS, LINES
 from workbench.recording.code import CodeCounts
-from workbench.results.growth import Growth, growths
-from workbench.results.row import RECORDED, TESTS, describe, several
+from workbench.results.row import TESTS, several
+from workbench.results.summary import still_growing
 from workbench.results.table import Results
 from workbench.results.verdict import Verdict, grouped, where
 from workbench.revisions.changed_lines import (
@@ -192,21 +192,8 @@ def _problems(verdict: Verdict) -> Iterator[Problem]:
 
 
 def _growing(results: Results) -> Iterator[Growing]:
-    """Once for each cause, the steepest first."""
-
-    def steepness(each: Growth) -> tuple[bool, float]:
-        return each.shape == "quadratic", (each.values[-1] + 1) / (abs(each.values[0]) + 1)
-
-    series = growths(row for row in results.rows if row.kind != "time")
-    rising = (each for each in series if each.shape in ("linear", "quadratic") and each.cause)
-    first: dict[str, Growth] = {}
-    for each in sorted(rising, key=steepness, reverse=True):
-        first.setdefault(each.blame[1], each)
-    for each in list(first.values())[:_MOST_GROWING]:
-        row = each.rows[0]
-        held = f" ({describe(each.held)})" if each.held else ""
-        study = "" if row.study == RECORDED else f"{row.study}{held}: "
-        yield Growing(f"{study}{row.metric} {each.predicate}", *map(str, each.blame))
+    for text, *blame in still_growing(results.rows)[:_MOST_GROWING]:
+        yield Growing(text.removesuffix(". "), *map(str, blame or ("", "")))
 
 
 def _whole(tree: Tree, job: Job, measured: Measured) -> Measured:

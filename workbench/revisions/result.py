@@ -137,7 +137,9 @@ class Diff(Displayed):
         groups = _by_cause(self.changes)
         is_news = self.only_edit and groups and groups[0][0].caller != self.only_edit
         left_out = len(groups) - _MOST_CHANGES
-        growing: list[Text] = [(f"{e.text}. ", e.share, Name(e.cause)) for e in self.growing]
+        growing: list[Text] = [
+            (f"{e.text}. ", e.share, e.cause and Name(e.cause)) for e in self.growing
+        ]
         return [
             Paragraph(Strong(self.headline)),
             Bullets([*map(_problem, self.problems[:_MOST_CHANGES])]),
@@ -190,15 +192,12 @@ class Diff(Displayed):
             lines.append(f"and {counted(len(files) - _MOST_FILES, 'more file')}")
         yield Bullets(lines, title="Changed lines that did not run")
         if not self.reach.is_exercised:
-            yield Paragraph(
-                "The change was not exercised: too little of it ran, so its cost is unknown. "
-                + (
-                    "Write a scenario that plays it (docs/scenarios.md), and pass it as "
-                    "`--scenario module:name`."
-                    if self.of_scenarios
-                    else "Add a test or a scenario that runs those lines, or give another command."
-                )
-            )
+            advice = "Add a test or a scenario that runs those lines, or give another command."
+            if self.of_scenarios:
+                advice = "Write a scenario that plays it, as docs/real-server.md shows, and pass "
+                advice += "it as `--scenario module:name`."
+            said = "The change was not exercised: too little of it ran, so its cost is unknown."
+            yield Paragraph(f"{said} {advice}")
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 (EXAMPLE,) = re.findall(
     r"^```python\n# mine.py\n(.*?)^```",
-    (ROOT / "docs/scenarios.md").read_text(encoding="utf-8"),
+    (ROOT / "docs/real-server.md").read_text(encoding="utf-8"),
     re.DOTALL | re.MULTILINE,
 )
 

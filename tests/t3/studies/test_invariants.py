@@ -9,7 +9,7 @@ from workbench.t3.studies.faults.invariants import sidebar
 from workbench.t3.studies.faults.invariants.rule import RULES
 from workbench.t3.studies.faults.invariants.study import IDS, scoreboard, tally
 
-MANUAL = Path(__file__).parents[3] / "docs/invariants.md"
+MANUAL = Path(__file__).parents[3] / "docs/designs.md"
 
 
 @pytest.mark.parametrize("rule", IDS)

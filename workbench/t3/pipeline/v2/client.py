@@ -163,7 +163,8 @@ class ThreadState:
 
 # A client's view of one thread, kept current over the real transport.
 
-_OPEN_SECONDS, RESUME_SECONDS = 6, 0.25
+# T3's client gives up opening after 6 s. Ours must not, or a busy machine would change its counts.
+_OPEN_SECONDS, RESUME_SECONDS = 120, 0.25
 
 
 class ThreadView:

@@ -197,7 +197,7 @@ _BOTH = {"generation": None}
 _HOW = (
     "Statements, rows and VM steps are those of one four-character delta, event insert included "
     "and transaction control left out. WAL bytes are those of a delta in the cheapest quarter of "
-    "twenty more, which leaves page splits out. Time is measured "
+    "up to twenty more, which leaves page splits out. Time is measured "
     "apart, with no probe attached and synchronous = OFF, where T3 keeps FULL."
 )
 
