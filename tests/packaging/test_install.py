@@ -121,6 +121,15 @@ def test_slim_records_tunes_compares_and_checks(slim):
     assert "statements" in slim.run("workbench check many.json --budgets budgets.toml", 1).stdout
 
 
+def test_slim_says_what_a_change_cost_and_shows_that_again(slim, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for side, more in (("old", ""), ("new", "\nsqlite3.connect('').execute('SELECT 1')")):
+        Path(side).mkdir()
+        Path(side, "shop.py").write_text(SHOP + more)
+    slim.run("workbench diff old new --save diff.json --page diff.html -- python shop.py 9", 1)
+    assert "**Failed" in slim.run("workbench report --results diff.json --markdown").stdout
+
+
 def test_slim_diagnoses_and_shrinks_any_file(slim):
     slim.run("python shop.py 1")
     write_incident("cumulative-tool-output", "state.sqlite")
