@@ -16,6 +16,7 @@ dependencies:
   - markupsafe>=2.1.2
   - matplotlib-base>=3.9
   - memray>=1.19.1  # has no Windows build: remove this line there
+  - nbformat>=5.7
   - numpy>=1.26
   - pandas>=2.2
   - platformdirs>=3.6

@@ -12,7 +12,7 @@ from workbench import Results, compare, diff
 
 pytestmark = pytest.mark.slow
 
-BEFORE, AFTER, V2 = "78f462c4e", "baa977a", "adf1c2649"
+BEFORE, AFTER, MAIN, V2 = "78f462c4e", "baa977a", "2e1d98d98", "adf1c2649"
 MANUAL = (ROOT / "docs/real-server.md").read_text(encoding="utf-8")
 COMMITS = [
     [cell.strip(" `") for cell in line.split("|")[1:-1]]

@@ -111,13 +111,15 @@ def test_profiles_are_written_for_each_point(cli):
     one = "--set threads=1 --set open_request=false --variant slim --jobs 1 --profiles heap"
     cli("run", "retained-memory", *one.split())
     (page,) = Path("heap").iterdir()
-    assert "on_checkpoint" in page.read_text(encoding="utf-8")
+    shown = page.read_text(encoding="utf-8")
+    assert 'title="checkpoints, ' in shown and "_unpacked" not in shown
 
 
 def test_v2_gets_a_flame_graph_and_a_study_with_no_profile_says_so(cli):
     pytest.importorskip("memray")
     one = "--set", "threads=1", "--variant", "bounded", "--jobs", 1
     assert "No profile" not in cli("run", "retained-memory", *one, "--profiles", "heap").out
-    assert len(list(Path("heap").iterdir())) == 2
+    titles = ["The heap at its peak" in e.read_text("utf-8") for e in Path("heap").iterdir()]
+    assert titles == [True, True]
     said = cli("run", "v2-wire", *one[2:], "--profiles", "none").out
     assert "No profile was written for bounded" in said

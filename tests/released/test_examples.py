@@ -102,7 +102,10 @@ def shop():
 @pytest.mark.parametrize(
     ("index", "queries", "failed"), [("CREATE INDEX by_open ON orders (open)", 2, 0), ("", 3, 3)]
 )
-def test_the_costs_fixture_passes_a_good_shop_and_fails_a_bad_one(pytester, index, queries, failed):
+def test_the_costs_fixture_passes_a_good_shop_and_fails_a_bad_one(
+    pytester, monkeypatch, index, queries, failed
+):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # or no benchmark would run
     tests = examples("README", "python")[0] + examples("gate", "python")[0]
     pytester.makepyfile(f"INDEX, QUERIES = {index!r}, range({queries})\n{SHOP}{tests}")
     run = pytester.runpytest_subprocess("--benchmark-max-time=0.01", "--benchmark-json=b.json")

@@ -151,7 +151,7 @@ def _habits(line: _Line) -> Iterator[Fault]:
         of_rows = f", up to {per_row:,} for the rows of one `{parent}`" if per_row else ""
         yield Fault(
             "lookups-in-a-loop",
-            f"It ran {calls:,} times in a loop{of_rows} (N+1).",
+            f"A query per row or item (N+1): it ran {calls:,} times in a loop{of_rows}.",
             "Fetch them together, with a `JOIN` or one `IN (…)`. In an ORM, load the relation "
             "eagerly.",
             calls * _STEPS_PER_CALL,

@@ -30,10 +30,14 @@ def overlay(folder: Path) -> dict[str, str]:
         return {}
     scripts = Path(os.fsdecode(made.stdout)).parent
     theirs, ours = bytes(scripts / "python"), bytes(folder / "bin/python")
-    for path in (each for at in (str(scripts), *os.get_exec_path()) for each in Path(at).glob("*")):
+    # A version manager's stand-ins are beside its `python`, and the real scripts elsewhere.
+    folders = list(map(Path, os.get_exec_path()))
+    folders.insert(folders.index(Path(python).parent), scripts)
+    first = {each.name: each for at in reversed(folders) for each in at.glob("*")}
+    for name, path in first.items():
         with suppress(OSError):
-            if path.stat().st_size < _LONGEST_SCRIPT and not (folder / "bin" / path.name).exists():
-                _adopt(path, folder / "bin" / path.name, theirs, ours)
+            if path.stat().st_size < _LONGEST_SCRIPT and not (folder / "bin" / name).exists():
+                _adopt(path, folder / "bin" / name, theirs, ours)
     return {"VIRTUAL_ENV": str(folder), "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
 
