@@ -32,7 +32,7 @@ class Entry(TypedDict, total=False):
     values: list[Any]  # also the one value of an `answer`
     named: dict[str, Any]
     at: int  # milliseconds since 1970
-    took: int  # milliseconds, in Node
+    took: int  # milliseconds, where that is known
     again: bool  # a further set of values for the same call
     uncounted: bool  # transaction control, or a pool's upkeep
     failed: bool  # also of a `fetch`, and of an `answer` that was an exception

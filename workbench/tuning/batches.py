@@ -13,7 +13,7 @@ from workbench.sqlite.statements import WRITING_VERBS
 from workbench.sqlite.text import opening
 
 _LEAST_WRITES = 10  # of one statement, in one run
-# The log has no durations, so a commit's own wait for the disk is part of each interval.
+# Where the log has no durations, a commit's own wait for the disk is part of each interval.
 _SLOW_MS, _PAUSE_TIMES_USUAL, _LONGEST_PAUSE_MS = 20, 5, 250
 _INTERLEAVED = "Another connection worked between these writes, and would wait or miss them."
 _FAILED = "Some of these writes failed, and rolling back would lose the others."
@@ -83,7 +83,8 @@ class RunFinder:
         elif is_write and begun >= 0 and not write:
             self._begun[name] = begun, number, entry
         elif verb in ("COMMIT", "END") and write and commits and not entry.get("failed"):
-            self._add(write, database, written, begun, place)
+            took = entry.get("at", 0) + entry.get("took", 0) - write.get("at", 0)
+            self._add({**write, "took": took}, database, written, begun, place)
         else:
             self.end(name)
 
@@ -104,7 +105,7 @@ class RunFinder:
         run = self._open.setdefault(name, _OpenRun(database, at))
         # Within one call, a wait is far likelier to be the disk's.
         run.waited_ms += (at - run.at) // (_PAUSE_TIMES_USUAL if is_same_call else 1)
-        run.at = at
+        run.at = at + entry.get("took", 0)
         run.counts[number] += 1
         run.places[number] = run.places.get(number, (first, last))[0], last
         if entry.get("failed"):

@@ -126,7 +126,9 @@ class ConnectionLog:
 
     def ended(self, run: Run, *, was_read_out: bool) -> None:
         if self._pending and self._pending[1] is run:
-            self._is_running = False
+            self._is_running, entry = False, self._pending[0]
+            if took := time_ns() // 10**6 - entry["at"]:
+                entry["took"] = took
         if (reading := self._readings.get(run.statement)) and reading.ending is None:
             reading.ending = {"finished": True} if was_read_out else {"dropped": True}
 
