@@ -26,9 +26,12 @@ HERE = Path(__file__).parent
 OUTSIDE = Path(os.environ.get("OUTSIDE", "")).absolute()
 PYTHON = OUTSIDE / "python/bin/python"
 HUNG_SECONDS = 240
-# The manual's rule: transaction control is no statement. Nor is text that holds only comments.
+# The manual's rule: transaction control is no statement. Nor is text that holds only comments, or
+# what Django quotes for its debug log.
 UNCOUNTED = re.compile(
-    r"(?:\s|;|--.*|/\*(?s:.*?)\*/)*+(?:\Z|(?:BEGIN|COMMIT|END|ROLLBACK|SAVEPOINT|RELEASE)\b)", re.I
+    r"(?:\s|;|--.*|/\*(?s:.*?)\*/)*+(?:\Z|(?:BEGIN|COMMIT|END|ROLLBACK|SAVEPOINT|RELEASE)\b)"
+    r"|SELECT QUOTE\(",
+    re.I,
 )
 
 
@@ -68,7 +71,7 @@ PROJECTS = {
                 "transform upsert wal",
             ),
         ],
-        passed=r"= \d{3} passed =",
+        passed=r"= \d{3} passed, \d+ deselected =",
     ),
     "pony": Project(
         [
@@ -124,6 +127,7 @@ def independent_counts(path):
     entries = [json.loads(line) for line in path.read_bytes().splitlines()]
     statements = [each for each in entries if not UNCOUNTED.match(each.get("sql", ""))]
     rows = [each["rows"] for each in entries if "rows" in each]  # Node's log has none
+    rows += [-1 for each in entries if each.get("sql", "").startswith("SELECT QUOTE(")]
     return {"statements": len(statements)} | ({"rows_read": sum(rows)} if rows else {})
 
 
