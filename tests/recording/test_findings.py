@@ -158,6 +158,12 @@ def test_a_foreign_key_whose_index_has_another_type_is_not_told_to_get_one(libra
     assert found.evidence["index"] == "CREATE INDEX lamp_by_shelf ON lamp(shelf)"
 
 
+def test_one_index_is_advised_where_it_serves_two_statements(library):
+    sql = "SELECT id FROM book WHERE year = ?"
+    (found,) = library(f"each('{sql}', 40); each('{sql} AND title = ?')").findings
+    assert "ON book(year, title)" in found.advice and found.evidence["other_statements"] == [sql]
+
+
 def test_small_tables_and_lists_of_values_are_no_finding(library):
     code = """
         each("SELECT * FROM tag WHERE name > ? ORDER BY name", 49)

@@ -57,8 +57,13 @@ def findings_in(counts: Counts) -> tuple[Waste, ...]:
             found += ((whole, each) for each in needless_visits(whole, sum(own, Counter()), *about))
     # One fault may show in several statements or lines, and then has the same advice.
     groups: defaultdict[object, list[tuple[StatementTotals, Fault]]] = defaultdict(list)
-    for totals, fault in sorted(found, key=lambda each: -each[1].saving):
-        groups[fault.cause, fault.same_as or totals.statement.fingerprint].append((totals, fault))
+    indexes = sorted((f.same_as for _, f in found if "index" in f.evidence), key=len, reverse=True)
+    for totals, fault in sorted(found, key=lambda e: (-len(e[1].same_as), -e[1].saving)):
+        key = fault.same_as or totals.statement.fingerprint
+        if "index" in fault.evidence:  # a longer one that starts with its keys serves it too
+            start = f" ON {key.partition(' ON ')[2].removesuffix(')')}, "
+            key = next((each for each in indexes if start in each), key)
+        groups["index" if "index" in fault.evidence else fault.cause, key].append((totals, fault))
     savings = {key: sum(fault.saving for _, fault in own) for key, own in groups.items()}
     ranked = sorted((key for key in groups if savings[key] >= least), key=lambda k: -savings[k])
     return tuple(_waste(groups[key], savings[key]) for key in ranked[:_MOST_FINDINGS])
@@ -156,7 +161,7 @@ def _habits(line: _Line) -> Iterator[Fault]:
             "eagerly.",
             calls * _STEPS_PER_CALL,
             {"loops_over": parent} if per_row else {},
-            totals.statement.caller,
+            totals.loops_over or totals.statement.caller,
         )
 
 
