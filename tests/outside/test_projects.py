@@ -29,8 +29,8 @@ HUNG_SECONDS = 240
 # The manual's rule: transaction control is no statement. Nor is text that holds only comments, or
 # what Django quotes for its debug log.
 UNCOUNTED = re.compile(
-    r"(?:\s|;|--.*|/\*(?s:.*?)\*/)*+(?:\Z|(?:BEGIN|COMMIT|END|ROLLBACK|SAVEPOINT|RELEASE)\b)"
-    r"|SELECT QUOTE\(",
+    r"(?:\s|\ufeff|;|--.*|/\*(?s:.*?)\*/)*+(?:\Z|(?:BEGIN|COMMIT|END|ROLLBACK|SAVEPOINT|RELEASE)\b)"
+    r"|SELECT QUOTE\(\?",
     re.I,
 )
 
@@ -127,7 +127,7 @@ def independent_counts(path):
     entries = [json.loads(line) for line in path.read_bytes().splitlines()]
     statements = [each for each in entries if not UNCOUNTED.match(each.get("sql", ""))]
     rows = [each["rows"] for each in entries if "rows" in each]  # Node's log has none
-    rows += [-1 for each in entries if each.get("sql", "").startswith("SELECT QUOTE(")]
+    rows += [-1 for each in entries if each.get("sql", "").startswith("SELECT QUOTE(?")]
     return {"statements": len(statements)} | ({"rows_read": sum(rows)} if rows else {})
 
 
