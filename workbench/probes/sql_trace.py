@@ -25,14 +25,15 @@ def abbreviated(parts: Mapping[str, int]) -> dict[str, int]:
     """From fingerprints to causes, largest first."""
     named: Counter[str] = Counter()
     for statement, part in parts.items():
-        named[abbreviate(statement)] += part
+        if part:
+            named[abbreviate(statement)] += part
     return dict((+named).most_common())
 
 
 def by_caller(totals: Iterable[StatementTotals], metric: str) -> dict[str, Counter[str]]:
     """Each cause's part of a metric, by the line that ran it."""
     parts = defaultdict[str, Counter[str]](Counter)
-    for each in totals:
+    for each in (each for each in totals if getattr(each, metric)):
         lines = {line: getattr(part, metric) for line, part in each.by_caller.items()}
         parts[abbreviate(each.statement.fingerprint)].update(lines)
     return parts

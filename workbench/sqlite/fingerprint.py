@@ -30,7 +30,7 @@ _BEFORE_A_NAME = frozenset(
 _BEFORE_NAMES = ("KEY", "UNIQUE", "USING", "CONFLICT")  # and a parenthesis
 _BEFORE_A_TABLE = ("INTO", "TABLE", "VIEW", "EXISTS", "REFERENCES", "WITH", "RECURSIVE")
 _IN_A_LIST_OF_VALUES = ("?", ",", " ", "-")
-_LONGEST, _LONGEST_COLUMNS, _LONGEST_REMEMBERED = 300, 120, 20_000
+_LONGEST, _LONGEST_COLUMNS, _LONGEST_REMEMBERED, _LONGEST_DOUBTED = 300, 120, 20_000, 2000
 
 
 def shape(sql: str) -> str:
@@ -54,7 +54,16 @@ def refused(sql: str, error: str) -> str:
 
 def doubtful(sql: str) -> list[Token]:
     """The tokens in double quotes of which only SQLite can say whether they are names."""
-    return [each for each in _not_known_as_names(sql) if each.text[0] == '"'] if '"' in sql else []
+    if '"' not in sql:
+        return []
+    return list((_remembered_doubts if len(sql) <= _LONGEST_DOUBTED else _doubts)(sql))
+
+
+def _doubts(sql: str) -> tuple[Token, ...]:
+    return tuple(each for each in _not_known_as_names(sql) if each.text[0] == '"')
+
+
+_remembered_doubts = lru_cache(maxsize=2048)(_doubts)
 
 
 def _masked(outline: str, values: list[Token]) -> str:
@@ -187,7 +196,7 @@ def _abbreviate(statement: str) -> str:
     return f"{text[: _LONGEST - 7]}… #{mark:04x}"
 
 
-_remembered_abbreviation = lru_cache(maxsize=1024)(_abbreviate)
+_remembered_abbreviation = lru_cache(maxsize=10_000)(_abbreviate)  # a large suite's statements
 
 
 def _without_prefixes(statement: str) -> str:

@@ -1,6 +1,7 @@
 """One watched connection: which call its work belongs to, and the collectors that hear of it."""
 
 import sqlite3
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -62,6 +63,7 @@ UNCOUNTED.has_begun = True
 def new_run(sql: str) -> Run:
     shape = shape_of(sql)
     may_be_upkeep = shape.startswith(_MAY_BE_UPKEEP) or shape == "SELECT ?"
+    may_be_upkeep = may_be_upkeep and ("sqlalchemy" in sys.modules or "QUOTE(" in shape)
     return Run(sql, "" if may_be_upkeep and is_upkeep() else shape)
 
 
