@@ -25,7 +25,7 @@ from workbench.cli.options import (
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 @repeatable("--set", "settings", metavar="n=V1,V2", help="Run once for each, as {n}.")
-@flag("--calls", help="Also count the calls of its functions. It runs up to twice as long.")
+@flag("--calls", help="Also count the calls of its functions. It then runs slower.")
 @flag("--by-test", help="Give each test of pytest or unittest rows of its own.")
 @options.databases
 @options.keep

@@ -63,7 +63,7 @@ def conclusions(rows: Sequence[Row]) -> Iterator[Text]:
             yield growth.headline
 
 
-def still_growing(rows: Iterable[Row]) -> list[Text]:
+def still_growing(rows: Iterable[Row]) -> list[tuple[str, ...]]:
     """The costs that grow in proportion or faster: once for each cause, the steepest first."""
 
     def steepness(each: Growth) -> tuple[bool, bool, float]:
@@ -72,7 +72,7 @@ def still_growing(rows: Iterable[Row]) -> list[Text]:
 
     series = growths(row for row in rows if row.kind != "time")
     rising = (e for e in series if e.shape in ("linear", "quadratic") and not e.is_noise)
-    said: dict[str, Text] = {}
+    said: dict[str, tuple[str, ...]] = {}
     for each in sorted(rising, key=steepness, reverse=True):
         row, held = each.rows[0], f" ({describe(each.held)})" if each.held else ""
         what = row.metric if row.study == RECORDED else f"{row.study}{held}: {row.metric}"
