@@ -178,14 +178,8 @@ function answerQuestions(takeCode) {
       return { ...counts, busy, cpu, blocked: [...blocked] };
     },
     heap() {
-      const collect = vm.runInNewContext("gc");
       // The kind of collection that a heap snapshot makes, so that taking one changes nothing.
-      const thorough = {
-        type: "major",
-        execution: "sync",
-        flavor: "last-resort",
-      };
-      for (let round = 0; round < 2; round++) collect(thorough);
+      vm.runInNewContext("gc")({ type: "major", execution: "sync", flavor: "last-resort" });
       return v8.getHeapStatistics().used_heap_size;
     },
     code: () => takeCode?.(),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 from workbench.base.errors import InputError, option
@@ -111,41 +111,57 @@ def _scenario(plan: SweepPlan) -> Scenario:
 
 
 def _schedule(plans: Sequence[SweepPlan], wanted: _Wanted) -> list[list[Step]]:
-    """The steps of each server. The first has every scenario's smallest size, and so on.
-
-    Scenarios with more sizes go first, so that all sizes of one follow the same others.
-    """
+    """The steps of each server."""
     if wanted.source:  # whose copy may be many gigabytes. What needs no thread needs it untouched
         return [[(plan, {}) for plan in sorted(plans, key=lambda p: _scenario(p).takes_a_thread)]]
-    alone, by_size = list[list[Step]](), list[list[list[Step]]]()
-    for plan in plans:
-        points = [
-            dict(zip(plan.values, each, strict=True)) for each in product(*plan.values.values())
-        ]
-        sizes: dict[tuple[object, ...], list[Step]] = {}
-        for params in points:
-            sizes.setdefault(tuple(filter(is_size, params.values())), []).append((plan, params))
-        ascending = [sizes[each] for each in sorted(sizes)]
-        if _scenario(plan).grows:
-            alone.append([step for steps in ascending for step in steps])
-        else:
-            by_size.append(ascending)
-    by_size.sort(key=len, reverse=True)
-    shared = [
-        [step for sizes in by_size if place < len(sizes) for step in sizes[place]]
-        for place in range(len(by_size[0]) if by_size else 0)
-    ]
-    return [*alone, *shared]
+    growing = [plan for plan in plans if _scenario(plan).grows]
+    return [*_one_after_another(growing), *_by_size([p for p in plans if p not in growing])]
+
+
+def _sizes(plan: SweepPlan) -> list[list[Step]]:
+    """The steps of each size, from the smallest up."""
+    sizes: dict[tuple[object, ...], list[Step]] = {}
+    for values in product(*plan.values.values()):
+        params = dict(zip(plan.values, values, strict=True))
+        sizes.setdefault(tuple(filter(is_size, values)), []).append((plan, params))
+    return [sizes[each] for each in sorted(sizes)]
+
+
+def _one_after_another(plans: Sequence[SweepPlan]) -> list[list[Step]]:
+    servers: list[list[Step]] = []
+    for plan in sorted(plans, key=lambda plan: not _scenario(plan).starts_empty):
+        if not servers or _scenario(plan).starts_empty:
+            servers.append([])
+        servers[-1] += chain(*_sizes(plan))
+    return servers
+
+
+def _by_size(plans: Sequence[SweepPlan]) -> list[list[Step]]:
+    """The first server has every scenario's smallest size, and so on.
+
+    Scenarios with more sizes go first, so that all sizes of one follow the same others. The points
+    of those with one size then even out the servers.
+    """
+    scenarios = sorted(map(_sizes, plans), key=len, reverse=True)
+    servers: list[list[Step]] = [[] for _ in scenarios[0]] if scenarios else []
+    for sizes in scenarios:
+        for place, steps in enumerate(sizes):
+            for step in steps:
+                (servers[place] if len(sizes) > 1 else min(servers, key=len)).append(step)
+    return servers
 
 
 def _predecessors(schedule: list[list[Step]]) -> dict[str, str]:
     """What earlier scenarios leave on a server moves counts, so only like runs may be compared."""
-    found = {}
+    earlier: dict[str, list[str]] = {}
     for steps in schedule:
         names = list(dict.fromkeys(plan.study.name for plan, _ in steps))
         for place, name in enumerate(names):
-            found[scenario_key(name)] = f"after {', '.join(names[:place])}" if place else "first"
-    return found
+            earlier.setdefault(scenario_key(name), []).extend(names[:place])
+    return {
+        key: f"after {', '.join(dict.fromkeys(names))}" if names else "first"
+        for key, names in earlier.items()
+    }
 
 
 def _play_all(runs: Sequence["_Run"], launcher: Launcher) -> None:
@@ -155,8 +171,8 @@ def _play_all(runs: Sequence["_Run"], launcher: Launcher) -> None:
         ThreadPoolExecutor(_AT_ONCE) as pool,
     ):
         try:
-            # The largest sizes take longest, and so go first.
-            for done in as_completed([pool.submit(run.play, bar.update) for run in runs[::-1]]):
+            longest_first = sorted(runs, key=lambda run: -len(run.steps))
+            for done in as_completed([pool.submit(run.play, bar.update) for run in longest_first]):
                 done.result()
         finally:
             launcher.scratch.stop_everything()
@@ -182,7 +198,11 @@ class _Run:
                 t3 = T3(session := self._new_session(stack))
                 try:
                     while left:
-                        self._play_step(t3, session, *left[0], is_last=len(left) == 1)
+                        plan, params = left[0]
+                        is_last = all(later is not plan for later, _ in left[1:])
+                        self._play_step(t3, session, plan, params, is_last=is_last)
+                        if is_last and _scenario(plan).grows:
+                            t3._forget_growth()
                         del left[0]
                         stepped()
                 except ProvidersLeftOn:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,7 @@ class T3:
         self.name = session.server.launcher.checkout.name
         self.threads: list[Thread] = []  # that were made here, deleted ones too
         self._session, self._server, self._meter = session, session.server, session.meter
+        self._numbers = count()  # of its threads
         self._projects: dict[bool, str] = {}
         self._by_id: dict[str, Thread] = {}
         self._histories: dict[int, Thread] = {}
@@ -86,7 +88,7 @@ class T3:
         """A new one, with no turn yet. With `git`, its workspace is a repository."""
         if provider not in MODELS:
             raise unknown("provider", provider, MODELS)
-        server, new_id = self._started(), seeded_ids(f"thread {len(self.threads)}")
+        server, new_id = self._started(), seeded_ids(f"thread {next(self._numbers)}")
         # A thread called "New thread" would have a title generated for it.
         command: Json = {"type": "thread.create", "commandId": new_id(), "threadId": new_id()}
         command |= {"projectId": self._project(git=git), "title": "Scratch thread", "branch": None}
@@ -252,6 +254,10 @@ class T3:
             )
         return [*(each for w in self._windows for each in w.observations()), *self._readings]
 
+    def _forget_growth(self) -> None:
+        """The next scenario counts only its own threads, and its own part of the heap."""
+        self.threads, self._heap_before = [], None
+
     def _started(self) -> Server:
         if not self._server.is_running:
             self.start()
@@ -306,7 +312,8 @@ class Scenario:
     """A scenario's `measure`, with what the runner must know of it."""
 
     play: Play
-    grows: bool
+    grows: bool = False
+    starts_empty: bool = False
 
     def __call__(self, point: Point[T3]) -> list[Observation]:
         t3, settings = point.variant, dict[str, Any](point.params)
@@ -327,6 +334,7 @@ def scenario(
     question: str,
     *parameters: Parameter,
     grows: bool = False,
+    starts_empty: bool = False,
     metrics: Sequence[Metric] = (),
     views: Sequence[View] = (),
     on_source: Play | None = None,
@@ -335,8 +343,9 @@ def scenario(
     """Make a study of a function that takes a `T3`, and one value of each setting.
 
     Each size is played on a fresh server, which other scenarios may use before and after. One that
-    `grows` has a server to itself for all of its sizes, from the smallest up. With a source,
-    `on_source` is played instead, on a copy: once, or for each chosen `thread` if it takes one.
+    `grows` has one server for all of its sizes, from the smallest up. That may follow another that
+    grows, unless it `starts_empty`. With a source, `on_source` is played instead, on a copy: once,
+    or for each chosen `thread` if it takes one.
     """
     if not isinstance(question, str):
         raise InputError('give a scenario its question: `@scenario("What does … cost?")`')
@@ -359,7 +368,7 @@ def scenario(
             question=question,
             parameters=declared,
             variants=(),
-            measure=Scenario(play, grows),
+            measure=Scenario(play, grows, starts_empty),
             method=" ".join((play.__doc__ or "").split()),
             views=views or (usual,),
             metrics=(*METRICS, *metrics),
@@ -372,7 +381,7 @@ def scenario(
 
 
 def _on_source(play: Play, views: Sequence[View]) -> OnSource:
-    measure = Scenario(play, grows=False)
+    measure = Scenario(play)
     own = [View(view.metrics, "thread", view.about) for view in views if measure.takes_a_thread]
     method = " ".join((play.__doc__ or "").split())
     return {"parameters": (), "measure": measure, "views": own, "method": method}

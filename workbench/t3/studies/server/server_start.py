@@ -16,6 +16,7 @@ def _start(t3: T3) -> None:
     "What does starting the real server cost, as threads add up?",
     Parameter("threads", (10, 50, 250), (10, 250, 1000, 5000), "in the database", least=1),
     grows=True,
+    starts_empty=True,
     on_source=_start,
     views=[
         View(
