@@ -1,7 +1,6 @@
 """The wire probes: the bytes that cross a socket, and which fields of a JSON body they are in."""
 
 import socket
-import socketserver
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from threading import Lock, Thread
 
-_HOST = "127.0.0.1"
+from workbench.base.loopback import HOST, listening
 
 
 def bytes_by_field(
@@ -65,21 +64,15 @@ def record_socket(server_port: int) -> Iterator[SocketTraffic]:
         with counting:
             traffic.downstream_bytes += size
 
-    class Relay(socketserver.BaseRequestHandler):
-        def handle(self) -> None:
-            with socket.create_connection((_HOST, server_port)) as server:
-                upstream = Thread(target=_pump, args=(self.request, server, int), daemon=True)
-                upstream.start()
-                _pump(server, self.request, count)
-                upstream.join()
+    def relay(client: socket.socket) -> None:
+        with suppress(ConnectionError), socket.create_connection((HOST, server_port)) as server:
+            upstream = Thread(target=_pump, args=(client, server, int), daemon=True)
+            upstream.start()
+            _pump(server, client, count)
+            upstream.join()
 
-    with socketserver.ThreadingTCPServer((_HOST, 0), Relay) as relay:
-        relay.daemon_threads, traffic.port = True, relay.server_address[1]
-        Thread(target=relay.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield traffic
-        finally:
-            relay.shutdown()
+    with listening(relay) as traffic.port:
+        yield traffic
 
 
 def _pump(source: socket.socket, target: socket.socket, count: Callable[[int], object]) -> None:

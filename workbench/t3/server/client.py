@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
+from workbench.base.loopback import HOST
 from workbench.probes.wire import SocketTraffic, record_socket
 from workbench.t3.pipeline.transport.javascript import Json, stringify
 from workbench.t3.pipeline.transport.loop import background_loop
-from workbench.t3.server.control_socket import HOST
 from workbench.t3.server.faults import ServerFault, patience_seconds
 
 # Each has a WebSocket of its own, which is how its bytes are told from the others'.

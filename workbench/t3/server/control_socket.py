@@ -6,15 +6,13 @@ They connect to us, on loopback and with a secret, so the server itself opens no
 import json
 import secrets
 import socket
-import socketserver
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from threading import Lock, Thread
+from threading import Lock
 
+from workbench.base.loopback import listening
 from workbench.t3.pipeline.transport.javascript import Json
-
-HOST = "127.0.0.1"
 
 
 class Line:
@@ -46,17 +44,11 @@ def control_socket(roles: Mapping[str, Callable[[Line], None]]) -> Iterator[Cont
     greetings = {role: secrets.token_hex(16) for role in roles}
     by_greeting = {greetings[role]: serve for role, serve in roles.items()}
 
-    class Caller(socketserver.BaseRequestHandler):
-        def handle(self) -> None:
-            line = Line(self.request)
-            with suppress(OSError, ValueError):  # the server has gone, perhaps in mid-line
-                if serve := by_greeting.get(line.greeting()):
-                    serve(line)
+    def greet(link: socket.socket) -> None:
+        with suppress(OSError, ValueError):  # the server has gone, perhaps in mid-line
+            line = Line(link)
+            if serve := by_greeting.get(line.greeting()):
+                serve(line)
 
-    with socketserver.ThreadingTCPServer((HOST, 0), Caller) as listener:
-        listener.daemon_threads = True
-        Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield ControlSocket(listener.server_address[1], greetings)
-        finally:
-            listener.shutdown()
+    with listening(greet) as port:
+        yield ControlSocket(port, greetings)

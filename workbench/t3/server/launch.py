@@ -17,19 +17,21 @@ from ipaddress import ip_address
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from subprocess import TimeoutExpired
+from threading import Lock
 from typing import Any
 
 import aiohttp
 import psutil
 
 from workbench.base.errors import InputError
+from workbench.base.loopback import HOST
 from workbench.probes.python.agent import node_preloading
 from workbench.results.environment import REPLAY_SQLITE
 from workbench.t3.pipeline.transport.javascript import Json
 from workbench.t3.server.agents import CLAUDE, CLAUDE_VERSION, CODEX, Agents
 from workbench.t3.server.checkout import Checkout
 from workbench.t3.server.client import Client, Received
-from workbench.t3.server.control_socket import HOST, Line, control_socket
+from workbench.t3.server.control_socket import Line, control_socket
 from workbench.t3.server.faults import ServerFault, explained, patience_seconds
 from workbench.t3.server.scratch import Process, Scratch, script
 
@@ -58,6 +60,7 @@ class Launcher:
     blocked_hosts: set[str] = field(default_factory=set)
     # A database's history turns these on, unless the settings say otherwise.
     disabled: set[str] = field(default_factory=lambda: {"cursor", "grok", "opencode"})
+    compiling: Lock = field(default_factory=Lock)  # the code that they share
 
 
 class Server:
@@ -70,6 +73,7 @@ class Server:
         # Always a path of the same length, since the server stores paths and reads them back.
         self.home = Path(tempfile.mkdtemp(dir=launcher.scratch.folder))
         self._code_cache = (launcher.scratch.folder if shares_code else self.home) / "code"
+        self._compiling = launcher.compiling if shares_code else Lock()
         self.userdata, self.call_log = self.home / "base/userdata", self.home / "calls"
         for name in ("user", "tmp", "calls", "workspace", "base/userdata"):
             (self.home / name).mkdir(parents=True)
@@ -98,6 +102,10 @@ class Server:
 
     def start(self) -> int:
         """The nanoseconds until it was ready. A server that will not start is bad input."""
+        with self._compiling:  # or each of those that start together would compile it all
+            return self._start()
+
+    def _start(self) -> int:
         disabled, port = set(self.launcher.disabled), _free_port()
         self._furnish(disabled)
         self._lines, self._answers, began = SimpleQueue(), SimpleQueue(), time.perf_counter_ns()
