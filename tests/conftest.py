@@ -1,3 +1,4 @@
+import compileall
 import gc
 import json
 import os
@@ -110,6 +111,11 @@ def checkout(tmp_path_factory):
         return folder
 
     return make
+
+
+def pytest_sessionstart():
+    # As pip leaves it. Under PYTHONDONTWRITEBYTECODE, every command would compile it all again.
+    compileall.compile_dir(ROOT / "workbench", quiet=1)
 
 
 def pytest_collection_finish():

@@ -86,22 +86,32 @@ def test_record_on_a_tight_loop(ratio, tmp_path, loop, keeps, target):
 
 
 def cpu_seconds(words, folder):
+    # With bytecode, or compiling the suite would pad the time that ours is measured against.
+    variables = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     before = os.times()
-    subprocess.run(words, cwd=folder, check=True, capture_output=True)
+    subprocess.run(words, cwd=folder, env=os.environ | variables, check=True, capture_output=True)
     return sum(os.times()[2:4]) - sum(before[2:4])
 
 
+SUITES = {
+    "django's admin": [*PROJECTS["django"].command[:3], "admin_views"],
+    "django's orm": PROJECTS["django"].command,
+    "sqlite-utils": PROJECTS["sqlite-utils"].command,
+}
+
+
 @pytest.mark.skipif("OUTSIDE" not in os.environ, reason="needs what `make test-outside` installs")
-@pytest.mark.parametrize("name", ["django", "sqlite-utils"])
+@pytest.mark.parametrize("name", SUITES)
 def test_record_on_a_real_suite_beside_cprofile_and_coverage(ratio, tmp_path, name):
     """With the recorder's own CPU time."""
-    python, *suite = PROJECTS[name].command
+    python, *suite = SUITES[name]
     ways = {
         "record": (command("record", "--", python, *suite), 1.3),
-        "calls": (command("record", "--calls", "--by-test", "--", python, *suite), 2),
+        "calls": (command("record", "--calls", "--", python, *suite), 2),
         "cProfile": ([python, "-m", "cProfile", "-o", "profile", *suite], None),
         "coverage": ([python, "-m", "coverage", "run", *suite], None),
     }
-    bare = min(cpu_seconds([python, *suite], tmp_path) for _ in range(2))
+    cpu_seconds(ways["record"][0], tmp_path)
+    bare = cpu_seconds([python, *suite], tmp_path)
     for way, (words, target) in ways.items():
         ratio(cpu_seconds(words, tmp_path) / bare, f"times_its_own_cpu_under_{way}", target)

@@ -58,4 +58,4 @@ def _frames(part: StatementTotals) -> list[tuple[str, str]]:
 
 
 def _with_caller(part: StatementTotals, caller: str) -> StatementTotals:
-    return replace(part, statement=replace(part.statement, caller=caller))
+    return replace(part, statement=part.statement.called_by(caller))

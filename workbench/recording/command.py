@@ -102,6 +102,8 @@ def noticing_escapes(variable: str, ours: Mapping[str, str]) -> Iterator[set[str
                         is_ours = own.get(variable) == ours[variable]
                         if carrier and is_ours and ours[carrier] not in own.get(carrier, ""):
                             lost.add(carrier)
+                        if carrier and own:  # its probe follows what it becomes, or it has none
+                            del programs[process]
                 except (psutil.Error, OSError):
                     del programs[process]
 

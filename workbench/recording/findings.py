@@ -4,11 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from workbench.base.text import counted, show, some
 from workbench.probes.python.collector import StatementTotals, merged
 from workbench.probes.python.counts_file import Counts
-from workbench.recording.call_sites import at_their_sites
 from workbench.recording.visits import STEPS_PER_PAGE, Fault, needless_visits
 from workbench.results.waste import Holder, Waste
 from workbench.sqlite.fingerprint import abbreviate
@@ -44,8 +44,15 @@ class _Line:
         return steps + own.statements * _STEPS_PER_CALL + own.commits * _STEPS_PER_COMMIT
 
 
-def findings_in(counts: Counts) -> tuple[Waste, ...]:
-    lines = _lines(counts)
+def waste_in(
+    counts: Counts, sited: Sequence[StatementTotals]
+) -> tuple[tuple[Waste, ...], tuple[Holder, ...]]:
+    """The findings, and who held write transactions. `sited` are its parts, at their call sites."""
+    lines = _lines(sited)
+    return _findings(counts, lines), _holders(lines)
+
+
+def _findings(counts: Counts, lines: Sequence[_Line]) -> tuple[Waste, ...]:
     least = max(_LEAST_SAVING, _LEAST_SHARE * sum(each.work for each in lines))
     found = [(line.totals, fault) for line in lines for fault in _habits(line)]
     found += _locks(lines)
@@ -69,28 +76,28 @@ def findings_in(counts: Counts) -> tuple[Waste, ...]:
     return tuple(_waste(groups[key], savings[key]) for key in ranked[:_MOST_FINDINGS])
 
 
-def holders_in(counts: Counts) -> tuple[Holder, ...]:
+def _holders(lines: Sequence[_Line]) -> tuple[Holder, ...]:
     holders = (
         Holder(
             each.name,
             each.totals.statement.caller,
             *(each.signs[name] for name in ("transactions", "held_ns", "longest_hold_ns")),
         )
-        for each in _lines(counts)
+        for each in lines
         if each.signs["transactions"]
     )
     return tuple(sorted(holders, key=lambda each: -each.longest_ns))
 
 
-def _lines(counts: Counts) -> list[_Line]:
+def _lines(parts: Sequence[StatementTotals]) -> list[_Line]:
     lines: dict[tuple[str, str], _Line] = {}
-    for part in at_their_sites(counts.parts):
+    for part in parts:
         key = part.statement.fingerprint, part.statement.caller
         line = lines.setdefault(key, _Line(StatementTotals(part.statement)))
         line.totals.add(part)
         if part.signs["per_row_calls"] > line.signs["per_row_calls"]:
             line.totals.loops_over = part.loops_over
-        for name, value in part.signs.items():
+        for name, value in filter(itemgetter(1), part.signs.items()):
             old = line.signs[name]
             line.signs[name] = max(old, value) if name.startswith(_LARGEST) else old + value
     return list(lines.values())
@@ -134,9 +141,10 @@ def _habits(line: _Line) -> Iterator[Fault]:
             totals.commits * _STEPS_PER_COMMIT + totals.wal_bytes // _BYTES_PER_STEP,
             {"commits": totals.commits, "wal_bytes": totals.wal_bytes},
         )
-    if not (_is_of_tables(sql) and mentions(sql, "FROM")):
-        return
     repeats, per_row = signs["repeats"], signs["per_row_calls"]
+    is_frequent = per_row or calls >= min(_LEAST_REPEATS, _LEAST_IN_A_LOOP)
+    if not (is_frequent and _is_of_tables(sql) and mentions(sql, "FROM")):
+        return
     is_repeated = repeats >= max(_LEAST_REPEATS, calls / 2)
     if is_repeated and not any(mentions(sql, name) for name in _NEW_EACH_TIME):
         yield Fault(

@@ -249,7 +249,7 @@ class NodeReplay(Replay[_NodeCall]):
         was_stopped = ours.message or entry.get("refused")
         if has_failed and "piece" in entry and was_stopped and not call.vm_steps:
             call = Call(StatementInfo(refused(entry["sql"], ours.message), (), ""), 0)
-        statement = replace(call.statement, caller=entry["caller"])
+        statement = call.statement.called_by(entry["caller"])
         call = replace(
             call, statement=statement, rows_read=entry["rows"], bytes_read=entry["bytes"]
         )

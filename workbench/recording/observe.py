@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -20,10 +21,11 @@ from workbench.base.text import some
 from workbench.probes.python.agent import OPTIONS, Options, variables
 from workbench.probes.python.children import lost_carrier, through_env, why_not_followed, with_probe
 from workbench.probes.python.code_counts import CODE_METRICS, LINES
-from workbench.probes.python.collector import CALL_METRICS, METRICS
+from workbench.probes.python.collector import CALL_METRICS, METRICS, StatementTotals
 from workbench.probes.python.counts_file import INTACT, Counts, CountsFile, read_counts
 from workbench.probes.python.current_test import PYTEST_VARIABLE
 from workbench.recording.call_log import CallLogReader
+from workbench.recording.call_sites import at_their_sites
 from workbench.recording.code import CodeCounts, read_code
 from workbench.recording.command import noticing_escapes, run_command, survivors
 from workbench.recording.node_replay import REPLAYED, NodeReplay, Replayed, diverged, unreplayed
@@ -61,6 +63,10 @@ class Observed:
     counts: Counts
     code: CodeCounts | None
     status: int | None  # which is None after Ctrl-C
+
+    @cached_property
+    def at_sites(self) -> list[StatementTotals]:
+        return at_their_sites(self.counts.parts)
 
 
 def observe(

@@ -22,9 +22,8 @@ from workbench.probes.sql_trace import (
     gaps,
     statements_frame,
 )
-from workbench.recording.call_sites import at_their_sites
 from workbench.recording.code import CodeCounts
-from workbench.recording.findings import findings_in, holders_in
+from workbench.recording.findings import waste_in
 from workbench.recording.folder import new_recording, seal
 from workbench.recording.observe import Observed, Side, Watching, observe
 from workbench.recording.rows import PHASE, VARIANT, rows_of, unseen_in
@@ -204,7 +203,7 @@ def _record(
         raise InputError(f"{words[0]}: {what} was seen{f': {why}' if why else f'. {_SUPPORTED}'}")
     fault = run.counts.call_log_fault
     if folder and not fault:
-        totals = merged(at_their_sites(run.counts.parts))
+        totals = merged(run.at_sites)
         callers = {each.statement.fingerprint: each.statement.caller for each in totals}
         missing = gaps({k: why for k, why in run.counts.unseen.items() if k == "statements"})
         seal(folder, _environment(run.counts, words), callers, [*missing, *(n.text for n in notes)])
@@ -212,7 +211,7 @@ def _record(
         reason = f"no SQL was seen at {describe(params)}" if params else "no SQL was seen"
         each.counts.unseen = dict.fromkeys(METRICS, reason) | each.counts.unseen
     params, largest = max(runs, key=lambda run: sum(p.vm_steps for p in run[1].counts.parts))
-    totals = merged(at_their_sites(largest.counts.parts))
+    totals = merged(largest.at_sites)
     remarks = [f"{gap}." for _, each in runs for gap in gaps(unseen_in(each))]
     partial = (why for _, each in runs for why in each.counts.partial.values())
     remarks += [f"Steps, pages and writes are partial: {why}." for why in partial]
@@ -220,14 +219,15 @@ def _record(
     if watching.by_test and not side and not any(each.counts.tests for _, each in runs):
         remarks.append("No test was seen. Those of pytest and of unittest can be.")
     callers = {abbreviate(t.statement.fingerprint): t.statement.caller for t in totals}
+    findings, holders = ((), ()) if side else waste_in(largest.counts, largest.at_sites)
     results = Recorded(
         tuple(row for params, each in runs for row in rows_of(params, each, side)),
         _environment(largest.counts, words),
         (*notes, *(Note("remark", RECORDED, text) for text in dict.fromkeys(remarks))),
         {RECORDED: list(points[0])},
         callers={} if side else {f"{RECORDED} {VARIANT}": callers},
-        findings=() if side else findings_in(largest.counts),
-        transactions=() if side else holders_in(largest.counts),
+        findings=findings,
+        transactions=holders,
         totals=[each for each in totals if each.statements],
         unseen=largest.counts.unseen,
         point=describe(params),

@@ -7,7 +7,7 @@ from workbench.probes.python.code_counts import CALLS, DEPENDENCY_CALLS, LINES
 from workbench.probes.python.collector import METRICS, StatementTotals, merged
 from workbench.probes.python.statement_info import StatementInfo
 from workbench.probes.sql_trace import abbreviated, by_caller
-from workbench.recording.call_sites import at_their_sites, with_files
+from workbench.recording.call_sites import with_files
 from workbench.recording.code import Counted, no_calls
 from workbench.recording.observe import Observed, Side
 from workbench.results.metrics import recorded_metric
@@ -26,7 +26,7 @@ def unseen_in(run: Observed) -> dict[str, str]:
 def rows_of(params: Params, run: Observed, side: Side | None) -> Iterator[Row]:
     """On one side of a comparison the totals leave out the tests, or a new one would raise them."""
     parts, tests = run.counts.parts, run.counts.tests
-    named = with_files(parts, side.root) if side else at_their_sites(parts)
+    named = with_files(parts, side.root) if side else run.at_sites
     names = {_key(old): new.statement for old, new in zip(parts, named, strict=True)}
     calls = run.code.total if run.code else {}
     for (test, is_body), own in tests.items():

@@ -6,6 +6,7 @@ probe carries it into other programs.
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -77,6 +78,7 @@ class Token(NamedTuple):
 
 
 NOTHING = Token("nothing", "", 0, "")  # stands before the first token, and after the last
+_new_token = partial(tuple.__new__, Token)  # in half the time of `Token(…)`
 
 
 def folded(name: str) -> str:
@@ -93,9 +95,9 @@ def tokens(sql: str) -> Iterator[Token]:
         text, syntax = found[0], ""
         if kind == "symbol":
             syntax = text
-        elif kind == "word" and len(text) <= _LONGEST_KEYWORD and folded(text) in KEYWORDS:
-            syntax = text.upper()
-        yield Token(kind, text, found.start(), syntax)
+        elif kind == "word" and len(text) <= _LONGEST_KEYWORD and text.isascii():
+            syntax = word if (word := text.upper()) in KEYWORDS else ""
+        yield _new_token((kind, text, found.start(), syntax))
 
 
 def opening(sql: str, count: int) -> tuple[str, ...]:
@@ -112,6 +114,9 @@ def verb_of(sql: str) -> str:
 
 def mentions(sql: str, name: str) -> bool:
     """Whether a whole token could be that name. It errs towards yes."""
+    is_plain = name.isidentifier()  # and so is spelt alike inside any quotes
+    if is_plain and folded(name) not in folded(sql):
+        return False
     return any(token.is_named(name) for token in tokens(sql))
 
 

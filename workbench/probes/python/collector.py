@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from time import perf_counter_ns
 from typing import NamedTuple, Protocol
 
@@ -127,12 +127,13 @@ def merged(parts: Iterable[StatementTotals]) -> list[StatementTotals]:
     sums: dict[str, StatementTotals] = {}
     for part in parts:
         statement = part.statement
-        total = sums.setdefault(statement.fingerprint, StatementTotals(statement))
+        if (total := sums.get(statement.fingerprint)) is None:
+            total = sums[statement.fingerprint] = StatementTotals(statement)
         total.add(part)
         total.by_caller.setdefault(statement.caller, StatementTotals(statement)).add(part)
         if statement.plan and not total.statement.plan:
             total.statement = statement
     for total in sums.values():
         costliest = max(total.by_caller.values(), key=lambda each: (each.vm_steps, each.statements))
-        total.statement = replace(total.statement, caller=costliest.statement.caller)
+        total.statement = total.statement.called_by(costliest.statement.caller)
     return list(sums.values())

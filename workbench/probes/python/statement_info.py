@@ -21,6 +21,9 @@ class StatementInfo:
     caller: str
     counts_a_table: bool = False  # which reads every page of it, in a single VM step
 
+    def called_by(self, caller: str) -> "StatementInfo":
+        return StatementInfo(self.fingerprint, self.plan, caller, self.counts_a_table)
+
 
 def shape_of(sql: str) -> str:
     """Nothing for transaction control, which is not counted as a statement. Never to be shown."""
@@ -35,8 +38,8 @@ _remembered = lru_cache(maxsize=2048)(_shape_of)
 
 
 def changes_plans(sql: str) -> bool:
-    words = opening(sql, 3)
-    return words[0] == "ANALYZE" or (words[0] in ("CREATE", "DROP") and "INDEX" in words)
+    verb = verb_of(sql)
+    return verb == "ANALYZE" or (verb in ("CREATE", "DROP") and "INDEX" in opening(sql, 3))
 
 
 def describe(sql: str, ask: Ask) -> StatementInfo:

@@ -4,7 +4,6 @@ import sqlite3
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from time import perf_counter_ns
@@ -183,7 +182,7 @@ class Watch(ABC):
                 known = collector.known[run.shape] = {"": described}
             line = line or collector.caller()
             if (statement := known.get(line)) is None:
-                statement = known[line] = replace(known[""], caller=line)
+                statement = known[line] = known[""].called_by(line)
             run.statements[collector] = statement
             run.tallies[collector] = collector.begin(statement)
 
@@ -195,7 +194,7 @@ class Watch(ABC):
         for collector in self.collectors:
             line = collector.caller()
             if known := collector.known.get(run.shape):
-                statement = replace(known[""], caller=line)
+                statement = known[""].called_by(line)
             elif was_prepared and "one statement" not in message:
                 statement = StatementInfo(fingerprint(run.sql), (), line)
             else:
