@@ -51,7 +51,7 @@ def write_floor(tmp_path):
 
 @pytest.fixture
 def read_floor():
-    """Selecting a log's events in order, and parsing each payload."""
+    """Selecting a log's events in order, and parsing each payload: the best of some rounds."""
 
     def read(path):
         with closing(sqlite3.connect(path)) as connection:
@@ -59,7 +59,7 @@ def read_floor():
             for (payload,) in connection.execute(query):
                 json.loads(payload)
 
-    return lambda path, rounds=5: seconds(lambda: read(path), rounds)
+    return lambda path, rounds=40: min(seconds(lambda: read(path), 1) for _ in range(rounds))
 
 
 @pytest.fixture

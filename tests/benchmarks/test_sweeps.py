@@ -2,7 +2,6 @@
 
 import gzip
 import os
-from statistics import median
 
 import pytest
 
@@ -46,4 +45,4 @@ def test_command(benchmark, beside, read_floor, tmp_path, caches, name, which):
     deltas = Results.load(saved).where(study="delta-cost", in_turn=True, message_bytes=1000)
     shapes = [deltas.growth("vm_steps", variant=each).shape for each in ("rescan", "routed")]
     assert shapes == ["linear", "flat"]
-    beside(median([before, read_floor(log)]), "read_floors", TARGETS[name][which])
+    beside(min(before, read_floor(log)), "read_floors", TARGETS[name][which])

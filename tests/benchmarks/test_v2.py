@@ -66,7 +66,7 @@ def test_rebuild_and_verify(benchmark, beside, read_floor, tmp_path, log):
         before = shell_rows(store.db, "1")
         assert benchmark.pedantic(lambda: rebuild(store.db, "") or verify(store.db), rounds=9).valid
         assert shell_rows(store.db, "1") == before != []
-    beside(read_floor(path, 9), "read_floors", 15)
+    beside(read_floor(path), "read_floors", 15)
 
 
 def test_bounded_open_at_a_hundred_times_the_items(benchmark, beside, scratch):

@@ -118,3 +118,35 @@ def test_a_scenario_that_measures_nothing_or_lacks_a_setting_is_refused(checkout
         sweep(scenario("?")(idle), checkout=checkout())
     with pytest.raises(InputError, match=r"def idle\(t3, turns\)"):
         scenario("?", turns=[1, 2])(idle)
+
+
+def test_scenarios_that_grow_share_a_server_and_each_counts_its_own_threads(checkout, cli):
+    Path("growing.py").write_text(GROWING, encoding="utf-8")
+    names = [f"growing:{name}" for name in ("later", "first", "also_first")]
+    assert cli("report", *names, "--checkout", checkout()).status == 0
+    results = Results.load("report/results.json")
+    for name, before in (("first", 0), ("also-first", 0), ("later", 3)):
+        assert results.growth("made", study=name).values == [1, 3]
+        assert results.growth("stored", study=name).values == [before + 1, before + 3]
+
+
+GROWING = """
+from workbench import scenario
+
+def add(t3, threads):
+    while len(t3.threads) < threads:
+        t3.thread()
+    with t3.window() as window:
+        t3.sidebar()
+    window.note("made", len(t3.threads))
+    window.note("stored", len(window.items[0]["snapshot"]["threads"]))
+
+@scenario("?", grows=True, threads=[1, 3])
+def later(t3, threads): add(t3, threads)
+
+@scenario("?", grows=True, starts_empty=True, threads=[1, 3])
+def first(t3, threads): add(t3, threads)
+
+@scenario("?", grows=True, starts_empty=True, threads=[1, 3])
+def also_first(t3, threads): add(t3, threads)
+"""
