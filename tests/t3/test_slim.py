@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -66,3 +67,42 @@ def test_a_drop_is_the_same_and_is_verified_by_rows_and_swapped_in(tmp_path):
     assert any(each.startswith("Snapshots") and INSTALL in each for each in made["unchecked"])
     slim("swap", database, copy)
     assert database.stat().st_size == full.after_bytes
+
+
+PROGRAM = """
+import sqlite3, sys
+db = sqlite3.connect("")
+db.execute("CREATE TABLE orders (customer)")
+with db:
+    db.executemany("INSERT INTO orders VALUES (?)", ([n] for n in range(2000)))
+for customer in range(int(sys.argv[1]) * {}):
+    db.execute("SELECT 1 FROM orders WHERE customer = ?", [customer]).fetchall()
+"""
+
+
+def test_what_the_slim_package_saves_becomes_a_page_without_charts(tmp_path, monkeypatch, database):
+    monkeypatch.chdir(tmp_path)
+    for side, times in (("old", 1), ("new", 2)):
+        Path(side).mkdir()
+        Path(side, "shop.py").write_text(PROGRAM.format(times))
+    sized = ["--set", "n=10,20,40", "--", sys.executable]
+    saved = {
+        "old": slim("record", "--json", "--keep", "kept", *sized, "old/shop.py", "{n}"),
+        "new": slim("record", "--json", *sized, "new/shop.py", "{n}"),
+        "tuning": slim("tune", "kept", "--json"),
+        "diagnosis": slim("diagnose", database, "--json"),
+        "diff": slim("diff", "new", "old", "--json", "--", sys.executable, "shop.py", "10"),
+    }
+    for name, found in saved.items():
+        Path(f"{name}.json").write_text(json.dumps(found))
+    for names, said in {
+        ("old",): "grows linearly",
+        ("old", "new"): "regression",
+        ("tuning",): "CREATE INDEX",
+        ("diagnosis",): "cumulative-tool-output",
+        ("diff",): "improvement",
+    }.items():
+        files = [f"--results={name}.json" for name in names]
+        page = Path(slim("report", *files, "--out", "-".join(["page", *names])).strip()).read_text()
+        assert said in page and "<svg" not in page
+        assert said in slim("report", *files, "--markdown")

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from markupsafe import Markup
@@ -38,6 +39,11 @@ _SETTINGS: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "workbench",
 }
+
+
+def can_draw() -> bool:
+    """The slim package cannot, and its pages go without charts."""
+    return find_spec("matplotlib") is not None
 
 
 def themed() -> AbstractContextManager[None]:
@@ -199,6 +205,8 @@ class Charts(_Drawn):
     caption: str
 
     def html(self) -> Markup:
+        if self.charts and not can_draw():
+            return Footnote("The full package would draw charts here.").html()
         row = Markup("\n").join(chart.html() for chart in self.charts)
         return row and Markup('<div class="row">{}</div>{}').format(row, Footnote(self.caption))
 

@@ -9,7 +9,7 @@ from workbench.display.charts import Chart
 from workbench.display.looks import Look
 from workbench.experiment.study import View
 from workbench.reports import sentences
-from workbench.results.charts import caption, draw_marks, lines_along, panel_height
+from workbench.results.charts import caption, curve_of, draw_marks, lines_along, panel_height
 from workbench.results.presentation import Design, designs_in, trust
 from workbench.results.row import Row, is_size
 from workbench.results.summary import pivot
@@ -55,13 +55,9 @@ def chart(
     rows: Sequence[Row], along: str, looks: Mapping[str, Look], names: Mapping[str, str]
 ) -> Chart:
     draw = partial(draw_marks, rows=rows, along=along, looks=looks, names=names)
-    is_fitted = any(each.fit.curve for each in lines_along(rows, along))
+    is_fitted = any(map(curve_of, lines_along(rows, along)))
     note = trust(rows[0]) + (" Dashes mark a fit." if is_fitted else "")
     return Chart(draw, panel_height(rows, along), note)
-
-
-def environment_table(environment: Mapping[str, str]) -> Table:
-    return Table(["What", "Value"], list(environment.items()))
 
 
 def for_view(results: Results, view: View) -> Results:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from workbench.base.text import show, some
 from workbench.display.blocks import Block, Bullets, Failure, Footnote, Heading, Paragraph, Table
-from workbench.display.charts import Charts
+from workbench.display.charts import Chart, Charts, can_draw
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Text
-from workbench.reports.exhibits import chart, environment_table
+from workbench.results.environment import environment_table
 from workbench.results.growth import growths
 from workbench.results.headlines import footnote, sentence
 from workbench.results.presentation import label_of, looks_of
@@ -19,6 +19,13 @@ from workbench.results.waste import waste_blocks
 
 _LEADING = ["vm_steps", "statements", "rows_read"]
 _MOST_UNFOLDED, _MOST_CALLERS = 10, 3
+
+
+def _charts(rows: Sequence[Row], along: str) -> list[Chart]:
+    from workbench.reports.exhibits import chart
+
+    drawn = ([row for row in rows if row.metric == metric] for metric in _LEADING)
+    return [chart(own, along, looks_of(own), {}) for own in drawn if own]
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,9 +46,7 @@ class Recorded(Displayed):
         if series := growths(rows):
             yield Heading("How it grows")
             yield Bullets(still_growing(rows))
-            drawn = ([row for row in rows if row.metric == metric] for metric in _LEADING)
-            charts = [chart(own, series[0].along, looks_of(own), {}) for own in drawn if own]
-            yield Charts(charts, "")
+            yield Charts(_charts(rows, series[0].along) if can_draw() else [], "")
         yield Heading("The numbers")
         yield self._totals(rows)
         yield from self._parts(rows, _LEADING, "statement")

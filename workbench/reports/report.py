@@ -15,9 +15,10 @@ from workbench.experiment.catalog import find_study, study_names
 from workbench.experiment.plan import make_plan
 from workbench.experiment.study import Study, View
 from workbench.experiment.subject import Headline, frame_of
-from workbench.reports.exhibits import Exhibit, chart, environment_table, exhibit, for_view
+from workbench.reports.exhibits import Exhibit, chart, exhibit, for_view
 from workbench.reports.folder import write_folder
 from workbench.reports.sentences import filled, finding, points_of
+from workbench.results.environment import environment_table
 from workbench.results.presentation import Design, designs_in, looks_of
 from workbench.results.row import Note, is_size
 from workbench.results.table import Results

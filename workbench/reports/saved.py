@@ -9,23 +9,26 @@ from typing_extensions import TypedDict
 
 from workbench.base.errors import InputError
 from workbench.base.files import read_json
-from workbench.base.text import show
-from workbench.base.validation import complaint, format_version, rebuilt, validated
+from workbench.base.text import show, show_change
+from workbench.base.validation import Number, complaint, format_version, rebuilt, validated
 from workbench.diagnosis.finding import Finding, Layout, Panel, Record, Saving, Table
 from workbench.diagnosis.result import Diagnosis
 from workbench.display.displayed import Displayed
 from workbench.reports.folder import DATA, write_folder
 from workbench.reports.recording import Recorded
-from workbench.reports.report import report_html, studies_in
 from workbench.results.comparison import compare
 from workbench.results.metrics import label, unit_of
 from workbench.results.row import RECORDED
 from workbench.results.table import Results
-from workbench.revisions.result import Diff
+from workbench.revisions.result import Diff, Problem
 from workbench.tuning.result import Tuning
 
 Saved = Results | Diff | Tuning | Diagnosis
 _Format = Annotated[int, format_version(1)]
+_KINDS = (
+    "--results takes a report's results.json, pytest-benchmark's JSON, or what run, record, diff, "
+    "tune or diagnose prints with --json"
+)
 _AN_OLDER_TUNING = (
     "An earlier release saved this. It did not check what a change could break outside the "
     "recording, so tune it again before you follow it."
@@ -35,10 +38,17 @@ _AN_OLDER_TUNING = (
 def load_saved(path: Path) -> Saved:
     root = validated(Record, read_json(path), path)
     if "reach" in root:
-        return Diff.load(path)
+        return _diff(root, path)
     if "unchanged" in root:
         return _tuning(root, path)
-    return _diagnosis(root, path) if "totals" in root else Results.load(path)
+    if "totals" in root:
+        return _diagnosis(root, path)
+    try:
+        return Results.load(path)
+    except InputError as error:
+        if root.keys() & {"rows", "benchmarks"}:
+            raise
+        raise InputError(f"{error}. {_KINDS}") from None
 
 
 def shown(sources: Sequence[Path]) -> tuple[Displayed, Saved]:
@@ -55,9 +65,47 @@ def shown(sources: Sequence[Path]) -> tuple[Displayed, Saved]:
 
 def write_saved(sources: Sequence[Path], folder: Path) -> Path:
     page, saved = shown(sources)
-    html = report_html(page, studies_in(page)) if isinstance(page, Results) else page.to_html()
+    if isinstance(page, Results):
+        from workbench.reports.report import report_html, studies_in
+
+        html = report_html(page, studies_in(page))
+    else:
+        html = page.to_html()
     is_there = (folder / DATA).exists() and any(map((folder / DATA).samefile, sources))
     return write_folder(folder, html, None if is_there else saved.to_json())
+
+
+class _Change(TypedDict):
+    metric: str
+    before: Number
+    after: Number
+
+
+class _Diff(TypedDict):
+    format: _Format
+    passed: bool
+    changes: list[_Change]
+
+
+def _diff(root: Record, path: Path) -> Diff:
+    """Only the format's first keys are needed. What a file does not say is left unsaid."""
+    file = validated(_Diff, root, path)
+
+    def filled(change: Record) -> Record:
+        unit = unit_of(change["metric"])
+        text = show_change(change["before"], change["after"], unit)
+        is_accepted = file["passed"] and change.get("direction") == "regression"
+        absent: Record = {"stack": [], "accepted": is_accepted, "unit": unit, "text": text}
+        return absent | {"cause_moved": ""} | change
+
+    absent: Record = {"problems": [], "growing": [], "remarks": [], "names": ["base", "new"]}
+    absent |= {"why_no_reach": "the file does not say", "ran_only_in_new_tests": 0, "only_edit": ""}
+    absent |= {"must_exercise": False, "of_scenarios": False}
+    diff = rebuilt(Diff, absent | root | {"changes": [*map(filled, root["changes"])]}, path)
+    if diff.verdict == "passed" and diff and not file["passed"]:
+        why = Problem("missing", "", "", "It did not pass, and the file does not say why.", "")
+        return replace(diff, problems=[*diff.problems, why])
+    return diff
 
 
 def _tuning(root: Record, path: Path) -> Tuning:

@@ -1,13 +1,16 @@
 """The versions that a measurement depends on."""
 
 import platform
+import re
 import sqlite3
 import subprocess
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
 from workbench import __version__
+from workbench.display.blocks import Table
 
 REPLAY_SQLITE = "replay sqlite"  # on which a Node program's steps and pages were counted
 NO_REVISION = ("unversioned", "unknown")  # what pytest-benchmark writes outside Git
@@ -44,6 +47,13 @@ def release() -> dict[str, str]:
     return {"revision": f"v{__version__}"}
 
 
+def own_revision(environment: Mapping[str, str]) -> str:
+    """Of what was measured. Empty outside Git, where the workbench's version stands in for it."""
+    found = environment.get("revision", "")
+    is_stand_in = re.fullmatch(r"v\d+\.\d+\.\w+", found) and "committed_at" not in environment
+    return "" if found in NO_REVISION or is_stand_in else found
+
+
 def _git(*arguments: str) -> str:
     command = ["git", "--no-optional-locks", *arguments]
     done = subprocess.run(command, capture_output=True, check=True, text=True, errors="replace")
@@ -57,9 +67,15 @@ def of_variant(environment: dict[str, str], variant: str) -> dict[str, str]:
     return environment | own
 
 
+def environment_table(environment: Mapping[str, str]) -> Table:
+    known = [e for e in environment.items() if e[0] != "revision" or own_revision(environment)]
+    return Table(["What", "Value"], known)
+
+
 def caption(environment: dict[str, str]) -> str:
+    is_unknown = environment.get("revision") in NO_REVISION
     names = {
-        "revision": "revision",
+        "revision": "revision" if own_revision(environment) or is_unknown else "workbench",
         "python": "Python",
         "node": "Node",
         "sqlite": "SQLite",

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -156,7 +155,6 @@ class Diff(Displayed):
         charts = [
             before_and_after(f"{e.metric} of {e.place}", e.before, e.after, e.unit)
             for e in map(_plainest, _by_cause(self.changes)[:MOST_CHARTS])
-            if find_spec("matplotlib")  # which the slim package lacks
         ]
         headline, *rest = self.blocks()
         return [headline, Charts(charts, ""), *rest]
