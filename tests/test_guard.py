@@ -9,6 +9,7 @@ from contextlib import nullcontext
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from sqlalchemy import create_engine
+from traitlets.config import Config
 
 from workbench import record_sql
 
@@ -122,6 +123,24 @@ def test_the_cell_magic_shows_and_keeps_a_cells_sql(shop):
     shell.run_line_magic("load_ext", "workbench")
     shown = shell.run_cell_magic("sql_cost", "trace", "rows = shop('SELECT 1').all()")
     assert shown is shell.user_ns["trace"] and shown.statements == len(shell.user_ns["rows"]) == 1
+
+
+def test_the_cell_magic_leaves_out_the_history_that_ipython_saves_meanwhile(shop, tmp_path):
+    config = Config(HistoryManager={"hist_file": str(tmp_path / "history.sqlite")})
+    shell = InteractiveShell.instance(config=config, user_ns={"shop": shop})
+    try:
+        shell.run_line_magic("load_ext", "workbench")
+        history = shell.history_manager
+        cell = """
+history = get_ipython().history_manager
+history.db_input_cache += [(900, "a", "a"), (901, "b", "b")]
+history.writeout_cache()
+shop('SELECT 1').all()
+"""
+        assert shell.run_cell_magic("sql_cost", "", cell).statements == 1
+        assert history.db.execute("SELECT count(*) FROM history").fetchone() == (2,)
+    finally:
+        InteractiveShell.clear_instance()
 
 
 def test_the_cell_magic_takes_a_cell_that_awaits(shop):

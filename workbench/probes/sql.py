@@ -6,6 +6,7 @@ SQLite's virtual machine, and the pages that it touches.
 
 import gc
 import sqlite3
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,6 +16,7 @@ from typing import Any
 
 from workbench.base.errors import InputError
 from workbench.probes.python import children, installation
+from workbench.probes.python.callers import is_coverages
 from workbench.probes.python.collector import METRICS, Collector, Locked, Transaction
 from workbench.probes.python.cpython import Patches
 from workbench.probes.python.installation import watching
@@ -35,7 +37,9 @@ class Target:
         self._connections = {id(each): each for each in connections or ()}
 
     def includes(self, address: int) -> bool:
-        return self.is_everything or address in self._connections
+        if self.is_everything:
+            return not (is_coverages() or _keeps_ipythons_history(address))
+        return address in self._connections
 
     def open_connections(self) -> Iterable[sqlite3.Connection]:
         return (
@@ -48,6 +52,14 @@ class Target:
         if (found := _driver_connection(given)) and id(found) not in self._connections:
             self._connections[id(found)] = found
             installation.refresh(found)
+
+
+def _keeps_ipythons_history(address: int) -> bool:
+    """IPython saves each cell's text in SQLite, from a thread of its own, while the cell runs."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    history = getattr(shell, "history_manager", None)
+    owners = history, getattr(history, "save_thread", None)
+    return any(id(getattr(each, "db", None)) == address for each in owners)
 
 
 @contextmanager
