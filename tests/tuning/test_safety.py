@@ -21,6 +21,21 @@ def indexes(**keys):
     return "".join(f"CREATE INDEX {name} ON log {each};" for name, each in keys.items())
 
 
+def test_a_delete_that_met_no_row_is_not_taken_for_harmless(keep, folder):
+    keep(f"""
+    db.execute("{LOG}")
+    db.execute("INSERT INTO log (a) SELECT owner FROM notes")
+    for n in range(20):
+        db.execute("SELECT count(*) FROM log WHERE a = ?", [n]).fetchall()
+    """)
+    index = "CREATE INDEX by_a ON log (a)"
+    assert tune(folder, index).changes[0].recommended
+    (proof,) = tune(folder, f"DELETE FROM log WHERE a < 50; {index}").changes
+    assert not proof.recommended and "met no row" in proof.risks[0]
+    (proof,) = tune(folder, "DELETE FROM notes WHERE owner = 1").changes
+    assert proof.identical is False and not proof.risks
+
+
 def test_an_unread_index_is_priced_and_never_advised(cli, keep, folder):
     keep(WRITES, LOG + indexes(by_a="(a)", by_b="(b)"))
     found = tune(folder)

@@ -158,6 +158,7 @@ class Maker:
             for sql, (_, name) in triggers.items()
             if {("DROP", name), ("CREATE", name)} <= {*triggers.values()}
         }
+        self.met_no_rows = {e for e in self._statements if verb_of(e) in ("DELETE", "UPDATE")}
         self.tables = {index_in(each)[2] for each in self._statements} - {""}
 
     def ready(self, database: str, db: sqlite3.Connection) -> None:
@@ -210,8 +211,10 @@ class Maker:
                 self.tables |= {
                     folded(table) for (table,) in ask(db, _TABLE_OF, [index_in(sql)[1]])
                 }
+            before = db.total_changes
             for _ in db.execute(numbered(BUILD, sql)):
                 pass
+            self.met_no_rows -= {sql} if db.total_changes > before else set()
         except sqlite3.Error as error:
             self._errors[sql] = error
             if isinstance(error, sqlite3.IntegrityError):  # having held on other data is no excuse

@@ -35,6 +35,10 @@ _ON_A_REAL_FILE = (
     "Reads were priced on a copy of the database that was given, with the recorded values, which "
     "may match other rows there. Writes were priced on the recording's own databases."
 )
+_MET_NO_ROWS = (
+    "Its DELETE or UPDATE met no row, so the replay cannot tell what that would lose. A change is "
+    "made as soon as its tables exist, and the program may fill them later."
+)
 _SLOWER, _MUCH_CHEAPER = 1.5, 0.5  # times a statement's steps
 _ENFORCING_PRAGMAS = (
     *("foreign_keys", "ignore_check_constraints", "recursive_triggers", "writable_schema"),
@@ -172,6 +176,7 @@ def prove(prepared: PreparedRecording, base: Outcome, changed: Outcome) -> Proof
     risks = risks_of(base.schema, changed.schema, named, prepared.functions, judged)
     risks += dict.fromkeys(risk for each in triggers.values() for risk in each)
     risks += _risks_in_the_program(prepared, changed)
+    risks += [_MET_NO_ROWS] if changed.met_no_rows else []
     risks += [
         f"PRAGMA {name} changes what other statements do, or which are refused."
         for name in _ENFORCING_PRAGMAS

@@ -53,6 +53,7 @@ class Outcome:
     file_bytes: int
     schema: Schema
     jumps: int  # pages that a cursor could not reach
+    met_no_rows: bool  # a DELETE or UPDATE in the change, which so was not put to the test
 
     @cached_property
     def priced(self) -> list[Tally]:
@@ -133,6 +134,7 @@ class Replays:
             copies.file_bytes,
             schema,
             sum(walk.jumps for walk in replay.walks.values()),
+            bool(maker.met_no_rows),
         )
 
     def _chunks(self) -> Iterator[list[Step]]:
