@@ -20,9 +20,13 @@ def measured(sizes, *notes):
 @pytest.mark.parametrize(
     ("sizes", "first", "last"),
     [
-        ([5], "scan: 50 at 5 n.", "One size cannot show growth."),
-        ([50, 5], "scan: goes from 50 at 5 to 500 at 50 n.", "Two sizes cannot tell a line"),
-        ([1, 10, 100], "scan: grows linearly, from 10 at 1 to 1,000 at 100 n.", "seek: stays flat"),
+        ([5], "scan: 50 at n=5.", "One size cannot show growth."),
+        ([50, 5], "scan: goes from 50 at n=5 to 500 at n=50.", "Two sizes cannot tell a line"),
+        (
+            [1, 10, 100],
+            "scan: grows linearly, from 10 at n=1 to 1,000 at n=100.",
+            "seek: stays flat",
+        ),
     ],
 )
 def test_a_shape_is_named_only_where_the_sizes_support_one(sizes, first, last):

@@ -26,7 +26,7 @@ PRINTED = {
     ("diagnosis", "python"): [],
     ("diagnosis", "sh"): ["sample.jsonl.gz"],
     ("gate", "sh"): ["Passed"],
-    ("invariants", "sh"): ["1 of 1 rules hold"],
+    ("invariants", "sh"): ["rule W5 holds"],
     ("lean", "python"): [],
     ("parity", "python"): ["no-checkpoints"],
     ("programs", "sh"): ["SELECT price FROM line WHERE order_id = ?", "quadratic", "per row"],

@@ -41,15 +41,13 @@ def delta_page(*variants, **environment):
 def test_a_sentence_is_filled_at_the_largest_size_or_else_left_out():
     view = View(["vm_steps"], "activities", "", {}, ["{vm_steps[rescan]} at {activities}.", "{x}"])
     assert finding(of_t3(deltas("rescan")), view) == "6,100 at 400."
-    assert finding(of_t3(deltas("routed")), view) == (
-        "SQLite VM steps at 400 activities: 100 for routed."
-    )
+    assert finding(of_t3(deltas("routed")), view) == ("SQLite VM steps at 400 activities: 100.")
 
 
 def test_a_variant_of_ones_own_gets_its_figure_and_no_role():
     page = delta_page("rescan", "routed", "mine")
     assert "took SQLite 6,100 steps before T3's fix, and takes 100 after it." in page
-    assert "at 400 activities: 500 for mine." in page and "mine (" not in page
+    assert "at 400 activities: 500 for “mine”." in page and "mine (" not in page
     assert "rescan (T3 before its fix)" in page and "routed (T3 after its fix)" in page
 
 

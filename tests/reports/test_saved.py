@@ -104,3 +104,23 @@ def test_a_history_is_in_the_order_of_its_numbers_and_ranks_its_steps(tmp_path):
     assert said.startswith("11 runs, 2 steps: 1 regression and 1 improvement")
     assert said.index("build-5 REGRESSION record default vm_steps") < said.index("build-10 IMPROV")
     assert "run by shop.listing:11 also in rows_read and statements" in said
+
+
+def test_a_history_draws_what_stepped_and_lists_what_did_not(tmp_path):
+    for number, cost in enumerate((10, 10, 50)):
+        steady = (row(7, f"metric{each}") for each in range(30))
+        results(row(cost), *steady).save(tmp_path / f"run-{number}.json")
+    history = History.load(tmp_path)
+    assert history.revisions == [f"abc: run-{number}" for number in range(3)]
+    html = history.to_html()
+    assert html.count("<svg") == 1 and "Metrics with no step" in html and "metric29" in html
+
+
+def test_a_diff_with_only_the_keys_that_the_manual_promises_becomes_a_page(page, cli):
+    change = {"direction": "regression", "study": "tests", "params": {"test": "t"}}
+    change |= {"metric": "statements", "before": 2, "after": 52, "cause": SCAN, "caller": "a.py:4"}
+    saved = {"format": 1, "passed": False, "changes": [change], "reach": None}
+    Path("diff.json").write_text(json.dumps(saved))
+    assert "Failed" in (said := page("diff.json")) and "2 → 52" in said
+    Path("other.json").write_text('{"format": 1, "saved_bytes": 0}')
+    assert "--results takes" in cli("report", "--results", "other.json").refusal()

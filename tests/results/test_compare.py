@@ -64,7 +64,7 @@ def test_a_statement_that_grew_as_much_in_the_baseline_is_no_cause_of_a_worse_sh
 
     verdict = compare(run(lambda n: n), run(lambda n: n * n))
     assert verdict.failures[0].causes == [("SELECT", (1000**2 - 10**2) - (1000 - 10))]
-    assert "at every size of n; 3 smaller ones not shown" in repr(verdict)
+    assert "at every size of n; 3 others not shown" in repr(verdict)
 
 
 def test_a_timing_needs_a_rank_test_and_fails_only_when_asked():

@@ -11,7 +11,7 @@ def test_variants_are_set_against_each_other_at_one_point_which_is_named():
         Row.of("s", variant, {"n": 1, "window": window}, Metric("rows"), value)
         for (variant, window), value in values.items()
     ]
-    assert bars_headline(rows, "n") == "Rows at 1 n (window=b): 40 for v1, down to 30 for v2"
+    assert bars_headline(rows, "n") == "Rows at n=1 (window=b): 40 for v1, down to 30 for v2"
 
 
 def test_a_rise_within_its_tolerance_is_no_growth():

@@ -4,7 +4,7 @@ from workbench.base.text import printable, show
 from workbench.display.blocks import Block, Conclusion
 from workbench.display.displayed import Displayed
 from workbench.results.growth import Growth, growths
-from workbench.results.headlines import sentence
+from workbench.results.headlines import place, sentence
 from workbench.results.presentation import label_of
 from workbench.results.row import Row, Setting
 from workbench.results.summary import causes_text
@@ -43,7 +43,7 @@ def how_it_grows(
     in_series = {row.key for each in series for row in each.rows}
     lines += [line for each in series for line in _growth(each)]
     alone = [row for row in rows if row.key not in in_series]
-    lines += [f"{row.variant}: {_at(row, along)} {label_of(row, along)}." for row in alone]
+    lines += [f"{row.variant}: {row.shown}{place(row, along)}." for row in alone]
     sizes = len({row.params[along] for row in rows})
     return Sentences(*lines, _TOO_FEW.get(sizes, ""), *_failures(results))
 
@@ -77,10 +77,6 @@ def _growth(growth: Growth) -> list[str]:
     if growth.shape in ("linear", "quadratic") and growth.cause:
         lines.append(f"↳ {growth.cause[1]:.0%} of that growth is {growth.cause[0]}")
     return lines
-
-
-def _at(row: Row, along: str) -> str:
-    return f"{row.shown} at {show(float(row.params[along]))}"
 
 
 def _measured(results: Results) -> list[Row]:

@@ -79,22 +79,25 @@ def finding(rows: Sequence[Row], view: View) -> str:
     said = [text for each in view.finding if (text := filled(each, points))]
     names_all = any("[" not in each for each in view.finding)
     first = [row for point in points for row in point if row.metric == view.metrics[0]]
+    is_alone = len({row.variant for row in first}) == 1
     if view.finding and not said:
-        return _plainly(first, view)
-    unknown = [row for row in first if design_of(row) is None]
-    return " ".join([*said, *([_plainly(unknown, view)] if unknown and not names_all else [])])
+        return _plainly(first, view, is_alone=is_alone)
+    if not names_all and (unknown := [row for row in first if design_of(row) is None]):
+        said.append(_plainly(unknown, view, is_alone=is_alone))
+    return " ".join(said)
 
 
-def _plainly(rows: Sequence[Row], view: View) -> str:
+def _plainly(rows: Sequence[Row], view: View, *, is_alone: bool) -> str:
     alike = [row for row in rows if row.params == rows[0].params]
-    figures = listed([f"{row.shown} for {short(row.variant)}" for row in alike])
+    figures = listed(
+        [e.shown if is_alone else f"{e.shown} for “{short(e.variant)}”" for e in alike]
+    )
     return f"{sentence(label_of(rows[0]))}{whole_place(rows[0], rows, view.along)}: {figures}."
 
 
 def growth_reasons(series: Sequence[Growth]) -> Iterator[Text]:
     """Only for what grows, and has one main cause."""
-    names = series_names(series, {each.rows[0].variant: each.rows[0].variant for each in series})
-    for name, each in zip(names, series, strict=True):
+    for name, each in zip(series_names(series), series, strict=True):
         if each.cause:
             share, cause = each.blame
             yield f"Under {name} it {each.predicate}. {share}", Name(short(cause, _LONGEST_CAUSE))

@@ -143,9 +143,11 @@ def _breaches(budget: Budget, results: Results) -> Iterator[Change]:
         ):
             if row.value is not None and limit is not None and (row.value - limit) * sign > 0:
                 text = f"{show(row.value)} is {word} of {show(limit)}"
-                weight = abs(row.value - limit) / (abs(limit) + 1)
-                command = reproduce(results, row)
-                breach = Change("over budget", row, text, reproduce=command, weight=weight)
+                amount = abs(row.value - limit)
+                weight, command = amount / (abs(limit) + 1), reproduce(results, row)
+                breach = Change(
+                    "over budget", row, text, reproduce=command, weight=weight, amount=amount
+                )
                 yield breach.explained([row])
     if budget.growth and any(row.value is not None for row in rows):
         if not (series := growths(rows, budget.along)):

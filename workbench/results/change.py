@@ -46,6 +46,7 @@ class Change:
     reproduce: str = ""
     flag: str = ""  # what in the environment could explain it
     weight: float = 0  # ranks changes of one kind
+    amount: float = 0  # in the row's unit, which ranks the points of one metric
     along: str = ""  # if it is a change in growth
     sign: float = 0  # of the move that was judged, if noise may give the total another
     at_least: Collection[str] = ()  # causes that a row cut off, so that their part may be larger
@@ -104,6 +105,8 @@ def not_accepted(
         else:
             standing.append(change)
     gone, kinds = accepted.pop(_MISSING, 0), {change.kind for change in standing}
+    # What a failed point left out was not meant to be missing.
+    failed = {change.row.study for change in standing if change.kind == "error"}
     flag = option("--accept", "accept=")
     remarks = {
         f"Accepted as meant to change: {', '.join(accepted)}.": bool(accepted),
@@ -111,8 +114,8 @@ def not_accepted(
         f"If an answer was meant to change, pass {flag} with its name, or all.": (
             "different answer" in kinds
         ),
-        f"If that was meant to be missing, pass {flag} with its study or metric, or missing.": (
-            "missing" in kinds
+        f"If that was meant to be missing, pass {flag} with its study or metric, or missing.": any(
+            change.kind == "missing" and change.row.study not in failed for change in standing
         ),
     }
     return standing, [text for text, applies in remarks.items() if applies]

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -25,16 +25,16 @@ from workbench.display.charts import (
     themed,
     write_caption,
 )
-from workbench.display.looks import Look
+from workbench.display.looks import OTHERS, Look
 from workbench.results import environment, headlines
-from workbench.results.growth import UNCLEAR, Growth, growths
+from workbench.results.growth import Growth, growths
 from workbench.results.headlines import short
 from workbench.results.metrics import unit_of
 from workbench.results.presentation import label_of, looks_of, trust
 from workbench.results.row import Row, describe, distinct, held, is_size, parameters, varying
 
 _MOST_GROUPS, _FEWEST_GROUPS, _MOST_LINES = 10, 4, 40
-_LONGEST_NARROW_NAME = 20
+_LONGEST_NARROW_NAME, _LONGEST_NARROW_PART = 20, 13
 
 
 def _draw_groups(
@@ -64,7 +64,7 @@ def _bar_groups(rows: Sequence[Row], along: str) -> tuple[dict[str, list[Row]], 
     """The groups to draw, and how many there are in all.
 
     There is one for each value of `along`, split further where a variant would have two bars.
-    Of too many, those with the longest bars stay.
+    Of too many, the one with the longest bar stays, and then those whose bars add up to most.
     """
     differing = [name for name in rows[0].params if len({row.params.get(name) for row in rows}) > 1]
     is_enough = len({(row.variant, row.params.get(along)) for row in rows}) == len(rows)
@@ -75,7 +75,8 @@ def _bar_groups(rows: Sequence[Row], along: str) -> tuple[dict[str, list[Row]], 
     shown = list(groups.values())
     most = min(max(_MOST_LINES // (1 + max(map(len, shown))), _FEWEST_GROUPS), _MOST_GROUPS)
     if len(shown) > most:
-        shown.sort(key=lambda members: -max(row.value or 0 for row in members))
+        longest = max(rows, key=headlines.value_of)
+        shown.sort(key=lambda own: (longest not in own, -sum(map(headlines.value_of, own))))
     named: dict[str, list[Row]] = {}
     for members in shown[:most]:
         first = members[0]
@@ -110,7 +111,8 @@ def _draw_lines(
     # With only one log axis, linear growth would look explosive, or seem to level off.
     log_y = _log_scale(ax, "y", values, 4 if log_x else _GEOMETRIC)
     log_x = log_x or (log_y and _log_scale(ax, "x", sizes, 2))
-    _draw_series(ax, series, looks)
+    own_looks = _line_looks(series, looks)
+    _draw_series(ax, series, own_looks)
     if not log_y and min(values) >= 0:
         ax.set_ylim(0, ax.dataLim.ymax * 1.15 or 1)
     elif min(values) == 0:
@@ -122,7 +124,7 @@ def _draw_lines(
     ax.set(xlabel=label_of(series[0].rows[0], series[0].along) + (" (log scale)" if log_x else ""))
     ax.set(ylabel=ax.get_ylabel() + (" (log scale)" if log_y else ""))
     ax.grid(axis="y", color="#e6e8eb")
-    _label_ends(ax, series, looks, names)
+    _label_ends(ax, series, own_looks, names)
 
 
 def _spaced(ax: Axes, sizes: Sequence[float]) -> list[float]:
@@ -137,14 +139,24 @@ def _spaced(ax: Axes, sizes: Sequence[float]) -> list[float]:
     return sorted(kept)
 
 
-def _draw_series(ax: Axes, series: Sequence[Growth], looks: Mapping[str, Look]) -> None:
+def _line_looks(series: Sequence[Growth], looks: Mapping[str, Look]) -> list[Look]:
+    """A variant's further lines get other markers, and other colours if it is the only one."""
+    variants, found = [each.rows[0].variant for each in series], []
+    for place, variant in enumerate(variants):
+        own = looks[variant]
+        choices = [own, *(e for e in OTHERS if e.color != own.color and e.marker != own.marker)]
+        look = choices[variants[:place].count(variant) % len(choices)]
+        found.append(look._replace(color=own.color) if len(set(variants)) > 1 else look)
+    return found
+
+
+def _draw_series(ax: Axes, series: Sequence[Growth], looks: Sequence[Look]) -> None:
     twins = Counter(_outline(each) for each in series)
     seen = set()
-    for each in series:
-        look = looks[each.rows[0].variant]
+    for each, look in zip(series, looks, strict=True):
         fill = "white" if each.rows[0].variant in seen else look.color
         seen.add(each.rows[0].variant)
-        if curve := each.fit.curve:
+        if curve := curve_of(each):
             smooth = np.concatenate([np.linspace(*pair, 25) for pair in pairwise(each.sizes)])
             ax.plot(smooth, [curve(size) for size in smooth], "--", color=look.color, lw=1.1)
         else:
@@ -159,12 +171,17 @@ def _draw_series(ax: Axes, series: Sequence[Growth], looks: Mapping[str, Look]) 
                 ax.plot([size, size], row.quartiles, "_-", color=look.color, lw=1)
 
 
+def curve_of(series: Growth) -> Callable[[float], float] | None:
+    """None where it would give noise a shape."""
+    return None if series.is_noise and series.shape != "flat" else series.fit.curve
+
+
 def _outline(series: Growth) -> str:
     return f"{series.values[0]:.1e} {series.values[-1]:.1e}"
 
 
 def _label_ends(
-    ax: Axes, series: Sequence[Growth], looks: Mapping[str, Look], names: Sequence[str]
+    ax: Axes, series: Sequence[Growth], looks: Sequence[Look], names: Sequence[str]
 ) -> None:
     """Name each line at its right end, moving labels apart until none overlap."""
     to_axes = _to_axes(ax)
@@ -175,9 +192,8 @@ def _label_ends(
     ends[order[-1]] = min(ends[order[-1]], 1 - _LABEL_GAP / 2)
     for above, below in pairwise(reversed(order)):
         ends[below] = min(ends[below], ends[above] - _LABEL_GAP)
-    for each, name, end in zip(series, names, ends, strict=True):
-        color = looks[each.rows[0].variant].color
-        ax.text(1.03, end, name, transform=ax.transAxes, va="center", color=color)
+    for look, name, end in zip(looks, names, ends, strict=True):
+        ax.text(1.03, end, name, transform=ax.transAxes, va="center", color=look.color)
 
 
 def _to_axes(ax: Axes) -> Transform:
@@ -236,8 +252,8 @@ def draw_marks(
         _draw_groups(ax, measured, along, looks, shown)
         return headlines.bars_headline(measured, along)
     labels = [
-        _with_fit(name, each) if names is None else headlines.short(name, _LONGEST_NARROW_NAME)
-        for name, each in zip(headlines.series_names(series, shown), series, strict=True)
+        _with_fit(", ".join(parts), each) if names is None else _narrow(parts)
+        for parts, each in zip(headlines.series_parts(series, shown), series, strict=True)
     ]
     ax.set_ylabel(quantity)
     _draw_lines(ax, series, looks, labels)
@@ -245,7 +261,13 @@ def draw_marks(
 
 
 def _with_fit(name: str, series: Growth) -> str:
-    return headlines.short(name) + (f" ({series.shape} fit)" if series.shape != UNCLEAR else "")
+    return headlines.short(name) + (f" ({series.shape} fit)" if curve_of(series) else "")
+
+
+def _narrow(parts: Sequence[str]) -> str:
+    """Each is cut by itself, since the last may be all that tells two lines apart."""
+    width = _LONGEST_NARROW_NAME if len(parts) == 1 else _LONGEST_NARROW_PART
+    return ", ".join(short(part, width) for part in parts)
 
 
 def _draw_ceiling(ax: Axes, ceiling: float, unit: str, *, is_upright: bool) -> None:

@@ -17,15 +17,15 @@ from workbench.results.change import (
     unmeasured,
     without_work,
 )
+from workbench.results.environment import own_revision
 from workbench.results.judge import Judge, Pair
-from workbench.results.metrics import PROBED
+from workbench.results.metrics import COMPRESSED, PROBED
 from workbench.results.row import Answers, Row, describe, several
 from workbench.results.table import Results, scenario_key
 from workbench.results.verdict import Verdict
 from workbench.sqlite.text import tokens, verb_of
 
 _MOST_NAMED = 4
-_COMPRESSED = ("socket_bytes", "wire_bytes", "gzip_bytes")
 
 
 def _changed_answers(base: Results, new: Results, skipped: Collection[str]) -> Iterator[Change]:
@@ -168,7 +168,22 @@ def compare(
         next(filter(None, scenarios), ""),
         callers=new.callers,
         is_empty=not (compared or ceilings),
+        sides={side: name for side, name in zip(sides, _names(base, new), strict=True) if name},
     )
+
+
+def _names(*sides: Results) -> list[str]:
+    """Their revisions, unless only their files tell them apart."""
+    revisions = [own_revision(each.environment) for each in sides]
+    paths = [each.file for each in sides]
+    files = [Path(each).name for each in paths]
+    if len(set(paths)) == 1 or (all(revisions) and len(set(revisions)) > 1):
+        return revisions
+    files = files if len(set(files)) > 1 else paths
+    return [
+        f"{file} ({revision})" if file and revision else file or revision
+        for file, revision in zip(files, revisions, strict=True)
+    ]
 
 
 def _not_compared(
@@ -224,7 +239,7 @@ def _worst_first(change: Change) -> tuple[int, bool, bool, float]:
 
     Bytes on a socket can be told apart only by the stream that they came on.
     """
-    is_vague = not change.causes or change.row.metric.endswith(_COMPRESSED)
+    is_vague = not change.causes or change.row.metric.endswith(COMPRESSED)
     inexact = change.row.kind != "exact"
     return get_args(ChangeKind).index(change.kind), is_vague, inexact, -change.weight
 

@@ -13,7 +13,7 @@ from workbench.display.blocks import Block, Paragraph
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name
 from workbench.results.metrics import Kind
-from workbench.results.presentation import label_of
+from workbench.results.presentation import is_plural, label_of
 from workbench.results.row import Params, Row, cause_changes, describe, is_size, largest_cause
 
 Shape = Literal["flat", "logarithmic", "linear", "quadratic"]  # from best to worst
@@ -28,12 +28,17 @@ _FIT_WITHIN: dict[Kind, float] = {"exact": 0.1, "heap": 0.1, "time": 0.25}
 _MISS_OF_RISE, _MARGIN = 0.1, 2
 # In a rise of less than this share, a page or two of noise bends a line either way.
 _RISE_OF_A_CURVE = 0.25
+# Growth is slight if ten times the size adds less than this share.
+_SLIGHT = 0.1
 
 _VERBS = {
     "flat": "stays flat",
     "logarithmic": "grows logarithmically",
     "linear": "grows linearly",
     "quadratic": "grows quadratically",
+    "linear but slight": "grows only slightly",
+    "faster than linear": "grows faster than linearly",
+    "steep": "rises steeply, with no clear shape",
     "falls": "falls",
     "levels off": "rises and then levels off",
     "no clear shape": "has no clear shape at these sizes",
@@ -163,6 +168,11 @@ class Growth(Displayed):
         return self.values[-1] - self.values[0]
 
     @property
+    def factor(self) -> float:
+        """The last value as a multiple of the first, which may be zero."""
+        return self.values[-1] / (abs(self.values[0]) or 1)
+
+    @property
     def rise_by_cause(self) -> dict[str, float]:
         return cause_changes(self.rows[-1:], self.rows[:1])
 
@@ -187,15 +197,29 @@ class Growth(Displayed):
 
     @property
     def shape_in_words(self) -> str:
+        values, sizes, kind = self.values, self.sizes, self.rows[0].kind
+        if len(values) > 2 and self.is_noise:
+            return "flat"
+        widening = sizes[-1] / sizes[0] if sizes[0] > 0 else max(sizes[-1], 1)
+        # Most of a heap is there from the start, so a leak would look slight beside it.
+        if self.shape == "linear" and kind != "heap" and values[0] > 0:
+            is_slight = self.factor < (1 + _SLIGHT) ** math.log10(widening)
+            return "linear but slight" if is_slight else "linear"
         if self.shape != UNCLEAR:
             return self.shape
-        values = self.values
         if values[-1] < values[0] and values == sorted(values, reverse=True):
             return "falls"
         # It must have risen, by more than a page split would explain, and then stopped.
         rose = len(values) > 2 and values[-2] > 1.25 * values[0]
         stopped = math.isclose(values[-1], max(values[:-1]), rel_tol=0.02)
-        return "levels off" if rose and stopped else "no clear shape"
+        if rose and stopped:
+            return "levels off"
+        if len(values) < 3 or values[-1] < max(values) or self.factor < 2:
+            return "no clear shape"
+        keeps_rising = values[0] > 0 and all(a < b for a, b in pairwise(values))
+        if keeps_rising and not _stays_under("linear", sizes[-2:], values[-2:], kind):
+            return "faster than linear"
+        return "steep" if self.factor >= math.sqrt(widening) else "no clear shape"
 
     def is_within(self, shape: str) -> bool:
         """Whether it grows no faster than `shape`. An unclear series is judged by its extremes."""
@@ -220,17 +244,25 @@ class Growth(Displayed):
     @property
     def span(self) -> str:
         """Such as "from 10 at 1 to 1,000 at 100 turns"."""
-        start, end = (f"{self.rows[n].shown} at {show(self.sizes[n])}" for n in (0, -1))
-        return f"from {start} to {end} {label_of(self.rows[0], self.along)}"
+        start, end = self._ends
+        return f"from {self.rows[0].shown} at {start} to {self.rows[-1].shown} at {end}"
+
+    @property
+    def _ends(self) -> tuple[str, str]:
+        noun, start, end = label_of(self.rows[0], self.along), self.sizes[0], self.sizes[-1]
+        if is_plural(noun):
+            return show(start), f"{show(end)} {noun}"
+        return f"{self.along}={show(start)}", f"{self.along}={show(end)}"
 
     @property
     def summary(self) -> str:
         first, last = self.rows[0], self.rows[-1]
         if first.shown == last.shown and self.shape == "flat":
-            sizes = f"{show(self.sizes[0])} to {show(self.sizes[-1])}"
-            return f"flat at {first.shown}, from {sizes} {label_of(first, self.along)}"
+            return f"flat at {first.shown}, from {' to '.join(self._ends)}"
         if len(self.rows) < 3:
             return f"{self.span} (it takes three sizes to name a shape)"
+        if self.is_noise and self.shape not in ("flat", UNCLEAR):  # which a gate still judges
+            return f"{self.shape} but within its noise, {self.span}"
         return f"{self.shape_in_words}, {self.span}"
 
     @property

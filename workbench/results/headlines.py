@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from workbench.base.text import show
-from workbench.results.growth import UNCLEAR, Growth
+from workbench.results.growth import Growth
 from workbench.results.metrics import show_setting, unit_of
-from workbench.results.presentation import label_of, trust
-from workbench.results.row import Row, describe, is_size, varying
+from workbench.results.presentation import is_plural, label_of, trust
+from workbench.results.row import Params, Row, describe, is_size, varying
 
 # The share by which like runs may differ. Enough samples can tell closer timings apart.
 _NOISE, _ENOUGH_SAMPLES, _LEAST_TIME_GAP = {"exact": 0, "heap": 0.1, "time": 1}, 5, 0.1
@@ -41,13 +41,20 @@ def place(row: Row, along: str) -> str:
     value, noun = setting(row, along), label_of(row, along)
     if not is_size(row.params[along]):
         return f" ({noun}: {value})"
+    if not is_plural(noun):
+        return f" at {along}={value}"
     if unit_of(along) == "bytes":
         noun = re.sub(r"^bytes ", "", re.sub(r"^(.*) bytes$", r"of \1", noun))
     return f" at {value} {noun}"
 
 
-def series_names(series: Sequence[Growth], names: Mapping[str, str]) -> list[str]:
-    """The variant, plus whatever else tells two series of one variant apart."""
+def _in_brief(params: Params) -> str:
+    """A word says what it is without its parameter's name."""
+    return ", ".join(v if isinstance(v, str) else describe({k: v}) for k, v in params.items())
+
+
+def series_parts(series: Sequence[Growth], names: Mapping[str, str]) -> list[list[str]]:
+    """What tells each from the others: its variant, and what differs within one variant."""
     differing = {
         name
         for one in series
@@ -55,28 +62,36 @@ def series_names(series: Sequence[Growth], names: Mapping[str, str]) -> list[str
         for name in one.held
         if one.rows[0].variant == other.rows[0].variant and one.held[name] != other.held.get(name)
     }
-    extras = (describe({k: v for k, v in each.held.items() if k in differing}) for each in series)
-    return [
-        names[each.rows[0].variant] + (f", {extra}" if extra else "")
-        for each, extra in zip(series, extras, strict=True)
-    ]
+    is_one_variant = len({each.rows[0].variant for each in series}) == 1
+    parts = []
+    for each in series:
+        extra = _in_brief({k: v for k, v in each.held.items() if k in differing})
+        variant = [] if extra and is_one_variant else [names[each.rows[0].variant]]
+        parts.append([*variant, extra] if extra else variant)
+    return parts
+
+
+def series_names(series: Sequence[Growth]) -> list[str]:
+    parts = series_parts(series, {each.rows[0].variant: each.rows[0].variant for each in series})
+    return [f"{first} ({rest[0]})" if rest else first for first, *rest in parts]
 
 
 def growth_headline(series: Sequence[Growth]) -> str:
     """How the lines differ in shape, or else how far apart they end."""
-    variants_by_shape: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    variants = {each.rows[0].variant: each.rows[0].variant for each in series}
-    for name, each in zip(series_names(series, variants), series, strict=True):
-        variant, _, held = name.partition(", ") if name not in variants else (name, "", "")
-        variants_by_shape[each.shape_in_words][f"{variant} ({held})" if held else name] = None
+    names_by_shape: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for name, each in zip(series_names(series), series, strict=True):
+        names_by_shape[each.shape_in_words][name] = None
     first, along = series[0].rows[0], series[0].along
-    if len(variants_by_shape) > 1 and "no clear shape" not in variants_by_shape:
-        parts = [f"{shape} for {listed(list(names))}" for shape, names in variants_by_shape.items()]
-        return f"{sentence(label_of(first))}, as {label_of(first, along)} grow: {'; '.join(parts)}"
+    if len(names_by_shape) > 1 and "no clear shape" not in names_by_shape:
+        parts = [f"{shape} for {listed(list(names))}" for shape, names in names_by_shape.items()]
+        size = label_of(first, along)
+        grow = "grow" if is_plural(size) else "grows"
+        return f"{sentence(label_of(first))}, as {size} {grow}: {'; '.join(parts)}"
     largest = max(each.sizes[-1] for each in series)
     ends = [each.rows[-1] for each in series if each.sizes[-1] == largest]
     if len(series) == 1:
-        shape = "" if series[0].shape == UNCLEAR else f"{series[0].shape}, "
+        is_named = len(series[0].rows) > 2 and "no clear shape" not in names_by_shape
+        shape = f"{series[0].shape_in_words}, " if is_named else ""
         return f"{sentence(label_of(first))}: {shape}{series[0].span}"
     return _at_the_costliest(ends, along)
 
@@ -127,11 +142,16 @@ def _extremes(rows: Sequence[Row]) -> str:
     high, low = show(most.value, most.unit), show(least.value, least.unit)
     if high == low:
         return f"{high} for each" if len(rows) > 1 else high
-    if most.variant == least.variant:
-        return f"from {low} to {high}"
     if is_noise(rows):
         return f"{low} to {high}, too close to tell apart"
-    return f"{high} for {short(most.variant)}, down to {low} for {short(least.variant)}"
+
+    def name(row: Row, other: Row) -> str:
+        own = _in_brief({k: v for k, v in row.params.items() if other.params.get(k) != v})
+        if row.variant == other.variant and own:
+            return short(own)
+        return short(row.variant) + (f" ({short(own)})" if own else "")
+
+    return f"{high} for {name(most, least)}, down to {low} for {name(least, most)}"
 
 
 def footnote(rows: Sequence[Row]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from workbench.base.errors import InputError, needs_the_full_package
-from workbench.base.text import counted
-from workbench.display.blocks import Block, Bullets, Failure, Fold, Heading, Item, Paragraph
+from workbench.base.text import counted, some
+from workbench.display.blocks import Block, Bullets, Failure, Fold, Heading, Item, Paragraph, Table
 from workbench.display.charts import INK, Chart, Charts, format_axis, themed
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong
 from workbench.results.change import Change, errors_of
 from workbench.results.comparison import compare
-from workbench.results.environment import NO_REVISION
-from workbench.results.headlines import listed, sentence, short
+from workbench.results.environment import own_revision
+from workbench.results.headlines import listed, sentence, short, value_of
 from workbench.results.presentation import label_of, looks_of
 from workbench.results.row import Row, Setting, describe, distinct
 from workbench.results.table import Results
@@ -31,7 +31,12 @@ if TYPE_CHECKING:
 
 
 _DOUBTS = ("different answer", "unseen")
-_MOST_TICKS, _MOST_STEPS, _LONGEST_TICK = 16, 10, 14
+_MOST_TICKS, _MOST_STEPS, _MOST_CHARTS, _MOST_NAMED, _LONGEST_TICK = 16, 10, 12, 3, 14
+_WHY_IT_MATTERS = {
+    "error": "Not checked where it failed.",
+    "different answer": "The result changed there, so a cost may have moved with it.",
+}
+_OF_FILE = ": "  # between a revision and one of its several files
 _HOW_TO_READ = (
     "Oldest first. A ring marks a step, by the rules of “workbench compare”. Each variant is drawn "
     "at the point that stepped most, or else at its costliest."
@@ -54,7 +59,11 @@ class History(Displayed):
             raise InputError(f"{folder}: not a folder of .json results")
         times = {path: _committed(run) for path, run in runs.items()}
         order = sorted(runs, key=times.__getitem__) if all(times.values()) else list(runs)
-        names = [_revision(runs[path]) or _file_name(path, Path(folder)) for path in order]
+        revisions = [own_revision(runs[path].environment)[:13] for path in order]
+        names = [
+            each if each and revisions.count(each) == 1 else _file_name(path, Path(folder), each)
+            for path, each in zip(order, revisions, strict=True)
+        ]
         return cls(names, [runs[path] for path in order])
 
     @cached_property
@@ -123,35 +132,40 @@ class History(Displayed):
         steps = list(self._ranked())
         yield Bullets(steps[:_MOST_STEPS])
         yield Fold(f"{len(steps) - _MOST_STEPS:,} more", [Bullets(steps[_MOST_STEPS:])])
-        by_metric: dict[tuple[str, str], list[Row]] = {
-            (change.row.study, change.row.metric): []
-            for _, own in self._worst_first
-            for change in own
-        }
-        stepped = len(by_metric)
+        by_metric: dict[tuple[str, str], list[Row]] = {}
         for row in (row for run in self.runs for row in run.rows if row.value is not None):
             by_metric.setdefault((row.study, row.metric), []).append(row)
+        moved = (change.row for _, own in self._worst_first for change in own)
+        stepped = [by_metric.pop(key) for key in dict.fromkeys((e.study, e.metric) for e in moved)]
         charts = [
             Chart(partial(_draw_narrow, self, rows), 3 + 0.2 * len(distinct(rows, "variant")))
-            for rows in by_metric.values()
+            for rows in stepped[:_MOST_CHARTS]
         ]
-        for title, own in (("What stepped", charts[:stepped]), ("What did not", charts[stepped:])):
-            yield from (Heading(title), Charts(own, _HOW_TO_READ)) if own else ()
+        if charts:
+            share = f"The worst {len(charts)} of {len(stepped):,} metrics. "
+            yield Heading("What stepped")
+            yield Charts(charts, (share if stepped[_MOST_CHARTS:] else "") + _HOW_TO_READ)
+        if by_metric:
+            yield Heading("Metrics with no step")
+            yield _first_and_last(by_metric.values())
 
     def _opening(self) -> Iterator[Block]:
-        kinds = Counter(own[0].kind for _, own in self._worst_first)
-        tally = listed([counted(n, NOUNS.get(kind, kind)) for kind, n in kinds.items()])
-        counts = f"{counted(len(self.runs), 'run')}, {counted(kinds.total(), 'step')}"
-        yield Paragraph(Strong(f"{counts}: {tally}, worst first." if tally else f"{counts}."))
-        yield from self._unchecked()
-
-    def _unchecked(self) -> Iterator[Block]:
+        doubts: dict[tuple[int, str], list[tuple[Change, int]]] = {}
         for index, own in groupby(self.doubts, key=lambda each: each[0]):
-            for change, others in grouped([change for _, change in own]):
-                kind = "Not checked, missing" if change.kind == "missing" else change.kind
-                what = f"{change.row.study} {change.row.variant} {change.row.metric}"
-                text = f" {kind}: {what} {change.text} (at {where(change, others)})"
-                yield Failure((Name(self.revisions[index]), text))
+            for group in grouped([change for _, change in own]):
+                doubts.setdefault((index, group[0].kind), []).append(group)
+        counts = f"{counted(len(self.runs), 'run')}, {counted(len(self._worst_first), 'step')}"
+        steps = _tally(own[0].kind for _, own in self._worst_first)
+        besides = _tally(change.kind for own in doubts.values() for change, _ in own)
+        headline = f"{counts}: {steps}, worst first." if steps else f"{counts}."
+        yield Paragraph(Strong(f"{headline} Also {besides}." if besides else headline))
+        for (index, kind), groups in doubts.items():
+            studies = some(list(dict.fromkeys(each.row.study for each, _ in groups)), _MOST_NAMED)
+            why = _WHY_IT_MATTERS.get(kind, "Not checked, so a step could hide there.")
+            said = f" has {_tally(each.kind for each, _ in groups)}, in {studies}. {why}"
+            yield Failure((Name(self.revisions[index]), said))
+            details = Bullets([_doubt(*group) for group in groups])
+            yield details if kind == "error" or len(groups) == 1 else Fold("Each one", [details])
 
     @cached_property
     def _worst_first(self) -> list[tuple[int, list[Change]]]:
@@ -167,15 +181,49 @@ class History(Displayed):
         return [(key[0], changes) for key, changes in groups.items()]
 
     def _ranked(self) -> Iterator[Item]:
-        for index, (worst, *others) in self._worst_first:
-            metrics = dict.fromkeys(
-                e.row.metric for e in others if e.row.metric != worst.row.metric
-            )
+        for index, own in self._worst_first:
+            (worst, _), *others = grouped(own)
+            metrics = [each.row.metric for each, _ in others]
             yield Verdict("", (), (), callers=self.runs[index].callers).brief(
                 worst,
                 lead=(Name(self.revisions[index]), " "),
-                also=f"also in {listed(list(metrics))}" if metrics else "",
+                also=f"also in {listed(metrics)}" if metrics else "",
             )
+
+
+def _tally(kinds: Iterable[str]) -> str:
+    return listed([counted(n, NOUNS.get(kind, kind)) for kind, n in Counter(kinds).items()])
+
+
+def _doubt(change: Change, others: int) -> str:
+    text = change.text.replace("the baseline", "an earlier run")
+    what = f"“{change.row.metric}” {text}" if change.row.metric else text
+    return f"{change.row.series.strip()}: {what} (at {where(change, others)})"
+
+
+def _first_and_last(metrics: Iterable[Sequence[Row]]) -> Table:
+    """A line for each metric. Moves too small to be steps can add up, and show here."""
+
+    def move(own: Sequence[Row]) -> tuple[bool, bool, float, float]:
+        first, last = value_of(own[0]), value_of(own[-1])
+        return len(own) > 1, own[0].kind != "time", abs(last - first) / (abs(first) + 1), last
+
+    def furthest(rows: Sequence[Row]) -> list[Row]:
+        points: dict[object, list[Row]] = {}
+        for row in rows:
+            points.setdefault(row.key, []).append(row)
+        return max(points.values(), key=move)
+
+    lines = [
+        [
+            *(first.series, first.metric, describe(first.params), first.shown),
+            later[-1].shown if later else "measured once",
+        ]
+        for first, *later in sorted(map(furthest, metrics), key=move, reverse=True)
+    ]
+    note = "Each at the point where it moved most between its first run and its last."
+    header = ["Study", "Metric", "At", "First", "Last"]
+    return Table(header, lines, numbers=(3, 4), note=note, folded_after=_MOST_STEPS)
 
 
 def _draw_narrow(history: History, rows: Sequence[Row], ax: "Axes") -> str:
@@ -190,7 +238,7 @@ def _draw(history: History, rows: Sequence[Row], ax: "Axes") -> str:
     """Gives its title. A variant is drawn where it stepped most, or else at its costliest."""
     weights: dict[object, float] = {}
     for _, change in history.steps:
-        weights[change.row.key] = max(change.weight, weights.get(change.row.key, 0))
+        weights[change.row.key] = max(change.amount, weights.get(change.row.key, 0))
     ranked = sorted(rows, key=lambda row: (weights.get(row.key, 0), row.value or 0))
     shown, stepped = {row.variant: row for row in ranked}, set()
     looks, most_runs = looks_of(rows), 0
@@ -221,7 +269,8 @@ def _draw(history: History, rows: Sequence[Row], ax: "Axes") -> str:
     gap, ticks = len(revisions) / _MOST_TICKS, list[int]()
     for index in (*sorted(stepped), *range(len(revisions))):
         ticks += [index] if all(abs(index - other) >= gap for other in ticks) else []
-    ends = [e if len(e) <= _LONGEST_TICK else f"…{e[1 - _LONGEST_TICK :]}" for e in revisions]
+    ends = [each.rpartition(_OF_FILE)[2] for each in history.revisions]
+    ends = [short(e if len(e) <= _LONGEST_TICK else f"…{e[1 - _LONGEST_TICK :]}") for e in ends]
     ax.set_xticks(ticks, [ends[i] for i in ticks], rotation=90, parse_math=False)
     ax.set(ylim=(0, ax.dataLim.ymax * 1.15 or 1), ylabel=short(label_of(rows[0])))
     format_axis(ax.yaxis, rows[0].unit)
@@ -235,15 +284,9 @@ def _in_natural_order(path: Path) -> list[tuple[str, int]]:
     return [(text, int(digits or -1)) for text, digits in parts]
 
 
-def _revision(run: Results) -> str:
-    """Outside Git a run has only the workbench's own version, which tells no two apart."""
-    revision = run.environment.get("revision", "")
-    is_stand_in = re.fullmatch(r"v\d+\.\d+\.\w+", revision)
-    return "" if revision in NO_REVISION or (is_stand_in and not _committed(run)) else revision[:13]
-
-
-def _file_name(path: Path, folder: Path) -> str:
-    return path.relative_to(folder).with_suffix("").as_posix()
+def _file_name(path: Path, folder: Path, revision: str) -> str:
+    name = path.relative_to(folder).with_suffix("").as_posix()
+    return name if revision[:7] in name else f"{revision}{_OF_FILE}{name}"
 
 
 def _committed(run: Results) -> float:

@@ -13,6 +13,7 @@ from workbench.base.text import show, show_change
 from workbench.results.change import Change, ChangeKind, reproduce
 from workbench.results.environment import REPLAY_SQLITE
 from workbench.results.growth import UNCLEAR, growths
+from workbench.results.headlines import listed
 from workbench.results.presentation import presentation_of
 from workbench.results.row import OTHER_CAUSES, Row
 from workbench.results.table import Results
@@ -162,12 +163,15 @@ class Judge:
     def rules(self) -> Iterator[str]:
         timings = "fail" if self.slower == "regression" else "are shown, and do not fail,"
         own = {row.metric: row.tolerance for row in self.new.rows if row.tolerance > self.tolerance}
-        wider = "".join(f"{metric} by {share * 100:g}%, " for metric, share in own.items())
-        yield (
-            f"Exact metrics may rise by {self.tolerance * 100:g}%, {wider}and heap sizes by "
-            f"{_HEAP_TOLERANCE:.0%}. Timings {timings} when they move by {_TIME_TOLERANCE:.0%} "
-            f"with p < {_SIGNIFICANCE}."
+        exact = (
+            f"may rise by {self.tolerance * 100:g}%" if self.tolerance else "may not rise at all"
         )
+        yield (
+            f"Exact metrics {exact}, and heap sizes may rise by {_HEAP_TOLERANCE:.0%}. Timings "
+            f"{timings} when they move by {_TIME_TOLERANCE:.0%} with p < {_SIGNIFICANCE}."
+        )
+        if wider := [f"{metric} by {share * 100:g}%" for metric, share in own.items()]:
+            yield f"These vary between runs, and so may rise further: {listed(wider)}."
         if any(row.slack for row in self.new.rows):
             yield "A count that depends on speed may also move by the slack that its study gives."
         if any(
@@ -209,6 +213,7 @@ class Judge:
                     reproduce=reproduce(self.new, *after.rows),
                     flag=self.flag(last),
                     weight=1e12 * (after.values[-1] + 1) / (abs(after.values[0]) + 1),
+                    amount=abs(excess),
                     along=after.along,
                     sign=1,
                 ).explained([last, before.rows[0]], [after.rows[0], before.rows[-1]])
@@ -221,7 +226,8 @@ class Judge:
             and not presentation_of(row.subject).is_over_by_design(row)
         ):
             text = f"{row.shown} is over its ceiling of {show(row.ceiling, row.unit)}"
-            yield Change("over budget", row, text, reproduce=command).explained([row])
+            breach = Change("over budget", row, text, reproduce=command, amount=after - row.ceiling)
+            yield breach.explained([row])
         if old is None:
             yield Change("added", row, f"is {row.shown}")
             return
@@ -243,6 +249,7 @@ class Judge:
                 reproduce=command,
                 flag=flag,
                 weight=abs(rise) / (min(abs(before), abs(after)) + 1),
+                amount=abs(after - before),
                 sign=rise,
             ).explained([row], [old])
             if name := next((n for n, _ in change.causes if _plan_changed(old, row, n)), None):

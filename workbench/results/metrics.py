@@ -66,6 +66,7 @@ _PROBED = (
     Metric("dependency_calls", tolerance=0.1),
 )
 PROBED = {each.name: each for each in _PROBED}
+COMPRESSED = ("socket_bytes", "wire_bytes", "gzip_bytes")  # how the names of such sizes end
 
 
 def recorded_metric(name: str) -> Metric:

@@ -1,5 +1,6 @@
 """How a subject's rows are named, drawn and judged. `Subject` adds what needs the layers above."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -75,6 +76,11 @@ def label_of(row: Row, name: str | None = None) -> str:
     """Its metric, or one of its parameters, in words."""
     name = row.metric if name is None else name
     return presentation_of(row.subject).labels.get(name) or label(name)
+
+
+def is_plural(noun: str) -> bool:
+    """Whether a label can follow a number, as "missed events" can and "n" cannot."""
+    return any(re.search("[^s]s$", word) for word in noun.split())
 
 
 def looks_of(rows: Iterable[Row]) -> dict[str, Look]:

@@ -1,5 +1,6 @@
 """Rows for people: a table of points, what grows fastest, and what makes up each cost."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from workbench.base.text import printable, show, some
@@ -7,7 +8,7 @@ from workbench.display.blocks import Table
 from workbench.display.text import Text
 from workbench.results.growth import Growth, growths, steepest
 from workbench.results.headlines import footnote
-from workbench.results.metrics import show_setting
+from workbench.results.metrics import COMPRESSED, show_setting, unit_of
 from workbench.results.row import (
     OTHER_CAUSES,
     RECORDED,
@@ -22,6 +23,9 @@ from workbench.results.row import (
 _MOST_COLUMNS = 14  # with more metrics, each gets a line of its own
 _MOST_CAUSES, _SHARE_LEFT_UNNAMED = 5, 0.05
 _MOST_CALLERS = 3
+
+# Kinds of growth, from the most worth reading about to the least.
+_STEEP, _WITH_HISTORY, _WITH_THE_REQUEST, _AT_TWO_SIZES, _SLIGHT = range(5)
 
 Callers = Mapping[str, Mapping[str, str]]  # of each statement, by a row's `series`
 
@@ -64,21 +68,41 @@ def conclusions(rows: Sequence[Row]) -> Iterator[Text]:
 
 
 def still_growing(rows: Iterable[Row]) -> list[tuple[str, ...]]:
-    """The costs that grow in proportion or faster: once for each cause, the steepest first."""
+    """The costs that grow, worst first. Each study has a line before any has a second.
 
-    def steepness(each: Growth) -> tuple[bool, bool, float]:
-        rise = (each.values[-1] + 1) / (abs(each.values[0]) + 1)
-        return each.shape == "quadratic", bool(each.cause), rise
-
-    series = growths(row for row in rows if row.kind != "time")
-    rising = (e for e in series if e.shape in ("linear", "quadratic") and not e.is_noise)
-    said: dict[str, tuple[str, ...]] = {}
-    for each in sorted(rising, key=steepness, reverse=True):
+    A study's cause is named once, except that every metric that grows steeply is listed.
+    """
+    series = growths(row for row in rows if row.kind != "time" and row.better == "lower")
+    rising = [(concern, each) for each in series if (concern := _concern(each)) is not None]
+    # A compressed size also moves with how well its content happens to compress.
+    rising.sort(key=lambda e: (e[1].rows[0].metric.endswith(COMPRESSED), e[0], -e[1].factor))
+    said, lines_of, ranked = set(), Counter[tuple[str, bool]](), []
+    for concern, each in rising:
         row, held = each.rows[0], f" ({describe(each.held)})" if each.held else ""
+        cause = row.study, each.cause[0] if each.cause else ""
+        if ((cause, row.metric) if concern == _STEEP else cause) in said:
+            continue
+        said |= {cause, (cause, row.metric)}
+        lines_of[row.study, concern == _SLIGHT] += 1
+        rank = concern == _SLIGHT, lines_of[row.study, concern == _SLIGHT], concern, -each.factor
         what = row.metric if row.study == RECORDED else f"{row.study}{held}: {row.metric}"
-        key = each.cause[0] if each.cause else row.study
-        said.setdefault(key, (f"{what} {each.predicate}. ", *each.blame))
-    return list(said.values())
+        ranked.append((rank, (f"{what} {each.predicate}. ", *each.blame)))
+    return [line for _, line in sorted(ranked)]
+
+
+def _concern(growth: Growth) -> int | None:
+    shape = growth.shape_in_words
+    if shape in ("quadratic", "faster than linear", "steep"):
+        return _STEEP
+    if shape == "linear but slight":
+        return _SLIGHT
+    doubles = shape == "no clear shape" and growth.factor >= 2 and not growth.is_noise
+    if doubles and len(growth.rows) < 3:
+        return _AT_TWO_SIZES
+    if doubles or shape == "linear":
+        # More bytes to handle are more work asked for. More turns or rows are only a longer past.
+        return _WITH_THE_REQUEST if unit_of(growth.along) == "bytes" else _WITH_HISTORY
+    return None
 
 
 def causes_text(rows: Sequence[Row], callers: Callers) -> str:

@@ -24,6 +24,7 @@ from workbench.results.row import (
     describe,
     distinct,
     parameters,
+    several,
 )
 from workbench.results.summary import conclusions, pivot
 from workbench.results.waste import Holder, Waste, waste_blocks
@@ -51,6 +52,7 @@ class Results(Displayed):
     predictions: tuple[Row, ...] = ()  # what a model gives for the same points; nothing judges them
     findings: tuple[Waste, ...] = ()  # of a recorded program, worst first
     transactions: tuple[Holder, ...] = ()  # likewise, longest first
+    file: str = field(default="", compare=False)  # from which it was loaded
 
     def where(self, **wanted: Setting | list[Setting]) -> Self:
         """The rows with this study, variant, metric or parameter value, or any in a list."""
@@ -84,7 +86,8 @@ class Results(Displayed):
         def both(ours: Any, theirs: Any) -> Any:
             return theirs | ours if isinstance(ours, dict) else ours + theirs
 
-        return replace(self, **{k: both(v, getattr(other, k)) for k, v in vars(self).items()})
+        merged = {k: both(v, getattr(other, k)) for k, v in vars(self).items()}
+        return replace(replace(self, **merged), file="")
 
     def environment_of(self, variant: str) -> dict[str, str]:
         return of_variant(self.environment, variant)
@@ -116,7 +119,7 @@ class Results(Displayed):
         """Our own results file, pytest-benchmark's JSON, or a format that a subject supplies."""
         from workbench.results.importers import read_fields
 
-        return cls(**read_fields(Path(path)))
+        return cls(**read_fields(Path(path)), file=str(path))
 
     def save(self, path: str | Path) -> None:
         """Write a new JSON file. An existing one is an error."""
@@ -126,7 +129,7 @@ class Results(Displayed):
     def row(self, metric: str, **wanted: Setting) -> Row:
         found = self.where(metric=metric, **wanted)
         if len(found.rows) != 1:
-            raise found._not_one(f"row of {metric}", wanted)
+            raise self._not_one(f"row of {metric}", metric, wanted)
         return found.rows[0]
 
     def value(self, metric: str, **wanted: Setting) -> float | None:
@@ -146,7 +149,7 @@ class Results(Displayed):
         found = self.where(metric=metric, **wanted)
         series = growths(found.rows, along)
         if len(series) != 1:
-            raise found._not_one(f"series of {metric} at two or more sizes", wanted)
+            raise self._not_one(f"series of {metric} at two or more sizes", metric, wanted)
         return series[0]
 
     @needs_the_full_package("a data frame")
@@ -179,11 +182,15 @@ class Results(Displayed):
         failures = [note.text for note in self.notes if note.kind == "failure"]
         return InputError(failures[0]) if failures and not self.rows else None
 
-    def _not_one(self, what: str, wanted: Mapping[str, Setting]) -> InputError:
-        varying = [name for name in (*COLUMNS, *self.parameters()) if len(self.distinct(name)) > 1]
-        hint = f"; narrow it by {', '.join(varying)}" if varying else ""
+    def _not_one(self, what: str, metric: str, wanted: Mapping[str, Setting]) -> InputError:
+        found = self.where(metric=metric, **wanted)
+        for name, value in {"metric": metric, **wanted}.items():
+            if (known := self.distinct(name)) and set(several(value)).isdisjoint(known):
+                return found._why_empty() or unknown(name, value, known)
+        names = [name for name in (*COLUMNS, *found.parameters()) if len(found.distinct(name)) > 1]
+        hint = f"; narrow it by {', '.join(names)}" if names else ""
         expected = f"expected one {what} with {describe(wanted) or 'no filter'}{hint}"
-        return self._why_empty() or InputError(expected)
+        return found._why_empty() or InputError(expected)
 
 
 def _entry(row: Row) -> dict[str, Any]:

@@ -42,6 +42,7 @@ class Verdict(Displayed):
     scenario: str = ""  # of a study with a fixed workload
     callers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # as results hold them
     is_empty: bool = False  # nothing could be checked, which is no pass
+    sides: Mapping[str, str] = field(default_factory=dict)  # what to call the base and the new
 
     @property
     def failures(self) -> list[Change]:
@@ -135,7 +136,7 @@ class Verdict(Displayed):
         yield Paragraph(self._sides())
 
     def _sides(self) -> Text:
-        return _parted(" · ", [(f"{k}: ", Name(v)) for k, v in self.revisions.items()])
+        return _parted(" · ", [(f"{k}: ", Name(v)) for k, v in self.sides.items()])
 
     def _table_row(self, change: Change, others: int) -> list[Text]:
         causes = []
@@ -172,16 +173,20 @@ def comment(markdown: Iterable[str]) -> str:
 
 
 def grouped(changes: Sequence[Change]) -> list[tuple[Change, int]]:
-    """The worst change of each kind, study, variant and metric, and how many more there are.
+    """The largest change of each kind, study, variant and metric, and how many more there are.
 
-    One fault shows at many points. A row that was only added is no news.
+    One fault shows at many points. A worse shape says more than any one of them, and a row that
+    was only added is no news.
     """
     groups: defaultdict[tuple[object, ...], list[Change]] = defaultdict(list)
     for change in (each for each in changes if each.kind != "added"):
         # A limit and a shape are two budgets, and mending one may not mend the other.
         is_shape_budget = change.kind == "over budget" and bool(change.along)
         groups[change.kind, is_shape_budget, *_measurement(change)].append(change)
-    return [(first, len(rest)) for first, *rest in groups.values()]
+    return [
+        (max(own, key=lambda each: (bool(each.along), each.amount)), len(own) - 1)
+        for own in groups.values()
+    ]
 
 
 def _measurement(change: Change) -> list[str]:
@@ -192,8 +197,7 @@ def where(change: Change, others: int) -> str:
     if change.kind == "error":
         return counted(others + 1, "point")
     point = change.point or (f"every size of {change.along}" if change.along else "its one point")
-    noun = "other" if change.kind == "missing" else "smaller one"
-    return point + (f"; {counted(others, noun)} not shown" if others else "")
+    return point + (f"; {counted(others, 'other')} not shown" if others else "")
 
 
 def _part(change: Change, amount: float) -> str:

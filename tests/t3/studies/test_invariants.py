@@ -31,7 +31,7 @@ def test_an_illustration_is_labelled_and_not_counted():
     rows = sweep("invariants", rule=["B17", "B18", "B21"]).rows
     assert [line[2] for line in scoreboard(rows)[1:]] == ["illustration", "illustration", "holds"]
     first, *_, last = tally(rows)
-    assert first == "In our model of T3's v2, 1 of 1 rules hold."
+    assert first == "In our model of T3's v2, rule B21 holds."
     assert last == "Illustrations on a toy, and not counted: B17, B18."
 
 

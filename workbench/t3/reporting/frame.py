@@ -208,7 +208,10 @@ _WORDS = {
     "delta": "One streamed piece of an answer, often a single word.",
     "event": "A record of one change. The server appends it to a log, and updates its tables.",
     "snapshot": "What a client downloads to open a thread.",
-    "VM step": "One instruction of SQLite's virtual machine: a count of work that never varies.",
+    "VM step": (
+        "One instruction of SQLite's virtual machine. The count does not depend on the machine's "
+        "speed, though random keys move it a little."
+    ),
     "WAL": "SQLite's write-ahead log, to which every change is written first.",
 }
 

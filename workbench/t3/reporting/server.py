@@ -1,5 +1,6 @@
 """The report's parts on real servers: what ran, before and after, and the model beside it."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +15,6 @@ from workbench.display.blocks import (
     Bullets,
     Failure,
     Fold,
-    Footnote,
     Heading,
     Item,
     Paragraph,
@@ -33,7 +33,7 @@ from workbench.sqlite.text import tokens, verb_of
 from workbench.t3.reporting.presentation import is_real
 from workbench.t3.reporting.transfer import transfer_tables
 
-_MOST_UNFOLDED, _MOST_LISTED, _MOST_STATEMENTS = 3, 15, 8
+_MOST_CHANGES, _MOST_GROWING, _MOST_STATEMENTS = 3, 6, 8
 _NO_CHANGE = "Nothing changed by more than its tolerance."
 _VERBS = {
     "SELECT": "Reads",
@@ -92,22 +92,21 @@ def _changes(results: Results, before: str, after: str) -> list[Block]:
     outcome = verdict.headline.partition(".")[0]
     said = f"Counting each metric of a scenario once: {tally}." if tally else _NO_CHANGE
     items = [verdict.brief(change) for change, _ in groups]
-    return [Paragraph((Strong(f"{title}: {outcome.lower()}."), f" {said}")), *_first_few(items)]
+    lead = Paragraph((Strong(f"{title}: {outcome.lower()}."), f" {said}"))
+    return [lead, *_first_few(items, _MOST_CHANGES)]
 
 
 def _growing(results: Results, name: str) -> list[Block]:
     rows = results.where(variant=name).rows
     if found := still_growing(rows):
-        return _first_few(found)
+        return _first_few(found, _MOST_GROWING)
     if any(len(each.rows) > 2 for each in growths(rows)):
         return [Paragraph("No count or heap size grows linearly or faster at these sizes.")]
     return [Paragraph("That was not seen: it takes three sizes to tell.")]
 
 
-def _first_few(items: Sequence[Text | Item]) -> list[Block]:
-    rest, left_out = items[_MOST_UNFOLDED:_MOST_LISTED], len(items) - _MOST_LISTED
-    note = Footnote(f"{left_out:,} more are left out." if left_out > 0 else "")
-    return [Bullets(items[:_MOST_UNFOLDED]), Fold(f"{len(rest):,} more", [Bullets(rest), note])]
+def _first_few(items: Sequence[Text | Item], most: int) -> list[Block]:
+    return [Bullets(items[:most]), Fold(f"{len(items) - most:,} more", [Bullets(items[most:])])]
 
 
 def _predictions(results: Results) -> Iterator[Table]:
@@ -171,6 +170,7 @@ def _by_statement(
 
 
 def _by_field(title: str, row: Row, model: Row) -> Table:
+    row = replace(row, causes=_masked_like(row.causes, model.causes))
     gaps = cause_changes([row], [model])
     names = sorted(gaps, key=lambda name: -abs(gaps[name]))[: _MOST_STATEMENTS // 2]
     lines = [["In all", row.shown, model.shown]]
@@ -178,9 +178,23 @@ def _by_field(title: str, row: Row, model: Row) -> Table:
         [name, *(show(each.causes.get(name, 0), "bytes") for each in (row, model))]
         for name in names
     ]
-    return Table(
-        ["Where they differ most", "JSON, real", "JSON, model"], lines, numbers=(1, 2), title=title
-    )
+    header = [
+        "Where they differ most" if names else "No field differs",
+        "JSON, real",
+        "JSON, model",
+    ]
+    return Table(header, lines, numbers=(1, 2), title=title)
+
+
+def _masked_like(fields: Mapping[str, float], others: Mapping[str, float]) -> dict[str, float]:
+    """A saved file may have `*` on one side for a key that the other side names."""
+    masks = sorted((e for e in others if "*" in e and e not in fields), key=lambda e: e.count("*"))
+    patterns = {mask: re.escape(mask).replace(r"\*", r"[^.[]+") for mask in masks}
+    found: defaultdict[str, float] = defaultdict(float)
+    for name, size in fields.items():
+        alike = (mask for mask, pattern in patterns.items() if re.fullmatch(pattern, name))
+        found[name if name in others else next(alike, name)] += size
+    return found
 
 
 def _by_table(row: Row) -> defaultdict[str, float]:

@@ -9,16 +9,12 @@ from typing import TypeVar
 
 from workbench.probes.sql import record_sql
 from workbench.probes.sql_trace import SqlTrace
+from workbench.probes.wire import bytes_by_field
 from workbench.t3.files.database import event_of
-from workbench.t3.measuring.readings import (
-    WHAT_T3_SENDS,
-    body_for_a_client,
-    is_scan,
-    json_bytes_by_field,
-)
+from workbench.t3.measuring.readings import KNOWN_KEYS, WHAT_T3_SENDS, body_for_a_client, is_scan
 from workbench.t3.pipeline.store.database import Database
 from workbench.t3.pipeline.store.event import Event
-from workbench.t3.pipeline.transport.javascript import Json
+from workbench.t3.pipeline.transport.javascript import Json, encode
 from workbench.t3.pipeline.v1.pipeline import Pipeline
 from workbench.t3.pipeline.v1.variants import PROJECTIONS
 from workbench.t3.pipeline.v2.writer import Store
@@ -53,7 +49,9 @@ class Model:
     def predict(self, window: Window) -> None:
         if not window.sequences:
             if body := self._open():
-                fields = json_bytes_by_field(body)
+                # Masked as the server's own are, so that the two sides' fields match.
+                names = KNOWN_KEYS if self._thread.server.is_private else None
+                fields = bytes_by_field(body, encode, names)
                 window.predict("json_bytes", sum(fields.values()), fields)
         elif trace := self._run(window):
             for metric in ("statements", "rows_read", "bytes_read", "vm_steps"):

@@ -423,10 +423,13 @@ def tally(rows: Sequence[Row]) -> Iterator[str]:
     pairs = [(found.get((name, "before")), found.get((name, "after"))) for name in INCIDENTS]
     if lowered := [after < before for before, after in pairs if before and after is not None]:
         rebuilt = counted(len({name for name, _ in found}), "slowdown")
-        yield (
-            f"We rebuilt {rebuilt} that people reported, and measured a fix for {len(lowered)}. "
-            f"In {sum(lowered)} of those, one counter shows the fix working."
-        )
+        if len(lowered) == 1:
+            outcome = f"The fix that we measured {'lowers' if lowered[0] else 'does not lower'}"
+        else:
+            working = "each" if all(lowered) else sum(lowered)
+            verb = "lowers" if working in ("each", 1) else "lower"
+            outcome = f"Of the {len(lowered)} fixes that we measured, {working} {verb}"
+        yield f"We rebuilt {rebuilt} that people reported. {outcome} the cost that was at fault."
 
 
 STUDY = Study(

@@ -17,7 +17,8 @@ _ROUNDS, _COMMANDS = 3, 4
             "Events ahead are those stored while the other thread's delta waited.",
             finding=[
                 "Beside a burst on a thread of {activities} activities, another thread's delta "
-                "waits {other_wait_ns}, and the events ahead of it are {events_ahead}."
+                "waits {other_wait_ns}.",
+                "Meanwhile the server stores other events first: on average {events_ahead}.",
             ],
         )
     ],

@@ -35,7 +35,10 @@ def _work(turn: Turn, number: int, commands: int, result_bytes: int) -> None:
             ("total_wire_bytes", "live_decoded_bytes"),
             "provider",
             "Opening a whole thread of ten turns, and watching one more.",
-            finding=["With {provider}, the bytes on the wire for both are {total_wire_bytes}."],
+            finding=[
+                "With {provider}, opening a thread and then watching one turn downloads "
+                "{total_wire_bytes}."
+            ],
         )
     ],
 )

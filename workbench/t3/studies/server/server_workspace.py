@@ -15,6 +15,7 @@ _IDLE_SECONDS = 5
             ("processes", "statements"),
             "window",
             f"A turn with Git and one without, and {_IDLE_SECONDS} seconds of nothing.",
+            finding=["The server starts most processes during “{window}”: {processes}."],
         )
     ],
 )

@@ -127,8 +127,8 @@ STUDY = Study(
     conclude=growing_events,
     method=(
         "One event of every type is appended and projected after a light user's history. "
-        "The revert undoes only the last turn. The delta is its message's first, and so costs "
-        "a little less than one that adds to a message."
+        "The revert undoes only the last turn. The delta is its message's first. `delta-cost` "
+        "measures a later one, which costs more in some designs and less in others."
     ),
     views=(
         View(

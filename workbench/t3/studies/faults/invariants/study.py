@@ -18,10 +18,17 @@ for _module in ("threads", "sidebar", "store", "background"):
 IDS = tuple(sorted(RULES, key=lambda id: (id[0] != "W", int(id[1:]))))
 
 
+# A design, the verdict that it should get, and how to say that of several rules.
 _TALLIES = (
     ("t3", 1, "In our model of T3's v2, {} rules hold."),
     ("naive", 0, "A naive design breaks its rule in {} cases, so those checks can fail."),
 )
+_OF_ONE_RULE = {
+    ("t3", 1): "In our model of T3's v2, rule {} holds.",
+    ("t3", 0): "In our model of T3's v2, rule {} is broken.",
+    ("naive", 0): "A naive design breaks rule {}, so that check can fail.",
+    ("naive", 1): "A naive design keeps rule {} too, so that check proves nothing.",
+}
 
 
 class Design(NamedTuple):
@@ -63,7 +70,11 @@ def tally(rows: Sequence[Row]) -> Iterator[str]:
             r.params["rule"]: r.value for r in rows if (r.variant, r.metric) == (design, "holds")
         }
         others = [str(id) for id, value in verdicts.items() if value != wanted]
-        if verdicts:
+        if len(verdicts) == 1:
+            ((id, verdict),) = verdicts.items()
+            unseen = f"Rule {id} was not measured for {design}."
+            yield unseen if verdict is None else _OF_ONE_RULE[design, int(verdict)].format(id)
+        elif verdicts:
             rest = f" Not so, or not measured: {', '.join(others)}." if others else ""
             share = f"{len(verdicts) - len(others)} of {len(verdicts)}"
             yield sentence.format(share) + rest
