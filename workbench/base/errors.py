@@ -2,10 +2,13 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
+from types import NoneType, UnionType
+from typing import ParamSpec, SupportsIndex, TypeVar, get_args, get_origin
 
 from workbench.base.text import printable
 
@@ -14,6 +17,18 @@ _NOT_IN_THE_SLIM_PACKAGE = frozenset(
     """aiohttp brotli IPython ipywidgets jupyterlab loky matplotlib memray numpy pandas
     sqlalchemy""".split()
 )
+_KINDS: dict[object, tuple[type, str]] = {  # by a type hint: what it lets in, and in words
+    str: (str, "text"),
+    Path: (os.PathLike, "a path"),
+    os.PathLike: (os.PathLike, "a path"),
+    int: (SupportsIndex, "a whole number"),
+    Sequence: (Iterable, "a list"),
+    Iterable: (Iterable, "a list"),
+    Mapping: (Mapping, "a dict"),
+    NoneType: (NoneType, "None"),
+}
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 _is_a_command = ContextVar("is_a_command", default=False)
 
 
@@ -27,6 +42,10 @@ class InputError(Exception):
 
 class NotInstalled(InputError, ImportError):
     """The slim package was asked for something that only the full one does."""
+
+
+class WrongType(InputError, TypeError):
+    """An argument of a Python call."""
 
 
 class PointFailed(Exception):
@@ -66,6 +85,31 @@ def needs_the_full_package(what: str = "this") -> Iterator[None]:
             "with the full package, projection-workbench. In an environment of its own, "
             "`pip install` the workbench's checkout or Git URL, without packaging/slim"
         ) from None
+
+
+def checked(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Refuses a path, text, list or whole number of the wrong type, by the argument's name."""
+
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        code = function.__code__
+        names = code.co_varnames[: code.co_argcount]
+        keywords = {
+            *names[code.co_posonlyargcount :],
+            *(function.__kwdefaults__ or ()),
+        }
+        given = {name: value for name, value in kwargs.items() if name in keywords}
+        for name, value in (*zip(names, args, strict=False), *given.items()):
+            hint = function.__annotations__.get(name)
+            members = get_args(hint) if isinstance(hint, UnionType) else [hint]
+            kinds = [_KINDS.get(get_origin(each) or each) for each in members]
+            known = dict(each for each in kinds if each)
+            if all(kinds) and not isinstance(value, tuple(known)):
+                wanted = " or ".join(known.values())
+                raise WrongType(f"{name} must be {wanted}, not {type(value).__name__}")
+        return function(*args, **kwargs)
+
+    return call
 
 
 def with_folder(path: Path, cause: object) -> str:

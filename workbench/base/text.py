@@ -1,9 +1,18 @@
 """Text made safe to show or to put in SQL, counted, or read as a value."""
 
+from pathlib import PurePath
+
 _SCALES = {
     "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")),
     "ns": ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns")),
 }
+
+
+def place_in_code(function: str, file: str, line: int | None) -> str:
+    """Such as "fold, model.py:4". A notebook's cell has a file whose name is only a number."""
+    name = PurePath(file).name
+    is_a_cell = name.startswith("<ipython-input") or name.removesuffix(".py").isdigit()
+    return f"{function}, line {line} of its cell" if is_a_cell else f"{function}, {name}:{line}"
 
 
 def printable(text: str) -> str:

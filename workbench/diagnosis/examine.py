@@ -10,6 +10,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
 
+from workbench.base.errors import checked
 from workbench.base.place import Place
 from workbench.base.subjects import first_subject, live_database, subject_with_tables
 from workbench.base.text import counted, show_bytes, some
@@ -42,6 +43,7 @@ _RECOVER = "Recover the file first, since shrink refuses a damaged one."
 _CHANGED = "A program opened the file and changed it meanwhile. Run this again."
 
 
+@checked
 def diagnose(
     source: str | Path | None = None,
     *,

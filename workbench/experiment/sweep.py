@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, checked
 from workbench.base.files import new_file, scratch_directory
 from workbench.experiment.catalog import built_in_modules, find_study
 from workbench.experiment.executors import local_processes, run_tasks
@@ -23,6 +23,7 @@ from workbench.results.row import Note, describe
 from workbench.results.table import Results
 
 
+@checked
 def sweep(
     study: str | Study,
     /,

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from workbench.base.disk_space import explaining_space, temporary_folder
 from workbench.base.errors import InputError
+from workbench.base.text import place_in_code
 from workbench.experiment import IMPORTED_NS
 from workbench.experiment.study import (
     Answer,
@@ -171,5 +172,5 @@ class Task:
         code, line = next((frame.f_code, line) for frame, line in frames if not is_plumbing(frame))
         # An exception's text could quote someone's log.
         detail = "" if self.thread else f": {str(error).partition(chr(10))[0]}"
-        place = f"{code.co_name}, {Path(code.co_filename).name}:{line}"
+        place = place_in_code(code.co_name, code.co_filename, line)
         return f"{type(error).__name__}{detail} (in {place})"

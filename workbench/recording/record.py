@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, checked, option
 from workbench.base.text import counted, show
 from workbench.display.blocks import Block, Paragraph, Table
 from workbench.display.text import Name
@@ -42,6 +42,7 @@ _MOST_STATEMENTS = 10
 _SUPPORTED = (
     "It sees the sqlite3 module of Python 3.11 or later, and Node's node:sqlite and better-sqlite3"
 )
+_WHOLE_PLACEHOLDER = re.compile(r"(?:--?[\w-]+=)?\{([A-Za-z_]\w*)\}")
 _OPTION = re.compile(r"--[a-z][a-z-]*(?=$|=)|-[A-Za-z]$|--$")
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 _COMMAND_WORDS = frozenset(
@@ -135,6 +136,7 @@ class NotKept(InputError):
         self.results = results
 
 
+@checked
 def record(
     command: str | Sequence[str | PathLike[str]],
     /,
@@ -185,6 +187,8 @@ def _record(
     """Also why no recording could be made in the folder."""
     runs: list[tuple[Params, Observed]] = []
     notes: list[Note] = []
+    unset = [found[1] for word in words if (found := _WHOLE_PLACEHOLDER.fullmatch(word))]
+    unset = [name for name in unset if name not in points[0]]
     for params in points:
         kept = folder if params is points[-1] else None
         run = observe([_filled(word, params) for word in words], kept, watching, side)
@@ -216,6 +220,9 @@ def _record(
     partial = (why for _, each in runs for why in each.counts.partial.values())
     remarks += [f"Steps, pages and writes are partial: {why}." for why in partial]
     remarks += largest.counts.remarks
+    for name in unset:
+        how = option(f"--set {name}=…", f"{name}=[…]")
+        remarks.append(f"The command got {{{name}}} as written. To fill that in, pass {how}.")
     if watching.by_test and not side and not any(each.counts.tests for _, each in runs):
         remarks.append("No test was seen. Those of pytest and of unittest can be.")
     callers = {abbreviate(t.statement.fingerprint): t.statement.caller for t in totals}
@@ -244,7 +251,7 @@ def _saw_work(run: Observed) -> bool:
 
 def _points(words: Sequence[str], settings: Mapping[str, object]) -> Iterator[Params]:
     if not words:
-        raise InputError("give a command to record, after --")
+        raise InputError(f"give a command to record{option(', after --', '')}")
     values = {name: list(dict.fromkeys(several(given))) for name, given in settings.items()}
     for name, each in values.items():
         if not any(f"{{{name}}}" in word for word in words):

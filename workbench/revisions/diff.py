@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, checked
 from workbench.base.files import scratch_directory
 from workbench.base.text import counted, some
 from workbench.probes.python.code_counts import CODE_METRICS, LINES
@@ -49,6 +49,7 @@ _MOST_GROWING, _MOST_NAMED = 5, 5
 _PROBLEMS = ("error", "over budget", "unseen", "missing", "different answer")
 
 
+@checked
 def diff(
     base: str | PathLike[str],
     new: str | PathLike[str] | None = None,

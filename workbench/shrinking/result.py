@@ -56,7 +56,7 @@ class Shrinkage(Displayed):
             Bullets(self.unchecked, "Not checked"),
             Bullets(self.notes, "Notes"),
         ]
-        if self.swap:
+        if self.swap and (self.saved_bytes > 0 or any(self.dropped_rows.values())):
             blocks.append(Bullets([self.swap.advice], "To swap it in"))
             blocks.append(Group([Code(self.swap.command or "", "sh")], "  "))
         return blocks

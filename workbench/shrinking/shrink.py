@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.base.disk_space import NoRoom
-from workbench.base.errors import InputError, option, unknown
+from workbench.base.errors import InputError, checked, option, unknown
 from workbench.base.files import new_file, scratch_directory
 from workbench.base.place import Place
 from workbench.base.subjects import first_subject, stale_warning, subject_with_tables
@@ -128,6 +128,7 @@ _IN_USE = (
 )
 
 
+@checked
 def shrink(
     source: str | os.PathLike[str],
     into: str | os.PathLike[str] | None = None,

@@ -24,7 +24,7 @@ from typing import BinaryIO
 import psutil
 
 from workbench.base.disk_space import NoRoom, explaining_space, is_out_of_space, require_room
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, checked
 from workbench.base.files import refuse_existing
 from workbench.base.place import Place
 from workbench.base.text import printable, show_bytes, some
@@ -152,6 +152,7 @@ def _digest_around(file: BinaryIO, seal_start: int) -> bytes:
     return hashed.digest()
 
 
+@checked
 def swap(file: str | os.PathLike[str], copy: str | os.PathLike[str]) -> Swapped:
     """Put a copy that `shrink` made in its source's place, and keep the old file beside it.
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from workbench.base.disk_space import OutOfSpace, is_out_of_space
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, checked
 from workbench.base.files import scratch_directory
 from workbench.base.place import Place
 from workbench.base.subjects import FileSubject, first_subject
@@ -115,6 +115,7 @@ class Attempt:
                 raise InputError(f"the value of {name} is not UTF-8 text")
 
 
+@checked
 def try_fix(
     source: str | Path,
     query: str,

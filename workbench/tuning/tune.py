@@ -7,7 +7,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from workbench.base.errors import InputError
+from workbench.base.errors import InputError, checked
 from workbench.base.files import scratch_directory
 from workbench.base.place import Place
 from workbench.base.progress import progress_bar
@@ -25,6 +25,7 @@ from workbench.tuning.result import Tuning
 from workbench.tuning.search import Found, search
 
 
+@checked
 def tune(
     recording: str | PathLike[str],
     changes: str | Sequence[str] = (),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from workbench.base.errors import InputError, option
 from workbench.base.progress import progress_bar
+from workbench.base.text import place_in_code
 from workbench.diagnosis.names import ANONYMOUS_SOURCE
 from workbench.experiment.gathering import Measured, gathered
 from workbench.experiment.plan import SweepPlan
@@ -293,5 +294,5 @@ def _why(error: Exception, server: Server) -> str:
         return server.explain(error)
     frame = frames[ours.index(False)] if False in ours else frames[-1]
     detail = "" if server.is_private else f": {str(error).partition(chr(10))[0]}"
-    place = f"{frame.name}, {Path(frame.filename).name}:{frame.lineno}"
+    place = place_in_code(frame.name, frame.filename, frame.lineno)
     return f"{type(error).__name__}{detail} (in {place})"

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from workbench.base.errors import unknown
+from workbench.base.errors import checked, unknown
 from workbench.base.files import new_file
 from workbench.t3.pipeline.clock import ManualClock, seeded_ids
 from workbench.t3.pipeline.store.event import Event
@@ -162,6 +162,7 @@ INCIDENTS = {
 }
 
 
+@checked
 def write_incident(name: str, path: str | Path) -> Path:
     """Write a new database in which a known incident has happened."""
     if name not in INCIDENTS:
