@@ -79,3 +79,33 @@ def test_our_notebooks_and_one_that_a_user_saved_reopen_whole(page, lab, tmp_pat
         expect(drawn, name).to_have_count(pictures, timeout=PATIENCE_MS)
         expect(panel, name).not_to_contain_text("Error displaying widget")
         expect(panel, name).not_to_contain_text("Loading widget")
+
+
+SHOWN_CHART = """async image => {
+    const bytes = new Uint8Array(await (await fetch(image.src)).arrayBuffer())
+    return btoa(Array.from(bytes, byte => String.fromCharCode(byte)).join(''))
+}"""
+
+
+def test_the_explorer_is_saved_with_the_chart_on_show(page, lab, tmp_path):
+    draw_every_cell(tmp_path)
+    run_all_cells(page, f"{lab}/lab/tree/notebooks/explorer.ipynb?token=test")
+    study = page.get_by_label("study", exact=True)
+    study.focus()
+    study.select_option("invariants")
+    rule = page.locator(".widget-html").get_by_role("cell", name="W1", exact=True)
+    expect(rule).to_be_visible(timeout=PATIENCE_MS)
+    expect(page.get_by_text("Measuring")).to_have_count(0, timeout=PATIENCE_MS)
+    page.screenshot(path=tmp_path / "switched.png")
+    expect(study).to_be_focused()
+    on_show = page.locator(".jp-OutputArea img:visible")
+    expect(on_show).to_have_count(1)
+    chart = on_show.evaluate(SHOWN_CHART)
+    expect(rule).not_to_have_css("padding-right", "0px")
+
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    page.evaluate("jupyterapp.shell.currentWidget.context.sessionContext.shutdown()")
+    page.evaluate(REOPEN_WITHOUT_A_KERNEL, "notebooks/explorer.ipynb")
+    expect(on_show).to_have_count(1, timeout=PATIENCE_MS)
+    page.screenshot(path=tmp_path / "reopened.png")
+    assert on_show.get_attribute("src") == f"data:image/png;base64,{chart}"

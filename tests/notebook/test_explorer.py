@@ -1,4 +1,5 @@
 import html
+from base64 import b64encode
 from types import SimpleNamespace
 
 import pytest
@@ -152,8 +153,27 @@ def test_saving_drops_the_explorers_controls_and_no_other_widgets(explorer):
     ours, theirs = explorer._repr_mimebundle_(), explorer.again._repr_mimebundle_()
     assert ours.keys() - {"text/html"} == theirs.keys()
     drop_controls({"cells": [{}, {"outputs": [{}, {"data": ours}, {"data": theirs}]}]})
-    assert ours.keys() == {"text/plain", "text/html"} and "<img" in ours["text/html"]
+    assert ours.keys() == {"text/plain", "text/html"}
     assert "application/vnd.jupyter.widget-view+json" in theirs
+
+
+def test_the_picture_to_be_saved_follows_the_chart_and_leaves_the_controls_alone(
+    explorer, monkeypatch
+):
+    controls, pictures = [], {}
+
+    def display(data, *, display_id, **_):
+        pictures[display_id] = data["text/html"]
+
+    monkeypatch.setattr("workbench.notebook.explorer.display", lambda d, **_: controls.append(d))
+    monkeypatch.setattr("IPython.core.display_functions.display", display)
+    explorer._ipython_display_()
+    first = explorer.chart.value
+    explorer.study.value = "invariants"
+    (picture,) = pictures.values()
+    assert explorer.chart.value != first and b64encode(explorer.chart.value).decode() in picture
+    explorer.variants.value = ()
+    assert [*pictures.values()] == [""] and len(controls) == 1
 
 
 def test_a_study_of_the_real_server_asks_for_a_checkout():

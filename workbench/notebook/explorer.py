@@ -15,6 +15,7 @@ from time import monotonic
 from typing import Any
 
 import ipywidgets as widgets
+from IPython.display import DisplayHandle, display
 from matplotlib.figure import Figure
 
 from workbench.base.errors import InputError
@@ -202,6 +203,13 @@ def _table_html(study: Study, results: Results) -> str:
 # A slow sweep draws what it has so far. Drawing takes time too, so it does not do so at every size.
 _PATIENCE_SECONDS, _SECONDS_BETWEEN_CHARTS = 0.4, 5
 
+# Jupyter styles the tables in a cell's output, but not those in a widget. The picture that stands
+# in for the controls is hidden by a rule that they carry, so it appears when they are gone.
+_STYLE = """<style>
+.workbench-explorer :is(th, td) {{ padding: 0 .6em; text-align: right; vertical-align: top }}
+img.{picture} {{ display: none }}
+</style>"""
+
 
 class Explorer(widgets.VBox):  # type: ignore[misc]
     """`results` holds the sweep that is on show, or None if there is none."""
@@ -227,7 +235,11 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._findings = widgets.VBox([self.table, self.chart, self.point, self.causes])
         choices = widgets.VBox([self.study, self.variants, self.metric])
         controls = widgets.HBox([choices, self.settings])
-        super().__init__([controls, self.status, self.again, self._findings])
+        style = widgets.HTML(layout={"display": "none"})
+        super().__init__([style, controls, self.status, self.again, self._findings])
+        self._picture = DisplayHandle(f"chart-{self.model_id}")  # type: ignore[no-untyped-call]
+        style.value = _STYLE.format(picture=self._picture.display_id)
+        self.add_class("workbench-explorer")
         self.study.observe(self._choose_study, "value")
         for control in (self.variants, self.metric):
             control.observe(self._update, "value")
@@ -236,12 +248,26 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._choose_study()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """Where the controls cannot be shown, the chart that they opened on stands in."""
-        chart = b64encode(self.chart.value).decode()
-        picture = f'<img src="data:image/png;base64,{chart}" alt="The first chart" width="760">'
-        still = f"<p><b>{NEEDS_A_KERNEL}</b></p>{picture if chart else ''}"
         live = super()._repr_mimebundle_(**options)
-        return {**live, "text/plain": NEEDS_A_KERNEL, "text/html": still}
+        return {**live, "text/plain": NEEDS_A_KERNEL, "text/html": f"<b>{NEEDS_A_KERNEL}</b>"}
+
+    def _ipython_display_(self) -> None:
+        """The controls, and a picture of the chart for wherever they cannot be shown.
+
+        The picture is an output of its own: updating the controls' output would rebuild them.
+        """
+        display(self._repr_mimebundle_(), raw=True)  # type: ignore[no-untyped-call]
+        self._picture.display(self._picture_output(), raw=True)  # type: ignore[no-untyped-call]
+        self.chart.observe(self._update_picture, "value")
+
+    def _picture_output(self) -> dict[str, str]:
+        source = f"data:image/png;base64,{b64encode(self.chart.value).decode()}"
+        about = html.escape(f"{self.metric.value} in {self.study.value}")
+        image = f'<img class="{self._picture.display_id}" src="{source}" alt="{about}" width="760">'
+        return {"text/plain": "", "text/html": image if self.chart.value else ""}
+
+    def _update_picture(self, _: object) -> None:
+        self._picture.update(self._picture_output(), raw=True)  # type: ignore[no-untyped-call]
 
     def _choose_study(self, _: object = None) -> None:
         study, self._is_updating = self._studies[self.study.value], True
