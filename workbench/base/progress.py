@@ -26,11 +26,14 @@ class _NotebookLine:
 def progress_bar(label: str, total: float | None, unit: str) -> Any:
     from tqdm import tqdm
 
+    class Bar(tqdm):  # type: ignore[type-arg]
+        monitor_interval = 0  # a second thread would make the memory probe keep every allocation
+
     place: dict[str, Any] = {}
     ipython = sys.modules.get("IPython")
     if ipython and hasattr(ipython.get_ipython(), "kernel"):
         place = {"file": _NotebookLine(ipython.display), "ncols": 90, "position": 0}
-    return tqdm(
+    return Bar(
         desc=label,
         total=total,
         unit=unit,

@@ -1,9 +1,11 @@
 """The commands for a database file: find what fills it, try a fix, and give space back."""
 
+import gc
 import json
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import click
@@ -37,6 +39,9 @@ def diagnose(
     SOURCE is any SQLite file, or T3's event log or trace, gzipped or not. It is only read.
     Without it, T3's live database is read.
     """
+    # Imports and parsed rows make many objects and little garbage, which is slow to look for.
+    click.get_current_context().call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(100_000)
     from workbench.base.subjects import live_database
     from workbench.diagnosis.examine import diagnose
 

@@ -3,7 +3,7 @@
 import sqlite3
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,8 +39,28 @@ def record_disk(connection: "Connection", *, causes: bool = False) -> Iterator[D
     The log is checkpointed first and then left to grow, so that no frame is overwritten. Finding
     the `causes`, the table or index that owns each page, reads the whole database.
     """
-    driver = connection.connection.driver_connection
+    with growing_wal(connection) as weigh:
+        yield (writes := DiskWrites())
+        weigh(writes)
+        if causes:
+            find_causes(_driver_of(connection), writes)
+
+
+def _driver_of(connection: "Connection") -> sqlite3.Connection:
+    driver: sqlite3.Connection | None = connection.connection.driver_connection
     assert driver is not None
+    return driver
+
+
+@contextmanager
+def growing_wal(connection: "Connection") -> Iterator[Callable[[DiskWrites], None]]:
+    """Gives a function that fills in what has been committed since it was last called."""
+    driver, weighed = _driver_of(connection), 0
+
+    def weigh(writes: DiskWrites) -> None:
+        nonlocal weighed
+        _weigh(wal, pragma("page_size")[0], writes, after=weighed)
+        weighed += writes.wal_bytes
 
     def pragma(text: str) -> Any:
         with unwatched(driver):
@@ -52,13 +72,9 @@ def record_disk(connection: "Connection", *, causes: bool = False) -> Iterator[D
         raise RuntimeError("the disk probe cannot empty the WAL while another connection reads it")
     wal = Path(f"{pragma('database_list')[2]}-wal")
     threshold = pragma("wal_autocheckpoint")[0]
-    writes = DiskWrites()
     pragma("wal_autocheckpoint = 0")
     try:
-        yield writes
-        _weigh(wal, pragma("page_size")[0], writes)
-        if causes:
-            find_causes(driver, writes)
+        yield weigh
     finally:
         pragma(f"wal_autocheckpoint = {threshold}")
 
@@ -103,10 +119,10 @@ def find_causes(driver: sqlite3.Connection, writes: DiskWrites) -> None:
         writes.commits_by_tables[f"a commit to {', '.join(written)}"] += 1
 
 
-def _weigh(wal: Path, page_size: int, writes: DiskWrites) -> None:
+def _weigh(wal: Path, page_size: int, writes: DiskWrites, after: int = 0) -> None:
     frame, pages = _FRAME_HEADER + page_size, []
     with wal.open("rb") as file:
-        file.seek(_FILE_HEADER)
+        file.seek(_FILE_HEADER + after)
         while frames := file.read(_FRAMES_PER_READ * frame):
             for offset in range(0, len(frames), frame):
                 page, database_pages = struct.unpack_from(">II", frames, offset)

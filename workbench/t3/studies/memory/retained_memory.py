@@ -4,7 +4,7 @@ import marshal
 import math
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from itertools import islice
+from itertools import compress, islice
 from operator import attrgetter
 from pathlib import Path
 
@@ -61,20 +61,21 @@ def measure_v1(point: Point[CommandModel]) -> Iterator[Observation]:
         state = _fold(model, state, _unpacked(packed))
     yield from model_readings(model, state)
     yield from _heap_readings(heap, model, state)
-    created = (e.payload["threadId"] for e in _creations(packed) if e.type == "thread.created")
+    creations = _unpacked(_creations(packed))
+    created = (each.payload["threadId"] for each in creations if each.type == "thread.created")
     yield from _what_the_decider_reads(
         [as_the_decider_sees(model, state, each) for each in created]
     )
 
 
 def time_v1(point: Point[CommandModel]) -> Iterator[Reading]:
-    packed, timer = _packed_events(point), Timer()
+    # In our models, an event's time depends on how many threads there are, not on their past.
+    needs_the_past = point.thread or is_users_own(point.variant)
+    packed, timer = (_packed_events if needs_the_past else _without_the_past)(point), Timer()
     model, state = point.variant.start(empty_state())
     if not point.thread:
         earlier, packed = packed[:-_TIMED_EVENTS], packed[-_TIMED_EVENTS:]
-        # In our models, an event's time depends on how many threads there are, not on their past.
-        past = _unpacked if is_users_own(point.variant) else _creations
-        state = _fold(model, state, past(earlier))
+        state = _fold(model, state, _unpacked(earlier))
     events = _unpacked(packed)
     while batch := list(islice(events, math.ceil(len(packed) / _SAMPLES))):
         with timer.sample(len(batch)):
@@ -121,6 +122,17 @@ def _packed_events(point: Point) -> list[bytes]:
             return path.write_bytes(_pack(log.read(db)))
 
     return _split(point.fixture(f"fold {point.params}", build).read_bytes())
+
+
+def _without_the_past(point: Point) -> list[bytes]:
+    """The events that are timed, after those that create projects and threads."""
+
+    def build(path: Path) -> int:
+        packed = _packed_events(point)
+        kept = [*_creations(packed[:-_TIMED_EVENTS]), *packed[-_TIMED_EVENTS:]]
+        return path.write_bytes(marshal.dumps(kept))
+
+    return _split(point.fixture(f"timed fold {point.params}", build).read_bytes())
 
 
 def _heap_readings(heap: HeapUse, model: CommandModel, state: Json) -> Iterator[Observation]:
@@ -173,10 +185,10 @@ def _unpacked(packed: Iterable[bytes]) -> Iterator[Event]:
         yield event
 
 
-def _creations(packed: Iterable[bytes]) -> Iterator[Event]:
+def _creations(packed: Iterable[bytes]) -> Iterator[bytes]:
     """Only the events that create a project or a thread, without unpacking the rest."""
-    candidates = _unpacked(each for each in packed if b".created" in each)
-    return (event for event in candidates if event.type.endswith(".created"))
+    candidates = [each for each in packed if b".created" in each]
+    return compress(candidates, (e.type.endswith(".created") for e in _unpacked(candidates)))
 
 
 _HOW = (

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from sqlalchemy import func, select
@@ -17,7 +17,7 @@ from workbench.experiment.study import (
     View,
     ViewerFile,
 )
-from workbench.probes.disk import DiskWrites, find_causes, record_disk
+from workbench.probes.disk import DiskWrites, find_causes, growing_wal
 from workbench.probes.sql import record_sql
 from workbench.probes.timing import Timer
 from workbench.results.metrics import counts
@@ -75,19 +75,20 @@ def _steady_write(db: Database, next_delta: Callable[[], Callable[[], object]]) 
     """A delta that splits no page. Splits come in runs, which can outnumber the other deltas."""
 
     def write() -> DiskWrites:
-        with record_disk(db.connection) as disk:
-            next_delta()()
+        next_delta()()
+        weigh(disk := DiskWrites())
         return disk
 
     quarter, sizes = _DISK_DELTAS // 4, list[int]()
-    for _ in range(_DISK_DELTAS):
-        sizes.append((disk := write()).wal_bytes)
-        if sizes.count(min(sizes)) > quarter:  # the least so far already fills the cheapest quarter
-            break
-    else:
+    with growing_wal(db.connection) as weigh:
         for _ in range(_DISK_DELTAS):
-            if (disk := write()).wal_bytes <= sorted(sizes)[quarter]:
+            sizes.append((disk := write()).wal_bytes)
+            if sizes.count(min(sizes)) > quarter:  # the least so far fills the cheapest quarter
                 break
+        else:
+            for _ in range(_DISK_DELTAS):
+                if (disk := write()).wal_bytes <= sorted(sizes)[quarter]:
+                    break
     find_causes(db.driver, disk)  # which reads the whole file, so only for this one
     return disk
 
@@ -139,7 +140,7 @@ def _mid_answer_v1(point: Point[Projection]) -> Iterator[_MidAnswer]:
             # A turn of its own, so that the rows read are the same wherever the history stopped.
             history.apply(scribe.session("running", "turn"))
             message_id, turn_id, found = "answer", turn_id and "turn", {}
-            history.apply(scribe.delta(message_id, _text_so_far(point), turn_id))
+            history.apply(scribe.delta(message_id, _text_so_far(point["message_bytes"]), turn_id))
     with continuing(path, point.variant) as pipeline:
         pipeline.apply(scribe.delta(message_id, "", turn_id))
         yield _MidAnswer(
@@ -166,7 +167,7 @@ def _mid_answer_v2(point: Point) -> Iterator[_MidAnswer]:
                 "message_bytes": len(encode(text)) - 2,
             }
         else:
-            text, found = _text_so_far(point), {}
+            text, found = _text_so_far(point["message_bytes"]), {}
         if point["in_turn"]:
             store.write([author.run(_LATE_RUN, "running")])
 
@@ -180,8 +181,9 @@ def _mid_answer_v2(point: Point) -> Iterator[_MidAnswer]:
         yield _MidAnswer(store.db, next_delta, found)
 
 
-def _text_so_far(point: Point) -> str:
-    return Text(random.Random(0)).prose(point["message_bytes"])
+@lru_cache(maxsize=4)
+def _text_so_far(size: int) -> str:
+    return Text(random.Random(0)).prose(size)
 
 
 def _newest_answer(history: Pipeline) -> tuple[str, Params]:
