@@ -18,6 +18,15 @@ def test_growth_that_no_shape_fits_is_still_named():
     assert "from 150 at n=10 to 1,050 at n=100" in line
 
 
+def test_a_rise_is_steep_only_if_it_far_outruns_the_size():
+    def said(*values):
+        (line,) = lines(*(row(v, n=n) for v, n in zip(values, (10, 30, 100), strict=True)))
+        return line
+
+    assert "no clear shape at these sizes" in said(12, 80, 127)
+    assert "rises steeply" in said(12, 10, 5000)
+
+
 def test_what_is_flat_or_falls_is_not():
     assert not lines(*series(lambda n: 7), *series(lambda n: 1000 // n, study="other"))
 

@@ -219,7 +219,7 @@ class Growth(Displayed):
         keeps_rising = values[0] > 0 and all(a < b for a, b in pairwise(values))
         if keeps_rising and not _stays_under("linear", sizes[-2:], values[-2:], kind):
             return "faster than linear"
-        return "steep" if self.factor >= math.sqrt(widening) else "no clear shape"
+        return "steep" if self.factor >= 2 * widening else "no clear shape"
 
     def is_within(self, shape: str) -> bool:
         """Whether it grows no faster than `shape`. An unclear series is judged by its extremes."""

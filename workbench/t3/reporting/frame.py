@@ -90,7 +90,7 @@ _OF_A_SERVER = (
     ),
     (
         *("server-open", _OPENING, "json_bytes", "activities"),
-        "Opening a thread of {activities} activities downloads {json_bytes}.",
+        "Opening a thread of {activities} activities downloads {json_bytes} of JSON.",
     ),
     (
         *("server-memory", _MEMORY, "heap_growth_bytes", "threads"),

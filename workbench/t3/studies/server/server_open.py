@@ -24,7 +24,7 @@ def _open(t3: T3, thread: Thread) -> None:
             ("json_bytes", "gzip_bytes", "bytes_read"),
             "activities",
             "What a client downloads, and what the server reads to build it.",
-            finding=["Opening a thread of {activities} activities downloads {json_bytes}."],
+            finding=["Opening a thread of {activities} activities downloads {json_bytes} of JSON."],
         )
     ],
 )
