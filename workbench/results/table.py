@@ -16,6 +16,7 @@ from workbench.results.row import (
     COLUMNS,
     FORMAT,
     RECORDED,
+    TESTS,
     Answers,
     Note,
     Row,
@@ -72,6 +73,21 @@ class Results(Displayed):
             failed = {note.study for note in self.notes if note.kind == "failure"}
             studies |= failed - {row.study for row in self.rows} if rows else failed
         return replace(self, rows=rows, notes=tuple(n for n in self.notes if n.study in studies))
+
+    def without_failed(self) -> Self:
+        """Without the rows of a recorded command that failed, which count only part of its work."""
+        said = [note.text for note in self.notes if (note.kind, note.study) == ("failure", RECORDED)]
+        failed = [
+            row.params.items()
+            for row in self.rows
+            if row.study == RECORDED
+            if any(not row.params or f" at {describe(row.params)};" in text for text in said)
+        ]
+
+        def has_failed(row: Row) -> bool:
+            return row.study in (RECORDED, TESTS) and any(e <= row.params.items() for e in failed)
+
+        return replace(self, rows=tuple(row for row in self.rows if not has_failed(row)))
 
     def distinct(self, name: str) -> list[Setting]:
         """The values of a column or a parameter, in order of appearance."""
