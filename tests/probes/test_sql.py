@@ -1,5 +1,7 @@
 """The SQL and disk probes, on an engine that is not the pipeline's."""
 
+from functools import partial
+
 import pytest
 from sqlalchemy import create_engine, text
 
@@ -76,3 +78,20 @@ def test_without_dbstat_the_causes_say_so(connection, monkeypatch):
     missing = "not seen: this SQLite was built without dbstat"
     assert disk.wal_bytes_by_owner == {missing: disk.wal_bytes}
     assert disk.commits_by_tables == {missing: 1}
+
+
+@pytest.mark.parametrize("is_set_before", [True, False])
+def test_pages_are_unseen_where_the_file_is_mapped_into_memory(connection, is_set_before):
+    stock(connection, 3)
+    mapping = partial(connection.exec_driver_sql, "PRAGMA mmap_size = 1000000")
+    if is_set_before:
+        mapping().all()
+    with record_sql(connection.engine) as trace:
+        connection.exec_driver_sql("SELECT name FROM item").all()
+        if not is_set_before:
+            mapping().all()
+        connection.exec_driver_sql("SELECT name FROM item").all()
+    assert trace.pages_touched is None and "mmap_size" in trace.unseen["pages_touched"]
+    assert trace.vm_steps
+    connection.exec_driver_sql("PRAGMA mmap_size = 0").all()
+    assert traced(connection, "SELECT name FROM item").pages_touched

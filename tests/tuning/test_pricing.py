@@ -91,3 +91,13 @@ def test_a_file_that_is_not_the_programs_is_refused(cli, lookups, tmp_path):
     (tmp_path / "text").write_text("no database")
     for name, cause in {"other": "no such table", "text": "SQLite", "absent": "absent"}.items():
         assert cause in cli("tune", lookups, "--database", tmp_path / name).refusal()
+
+
+def test_a_replay_counts_the_pages_that_the_program_maps_into_memory(keep, folder):
+    keep("""
+        db.execute("PRAGMA mmap_size = 100000000").fetchall()
+        for _ in range(20):
+            db.execute("SELECT count(*) FROM notes WHERE score = 7").fetchall()
+    """)
+    found = tune(folder, "ANALYZE")
+    assert found.unchanged.pages_touched > 20 * 10 and not found.not_replayed

@@ -14,6 +14,7 @@ from workbench.sqlite.files import use_node_defaults
 FAULTS = (sqlite3.Error, ValueError, OverflowError)
 _IGNORED_PRAGMAS = (
     *("busy_timeout", "synchronous", "query_only"),
+    "mmap_size",  # SQLite counts no page that it maps
     *("temp_store_directory", "data_store_directory", "lock_proxy_file"),
     *("soft_heap_limit", "hard_heap_limit"),
 )

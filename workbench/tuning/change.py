@@ -17,12 +17,12 @@ from workbench.tuning.paging import Cursor
 from workbench.tuning.prepared import BUILD, Statement
 
 # What they change is locking and waiting for the disk, which no counter sees.
-UNPRICED_PRAGMAS = ("journal_mode", "locking_mode", "synchronous", "busy_timeout")
+UNPRICED_PRAGMAS = ("journal_mode", "locking_mode", "synchronous", "busy_timeout", "mmap_size")
 _SCHEMA = "SELECT count(*), total(length(sql)) FROM sqlite_master"
 _TABLE_OF = "SELECT tbl_name FROM sqlite_master WHERE type = 'index' AND upper(name) = ?"
 _TRIGGERS = "SELECT upper(name) FROM sqlite_master WHERE type = 'trigger'"
 _STALE_AT = 1.25  # times the pages that a database had when it was analysed
-LONGEST_QUOTE = 100
+_LONGEST_QUOTE = 100
 _NOT_SQL = ("syntax error", "unrecognized token", "incomplete input")
 
 
@@ -130,6 +130,10 @@ def _trigger_in(sql: str) -> tuple[str, str]:
     return verb, "".join(names[rest.index("EXISTS") + 3 if "EXISTS" in rest else 2 :][:1])
 
 
+def quoted(sql: str) -> str:
+    return sql if len(sql) <= _LONGEST_QUOTE else f"{sql[:_LONGEST_QUOTE]}…"
+
+
 class Unusable(InputError):
     """A change that SQLite refuses."""
 
@@ -203,7 +207,7 @@ class Maker:
                 cause = "it may only change the copy"
             is_sql = not any(fault in str(error) for fault in _NOT_SQL)
             shown = masker.sql(sql) if is_sql else masker.fragment(sql)
-            raise Unusable(f"the change `{shown[:LONGEST_QUOTE]}`: {cause}")
+            raise Unusable(f"the change `{quoted(shown)}`: {cause}")
 
     def _try(self, db: sqlite3.Connection, sql: str) -> bool:
         try:

@@ -19,7 +19,7 @@ from workbench.sqlite.plan import QueryPlan
 from workbench.sqlite.statements import is_empty
 from workbench.sqlite.stopping import Stopper
 from workbench.sqlite.text import verb_of
-from workbench.tuning.change import LONGEST_QUOTE, Change, Maker, Unusable
+from workbench.tuning.change import Change, Maker, Unusable, quoted
 from workbench.tuning.copies import Copies
 from workbench.tuning.costs import Costs, Totals, total_of
 from workbench.tuning.masking import Masker
@@ -311,7 +311,7 @@ class _Editor:
 
     def require_used(self, error: Exception | None, masker: Masker) -> None:
         for rewrite in self._unused:
-            shown = masker.fragment(rewrite.old)[:LONGEST_QUOTE]
+            shown = quoted(masker.fragment(rewrite.old))
             raise Unusable(f"no statement in the recording is or contains `{shown}`")
         if error and any(t.is_replaced and t.failures >= max(t.calls, 1) for t in self._tallies):
             cause = masker.message(error, ";".join(each.new for each in self._rewrites))

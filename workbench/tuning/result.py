@@ -274,10 +274,11 @@ def _verdict(proof: Proof) -> str:
     overall = f"overall cost {_share(proof.before.overall, proof.after.overall)}"
     if proof.identical is False:
         return "not recommended, since it ALTERS what the program gets"
+    but = "but" if proof.after.overall < proof.before.overall else "and"
     if proof.risks:
-        return f"{overall}, but not recommended, since it could break what was not recorded"
+        return f"{overall}, {but} not recommended, since it could break what was not recorded"
     if proof.identical is None:
-        return f"{overall}, but not recommended, since some answers could not be checked"
+        return f"{overall}, {but} not recommended, since some answers could not be checked"
     answers = "the answers that could be checked" if proof.unchecked else "every answer"
     if proof.recommended:
         return f"{overall}, with {answers} and the final contents the same" + (

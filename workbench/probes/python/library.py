@@ -14,7 +14,7 @@ from workbench.probes.python.cpython import handle_of, statement_of
 TRACE_STATEMENT, TRACE_PROFILE, TRACE_CLOSE = 1, 2, 8
 SCAN_STEPS, VM_STEPS, TIMES_PREPARED_AGAIN = 1, 4, 5
 CACHE_HITS, CACHE_MISSES, CACHE_WRITES, BROKEN_DEFERRED_KEYS = 7, 8, 9, 10
-FILE_POINTER, DATA_VERSION = 7, 35
+FILE_POINTER, MMAP_SIZE, DATA_VERSION = 7, 18, 35
 READING, WRITING = 1, 2
 
 TraceCallback = ctypes.CFUNCTYPE(c_int, c_uint, c_void_p, c_void_p, c_void_p)

@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from ctypes import byref, c_int, c_void_p, py_object, pythonapi
+from ctypes import byref, c_int, c_int64, c_void_p, py_object, pythonapi
 from functools import partial
 from weakref import ref
 
@@ -29,6 +29,7 @@ from workbench.probes.python.watch import UNCOUNTED, Run, Watch, new_run, unnoti
 
 _EVENTS = c.TRACE_STATEMENT | c.TRACE_PROFILE | c.TRACE_CLOSE
 _MANY = 32  # sets of values, after which the rest are counted as one
+_MAPPED = "SQLite counts no page that it maps into memory; PRAGMA mmap_size = 0 turns that off"
 _set_trace_callback = sqlite3.Connection.set_trace_callback  # before it is wrapped
 
 WATCHES: dict[int, "NativeWatch"] = {}  # by the `id` of each one's connection
@@ -66,6 +67,7 @@ class NativeWatch(Watch):
         self.keeps_values = call_log is not None
         self._writes: Transactions | None = None
         self._signs: Signs | None = None
+        self._may_be_mapped = True
 
     def report_to(self, collectors: Sequence[Collector]) -> None:
         try:
@@ -82,6 +84,7 @@ class NativeWatch(Watch):
                     run = self._running[statement] = Run(sql, shape_of(sql))
                     run.has_begun, run.statement = True, statement
             self._follow_writes_for(collectors)
+            self._may_be_mapped = True
             if self.call_log and not collectors:
                 self.call_log.close(is_closing=self._is_closed)
             self.take_trace() if collectors else self._release_trace()
@@ -233,7 +236,11 @@ class NativeWatch(Watch):
             for cursor in cursors_of(connection_at(self.address)):
                 if statement_of(cursor) == statement:
                     self._repeating, self._held = statement, statement_held_by(cursor)
-        is_a_read = run.shape[:6].upper() == "SELECT"
+        is_a_read = (verb := run.shape[:6].upper()) == "SELECT"
+        if verb == "PRAGMA":
+            self._may_be_mapped = True
+        elif self._may_be_mapped and verb:
+            self._check_for_mapped_pages()
         if self._writes and run is not UNCOUNTED and (self._writes.open or not is_a_read):
             self._writes.started(run, statement)
         if self._signs and is_a_read and run is claim:
@@ -345,6 +352,12 @@ class NativeWatch(Watch):
         if self.collectors and self._library.column_count(statement) and stored & stored_methods():
             reason = "rows may be fetched by a method that was stored before the probe began"
             self.miss(("rows_read", "bytes_read"), reason)
+
+    def _check_for_mapped_pages(self) -> None:
+        self._may_be_mapped, limit = False, c_int64(-1)  # which asks, and sets nothing
+        self._library.file_control(self._handle, b"main", c.MMAP_SIZE, byref(limit))
+        if limit.value > 0:
+            self.miss(("pages_touched",), _MAPPED)
 
     def _turn_to(self, run: Run) -> None:
         if (pages := self._pages()) and self._current.shape:
