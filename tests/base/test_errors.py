@@ -17,6 +17,7 @@ from workbench.base.text import place_in_code
         (lambda: workbench.record([]), "give a command to record"),
         (lambda: workbench.tune(None), "recording must be text or a path, not NoneType"),
         (lambda: workbench.shrink("a", drop=1), "drop must be text or a list, not int"),
+        (lambda: workbench.Results.load(3), "path must be text or a path, not int"),
         (lambda: workbench.swap("a", 1), "copy must be text or a path, not int"),
     ],
 )

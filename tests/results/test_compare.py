@@ -12,6 +12,7 @@ from tests.results.handmade import results, row, series
 from workbench import History, Results, compare
 from workbench.bundled import DATA
 from workbench.results.judge import p_value
+from workbench.results.row import Note
 from workbench.t3.reporting.transfer import T3_METRICS
 from workbench.t3.workloads.transfer_v1 import SCENARIO
 
@@ -211,3 +212,35 @@ def test_history_orders_by_commit_time_and_finds_the_step(tmp_path):
 def test_the_committed_baseline_passes_against_itself(cli):
     Path("base.json").write_bytes(gzip.decompress((DATA / "baseline.json.gz").read_bytes()))
     assert cli("compare", "base.json", "base.json").status == 0
+
+
+def recorded(*values, crashed_at=None):
+    found = results(*(row(v, study="record", n=n) for n, v in enumerate(values, start=1)))
+    text = f"The command exited with status 3 at n={crashed_at}; its counts are partial."
+    return replace(found, notes=(Note("failure", "record", text),) if crashed_at else ())
+
+
+def test_a_command_that_crashed_is_neither_a_gain_nor_a_baseline():
+    whole, crashed = recorded(100, 200, 300), recorded(100, 200, 5, crashed_at=3)
+    assert [each.params["n"] for each in crashed.without_failed().rows] == [1, 2]
+    assert [each.kind for each in compare(whole, crashed).changes] == ["error"]
+    verdict = compare(crashed, whole)
+    assert [each.kind for each in verdict.changes] == ["missing"]
+    assert verdict.headline.startswith("Not checked") and "that run failed" in repr(verdict)
+    assert compare(crashed, whole, accept="missing")
+    dearer = compare(whole, recorded(100, 200, 900, crashed_at=3))
+    assert {each.kind for each in dearer.changes} == {"error", "regression"}
+
+
+def test_a_worse_shape_is_charted_and_says_what_the_cost_was():
+    verdict = compare(results(*series(lambda n: n)), results(*series(lambda n: n * n)))
+    assert "to 1,000,050 at n=1,000, where it was 1,050" in repr(verdict)
+    assert "of added growth" in repr(verdict) and verdict.to_html().count("<svg") == 1
+
+
+def test_what_a_transaction_wrote_is_not_laid_on_its_first_statement_alone():
+    base, new = (
+        results(row(n, "wal_bytes", study="record", causes={"INSERT INTO a …": n}))
+        for n in (10**5, 10**6)
+    )
+    assert "in transactions that began with  INSERT INTO a" in repr(compare(base, new))

@@ -196,6 +196,15 @@ def test_a_new_index_is_a_gain_with_its_plan_and_making_it_is_no_loss(shop):
     assert "was SCAN orders, and is SEARCH orders USING INDEX by_id" in steps["text"]
 
 
+def test_an_orms_look_at_the_catalogue_before_it_makes_an_index_is_no_loss(shop):
+    look = "db.execute('SELECT name FROM sqlite_master')\n"
+    shop.write("main.py", f"import db\n{look}db.execute('SELECT 1')\n")
+    shop.commit()
+    shop.edit("main.py", look, f"{look}{look}db.execute('CREATE TABLE more (id)')\n")
+    changes = shop.diff("main", "--accept", "calls", *MAIN)["changes"]
+    assert [each for each in changes if each["metric"] != "calls"] == []
+
+
 def test_an_install_leaves_the_users_environment_alone(shop):
     site = "import sysconfig; print(sysconfig.get_path('purelib'))"
     shop.write("main.py", "import shop, pytest, added_by_the_install")

@@ -57,17 +57,19 @@ def _rows(
     calls: Counted,
     run: Observed,
 ) -> Iterator[Row]:
-    totals, unseen = merged(parts), unseen_in(run)
+    totals, unseen, has_failed = merged(parts), unseen_in(run), run.status != 0
     plans = {abbreviate(each.statement.fingerprint): each.statement.plan for each in totals}
     for name in (*METRICS, *calls):
         identity = study, VARIANT, params, recorded_metric(name)
         if name in unseen:
             yield Row.of(*identity, None)
         elif name in calls:
-            yield replace(Row.of(*identity, calls[name].total(), calls[name]), slack=_SLACK[name])
+            row = Row.of(*identity, calls[name].total(), calls[name])
+            yield replace(row, slack=_SLACK[name], partial=has_failed)
         else:
             causes = abbreviated(
                 {each.statement.fingerprint: getattr(each, name) for each in totals}
             )
             row = Row.of(*identity, sum(causes.values()), causes, by_caller(totals, name), plans)
-            yield replace(row, slack=_SLACK.get(name, 0), partial=name in run.counts.partial)
+            is_partial = has_failed or name in run.counts.partial
+            yield replace(row, slack=_SLACK.get(name, 0), partial=is_partial)

@@ -122,6 +122,7 @@ def compare(
         base, new = _one_variant_each(base, new, variants)
     rescripted, errors = _changed_scenarios(base, new), list(errors_of(new))
     pairs, gone = _match([row for row in base.rows if row.study not in rescripted], new.rows)
+    pairs, of_a_failed_base = _without_failed(pairs, base, new)
     compared = sum(old is not None for old, _ in pairs)
     measured = all(any(row.value is not None for row in each.rows) for each in (base, new))
     shares_a_row = {row.key for row in base.rows} & {row.key for row in new.rows}
@@ -137,6 +138,10 @@ def compare(
         *judge.growth_changes(pairs),
         *(change for old, row in pairs for change in judge.value_changes(old, row)),
         *_not_compared(pairs, gone, new.rows),
+        *(
+            Change("missing", row, "has no baseline, since that run failed")
+            for row in of_a_failed_base
+        ),
     ]
     names = [name for each in (*base.answers, *new.answers) for name in each.digests]
     names += [name for row in (*base.rows, *new.rows) for name in (row.study, row.metric)]
@@ -170,6 +175,20 @@ def compare(
         is_empty=not (compared or ceilings),
         sides={side: name for side, name in zip(sides, _names(base, new), strict=True) if name},
     )
+
+
+def _without_failed(
+    pairs: Sequence[Pair], base: Results, new: Results
+) -> tuple[list[Pair], list[Row]]:
+    """A command that stops early only seems cheaper. Also the rows whose base is such a run."""
+    whole_before, whole_now = ({e.key for e in each.without_failed().rows} for each in (base, new))
+    kept, baseless = [], []
+    for old, row in pairs:
+        if old and old.key not in whole_before:
+            baseless += [row] if row.key in whole_now else []
+        elif row.key in whole_now or (old and (row.value or 0) > (old.value or 0)):
+            kept.append((old, row))
+    return kept, baseless
 
 
 def _names(*sides: Results) -> list[str]:
@@ -223,7 +242,8 @@ def _nothing_in_common(base: Results, new: Results) -> InputError:
     old, others = ([str(name) for name in each.distinct("variant")] for each in (base, new))
     hint = ""
     if others and not set(old) & set(others):
-        both = option(f"--variants {old[0]},{others[0]}", f"variants={[old[0], others[0]]}")
+        flag = f"`workbench compare --variants {old[0]},{others[0]}`"
+        both = option(flag, f"variants={[old[0], others[0]]}")
         hint = (
             f". The variants are {some(old, _MOST_NAMED)} in one and {some(others, _MOST_NAMED)} "
             f"in the other; compare two with {both}"

@@ -166,12 +166,14 @@ class Judge:
         exact = (
             f"may rise by {self.tolerance * 100:g}%" if self.tolerance else "may not rise at all"
         )
-        yield (
-            f"Exact metrics {exact}, and heap sizes may rise by {_HEAP_TOLERANCE:.0%}. Timings "
-            f"{timings} when they move by {_TIME_TOLERANCE:.0%} with p < {_SIGNIFICANCE}."
-        )
+        kinds = {row.kind for row in self.new.rows}
+        heap = f", and heap sizes may rise by {_HEAP_TOLERANCE:.0%}" if "heap" in kinds else ""
+        yield f"Exact metrics {exact}{heap}."
+        if "time" in kinds:
+            moved = f"{_TIME_TOLERANCE:.0%} with p < {_SIGNIFICANCE}"
+            yield f"Timings {timings} when they move by {moved}."
         if wider := [f"{metric} by {share * 100:g}%" for metric, share in own.items()]:
-            yield f"These vary between runs, and so may rise further: {listed(wider)}."
+            yield f"But these vary between runs, and may rise: {listed(wider)}."
         if any(row.slack for row in self.new.rows):
             yield "A count that depends on speed may also move by the slack that its study gives."
         if any(
@@ -205,11 +207,12 @@ class Judge:
                 and not after.is_within(before.shape)
                 and abs(excess) > noise
             ):
+                was = before.rows[-1].shown
                 # What grew as much in the baseline is no cause of this.
                 yield Change(
                     "regression",
                     last,
-                    f"was {before.shape}, now {after.summary}",
+                    f"was {before.shape}, now {after.summary}, where it was {was}",
                     reproduce=reproduce(self.new, *after.rows),
                     flag=self.flag(last),
                     weight=1e12 * (after.values[-1] + 1) / (abs(after.values[0]) + 1),

@@ -101,6 +101,18 @@ class Row:
         rest = (self.value or 0) - sum(self.causes.values())
         return rest if rest > _ROUNDING * abs(self.value or 0) else 0
 
+    def lead_to(self, cause: str) -> str:
+        """Words before a cause. All that a transaction writes is listed under its first write."""
+        is_of_a_transaction = self.metric in ("wal_bytes", "commits") and self.study in (
+            RECORDED,
+            TESTS,
+        )
+        return (
+            " in transactions that began with"
+            if is_of_a_transaction and cause != OTHER_CAUSES
+            else ""
+        )
+
     @property
     def series(self) -> str:
         return f"{self.study} {self.variant}"

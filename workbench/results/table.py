@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from workbench.base.errors import InputError, needs_the_full_package, unknown
+from workbench.base.errors import InputError, checked, needs_the_full_package, unknown
 from workbench.base.files import new_file
 from workbench.display.blocks import Block, Bullets, Paragraph
 from workbench.display.displayed import Displayed
@@ -76,7 +76,9 @@ class Results(Displayed):
 
     def without_failed(self) -> Self:
         """Without the rows of a recorded command that failed, which count only part of its work."""
-        said = [note.text for note in self.notes if (note.kind, note.study) == ("failure", RECORDED)]
+        said = [
+            note.text for note in self.notes if (note.kind, note.study) == ("failure", RECORDED)
+        ]
         failed = [
             row.params.items()
             for row in self.rows
@@ -131,6 +133,7 @@ class Results(Displayed):
         return "{" + ",\n ".join(members) + "}\n"
 
     @classmethod
+    @checked
     def load(cls, path: str | Path) -> Self:
         """Our own results file, pytest-benchmark's JSON, or a format that a subject supplies."""
         from workbench.results.importers import read_fields

@@ -21,7 +21,7 @@ from workbench.display.text import LINE_BREAK, Name, Strong, Text
 from workbench.results.change import FAILING, Change
 from workbench.results.headlines import sentence, value_of
 from workbench.results.presentation import Compared, label_of, presentation_of
-from workbench.results.row import RECORDED, Row
+from workbench.results.row import RECORDED, Row, describe
 
 MARKER = "<!-- workbench-comparison -->"  # by which a workflow finds its earlier comment
 MOVES = ("regression", "slower", "improvement")  # of a value, worst first
@@ -74,12 +74,9 @@ class Verdict(Displayed):
         bases = {row.key: old for old, row in self.pairs if old}
         groups = grouped(self.changes)
         charts = [
-            before_and_after(
-                f"{sentence(label_of(row))} of {row.series}, at {where(change, 0)}",
-                *(value_of(bases[row.key]), value_of(row), row.unit),
-            )
+            before_and_after(_title(row), value_of(bases[row.key]), value_of(row), row.unit)
             for change, _ in groups
-            if change.kind in MOVES and not change.along and (row := change.row).key in bases
+            if change.kind in MOVES and (row := change.row).key in bases
         ]
         return [
             Paragraph(Strong(self.headline), self._sides()),
@@ -189,6 +186,11 @@ def grouped(changes: Sequence[Change]) -> list[tuple[Change, int]]:
     ]
 
 
+def _title(row: Row) -> str:
+    of = "" if row.study == RECORDED else f" of {row.series}"
+    return sentence(label_of(row)) + of + (f", at {describe(row.params)}" if row.params else "")
+
+
 def _measurement(change: Change) -> list[str]:
     return [name for name in (change.row.study, change.row.variant, change.row.metric) if name]
 
@@ -206,7 +208,9 @@ def _part(change: Change, amount: float) -> str:
 
 
 def cause_part(change: Change, name: str, amount: float) -> str:
-    return ("at least " if name in change.at_least else "") + _part(change, amount)
+    part = ("at least " if name in change.at_least else "") + _part(change, amount)
+    is_excess = change.along and change.kind == "regression"
+    return part + (" of added growth" if is_excess else "") + change.row.lead_to(name)
 
 
 def _parted(gap: str, texts: Sequence[tuple[str, ...]]) -> tuple[str, ...]:

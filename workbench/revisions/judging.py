@@ -15,7 +15,9 @@ from workbench.results.table import Results
 from workbench.results.verdict import Verdict, cause_part
 from workbench.revisions.changed_lines import Changes
 from workbench.revisions.result import CostChange
+from workbench.sqlite.text import mentions
 
+_CATALOGUE = "sqlite_master", "sqlite_schema"
 _MOST_NAMED, _SMALL_SCHEMA_STEPS = 3, 2000
 _SPREADS = 2  # by which a row may move, if it differs between two runs of one side
 
@@ -31,7 +33,8 @@ class Judged:
 
 def judge(base: Results, new: Results, changes: Changes, accept: Collection[str]) -> Judged:
     base = replace(base, rows=tuple(_renumbered(row, changes) for row in base.rows))
-    (base, old_schema), (new, schema) = _without_schema(base), _without_schema(new)
+    has_changed = _without_schema(base)[1] != _without_schema(new)[1]
+    (base, old_schema), (new, schema) = (_without_schema(e, has_changed) for e in (base, new))
     base = _under_new_names(base, _tests_in(new))
     old_tests, tests = _tests_in(base), _tests_in(new)
     added, gone = _without(tests, old_tests), _without(old_tests, tests)
@@ -126,9 +129,10 @@ def _shows_in_its_total(change: Change, old: Row) -> bool:
     return bool(change.along) or change.sign * ((change.row.value or 0) - (old.value or 0)) > 0
 
 
-def _without_schema(results: Results) -> tuple[Results, set[str]]:
+def _without_schema(results: Results, has_changed: bool = False) -> tuple[Results, set[str]]:
     """A new table or index is no regression, if it is made once and takes next to no work.
 
+    Nor is the look at SQLite's catalogue, by which an ORM decides whether to make it.
     Also gives the statements that were left out.
     """
     own = [row for row in results.rows if row.study in (RECORDED, TESTS)]
@@ -137,7 +141,8 @@ def _without_schema(results: Results) -> tuple[Results, set[str]]:
         row.point: {
             name
             for name, calls in row.causes.items()
-            if calls == 1 and name.upper().startswith(("CREATE ", "DROP ", "ALTER "))
+            if (calls == 1 and name.upper().startswith(("CREATE ", "DROP ", "ALTER ")))
+            or (has_changed and any(mentions(name, each) for each in _CATALOGUE))
             if steps.get(row.point, {}).get(name, 0) <= _SMALL_SCHEMA_STEPS
         }
         for row in own
