@@ -61,3 +61,18 @@ def test_only_a_series_that_rose_and_stopped_levels_off(values, words):
         for n, value in zip(SIZES, values, strict=False)
     ]
     assert Growth("n", tuple(rows)).shape_in_words == words
+
+
+def test_a_rise_within_its_slack_names_no_curve_and_meets_the_same_budgets():
+    def frames(slack, *values):
+        points = zip((50, 100, 200), values, strict=True)
+        rows = (Row("s", "v", {"n": n}, "m", value, "count", slack=slack) for n, value in points)
+        return Growth("n", tuple(rows))
+
+    assert [frames(slack, 12, 16, 20).shape for slack in (0, 16)] == ["logarithmic", "unclear"]
+    assert frames(16, 12, 14, 18).shape == "linear"
+    doubtful = frames(16, 12, 16, 20)
+    assert doubtful.is_within("logarithmic") and not doubtful.is_within("flat")
+    assert (
+        doubtful.summary == "rising, from 12 at n=50 to 20 at n=200, which is within its tolerance"
+    )

@@ -52,3 +52,14 @@ def test_a_comparison_shows_the_largest_change_of_a_metric():
 def test_an_unknown_metric_is_answered_with_the_known_ones():
     with pytest.raises(InputError, match="unknown metric 'nope'; choose from: vm_steps"):
         results(row(1)).causes("nope")
+
+
+def test_of_like_series_the_one_that_ends_highest_is_listed():
+    (line,) = lines(*series(lambda n: n, by="a"), *series(lambda n: 900 + 2 * n, by="b"))
+    assert line.startswith("s (by=b): vm_steps grows linearly, from 970 at n=10 to 2,950")
+
+
+def test_costs_without_a_cause_do_not_hide_each_other_and_one_more_is_no_growth():
+    ends = {"json_bytes": (2000, 26_000), "statements": (1, 80), "items": (1, 2)}
+    found = lines(*(row(v, name, n=n + 1) for name in ends for n, v in enumerate(ends[name])))
+    assert [each.split()[1] for each in found] == ["statements", "json_bytes"]

@@ -188,6 +188,13 @@ class Growth(Displayed):
 
     @cached_property
     def fit(self) -> Fit:
+        found = self._closest_fit
+        # The slack may be all that bends it.
+        is_doubtful = found.shape not in ("flat", "linear") and self.rise <= self.rows[0].slack
+        return Fit(UNCLEAR) if is_doubtful else found
+
+    @cached_property
+    def _closest_fit(self) -> Fit:
         return fit(self.sizes, self.values, self.rows[0].kind)
 
     @property
@@ -223,8 +230,8 @@ class Growth(Displayed):
 
     def is_within(self, shape: str) -> bool:
         """Whether it grows no faster than `shape`. An unclear series is judged by its extremes."""
-        if self.shape != UNCLEAR:
-            return SHAPES.index(self.shape) <= SHAPES.index(shape)
+        if (own := self._closest_fit.shape) != UNCLEAR:
+            return SHAPES.index(own) <= SHAPES.index(shape)
         return _stays_under(shape, self.sizes, self.values, self.rows[0].kind)
 
     @property
@@ -242,17 +249,30 @@ class Growth(Displayed):
         return 0 < max(self.values) - min(self.values) <= allowed
 
     @property
+    def peak(self) -> Row | None:
+        """A point that stands clearly above both ends, which alone would hide it."""
+        top, end = max(self.values), max(self.values[0], self.values[-1])
+        row = self.rows[self.values.index(top)]
+        share = max(row.tolerance, _FIT_WITHIN[row.kind], _FLAT_WITHIN[row.kind])
+        return row if top - end > share * abs(end) + row.slack and not self.is_noise else None
+
+    @property
     def span(self) -> str:
         """Such as "from 10 at 1 to 1,000 at 100 turns"."""
-        start, end = self._ends
-        return f"from {self.rows[0].shown} at {start} to {self.rows[-1].shown} at {end}"
+        (start, end), first, last = self._ends, self.rows[0].shown, self.rows[-1].shown
+        text = f"from {first} at {start} to {last} at {end}"
+        if peak := self.peak:
+            return f"{text}, with a peak of {peak.shown} at {self._at(peak)}"
+        return f"{text}, which is within its tolerance" if self.is_noise and first != last else text
 
     @property
     def _ends(self) -> tuple[str, str]:
-        noun, start, end = label_of(self.rows[0], self.along), self.sizes[0], self.sizes[-1]
-        if is_plural(noun):
-            return show(start), f"{show(end)} {noun}"
-        return f"{self.along}={show(start)}", f"{self.along}={show(end)}"
+        has_noun = is_plural(label_of(self.rows[0], self.along))
+        return show(self.sizes[0]) if has_noun else self._at(self.rows[0]), self._at(self.rows[-1])
+
+    def _at(self, row: Row) -> str:
+        noun, size = label_of(row, self.along), show(float(row.params[self.along]))
+        return f"{size} {noun}" if is_plural(noun) else f"{self.along}={size}"
 
     @property
     def summary(self) -> str:
@@ -261,8 +281,9 @@ class Growth(Displayed):
             return f"flat at {first.shown}, from {' to '.join(self._ends)}"
         if len(self.rows) < 3:
             return f"{self.span} (it takes three sizes to name a shape)"
-        if self.is_noise and self.shape not in ("flat", UNCLEAR):  # which a gate still judges
-            return f"{self.shape} but within its noise, {self.span}"
+        if self.is_noise and self._closest_fit.shape not in ("flat", UNCLEAR):
+            # A gate still judges it, so "flat" would contradict the verdict.
+            return f"{'rising' if self.shape == UNCLEAR else self.shape}, {self.span}"
         return f"{self.shape_in_words}, {self.span}"
 
     @property
@@ -277,7 +298,10 @@ class Growth(Displayed):
 
     @property
     def blame(self) -> tuple[str, ...]:
-        return (f"{self.cause[1]:.0%} of the growth: ", Name(self.cause[0])) if self.cause else ()
+        if not self.cause:
+            return ()
+        name, share = self.cause
+        return f"{share:.0%} of the growth{self.rows[0].lead_to(name)}: ", Name(name)
 
     def blocks(self) -> list[Block]:
         return [Paragraph(self.headline, self.blame)]

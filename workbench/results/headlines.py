@@ -108,10 +108,18 @@ def bars_headline(rows: Sequence[Row], along: str) -> str:
 def _at_the_costliest(rows: Sequence[Row], along: str) -> str:
     """Variants are set against each other only at one point."""
     worst = max(rows, key=value_of)
-    alike = [row for row in rows if row.params == worst.params]
-    if len(alike) == 1:
-        return f"{sentence(label_of(worst))}{place(worst, along)}: {_extremes(rows)}"
-    return f"{sentence(label_of(worst))}{whole_place(worst, rows, along)}: {_extremes(alike)}"
+    # A parameter that only follows from the variant, such as its generation, is no other point.
+    variants = len({row.variant for row in rows})
+    point = {
+        name: value
+        for name, value in worst.params.items()
+        if len({(row.variant, row.params.get(name)) for row in rows}) > variants
+    }
+    alike = [row for row in rows if point.items() <= row.params.items()]
+    what = f"{sentence(label_of(worst))}{place(worst, along)}"
+    if len(alike) == 1 or not point:
+        return f"{what}: {_extremes(rows)}"
+    return f"{what} ({describe(point)}): {_extremes(alike)}"
 
 
 def whole_place(row: Row, among: Sequence[Row], along: str) -> str:
@@ -151,7 +159,7 @@ def _extremes(rows: Sequence[Row]) -> str:
             return short(own)
         return short(row.variant) + (f" ({short(own)})" if own else "")
 
-    return f"{high} for {name(most, least)}, down to {low} for {name(least, most)}"
+    return f"highest {high} for {name(most, least)}, lowest {low} for {name(least, most)}"
 
 
 def footnote(rows: Sequence[Row]) -> str:

@@ -67,26 +67,46 @@ def conclusions(rows: Sequence[Row]) -> Iterator[Text]:
             yield growth.headline
 
 
+def rising(rows: Iterable[Row]) -> list[Growth]:
+    """Every cost that grows, worst first."""
+    series = growths(row for row in rows if row.kind != "time" and row.better == "lower")
+    # A compressed size also moves with how well its content happens to compress.
+    return sorted(
+        (each for each in series if _concern(each) is not None),
+        key=lambda e: (e.rows[0].metric.endswith(COMPRESSED), _concern(e), -e.factor),
+    )
+
+
+def outruns_its_size(growth: Growth) -> bool:
+    return _concern(growth) == _STEEP
+
+
+def growth_line(growth: Growth) -> tuple[str, ...]:
+    row, held = growth.rows[0], f" ({describe(growth.held)})" if growth.held else ""
+    what = f"{row.metric}{held}" if row.study == RECORDED else f"{row.study}{held}: {row.metric}"
+    return f"{what} {growth.predicate}. ", *growth.blame
+
+
 def still_growing(rows: Iterable[Row]) -> list[tuple[str, ...]]:
     """The costs that grow, worst first. Each study has a line before any has a second.
 
     A study's cause is named once, except that every metric that grows steeply is listed.
+    Of series that differ only in a setting, the one that ends highest stands for all.
     """
-    series = growths(row for row in rows if row.kind != "time" and row.better == "lower")
-    rising = [(concern, each) for each in series if (concern := _concern(each)) is not None]
-    # A compressed size also moves with how well its content happens to compress.
-    rising.sort(key=lambda e: (e[1].rows[0].metric.endswith(COMPRESSED), e[0], -e[1].factor))
+    alike: dict[tuple[tuple[str, str], str, str, int], list[Growth]] = {}
+    for each in rising(rows):
+        row = each.rows[0]
+        cause = row.study, each.cause[0] if each.cause else row.metric
+        alike.setdefault((cause, row.metric, each.along, _concern(each) or 0), []).append(each)
     said, lines_of, ranked = set(), Counter[tuple[str, bool]](), []
-    for concern, each in rising:
-        row, held = each.rows[0], f" ({describe(each.held)})" if each.held else ""
-        cause = row.study, each.cause[0] if each.cause else ""
-        if ((cause, row.metric) if concern == _STEEP else cause) in said:
+    for (cause, metric, _, concern), own in alike.items():
+        if ((cause, metric) if concern == _STEEP else cause) in said:
             continue
-        said |= {cause, (cause, row.metric)}
-        lines_of[row.study, concern == _SLIGHT] += 1
-        rank = concern == _SLIGHT, lines_of[row.study, concern == _SLIGHT], concern, -each.factor
-        what = row.metric if row.study == RECORDED else f"{row.study}{held}: {row.metric}"
-        ranked.append((rank, (f"{what} {each.predicate}. ", *each.blame)))
+        said |= {cause, (cause, metric)}
+        each, is_slight = max(own, key=lambda growth: growth.values[-1]), concern == _SLIGHT
+        lines_of[cause[0], is_slight] += 1
+        rank = is_slight, lines_of[cause[0], is_slight], concern, -each.factor
+        ranked.append((rank, growth_line(each)))
     return [line for _, line in sorted(ranked)]
 
 
@@ -97,6 +117,8 @@ def _concern(growth: Growth) -> int | None:
     if shape == "linear but slight":
         return _SLIGHT
     doubles = shape == "no clear shape" and growth.factor >= 2 and not growth.is_noise
+    if doubles and growth.rows[0].unit == "count" and growth.rise <= 1:
+        return None  # one more is the least that a count can move
     if doubles and len(growth.rows) < 3:
         return _AT_TWO_SIZES
     if doubles or shape == "linear":
