@@ -41,6 +41,10 @@ _MASKED = "Some values are masked; --show-values prints them."
 _HEADLINE_ROWS, _WHY, _DATA_ONLY = 5, "why", ("ids_issued", "sql")
 _SAVED_OF_A_LAYOUT = ("overview", "headline_tables", "panels", "has_content")
 _PAGE_ROWS, _BARS = 15, 6
+_OUTSIDE_TABLES = {
+    "free_bytes": ("(free pages)", "Free pages are"),
+    "wal_bytes": ("(write-ahead log)", "The write-ahead log is"),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,10 +121,22 @@ class Diagnosis(Displayed):
         charts = [
             Chart(partial(_draw_panel, panel, rows), bars_inches(2 * len(rows)))
             for panel in self.layout.panels
-            if (rows := tables[panel.table].rows[:_BARS])
+            if (rows := self._parts(panel)[:_BARS])
         ]
         notes = dict.fromkeys(table.note for table in tables.values() if table.rows and table.note)
         return Charts(charts, " ".join([f"Where the bytes are in {short(self.source)}.", *notes]))
+
+    def _parts(self, panel: Panel) -> list[Record]:
+        """A file also has bytes that belong to no table or index."""
+        rows = self.tables[panel.table].rows
+        if panel.table != "storage" or not rows:
+            return rows
+        others = [
+            {"name": name, "disk_bytes": self.totals[total], "subject": subject}
+            for total, (name, subject) in _OUTSIDE_TABLES.items()
+            if self.totals.get(total)
+        ]
+        return sorted([*rows, *others], key=lambda row: -_size(row))
 
 
 def _section(number: int, finding: Finding) -> Section:
@@ -170,14 +186,19 @@ def _shown(table: Table, most: int | None) -> Block:
     )
 
 
+def _size(row: Record) -> float:
+    return row.get("bytes") or row.get("disk_bytes") or row.get("content_bytes") or 0
+
+
 def _draw_panel(panel: Panel, rows: list[Record], ax: "Axes") -> str:
     groups = []
     for row in rows:
-        size = row.get("bytes") or row.get("disk_bytes") or row.get("content_bytes") or 0
+        size = _size(row)
         name = next(filter(None, map(row.get, panel.label_columns)), "(none)")
         error = row.get("error_bytes")
         groups.append((name, [Bar(size, spread=(size - error, size + error) if error else None)]))
     draw_bars(ax, groups, "bytes")
     ax.set_xlabel(panel.axis)
     share = groups[0][1][0].value / (panel.whole_bytes or 1)
-    return f"The largest {panel.noun} is {share:.0%} of {panel.whole}"
+    subject = rows[0].get("subject", f"The largest {panel.noun} is")
+    return f"{subject} {share:.0%} of {panel.whole}"
