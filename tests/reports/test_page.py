@@ -23,7 +23,7 @@ pytestmark = [
 A4_INSIDE_ITS_MARGINS = 688
 SMALLEST_CHART_TEXT = """Math.min(...[...document.querySelectorAll('svg text')]
     .map(t => parseFloat(getComputedStyle(t).fontSize) * t.ownerSVGElement.getScreenCTM().a))"""
-KINDS = "default checkouts diagnosis recording comparison diff tuning history flame".split()
+KINDS = "default checkouts diagnosis recording wide comparison diff tuning history flame".split()
 SCROLLING = """[...document.querySelectorAll('.scroll')]
     .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.textContent)"""
 BROKEN_WORDS = """() => {
@@ -55,6 +55,7 @@ def pages(baseline, tmp_path_factory):
     found = diagnose(write_incident("cumulative-tool-output", folder / "state.sqlite"))
     for name, saved in {"base": recording(), "new": recording(2), "two": checkouts()}.items():
         saved.save(folder / f"{name}.json")
+    recording(10**5).save(folder / "wide.json")
     (folder / "diff.json").write_text(a_diff().to_json(), encoding="utf-8")
     released("tuning", folder)
 
@@ -70,6 +71,7 @@ def pages(baseline, tmp_path_factory):
         "checkouts": of("two"),
         "diagnosis": report_html(Results((), {"source": found.source}), [], found),
         "recording": of("base"),
+        "wide": of("wide"),
         "comparison": of("base", "new"),
         "diff": of("diff"),
         "tuning": of("tuning"),
@@ -119,6 +121,13 @@ def test_on_a_laptop_a_phone_and_paper_everything_can_be_read(pages, name):
         assert beyond_the_edge(page, "th, td, svg text") == []
         assert name == "flame" or 9 <= page.evaluate(SMALLEST_CHART_TEXT) < 16
     page.close()
+
+
+def test_on_a_phone_a_recordings_numbers_keep_their_columns(pages):
+    page = pages("wide", 390)
+    rows = page.locator("[data-grid] tbody tr").all()
+    lefts = {tuple(td.bounding_box()["x"] for td in each.locator("td").all()) for each in rows}
+    assert len(rows) == 3 and len(lefts) == 1
 
 
 def test_the_parts_of_a_box_in_a_flame_graph_lie_side_by_side(pages):

@@ -12,6 +12,7 @@ from tests.reports.kinds import SCAN, builds, checkouts, recording, released
 from tests.reports.test_findings import words
 from tests.results.handmade import results, row, series
 from workbench import History, diagnose, write_incident
+from workbench.results.row import Note
 
 
 @pytest.fixture
@@ -47,7 +48,9 @@ def test_two_files_are_compared_as_compare_does(page, cli):
     recording(2).save("new.json")
     said = page("base.json", "new.json")
     assert "Failed." in said and "run by shop.listing:11" in said
-    assert words(cli("compare", "base.json", "new.json", "--format", "html").out) == said
+    compared = words(cli("compare", "base.json", "new.json", "--format", "html").out)
+    assert said.startswith(f"{compared} The results.json beside this page holds only the new run.")
+    assert "holds only the base run" in page("report/results.json", "base.json")
     assert "IMPROVEMENT" in page("new.json", "base.json")
     tuning = released("tuning", Path())
     assert "twice" in cli("report", "--results", "base.json", "--results", tuning).refusal()
@@ -124,3 +127,58 @@ def test_a_diff_with_only_the_keys_that_the_manual_promises_becomes_a_page(page,
     assert "Failed" in (said := page("diff.json")) and "2 → 52" in said
     Path("other.json").write_text('{"format": 1, "saved_bytes": 0}')
     assert "--results takes" in cli("report", "--results", "other.json").refusal()
+
+
+def recorded(sizes=(100, 200, 400), at=None, **costs):
+    point = {"study": "record", "variant": "default", **(at or {})}
+    return results(*(row(cost(n), m, **point, n=n) for m, cost in costs.items() for n in sizes))
+
+
+def test_a_recording_charts_what_grows_worst_and_gives_no_all_clear_above_it(page):
+    linear = dict.fromkeys(("vm_steps", "statements", "rows_read", "commits"), lambda n: n)
+    recorded(**linear, calls=lambda n: n * n).save("saved.json")
+    said = page("saved.json")
+    assert "Findings calls grows faster than the size." in said and "name no waste" not in said
+    assert said.index("Calls: quadratic") < said.index("SQLite VM steps: linear")
+    assert "commits grows linearly" in said
+    assert said.count("A VM step is") == said.count("The WAL is") == 1
+
+
+def test_a_recording_names_a_peak_and_the_setting_of_each_series(page):
+    hump = recorded(at={"mode": "a"}, vm_steps=lambda n: 900 if n == 200 else 10)
+    hump.joined(recorded(at={"mode": "b"}, vm_steps=lambda n: n)).save("saved.json")
+    said = page("saved.json")
+    assert "vm_steps (mode=b) grows linearly" in said
+    assert "vm_steps (mode=a) has no clear shape" in said and "a peak of 900 at n=200" in said
+
+
+def test_a_failed_point_is_only_in_the_table_and_marked_there(page):
+    note = Note("failure", "record", "The command exited with status 3 at n=800; it is partial.")
+    crashed = recorded((100, 200, 400, 800), vm_steps=lambda n: n if n < 800 else 7)
+    replace(crashed, notes=(note,)).save("saved.json")
+    said = page("saved.json")
+    assert "vm_steps grows linearly, from 100 at n=100 to 400 at n=400." in said
+    assert "SQLite VM steps: linear, from 100 at n=100 to 400 at n=400" in said
+    assert "n=800 (partial) SQLite VM steps 100 200 400 at least 7" in said
+
+
+def test_the_chart_of_a_file_has_its_free_pages(page):
+    with closing(sqlite3.connect("shop.db")) as db:
+        db.executescript(
+            """PRAGMA page_size = 4096; PRAGMA auto_vacuum = 0; CREATE TABLE t (a);
+            INSERT INTO t VALUES (1), (zeroblob(32768)); DELETE FROM t WHERE rowid = 2"""
+        )
+    Path("saved.json").write_text(diagnose("shop.db").to_json())
+    assert "Free pages are 80% of the file" in page("saved.json")
+
+
+def test_a_file_in_the_wrong_place_is_answered_with_the_right_one(cli):
+    with closing(sqlite3.connect("shop.db")) as db:
+        db.execute("CREATE TABLE t (a)")
+    Path("shrunk.json").write_text('{"format": 1, "saved_bytes": 0}')
+    Path("empty").mkdir()
+    assert "not results; use --source" in cli("report", "--results", "shop.db").refusal()
+    assert "use --source shop.db" in cli("report", "shop.db").refusal()
+    assert "use --results quad.json" in cli("report", "quad.json").refusal()
+    assert "shrunk.json: no page shows" in cli("report", "--results", "shrunk.json").refusal()
+    assert "empty: holds no .json results" in cli("history", "empty").refusal()

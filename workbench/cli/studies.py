@@ -35,6 +35,9 @@ if TYPE_CHECKING:
     from workbench.results.table import Results
 
 _BROKEN = ("damaged-pages", "unreadable-rows", "missing-key")
+_OPTION_FOR_A_FILE = {".json": "--results"} | dict.fromkeys(
+    (".sqlite", ".sqlite3", ".db", ".jsonl", ".ndjson"), "--source"
+)
 
 _source = path_option("--source", "SOURCE", SOURCE)
 _full = flag("--full", help="Sweep to the largest sizes; takes minutes.")
@@ -79,6 +82,9 @@ def report(
         return
     if markdown:
         raise InputError("--markdown is for --results")
+    for name in studies:
+        if meant := _OPTION_FOR_A_FILE.get(Path(name).suffix):
+            raise InputError(f"{name} names a file, not a study; use {meant} {name}")
 
     from workbench.experiment.plan import make_plans
     from workbench.reports.folder import check_destination

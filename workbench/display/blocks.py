@@ -220,9 +220,10 @@ class Table(Block):
         shown = self.rows[: self.folded_after]
         rest = replace(self, rows=self.rows[len(shown) :], title="", note="", folded_after=None)
         table = Markup(
-            '<div class="scroll{}"><table>{}\n<thead>{}</thead>\n<tbody>{}</tbody></table></div>'
+            '<div class="scroll{}"{}><table>{}\n<thead>{}</thead>\n<tbody>{}</tbody></table></div>'
         ).format(
             " stacks" if self._stacks else "",
+            self._grid,
             _within("<caption>{}</caption>", html(self.title)),
             self._html_row("th", self.header),
             Markup("\n").join(self._html_row("td", row) for row in shown),
@@ -232,13 +233,22 @@ class Table(Block):
     @cached_property
     def _stacks(self) -> bool:
         """Too wide for a phone, where each row then shows its cells under their names."""
+        return sum(2 + self._width(n) for n in range(len(self.header))) > _PHONE_CHARACTERS
 
-        def least_width(column: int) -> int:
-            header, *cells = (row[column] for row in (self.header, *self.rows))
-            width = (lambda cell: len(plain(cell))) if column in self.numbers else _longest_word
-            return 2 + max(_longest_word(header), *map(width, cells))
+    @property
+    def _grid(self) -> Markup:
+        """Stacked rows of a name and its numbers keep their columns, each as wide as the widest."""
+        others = range(1, len(self.header))
+        if not self._stacks or self.header[0] or not all(n in self.numbers for n in others):
+            return Markup()
+        widest = max(map(self._width, others), default=1)
+        return Markup(' data-grid style="--cell:{}ch"').format(widest)
 
-        return sum(map(least_width, range(len(self.header)))) > _PHONE_CHARACTERS
+    def _width(self, column: int) -> int:
+        """The least, in characters."""
+        header, *cells = (row[column] for row in (self.header, *self.rows))
+        width = (lambda cell: len(plain(cell))) if column in self.numbers else _longest_word
+        return max(_longest_word(header), *map(width, cells))
 
     def _html_row(self, tag: str, row: Sequence[Text]) -> Markup:
         def cell(column: int, text: Text) -> Markup:

@@ -4,28 +4,67 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.base.text import show, some
-from workbench.display.blocks import Block, Bullets, Failure, Footnote, Heading, Paragraph, Table
-from workbench.display.charts import Chart, Charts, can_draw
+from workbench.display.blocks import (
+    Block,
+    Bullets,
+    Failure,
+    Fold,
+    Footnote,
+    Heading,
+    Paragraph,
+    Table,
+)
+from workbench.display.charts import Charts, can_draw
 from workbench.display.displayed import Displayed
-from workbench.display.text import Name, Text
+from workbench.display.text import Name, Strong, Text
 from workbench.results.environment import environment_table
-from workbench.results.growth import growths
-from workbench.results.headlines import footnote, sentence
+from workbench.results.growth import Growth, growths
+from workbench.results.headlines import footnote, listed, sentence
 from workbench.results.presentation import label_of, looks_of
 from workbench.results.row import RECORDED, TESTS, Row, describe
-from workbench.results.summary import pivot, still_growing
+from workbench.results.summary import growth_line, outruns_its_size, pivot, rising
 from workbench.results.table import Results
 from workbench.results.waste import waste_blocks
 
 _LEADING = ["vm_steps", "statements", "rows_read"]
-_MOST_UNFOLDED, _MOST_CALLERS = 10, 3
+_MOST_UNFOLDED, _MOST_CALLERS, _MOST_CHARTS = 10, 3, 3
+_NO_GROWTH = "No count grows linearly or faster at these sizes."
+_TERMS = (
+    "A VM step is one instruction of SQLite's virtual machine, and so a unit of its work. "
+    "The WAL is the write-ahead log, to which a commit appends each page that it changed."
+)
 
 
-def _charts(rows: Sequence[Row], along: str) -> list[Chart]:
-    from workbench.reports.exhibits import chart
+def _growth(rows: Sequence[Row], growing: Sequence[Growth]) -> Iterator[Block]:
+    if not (series := growths(rows)):
+        return
+    # A peak's cause is not that of the rise between the ends.
+    peaks = [each for each in series if each.peak and each not in growing]
+    peaks.sort(key=lambda each: -max(each.values) / (each.values[0] or 1))
+    lines = [*map(growth_line, growing), *(growth_line(each)[:1] for each in peaks)]
+    yield Heading("How it grows")
+    if not lines:
+        is_enough = any(len(each.rows) > 2 for each in series)
+        yield Paragraph(_NO_GROWTH if is_enough else "It takes three sizes to tell.")
+    yield Bullets(lines[:_MOST_UNFOLDED])
+    yield Fold(f"{len(lines) - _MOST_UNFOLDED:,} more", [Bullets(lines[_MOST_UNFOLDED:])])
+    if can_draw():
+        from workbench.reports.exhibits import chart
 
-    drawn = ([row for row in rows if row.metric == metric] for metric in _LEADING)
-    return [chart(own, along, looks_of(own), {}) for own in drawn if own]
+        usual = (each for metric in _LEADING for each in series if each.rows[0].metric == metric)
+        worst = dict.fromkeys((e.rows[0].metric, e.along) for e in (*growing, *peaks, *usual))
+        drawn = (([row for row in rows if row.metric == m], along) for m, along in worst)
+        charts = [chart(own, along, looks_of(own), {}) for own, along in drawn]
+        yield Charts(charts[:_MOST_CHARTS], "")
+
+
+def _without_findings(growing: Sequence[Growth]) -> Paragraph:
+    steep = dict.fromkeys(each.rows[0].metric for each in growing if outruns_its_size(each))
+    if not steep:
+        return Paragraph("These results name no waste. They cover only what the program ran.")
+    grow = "grow" if len(steep) > 1 else "grows"
+    warning = Strong(f"{listed(list(steep))} {grow} faster than the size.")
+    return Paragraph((warning, " No known kind of waste explains it: see “How it grows”."))
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,22 +74,25 @@ class Recorded(Displayed):
     results: Results
 
     def blocks(self) -> Iterator[Block]:
-        results, rows = self.results, self.results.where(study=RECORDED).rows
+        measured = self.results.without_failed()
+        whole, kept = measured.where(study=RECORDED).rows, {row.key for row in measured.rows}
+        # An earlier release did not mark the rows of a failed point.
+        marked = (r if r.key in kept else replace(r, partial=True) for r in self.results.rows)
+        results = replace(self.results, rows=tuple(marked))
+        rows, growing = results.where(study=RECORDED).rows, rising(whole)
         command = results.environment.get("command")
         yield Paragraph(("Recorded from ", Name(command)) if command else "")
         yield Failure(*(note.text for note in results.notes if note.kind == "failure"))
+        yield Footnote(_TERMS)
         yield Heading("Findings")
         if not results.findings:
-            yield Paragraph("These results name no waste. They cover only what the program ran.")
+            yield _without_findings(growing)
         yield from waste_blocks(results.findings, results.transactions)
-        if series := growths(rows):
-            yield Heading("How it grows")
-            yield Bullets(still_growing(rows))
-            yield Charts(_charts(rows, series[0].along) if can_draw() else [], "")
+        yield from _growth(whole, growing)
         yield Heading("The numbers")
-        yield self._totals(rows)
-        yield from self._parts(rows, _LEADING, "statement")
-        yield from self._parts(rows, ["calls"], "function")
+        yield self._totals(rows, whole)
+        yield from self._parts(whole or rows, _LEADING, "statement")
+        yield from self._parts(whole or rows, ["calls"], "function")
         of_tests = results.where(study=TESTS, metric=[*_LEADING]).rows
         if tests := [row for row in of_tests if "phase" not in row.params]:
             steps = {row.point: row.value or 0 for row in tests if row.metric == _LEADING[0]}
@@ -60,13 +102,14 @@ class Recorded(Displayed):
         yield Heading("Environment")
         yield environment_table(results.environment)
 
-    def _totals(self, rows: Sequence[Row]) -> Table:
+    def _totals(self, rows: Sequence[Row], whole: Sequence[Row]) -> Table:
         points = list(dict.fromkeys(describe(row.params) for row in rows))
         cells: dict[str, dict[str, str]] = {}
         for row in rows:
             cells.setdefault(sentence(label_of(row)), {})[describe(row.params)] = row.shown
         lines = [[name, *(own.get(point, "") for point in points)] for name, own in cells.items()]
-        header = ["", *(point or "In all" for point in points)]
+        finished = {describe(row.params) for row in whole}
+        header = ["", *((p or "In all") + ("" if p in finished else " (partial)") for p in points)]
         return Table(header, lines, numbers=range(1, len(header)), note=footnote(rows))
 
     def _parts(self, rows: Sequence[Row], metrics: Sequence[str], noun: str) -> Iterator[Table]:
@@ -91,6 +134,6 @@ class Recorded(Displayed):
             [noun, *map(label_of, beside), "run by" if any(e[-1] for e in lines) else ""],
             lines,
             numbers=range(1, len(beside) + 1),
-            title=f"Each {noun}, costliest first{at}",
+            title=f"Each {noun}, costliest first{at}" + (" (partial)" if lead.partial else ""),
             folded_after=_MOST_UNFOLDED,
         )

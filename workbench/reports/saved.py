@@ -1,6 +1,7 @@
 """What a command printed with `--json`, read back and made a page."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NotRequired
@@ -20,6 +21,7 @@ from workbench.results.comparison import compare
 from workbench.results.metrics import label, unit_of
 from workbench.results.row import RECORDED
 from workbench.results.table import Results
+from workbench.results.verdict import Verdict
 from workbench.revisions.result import Diff, Problem
 from workbench.tuning.result import Tuning
 
@@ -36,7 +38,12 @@ _AN_OLDER_TUNING = (
 
 
 def load_saved(path: Path) -> Saved:
-    root = validated(Record, read_json(path), path)
+    try:
+        root = validated(Record, read_json(path), path)
+    except InputError:
+        if _is_a_source(path):
+            raise InputError(f"{path}: a database or a log, not results; use --source") from None
+        raise
     if "reach" in root:
         return _diff(root, path)
     if "unchanged" in root:
@@ -48,7 +55,16 @@ def load_saved(path: Path) -> Saved:
     except InputError as error:
         if root.keys() & {"rows", "benchmarks"}:
             raise
-        raise InputError(f"{error}. {_KINDS}") from None
+        fault = f"{path}: no page shows this kind of file" if "rows is" in str(error) else error
+        raise InputError(f"{fault}. {_KINDS}") from None
+
+
+def _is_a_source(path: Path) -> bool:
+    if not path.is_file():  # a pipe cannot be read twice
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(15) == b"SQLite format 3" or path.suffix in (".jsonl", ".ndjson")
+    return False
 
 
 def shown(sources: Sequence[Path]) -> tuple[Displayed, Saved]:
@@ -65,14 +81,21 @@ def shown(sources: Sequence[Path]) -> tuple[Displayed, Saved]:
 
 def write_saved(sources: Sequence[Path], folder: Path) -> Path:
     page, saved = shown(sources)
+    is_there = [(folder / DATA).exists() and (folder / DATA).samefile(each) for each in sources]
+    if isinstance(page, Verdict):
+        side = "base" if is_there[0] else "new"
+        said = (
+            f"The {DATA} beside this page holds only the {side} run. "
+            "To make this page again, give both files with --results."
+        )
+        page = replace(page, remarks=[*page.remarks, said])
     if isinstance(page, Results):
         from workbench.reports.report import report_html, studies_in
 
         html = report_html(page, studies_in(page))
     else:
         html = page.to_html()
-    is_there = (folder / DATA).exists() and any(map((folder / DATA).samefile, sources))
-    return write_folder(folder, html, None if is_there else saved.to_json())
+    return write_folder(folder, html, None if any(is_there) else saved.to_json())
 
 
 class _Change(TypedDict):
