@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 from workbench.base.errors import InputError, needs_the_full_package
 from workbench.base.text import counted, some
@@ -17,7 +17,7 @@ from workbench.display.blocks import Block, Bullets, Failure, Fold, Heading, Ite
 from workbench.display.charts import INK, Chart, Charts, format_axis, themed
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong
-from workbench.results.change import Change, errors_of
+from workbench.results.change import Change, ChangeKind, errors_of
 from workbench.results.comparison import compare
 from workbench.results.environment import own_revision
 from workbench.results.headlines import listed, sentence, short, value_of
@@ -32,15 +32,24 @@ if TYPE_CHECKING:
 
 _DOUBTS = ("different answer", "unseen")
 _MOST_TICKS, _MOST_STEPS, _MOST_CHARTS, _MOST_NAMED, _LONGEST_TICK = 16, 10, 12, 3, 14
+_MOST_IN_A_TITLE = 4
 _WHY_IT_MATTERS = {
     "error": "Not checked where it failed.",
     "different answer": "The result changed there, so a cost may have moved with it.",
 }
 _OF_FILE = ": "  # between a revision and one of its several files
 _HOW_TO_READ = (
-    "Oldest first. A ring marks a step, by the rules of “workbench compare”. Each variant is drawn "
-    "at the point that stepped most, or else at its costliest."
+    "Oldest first. A ring marks a step, by the rules of “workbench compare”, and a band a drift. "
+    "Each variant is drawn at the point that moved most, or else at its costliest."
 )
+_DRIFT = cast(ChangeKind, "drift")  # which no comparison of two runs can find
+_WHAT_A_DRIFT_IS = "A drift is a series of rises, each within its tolerance, that add up to more."
+_KINDS = (_DRIFT, *MOVES)
+
+
+class _Move(NamedTuple):
+    runs: tuple[int, ...]  # the index of a step's run, or those of a drift's two ends
+    change: Change
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +65,8 @@ class History(Displayed):
         paths = sorted(Path(folder).rglob("*.json"), key=_in_natural_order)
         runs = {path: Results.load(path) for path in paths}
         if not runs:
-            raise InputError(f"{folder}: not a folder of .json results")
+            fault = "holds no" if Path(folder).is_dir() else "not a folder of"
+            raise InputError(f"{folder}: {fault} .json results")
         times = {path: _committed(run) for path, run in runs.items()}
         order = sorted(runs, key=times.__getitem__) if all(times.values()) else list(runs)
         revisions = [own_revision(runs[path].environment)[:13] for path in order]
@@ -65,6 +75,18 @@ class History(Displayed):
             for path, each in zip(order, revisions, strict=True)
         ]
         return cls(names, [runs[path] for path in order])
+
+    @cached_property
+    def _measured(self) -> list[Results]:
+        """The runs without their failed points, which `doubts` reports."""
+        return [replace(run.without_failed(), notes=()) for run in self.runs]
+
+    @cached_property
+    def _failed(self) -> list[set[tuple[str, str, str]]]:
+        return [
+            {row.point for row in run.rows} - {row.point for row in measured.rows}
+            for run, measured in zip(self.runs, self._measured, strict=True)
+        ]
 
     @cached_property
     def steps(self) -> list[tuple[int, Change]]:
@@ -80,38 +102,82 @@ class History(Displayed):
 
     def _missing(self) -> Iterator[tuple[int, Change]]:
         """Against the last run of the same kind, since a folder may hold several for a revision."""
-        kinds = [{(row.study, row.metric) for row in run.rows} for run in self.runs]
-        for index, run in enumerate(self.runs):
-            alike = [n for n in range(index) if kinds[n] & (kinds[index] or kinds[n])]
+        kinds = [{(row.study, row.metric) for row in run.rows} for run in self._measured]
+        for index, run in enumerate(self._measured):
+            own = {(row.study, row.metric) for row in self.runs[index].rows}
+            alike = [n for n in range(index) if kinds[n] & (own or kinds[n])]
             if not alike:
                 continue
             try:
-                changes = compare(self.runs[alike[-1]], run).changes
+                changes = compare(self._measured[alike[-1]], run).changes
             except InputError:  # no point is the same
-                rows = self.runs[alike[-1]].rows
+                rows = self._measured[alike[-1]].rows
                 changes = [Change("missing", row, f"was {row.shown}") for row in rows]
-            yield from ((index, change) for change in changes if change.kind == "missing")
+            for change in changes:
+                if change.kind == "missing" and change.row.point not in self._failed[index]:
+                    yield index, change
 
     @cached_property
     def _changes(self) -> list[tuple[int, Change]]:
         steps: list[tuple[int, Change]] = []
         last_seen: dict[object, int] = {}
-        for index, run in enumerate(self.runs):
+        for index, run in enumerate(self._measured):
             # A point that is new may be an old one with another parameter, as `compare` allows.
             since = {row.key: last_seen.get(row.key, index - 1) for row in run.rows}
             for earlier in sorted(set(since.values()) - {-1}):
-                rows = tuple(row for row in run.rows if since[row.key] == earlier)
-                with suppress(InputError):  # they measured different things
-                    steps += [
-                        (index, change)
-                        for change in compare(self.runs[earlier], replace(run, rows=rows)).changes
-                    ]
+                rows = (row for row in run.rows if since[row.key] == earlier)
+                steps += [(index, change) for change in self._compared(earlier, index, rows)]
             last_seen |= {row.key: index for row in run.rows if row.value is not None}
         return steps
 
+    def _compared(self, earlier: int, later: int, rows: Iterable[Row]) -> Sequence[Change]:
+        new = replace(self._measured[later], rows=tuple(rows))
+        with suppress(InputError):  # they measured different things
+            return compare(self._measured[earlier], new).changes
+        return []
+
+    @cached_property
+    def _drifts(self) -> list[_Move]:
+        """For each row, the worst run that fails against its first run, or its last step."""
+        added = (each for each in self._changes if each[1].kind == "added")
+        restarts = {(index, change.row.key) for index, change in (*self.steps, *added)}
+        starts: dict[object, tuple[int, float | None]] = {}
+        worst: dict[object, _Move] = {}
+        for index, run in enumerate(self._measured):
+            moved: dict[int, set[tuple[str, ...]]] = {}
+            for row in (row for row in run.rows if row.value is not None and row.kind != "time"):
+                if row.key not in starts or (index, row.key) in restarts:
+                    starts[row.key] = index, row.value
+                start, value = starts[row.key]
+                if row.value != value:
+                    moved.setdefault(start, set()).add(row.key)
+            for start, keys in moved.items():
+                # Whole points, since a row's allowance depends on the statements beside it.
+                points = {key[:3] for key in keys}
+                for each in self._compared(
+                    start, index, (r for r in run.rows if r.point in points)
+                ):
+                    if each.kind == "regression" and not each.along and each.row.key in keys:
+                        so_far = worst.get((start, each.row.key))
+                        if not so_far or each.amount > so_far.change.amount:
+                            drift = replace(each, kind=_DRIFT)
+                            worst[start, each.row.key] = _Move((start, index), drift)
+        return list(worst.values())
+
+    @cached_property
+    def _moves(self) -> list[_Move]:
+        """Steps, worse shapes and drifts, largest first. Timings are noisier, and come last."""
+
+        def rank(move: _Move) -> tuple[bool, float, int]:
+            change = move.change
+            return change.row.kind == "time", -change.weight, _KINDS.index(change.kind)
+
+        steps = (_Move((index,), each) for index, each in self._changes if each.kind in MOVES)
+        return sorted([*steps, *self._drifts], key=rank)
+
     @needs_the_full_package("a chart")
     def plot(self, metric: str, *, ax: "Axes | None" = None, **wanted: Setting) -> "Axes":
-        rows = [row for run in self.runs for row in run.where(metric=metric, **wanted).rows]
+        rows = [row for run in self._measured for row in run.where(metric=metric, **wanted).rows]
         if len({row.study for row in rows if row.value is not None}) != 1:
             raise InputError(f"expected one study with {metric}; choose it with study=...")
         if ax is None:
@@ -133,17 +199,17 @@ class History(Displayed):
         yield Bullets(steps[:_MOST_STEPS])
         yield Fold(f"{len(steps) - _MOST_STEPS:,} more", [Bullets(steps[_MOST_STEPS:])])
         by_metric: dict[tuple[str, str], list[Row]] = {}
-        for row in (row for run in self.runs for row in run.rows if row.value is not None):
+        for row in (row for run in self._measured for row in run.rows if row.value is not None):
             by_metric.setdefault((row.study, row.metric), []).append(row)
-        moved = (change.row for _, own in self._worst_first for change in own)
+        moved = (move.change.row for own in self._largest_first for move in own)
         stepped = [by_metric.pop(key) for key in dict.fromkeys((e.study, e.metric) for e in moved)]
         charts = [
             Chart(partial(_draw_narrow, self, rows), 3 + 0.2 * len(distinct(rows, "variant")))
             for rows in stepped[:_MOST_CHARTS]
         ]
         if charts:
-            share = f"The worst {len(charts)} of {len(stepped):,} metrics. "
-            yield Heading("What stepped")
+            share = f"The {len(charts)} of {len(stepped):,} metrics that moved most. "
+            yield Heading("What stepped or drifted" if self._drifts else "What stepped")
             yield Charts(charts, (share if stepped[_MOST_CHARTS:] else "") + _HOW_TO_READ)
         if by_metric:
             yield Heading("Metrics with no step")
@@ -154,11 +220,16 @@ class History(Displayed):
         for index, own in groupby(self.doubts, key=lambda each: each[0]):
             for group in grouped([change for _, change in own]):
                 doubts.setdefault((index, group[0].kind), []).append(group)
-        counts = f"{counted(len(self.runs), 'run')}, {counted(len(self._worst_first), 'step')}"
-        steps = _tally(own[0].kind for _, own in self._worst_first)
+        kinds = sorted((own[0].change.kind for own in self._largest_first), key=_KINDS.index)
+        steps = [kind for kind in kinds if kind != _DRIFT]
+        drifts = f"{counted(kinds.count(_DRIFT), _DRIFT)} and " if self._drifts else ""
+        counts = f"{counted(len(self.runs), 'run')}, {drifts}{counted(len(steps), 'step')}"
         besides = _tally(change.kind for own in doubts.values() for change, _ in own)
-        headline = f"{counts}: {steps}, worst first." if steps else f"{counts}."
-        yield Paragraph(Strong(f"{headline} Also {besides}." if besides else headline))
+        headline = f"{counts}: {_tally(steps)}, largest first." if steps else f"{counts}."
+        yield Paragraph(
+            Strong(f"{headline} Also {besides}." if besides else headline),
+            _WHAT_A_DRIFT_IS if drifts else "",
+        )
         for (index, kind), groups in doubts.items():
             studies = some(list(dict.fromkeys(each.row.study for each, _ in groups)), _MOST_NAMED)
             why = _WHY_IT_MATTERS.get(kind, "Not checked, so a step could hide there.")
@@ -168,27 +239,39 @@ class History(Displayed):
             yield details if kind == "error" or len(groups) == 1 else Fold("Each one", [details])
 
     @cached_property
-    def _worst_first(self) -> list[tuple[int, list[Change]]]:
-        """A run's index, and its changes with one cause: a fault shows in several metrics."""
-
-        def rank(change: Change) -> tuple[int, bool, float]:
-            return MOVES.index(change.kind), change.row.kind != "exact", -change.weight
-
-        groups: dict[tuple[int, str, str, str], list[Change]] = {}
-        for index, change in sorted(self.steps, key=lambda each: rank(each[1])):
+    def _largest_first(self) -> list[list[_Move]]:
+        """A run's moves with one cause are together: a fault shows in several metrics."""
+        groups: dict[tuple[int, str, str, str], list[_Move]] = {}
+        for move in self._moves:
+            runs, change = move
             cause = change.causes[0][0] if change.causes else change.row.metric
-            groups.setdefault((index, change.kind, change.row.series, cause), []).append(change)
-        return [(key[0], changes) for key, changes in groups.items()]
+            groups.setdefault((runs[0], change.kind, change.row.series, cause), []).append(move)
+        return list(groups.values())
 
     def _ranked(self) -> Iterator[Item]:
-        for index, own in self._worst_first:
-            (worst, _), *others = grouped(own)
+        for own in self._largest_first:
+            changes = [move.change for move in own]
+            # A step has the figures before and after, so it leads even where a shape changed.
+            (worst, _), *others = grouped([each for each in changes if not each.along] or changes)
+            runs = next(move.runs for move in own if move.change is worst)
             metrics = [each.row.metric for each, _ in others]
-            yield Verdict("", (), (), callers=self.runs[index].callers).brief(
+            start = (Name(self.revisions[runs[0]]), " to ") if runs[1:] else ()
+            item = Verdict("", (), (), callers=self.runs[runs[-1]].callers).brief(
                 worst,
-                lead=(Name(self.revisions[index]), " "),
+                lead=(*start, Name(self.revisions[runs[-1]]), " "),
                 also=f"also in {listed(metrics)}" if metrics else "",
             )
+            shapes = [
+                f"{each.row.metric}{f' ({each.point})' if each.point else ''} {each.text}"
+                for each, _ in grouped(changes)
+                if each.along and each is not worst
+            ]
+            yield replace(item, details=[*shapes, *item.details])
+
+
+def _few(names: Sequence[str]) -> str:
+    rest = names[_MOST_IN_A_TITLE:]
+    return listed([*names[:_MOST_IN_A_TITLE], f"{len(rest)} more"] if rest else names)
 
 
 def _tally(kinds: Iterable[str]) -> str:
@@ -235,15 +318,15 @@ def _draw_narrow(history: History, rows: Sequence[Row], ax: "Axes") -> str:
 
 
 def _draw(history: History, rows: Sequence[Row], ax: "Axes") -> str:
-    """Gives its title. A variant is drawn where it stepped most, or else at its costliest."""
+    """Gives its title. A variant is drawn where it moved most, or else at its costliest."""
     weights: dict[object, float] = {}
-    for _, change in history.steps:
+    for _, change in history._moves:
         weights[change.row.key] = max(change.amount, weights.get(change.row.key, 0))
     ranked = sorted(rows, key=lambda row: (weights.get(row.key, 0), row.value or 0))
     shown, stepped = {row.variant: row for row in ranked}, set()
-    looks, most_runs = looks_of(rows), 0
+    looks, most_runs, runs = looks_of(rows), 0, history._measured
     for variant, chosen in shown.items():
-        found = ({row.key: row.value for row in run.rows}.get(chosen.key) for run in history.runs)
+        found = ({row.key: row.value for row in run.rows}.get(chosen.key) for run in runs)
         values = {index: value for index, value in enumerate(found) if value is not None}
         look, most_runs = looks[variant], max(most_runs, len(values))
         name = f"{short(variant)}\n{short(describe(chosen.params), 60)}"
@@ -255,19 +338,27 @@ def _draw(history: History, rows: Sequence[Row], ax: "Axes") -> str:
             drawstyle="steps-post",
             label=f" {name}",
         )
-        for index in (index for index, change in history.steps if change.row.key == chosen.key):
+        own = (move.runs for move in history._moves if move.change.row.key == chosen.key)
+        for index in sorted({index for index, *end in own if not end}):
             stepped.add(index)
             ax.plot(index, values[index], "o", ms=14, mfc="none", color=INK, clip_on=False)
     revisions = list(map(short, history.revisions))
-    finding = "steady" if most_runs > 1 else "measured once"
-    if stepped:
-        finding = f"stepped at {listed([revisions[i] for i in sorted(stepped)][:4])}"
     drawn = {row.key for row in shown.values()}
-    gaps = sorted({index for index, change in history.doubts if change.row.key in drawn})
+    drifts = sorted({ends for ends, change in history._drifts if change.row.key in drawn})
+    for start, last in drifts:
+        ax.axvspan(start, last, color=INK, alpha=0.08, lw=0)
+    gaps = {index for index, change in history.doubts if change.row.key in drawn}
+    gaps |= {n for n, failed in enumerate(history._failed) if any(k[:3] in failed for k in drawn)}
+    said = {
+        "stepped at": [revisions[index] for index in sorted(stepped)],
+        "drifted": [f"from {revisions[start]} to {revisions[last]}" for start, last in drifts],
+    }
+    finding = "; ".join(f"{verb} {_few(names)}" for verb, names in said.items() if names)
+    finding = finding or ("steady" if most_runs > 1 else "measured once")
     if gaps:
-        finding += f"; not checked at {listed([revisions[i] for i in gaps[:2]])}"
+        finding += f"; not checked at {_few([revisions[index] for index in sorted(gaps)])}"
     gap, ticks = len(revisions) / _MOST_TICKS, list[int]()
-    for index in (*sorted(stepped), *range(len(revisions))):
+    for index in (*sorted(stepped), *chain(*drifts), *range(len(revisions))):
         ticks += [index] if all(abs(index - other) >= gap for other in ticks) else []
     ends = [each.rpartition(_OF_FILE)[2] for each in history.revisions]
     ends = [short(e if len(e) <= _LONGEST_TICK else f"…{e[1 - _LONGEST_TICK :]}") for e in ends]
