@@ -223,6 +223,7 @@ def recorded(*values, crashed_at=None):
 def test_a_command_that_crashed_is_neither_a_gain_nor_a_baseline():
     whole, crashed = recorded(100, 200, 300), recorded(100, 200, 5, crashed_at=3)
     assert [each.params["n"] for each in crashed.without_failed().rows] == [1, 2]
+    assert "from 100 at n=1 to 200 at n=2" in repr(crashed)
     assert [each.kind for each in compare(whole, crashed).changes] == ["error"]
     verdict = compare(crashed, whole)
     assert [each.kind for each in verdict.changes] == ["missing"]

@@ -193,7 +193,7 @@ class Results(Displayed):
     def blocks(self) -> list[Block]:
         studies = (self.where(study=study).rows for study in self.distinct("study"))
         tables = [replace(pivot(rows), folded_after=_MOST_ROWS_UNFOLDED) for rows in studies]
-        said = [*conclusions(self.rows), *(note.text for note in self.notes)]
+        said = [*conclusions(self.without_failed().rows), *(note.text for note in self.notes)]
         found = waste_blocks(self.findings, self.transactions)
         return [*found, *tables, Bullets(said)] if tables or said else [Paragraph("No rows.")]
 
