@@ -9,7 +9,6 @@ from contextlib import nullcontext
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from sqlalchemy import create_engine
-from traitlets.config import Config
 
 from workbench import record_sql
 
@@ -126,8 +125,7 @@ def test_the_cell_magic_shows_and_keeps_a_cells_sql(shop):
 
 
 def test_the_cell_magic_leaves_out_the_history_that_ipython_saves_meanwhile(shop, tmp_path):
-    config = Config(HistoryManager={"hist_file": str(tmp_path / "history.sqlite")})
-    shell = InteractiveShell.instance(config=config, user_ns={"shop": shop})
+    shell = InteractiveShell.instance(ipython_dir=str(tmp_path), user_ns={"shop": shop})
     try:
         shell.run_line_magic("load_ext", "workbench")
         history = shell.history_manager
