@@ -8,6 +8,7 @@ dependencies:
   - aiohttp>=3.13.3,<4
   - brotli-python>=1.1
   - click>=8.1
+  - ipython>=8.14
   - ipywidgets>=8
   - jinja2>=3.1
   - jupyterlab>=4

@@ -114,7 +114,7 @@ def test_counters_in_pytest_benchmarks_json_are_gated(pytester, cli, monkeypatch
         )
     finished = cli("compare", pytester.path / "base", pytester.path / "new")
     assert finished.status == 1 and "statements: was flat, now linear" in finished.out
-    assert "cause: +99  SELECT ?" in finished.out
+    assert "cause: +99 of added growth  SELECT ?" in finished.out
 
 
 def test_the_cell_magic_shows_and_keeps_a_cells_sql(shop):
