@@ -326,3 +326,8 @@ class Fold(Section):
         body = as_html(self.blocks)
         template = Markup("<details><summary>{}</summary>\n{}</details>")
         return body and template.format(html(self.title), body)
+
+
+def first_few(items: Sequence[Text | Item], most: int) -> list[Block]:
+    """A list, with the rest of it in a fold."""
+    return [Bullets(items[:most]), Fold(f"{len(items) - most:,} more", [Bullets(items[most:])])]

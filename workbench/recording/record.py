@@ -187,8 +187,6 @@ def _record(
     """Also why no recording could be made in the folder."""
     runs: list[tuple[Params, Observed]] = []
     notes: list[Note] = []
-    unset = [found[1] for word in words if (found := _WHOLE_PLACEHOLDER.fullmatch(word))]
-    unset = [name for name in unset if name not in points[0]]
     for params in points:
         kept = folder if params is points[-1] else None
         run = observe([_filled(word, params) for word in words], kept, watching, side)
@@ -220,7 +218,8 @@ def _record(
     partial = (why for _, each in runs for why in each.counts.partial.values())
     remarks += [f"Steps, pages and writes are partial: {why}." for why in partial]
     remarks += largest.counts.remarks
-    for name in unset:
+    placeholders = (found[1] for word in words if (found := _WHOLE_PLACEHOLDER.fullmatch(word)))
+    for name in (name for name in placeholders if name not in params):
         how = option(f"--set {name}=…", f"{name}=[…]")
         remarks.append(f"The command got {{{name}}} as written. To fill that in, pass {how}.")
     if watching.by_test and not side and not any(each.counts.tests for _, each in runs):

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from workbench.base.text import show, some
 from workbench.display.blocks import (
     Block,
-    Bullets,
     Failure,
-    Fold,
     Footnote,
     Heading,
     Paragraph,
     Table,
+    first_few,
 )
 from workbench.display.charts import Charts, can_draw
 from workbench.display.displayed import Displayed
@@ -46,8 +45,7 @@ def _growth(rows: Sequence[Row], growing: Sequence[Growth]) -> Iterator[Block]:
     if not lines:
         is_enough = any(len(each.rows) > 2 for each in series)
         yield Paragraph(_NO_GROWTH if is_enough else "It takes three sizes to tell.")
-    yield Bullets(lines[:_MOST_UNFOLDED])
-    yield Fold(f"{len(lines) - _MOST_UNFOLDED:,} more", [Bullets(lines[_MOST_UNFOLDED:])])
+    yield from first_few(lines, _MOST_UNFOLDED)
     if can_draw():
         from workbench.reports.exhibits import chart
 

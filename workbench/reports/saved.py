@@ -1,7 +1,6 @@
 """What a command printed with `--json`, read back and made a page."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NotRequired
@@ -23,6 +22,7 @@ from workbench.results.row import RECORDED
 from workbench.results.table import Results
 from workbench.results.verdict import Verdict
 from workbench.revisions.result import Diff, Problem
+from workbench.sqlite.files import is_database
 from workbench.tuning.result import Tuning
 
 Saved = Results | Diff | Tuning | Diagnosis
@@ -41,7 +41,7 @@ def load_saved(path: Path) -> Saved:
     try:
         root = validated(Record, read_json(path), path)
     except InputError:
-        if _is_a_source(path):
+        if is_database(path) or (path.is_file() and path.suffix in (".jsonl", ".ndjson")):
             raise InputError(f"{path}: a database or a log, not results; use --source") from None
         raise
     if "reach" in root:
@@ -57,14 +57,6 @@ def load_saved(path: Path) -> Saved:
             raise
         fault = f"{path}: no page shows this kind of file" if "rows is" in str(error) else error
         raise InputError(f"{fault}. {_KINDS}") from None
-
-
-def _is_a_source(path: Path) -> bool:
-    if not path.is_file():  # a pipe cannot be read twice
-        return False
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(15) == b"SQLite format 3" or path.suffix in (".jsonl", ".ndjson")
-    return False
 
 
 def shown(sources: Sequence[Path]) -> tuple[Displayed, Saved]:

@@ -185,7 +185,8 @@ def _without_failed(
     kept, baseless = [], []
     for old, row in pairs:
         if old and old.key not in whole_before:
-            baseless += [row] if row.key in whole_now else []
+            if row.key in whole_now:
+                baseless.append(row)
         elif row.key in whole_now or (old and (row.value or 0) > (old.value or 0)):
             kept.append((old, row))
     return kept, baseless

@@ -13,7 +13,17 @@ from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 from workbench.base.errors import InputError, needs_the_full_package
 from workbench.base.text import counted, some
-from workbench.display.blocks import Block, Bullets, Failure, Fold, Heading, Item, Paragraph, Table
+from workbench.display.blocks import (
+    Block,
+    Bullets,
+    Failure,
+    Fold,
+    Heading,
+    Item,
+    Paragraph,
+    Table,
+    first_few,
+)
 from workbench.display.charts import INK, Chart, Charts, format_axis, themed
 from workbench.display.displayed import Displayed
 from workbench.display.text import Name, Strong
@@ -195,9 +205,7 @@ class History(Displayed):
 
     def page_blocks(self) -> Iterator[Block]:
         yield from self._opening()
-        steps = list(self._ranked())
-        yield Bullets(steps[:_MOST_STEPS])
-        yield Fold(f"{len(steps) - _MOST_STEPS:,} more", [Bullets(steps[_MOST_STEPS:])])
+        yield from first_few(list(self._ranked()), _MOST_STEPS)
         by_metric: dict[tuple[str, str], list[Row]] = {}
         for row in (row for run in self._measured for row in run.rows if row.value is not None):
             by_metric.setdefault((row.study, row.metric), []).append(row)

@@ -103,15 +103,9 @@ class Row:
 
     def lead_to(self, cause: str) -> str:
         """Words before a cause. All that a transaction writes is listed under its first write."""
-        is_of_a_transaction = self.metric in ("wal_bytes", "commits") and self.study in (
-            RECORDED,
-            TESTS,
-        )
-        return (
-            " in transactions that began with"
-            if is_of_a_transaction and cause != OTHER_CAUSES
-            else ""
-        )
+        if self.study not in (RECORDED, TESTS) or cause == OTHER_CAUSES:
+            return ""
+        return " in transactions that began with" if self.metric in ("wal_bytes", "commits") else ""
 
     @property
     def series(self) -> str:

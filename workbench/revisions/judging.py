@@ -33,8 +33,10 @@ class Judged:
 
 def judge(base: Results, new: Results, changes: Changes, accept: Collection[str]) -> Judged:
     base = replace(base, rows=tuple(_renumbered(row, changes) for row in base.rows))
-    has_changed = _without_schema(base)[1] != _without_schema(new)[1]
-    (base, old_schema), (new, schema) = (_without_schema(e, has_changed) for e in (base, new))
+    before, after = _without_schema(base), _without_schema(new)
+    if before[1] != after[1]:
+        before, after = (_without_schema(each, has_changed=True) for each in (base, new))
+    (base, old_schema), (new, schema) = before, after
     base = _under_new_names(base, _tests_in(new))
     old_tests, tests = _tests_in(base), _tests_in(new)
     added, gone = _without(tests, old_tests), _without(old_tests, tests)
@@ -129,7 +131,7 @@ def _shows_in_its_total(change: Change, old: Row) -> bool:
     return bool(change.along) or change.sign * ((change.row.value or 0) - (old.value or 0)) > 0
 
 
-def _without_schema(results: Results, has_changed: bool = False) -> tuple[Results, set[str]]:
+def _without_schema(results: Results, *, has_changed: bool = False) -> tuple[Results, set[str]]:
     """A new table or index is no regression, if it is made once and takes next to no work.
 
     Nor is the look at SQLite's catalogue, by which an ORM decides whether to make it.

@@ -218,7 +218,8 @@ class Maker:
             before = db.total_changes
             for _ in db.execute(numbered(BUILD, sql)):
                 pass
-            self.met_no_rows -= {sql} if db.total_changes > before else set()
+            if db.total_changes > before:
+                self.met_no_rows.discard(sql)
         except sqlite3.Error as error:
             self._errors[sql] = error
             if isinstance(error, sqlite3.IntegrityError):  # having held on other data is no excuse

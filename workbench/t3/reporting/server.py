@@ -12,16 +12,14 @@ from workbench.base.errors import InputError
 from workbench.base.text import counted, show
 from workbench.display.blocks import (
     Block,
-    Bullets,
     Failure,
-    Fold,
     Heading,
-    Item,
     Paragraph,
     Table,
     as_html,
+    first_few,
 )
-from workbench.display.text import Strong, Text
+from workbench.display.text import Strong
 from workbench.results.comparison import compare
 from workbench.results.growth import growths
 from workbench.results.headlines import listed
@@ -93,20 +91,16 @@ def _changes(results: Results, before: str, after: str) -> list[Block]:
     said = f"Counting each metric of a scenario once: {tally}." if tally else _NO_CHANGE
     items = [verdict.brief(change) for change, _ in groups]
     lead = Paragraph((Strong(f"{title}: {outcome.lower()}."), f" {said}"))
-    return [lead, *_first_few(items, _MOST_CHANGES)]
+    return [lead, *first_few(items, _MOST_CHANGES)]
 
 
 def _growing(results: Results, name: str) -> list[Block]:
     rows = results.where(variant=name).rows
     if found := still_growing(rows):
-        return _first_few(found, _MOST_GROWING)
+        return first_few(found, _MOST_GROWING)
     if any(len(each.rows) > 2 for each in growths(rows)):
         return [Paragraph("No count or heap size grows linearly or faster at these sizes.")]
     return [Paragraph("That was not seen: it takes three sizes to tell.")]
-
-
-def _first_few(items: Sequence[Text | Item], most: int) -> list[Block]:
-    return [Bullets(items[:most]), Fold(f"{len(items) - most:,} more", [Bullets(items[most:])])]
 
 
 def _predictions(results: Results) -> Iterator[Table]:
